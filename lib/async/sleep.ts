@@ -1,0 +1,28 @@
+import { setTimeout } from 'node:timers/promises';
+
+/** Resolves after `milliseconds`, or as soon as `signal` aborts. It never rejects. */
+export async function sleep(milliseconds: number, signal?: AbortSignal): Promise<void> {
+  await setTimeout(Math.max(0, milliseconds), undefined, { signal }).catch(() => {});
+}
+
+/** Runs `work` now and then every `interval` until `signal` aborts. Runs never overlap. */
+export async function repeat(interval: number, signal: AbortSignal, work: () => Promise<void>): Promise<void> {
+  while (!signal.aborted) {
+    const started = Date.now();
+    await work();
+    await sleep(started + interval - Date.now(), signal);
+  }
+}
+
+/** The result of `work`, or an error with `message` if it takes longer than `milliseconds`. */
+export async function within<T>(milliseconds: number, message: string, work: Promise<T>): Promise<T> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<never>((_, reject) => {
+    timer = globalThis.setTimeout(() => reject(new Error(message)), milliseconds);
+  });
+  try {
+    return await Promise.race([work, late]);
+  } finally {
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,44 @@
+/** The API server caps binary sizes here, and CSI has no room for more. */
+export const MAX_BYTES = 2n ** 63n - 1n;
+
+const BINARY_SUFFIXES = ['Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
+const DECIMAL_SUFFIXES = ['k', 'M', 'G', 'T', 'P', 'E'];
+const FRACTION_EXPONENTS: Record<string, number> = { n: -9, u: -6, m: -3 };
+
+const QUANTITY = /^([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+)|([KMGTPE]i|[numkMGTPE]))?$/;
+
+/** The bytes in a Kubernetes quantity, rounded up and capped at `MAX_BYTES`; undefined if it is none, or negative. */
+export function parseBytes(quantity: string): bigint | undefined {
+  const match = QUANTITY.exec(quantity);
+  if (!match) return undefined;
+  const [, sign, whole = '', fraction = '', exponent = '0', suffix = ''] = match;
+
+  const digits = BigInt(whole + fraction) * 1024n ** BigInt(BINARY_SUFFIXES.indexOf(suffix) + 1);
+  if (digits === 0n) return 0n;
+  if (sign === '-') return undefined;
+
+  const suffixExponent = FRACTION_EXPONENTS[suffix] ?? 3 * (DECIMAL_SUFFIXES.indexOf(suffix) + 1);
+  const power = Number(exponent) + suffixExponent - fraction.length;
+  // Settled without arithmetic, so that "1e999999999" costs nothing.
+  if (power > 19) return MAX_BYTES;
+  if (-power > digits.toString().length) return 1n;
+
+  const scale = 10n ** BigInt(Math.abs(power));
+  const bytes = power >= 0 ? digits * scale : (digits + scale - 1n) / scale;
+  return bytes > MAX_BYTES ? MAX_BYTES : bytes;
+}
+
+/** The exact quantity for `bytes`: binary where that is whole, as external-resizer writes it, else decimal. */
+export function formatBytes(bytes: bigint): string {
+  return withSuffix(bytes, 1024n, BINARY_SUFFIXES) ?? withSuffix(bytes, 1000n, DECIMAL_SUFFIXES) ?? bytes.toString();
+}
+
+function withSuffix(bytes: bigint, base: bigint, suffixes: string[]): string | undefined {
+  let shortest: string | undefined;
+  for (const suffix of suffixes) {
+    if (bytes === 0n || bytes % base !== 0n) break;
+    bytes /= base;
+    shortest = `${bytes}${suffix}`;
+  }
+  return shortest;
+}
