@@ -1,0 +1,27 @@
+import { isDeepStrictEqual } from 'node:util';
+
+type Fields = Record<string, unknown>;
+
+/** The JSON merge patch that turns `before` into `after`; undefined if they would be stored the same. */
+export function mergePatch(before: object, after: object): Fields | undefined {
+  return difference(JSON.parse(JSON.stringify(before)), JSON.parse(JSON.stringify(after)));
+}
+
+function difference(before: Fields, after: Fields): Fields | undefined {
+  const changes: [string, unknown][] = [];
+  for (const key of new Set([...Object.keys(before), ...Object.keys(after)])) {
+    const [old, next] = [before[key], after[key]];
+    if (isFields(next) || (isFields(old) && next === undefined)) {
+      const inner = difference(isFields(old) ? old : {}, next ?? {});
+      if (inner) changes.push([key, next ? inner : null]);
+    } else if (!isDeepStrictEqual(old ?? [], next ?? [])) {
+      // The API server stores an empty list as an absent one.
+      changes.push([key, next ?? null]);
+    }
+  }
+  return changes.length > 0 ? Object.fromEntries(changes) : undefined;
+}
+
+function isFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
