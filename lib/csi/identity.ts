@@ -1,0 +1,107 @@
+import { existsSync } from 'node:fs';
+import { messageOf, printable } from '../output/text.ts';
+import { NoClientCertificate, type Address } from './channel.ts';
+import type { CallReport, Connection } from './connection.ts';
+import { CsiError } from './errors.ts';
+
+/** Unknown: the driver advertises neither. */
+export type AdvertisedMode = 'Online' | 'Offline' | 'Unknown';
+
+export interface Abilities {
+  advertised: AdvertisedMode;
+  /** Who expands: a call to the controller, only the kubelet, or nobody. */
+  expands: 'Controller' | 'Node' | 'Never';
+  modifies: boolean;
+  singleNodeMultiWriter: boolean;
+}
+
+/** Why a driver cannot be used, in a word and in a sentence. */
+export interface Trouble {
+  cause:
+    | 'NoSocket'
+    | 'Refused'
+    | 'NoAnswer'
+    | 'NotReady'
+    | 'WrongDriver'
+    | 'BadCertificate'
+    | 'NoClientCertificate'
+    | 'Failed';
+  message: string;
+}
+
+type Report = (call: CallReport) => void;
+
+class WrongDriver extends Error {}
+
+/** Checks that this is the named driver, before anything secret is sent to it, and asks how it expands. */
+export async function identify(
+  connection: Connection,
+  driver: string,
+  deadline: number,
+  report?: Report,
+): Promise<AdvertisedMode> {
+  const { name } = await connection.call('GetPluginInfo', {}, deadline, report);
+  if (name !== driver) throw new WrongDriver(`it is "${printable(name, 80)}", not ${driver}`);
+
+  const { capabilities } = await connection.call('GetPluginCapabilities', {}, deadline, report);
+  const modes = capabilities.map(({ volumeExpansion }) => volumeExpansion?.type);
+  return modes.includes('ONLINE') ? 'Online' : modes.includes('OFFLINE') ? 'Offline' : 'Unknown';
+}
+
+export async function askAbilities(
+  connection: Connection,
+  driver: string,
+  deadline: number,
+  report?: Report,
+): Promise<Abilities> {
+  const rpcs = async (method: 'ControllerGetCapabilities' | 'NodeGetCapabilities'): Promise<unknown[]> => {
+    try {
+      return (await connection.call(method, {}, deadline, report)).capabilities.map(({ rpc }) => rpc?.type);
+    } catch (error) {
+      if (error instanceof CsiError && error.code === 'UNIMPLEMENTED') return [];
+      throw error;
+    }
+  };
+  const [advertised, controller] = await Promise.all([
+    identify(connection, driver, deadline, report),
+    rpcs('ControllerGetCapabilities'),
+  ]);
+  const expandsOnNode = async (): Promise<boolean> => (await rpcs('NodeGetCapabilities')).includes('EXPAND_VOLUME');
+  return {
+    advertised,
+    expands: controller.includes('EXPAND_VOLUME') ? 'Controller' : (await expandsOnNode()) ? 'Node' : 'Never',
+    modifies: controller.includes('MODIFY_VOLUME'),
+    singleNodeMultiWriter: controller.includes('SINGLE_NODE_MULTI_WRITER'),
+  };
+}
+
+/** Resolves true if the driver is ready, and false if it is still starting. An absent answer means ready. */
+export async function isReady(connection: Connection, deadline: number, report?: Report): Promise<boolean> {
+  return (await connection.call('Probe', {}, deadline, report)).ready?.value ?? true;
+}
+
+/** Names the cause of a failure to connect or identify. The same fault always gets the same words. */
+export function diagnose(error: unknown, { endpoint, insecure, driver }: Address): Trouble {
+  const text = messageOf(error);
+  if (error instanceof WrongDriver) return { cause: 'WrongDriver', message: `wrong driver: ${text}` };
+  if (error instanceof NoClientCertificate)
+    return { cause: 'NoClientCertificate', message: `no client certificate: ${text}` };
+  if (error instanceof CsiError && error.code === 'DEADLINE_EXCEEDED')
+    return { cause: 'NoAnswer', message: 'no answer in time' };
+  if (error instanceof CsiError && error.code === 'UNAVAILABLE') {
+    if (endpoint.kind === 'unix' ? !existsSync(endpoint.path) : /no socket/.test(text))
+      return { cause: 'NoSocket', message: 'no socket' };
+    if (/ECONNREFUSED|connection refused/.test(text)) return { cause: 'Refused', message: 'connection refused' };
+    if (endpoint.kind === 'tcp' && !insecure && /certificate|altnames|SSL|TLS/i.test(text)) {
+      return {
+        cause: 'BadCertificate',
+        message: `bad certificate: both ends must trust one authority, and the bridge's must be valid and name ${driver}`,
+      };
+    }
+  }
+  // grpc-js stamps its connection errors with the time, which would make each one a change of status.
+  return {
+    cause: 'Failed',
+    message: printable(text.replace(/ \(\d{4}-\d\d-\d\dT[^)]*\)| Resolution note:.*$/g, ''), 200),
+  };
+}

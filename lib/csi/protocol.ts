@@ -1,0 +1,64 @@
+import type { MethodDefinition, ServiceDefinition } from '@grpc/grpc-js';
+import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
+import { packageFile } from '../output/package.ts';
+
+type Nothing = Record<string, never>;
+type Capabilities = { capabilities: { rpc?: { type: string | number } }[] };
+
+export type AccessMode =
+  | 'SINGLE_NODE_WRITER'
+  | 'SINGLE_NODE_SINGLE_WRITER'
+  | 'SINGLE_NODE_MULTI_WRITER'
+  | 'MULTI_NODE_READER_ONLY'
+  | 'MULTI_NODE_MULTI_WRITER';
+
+export interface VolumeCapability {
+  block?: Nothing;
+  mount?: { fsType: string; mountFlags: string[] };
+  accessMode: { mode: AccessMode };
+}
+
+/** The messages of proto/csi.proto as the loader presents them. 64-bit numbers are decimal strings. */
+export interface Methods {
+  GetPluginInfo: { request: Nothing; response: { name: string; vendorVersion: string } };
+  GetPluginCapabilities: {
+    request: Nothing;
+    response: { capabilities: { service?: { type: string | number }; volumeExpansion?: { type: string | number } }[] };
+  };
+  Probe: { request: Nothing; response: { ready: { value: boolean } | null } };
+  ControllerGetCapabilities: { request: Nothing; response: Capabilities };
+  ControllerExpandVolume: {
+    request: {
+      volumeId: string;
+      capacityRange: { requiredBytes: string };
+      secrets: Record<string, string>;
+      volumeCapability: VolumeCapability;
+    };
+    response: { capacityBytes: string; nodeExpansionRequired: boolean };
+  };
+  ControllerModifyVolume: {
+    request: { volumeId: string; secrets: Record<string, string>; mutableParameters: Record<string, string> };
+    response: Nothing;
+  };
+  NodeGetCapabilities: { request: Nothing; response: Capabilities };
+}
+
+export type Method = keyof Methods;
+export type RequestOf<M extends Method> = Methods[M]['request'];
+export type ResponseOf<M extends Method> = Methods[M]['response'];
+
+export const SERVICES = ['Identity', 'Controller', 'Node'] as const;
+
+let loaded: PackageDefinition | undefined;
+
+export function serviceDefinition(service: (typeof SERVICES)[number]): ServiceDefinition {
+  // Without `defaults`, "ready: false" would look like an absent answer, which means ready.
+  loaded ??= loadSync(packageFile('proto/csi.proto'), { longs: String, enums: String, defaults: true });
+  return loaded[`csi.v1.${service}`] as ServiceDefinition;
+}
+
+export function methodDefinition<M extends Method>(method: M): MethodDefinition<RequestOf<M>, ResponseOf<M>> {
+  const definition = SERVICES.map((service) => serviceDefinition(service)[method]).find(Boolean);
+  if (!definition) throw new Error(`proto/csi.proto does not define ${method}`);
+  return definition;
+}
