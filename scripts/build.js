@@ -14,6 +14,8 @@ await build({
   minifyWhitespace: true,
   minifySyntax: true,
   // The CommonJS packages inside the bundle still require Node's own modules.
-  banner: { js: "import { createRequire as nodeRequire } from 'node:module'; const require = nodeRequire(import.meta.url);" },
+  banner: {
+    js: "import { createRequire as nodeRequire } from 'node:module'; const require = nodeRequire(import.meta.url);",
+  },
   logLevel: 'warning',
 });

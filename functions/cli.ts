@@ -1,0 +1,35 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { packageVersion } from '../lib/output/package.ts';
+import { messageOf, printable } from '../lib/output/text.ts';
+
+/** A module that gives a command its arguments, options and action. */
+type Definition = () => Promise<{ define(command: Command): void }>;
+type Commands = Record<string, [summary: string, definition: Definition | Commands]>;
+
+const COMMANDS: Commands = {};
+
+/** Loads only the command that was asked for, so that no function pays for another's start-up. */
+async function register(parent: Command, commands: Commands, args: string[]): Promise<void> {
+  const [chosen, ...rest] = args[0] === 'help' ? args.slice(1) : args;
+  for (const [name, [summary, definition]] of Object.entries(commands)) {
+    const command = parent.command(name).description(summary);
+    if (name !== chosen) continue;
+    if (typeof definition === 'function') (await definition()).define(command);
+    else await register(command, definition, rest);
+  }
+}
+
+try {
+  const args = process.argv.slice(2);
+  const program = new Command('csi-expander')
+    .description('Safe volume expansion for Kubernetes CSI drivers')
+    .version(packageVersion())
+    .enablePositionalOptions();
+  await register(program, COMMANDS, args);
+  await program.parseAsync(args, { from: 'user' });
+} catch (error) {
+  const lines = messageOf(error).split('\n');
+  console.error(`error: ${lines.map((line) => printable(line, 2000)).join('\n')}`);
+  process.exit(1);
+}

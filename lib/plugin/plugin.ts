@@ -1,0 +1,60 @@
+import type { V1LabelSelector } from '@kubernetes/client-node';
+import type { AdvertisedMode, Trouble } from '../csi/identity.ts';
+import type { Condition } from '../kube/conditions.ts';
+import { resource, type Metadata } from '../kube/objects.ts';
+
+export const MODES = ['Auto', 'Online', 'Offline', 'AttachedOnly'] as const;
+export const WHEN_IN_USE = ['Deny', 'Defer'] as const;
+
+export type Phase = 'Starting' | 'Healthy' | 'Unhealthy';
+
+/** manifests/crd.yaml describes each field. What has a default there is always present here. */
+export interface PluginSpec {
+  endpoints?: string[];
+  pods?: { namespace: string; selector: V1LabelSelector; port: number; container?: string };
+  insecure: boolean;
+  expansion: {
+    mode: (typeof MODES)[number];
+    offlineWhenCrossing?: string;
+    whenInUse: (typeof WHEN_IN_USE)[number];
+    deferFor?: string[];
+    timeout: string;
+    maxHold: string;
+    extraModifyMetadata?: boolean;
+  };
+  healthTimeout: string;
+  onHealthTimeout: 'Report' | 'RestartPod';
+}
+
+export interface InstanceStatus {
+  name: string;
+  podUID?: string;
+  phase: Phase;
+  startedAt: string;
+  firstHealthyAt?: string;
+  failures?: number;
+  cause?: Trouble['cause'] | 'NoPods' | 'NoAddress';
+  message?: string;
+}
+
+export interface PluginStatus {
+  phase?: Phase;
+  expansionMode?: AdvertisedMode;
+  healthyInstances?: string;
+  conditions?: (Condition & { observedGeneration?: number })[];
+  instances?: InstanceStatus[];
+  lastRestart?: { pod: string; at: string; error?: string };
+}
+
+export interface Plugin {
+  metadata: Metadata;
+  spec: PluginSpec;
+  status?: PluginStatus;
+}
+
+export const PLUGINS = resource<Plugin>('csi-expander.dev/v1alpha1', 'CSIPlugin', 'csiplugins');
+
+/** A guard-only plugin leaves the calls to the driver's own resizer. */
+export function isGuardOnly({ spec }: Plugin): boolean {
+  return !spec.endpoints && !spec.pods;
+}
