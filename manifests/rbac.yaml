@@ -1,5 +1,5 @@
 # One account per function. What holds need is in hold/rbac.yaml. Reading Secrets and deleting pods are granted per
-# namespace, never here: see examples/expand-secrets and examples/bridge.
+# namespace, never here: see examples/expand-secret.yaml and examples/bridge.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,0 +1,22 @@
+apiVersion: eventing.knative.dev/v1
+kind: Broker
+metadata:
+  name: csi-expander
+  namespace: csi-expander
+  annotations:
+    eventing.knative.dev/broker.class: MTChannelBasedBroker
+    # A source sends one event at a time. Without this it would wait for each driver call, and so would every other claim.
+    messaging.knative.dev/async-handler: 'true'
+spec:
+  config: { apiVersion: v1, kind: ConfigMap, namespace: csi-expander, name: csi-expander-channel }
+---
+# In memory whatever the cluster's default: an event is a hint, and the sweep makes up for a lost one.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: csi-expander-channel
+  namespace: csi-expander
+data:
+  channel-template-spec: |
+    apiVersion: messaging.knative.dev/v1
+    kind: InMemoryChannel

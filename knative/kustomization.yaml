@@ -1,0 +1,14 @@
+# The default install. It needs Knative Serving, and Eventing with the in-memory channel and the channel-based Broker.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../manifests
+  - admit.yaml
+  - expand.yaml
+  - health.yaml
+  - broker.yaml
+  - sources.yaml
+  - pod-source.yaml
+  - triggers.yaml
+  - pings.yaml
+  - network-policy.yaml

@@ -1,0 +1,21 @@
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: health
+  namespace: csi-expander
+spec:
+  # The first field is seconds.
+  schedule: '*/10 * * * * *'
+  sink:
+    ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: health }
+---
+# Finishes whatever a lost event left undone. Straight to `expand`, so that it works when the Broker does not.
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: sweep
+  namespace: csi-expander
+spec:
+  schedule: '*/5 * * * *'
+  sink:
+    ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: expand }

@@ -1,0 +1,87 @@
+# `expand` fails a delivery only when it could store no outcome. About a minute of retries covers a restart of it or of
+# the API server; after that the sweep is as quick. The timeout is the Service's own.
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: claims
+  namespace: csi-expander
+spec:
+  broker: csi-expander
+  filters:
+    - exact: { kind: PersistentVolumeClaim }
+    - any:
+        - exact: { type: dev.knative.apiserver.resource.add }
+        - exact: { type: dev.knative.apiserver.resource.update }
+        - exact: { type: dev.knative.apiserver.resource.delete }
+  subscriber:
+    ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: expand }
+  delivery: { retry: 5, backoffPolicy: exponential, backoffDelay: PT1S, timeout: PT10M }
+---
+# An update matters to a driver that grows only attached volumes.
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: attachments
+  namespace: csi-expander
+spec:
+  broker: csi-expander
+  filters:
+    - exact: { kind: VolumeAttachment }
+    - any:
+        - exact: { type: dev.knative.apiserver.resource.update }
+        - exact: { type: dev.knative.apiserver.resource.delete }
+  subscriber:
+    ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: expand }
+  delivery: { retry: 5, backoffPolicy: exponential, backoffDelay: PT1S, timeout: PT10M }
+---
+# An update may be a pod that has finished.
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: pods
+  namespace: csi-expander
+spec:
+  broker: csi-expander
+  filters:
+    - exact: { kind: Pod }
+    - any:
+        - exact: { type: dev.knative.apiserver.ref.update }
+        - exact: { type: dev.knative.apiserver.ref.delete }
+  subscriber:
+    ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: expand }
+  delivery: { retry: 5, backoffPolicy: exponential, backoffDelay: PT1S, timeout: PT10M }
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: plugins
+  namespace: csi-expander
+spec:
+  broker: csi-expander
+  filters:
+    - exact: { kind: CSIPlugin }
+    - any:
+        - exact: { type: dev.knative.apiserver.resource.add }
+        - exact: { type: dev.knative.apiserver.resource.update }
+        - exact: { type: dev.knative.apiserver.resource.delete }
+  subscriber:
+    ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: expand }
+  delivery: { retry: 5, backoffPolicy: exponential, backoffDelay: PT1S, timeout: PT10M }
+---
+# No retry: the next ping is at most 10 s away.
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: plugin-health
+  namespace: csi-expander
+spec:
+  broker: csi-expander
+  filters:
+    - exact: { kind: CSIPlugin }
+    - any:
+        - exact: { type: dev.knative.apiserver.resource.add }
+        - exact: { type: dev.knative.apiserver.resource.update }
+        - exact: { type: dev.knative.apiserver.resource.delete }
+  subscriber:
+    ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: health }
+  delivery: { retry: 0, timeout: PT1M }

@@ -1,0 +1,24 @@
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: csi-expander-webhook
+  namespace: csi-expander
+spec:
+  secretName: csi-expander-webhook-tls
+  dnsNames: [csi-expander-webhook.csi-expander.svc]
+  usages: [digital signature, server auth]
+  privateKey: { algorithm: ECDSA, size: 256 }
+  issuerRef: { kind: ClusterIssuer, name: csi-expander }
+---
+# What the functions show to a bridge.
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: csi-expander-client
+  namespace: csi-expander
+spec:
+  secretName: csi-expander-client-tls
+  commonName: csi-expander
+  usages: [digital signature, client auth]
+  privateKey: { algorithm: ECDSA, size: 256 }
+  issuerRef: { kind: ClusterIssuer, name: csi-expander }

@@ -1,0 +1,29 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: csi-expander-guard
+  namespace: csi-expander
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: csi-expander-guard
+rules:
+  - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, list, watch] }
+  - { apiGroups: [''], resources: [persistentvolumeclaims/status], verbs: [patch] }
+  - { apiGroups: [''], resources: [persistentvolumes], verbs: [get, list] }
+  # hold/policy.yaml narrows the patch to lifting a hold.
+  - { apiGroups: [''], resources: [pods], verbs: [get, list, watch, patch] }
+  - { apiGroups: [''], resources: [events], verbs: [create, list] }
+  - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get] }
+  - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch] }
+  - { apiGroups: [csi-expander.dev], resources: [csiplugins], verbs: [get, list, watch] }
+  - { apiGroups: [csi-expander.dev], resources: [csiplugins/status], verbs: [patch] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: csi-expander-guard
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: csi-expander-guard }
+subjects:
+  - { kind: ServiceAccount, namespace: csi-expander, name: csi-expander-guard }

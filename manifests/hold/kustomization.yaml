@@ -1,0 +1,7 @@
+# Does nothing until a namespace is labelled csi-expander.dev/hold=enabled.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - policy.yaml
+  - rbac.yaml
+  - mutating-webhook.yaml

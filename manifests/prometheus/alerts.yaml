@@ -1,0 +1,59 @@
+# `expand` scales to zero between sweeps and its series come and go, so rules on them look back over two sweeps.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: csi-expander
+  namespace: csi-expander
+spec:
+  groups:
+    - name: csi-expander
+      rules:
+        - alert: CSIExpanderPluginUnhealthy
+          expr: max by (driver) (csi_expander_plugin_healthy) == 0
+          for: 10m
+          labels: { severity: warning }
+          annotations:
+            summary: No volume of {{ $labels.driver }} can grow.
+            description: kubectl describe csiplugin {{ $labels.driver }} says why.
+        - alert: CSIExpanderClaimsWaiting
+          expr: max by (reason) (max_over_time(csi_expander_waiting_claims[11m])) > 0
+          for: 1h
+          labels: { severity: warning }
+          annotations:
+            summary: Claims have waited to grow for an hour ({{ $labels.reason }}).
+            description: csi-expander status -A lists them, each with its next step.
+        - alert: CSIExpanderDriverCallsFailing
+          # A series that is born with its first failure shows no increase.
+          expr: |
+            sum by (driver, code) (
+              increase(csi_expander_driver_calls_total{method="ControllerExpandVolume",code!="OK"}[11m]) > 0
+              or
+              max_over_time(csi_expander_driver_calls_total{method="ControllerExpandVolume",code!="OK"}[11m])
+                unless csi_expander_driver_calls_total offset 11m
+            ) > 0
+          for: 30m
+          labels: { severity: warning }
+          annotations:
+            summary: '{{ $labels.driver }} keeps answering {{ $labels.code }} when asked to grow a volume.'
+            description: csi-expander status -A shows the driver's message for each claim.
+        - alert: CSIExpanderAdmissionUnsure
+          expr: sum by (webhook) (increase(csi_expander_admission_verdicts_total{verdict="unsure"}[15m])) > 0
+          for: 15m
+          labels: { severity: info }
+          annotations:
+            summary: The {{ $labels.webhook }} webhook admits requests that it could not judge.
+            description: Run csi-expander check.
+        - alert: CSIExpanderWebhookSkipped
+          # The API server's own metric: a webhook that is down reports nothing.
+          expr: sum by (name) (increase(apiserver_admission_webhook_fail_open_count{name=~".+[.]csi-expander[.]dev"}[15m])) > 0
+          labels: { severity: warning }
+          annotations:
+            summary: The API server could not reach {{ $labels.name }}, and went on without it.
+            description: Run csi-expander check, which also finds an expired certificate.
+        - alert: CSIExpanderDown
+          expr: absent(up{job="csi-expander/csi-expander"} == 1)
+          for: 10m
+          labels: { severity: warning }
+          annotations:
+            summary: No csi-expander pod answers, so no hold is lifted.
+            description: csi-expander release lifts holds by hand.
