@@ -70,12 +70,17 @@ export class Transport {
   }
 
   #send(request: ApiRequest, credentials: Credentials): Promise<http.IncomingMessage> {
-    const { method, body, signal, timeout = DEFAULT_TIMEOUT } = request;
+    const { method, signal, timeout = DEFAULT_TIMEOUT } = request;
+    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
     const headers = {
       ...(credentials.options.headers as http.OutgoingHttpHeaders),
       accept: request.accept ?? 'application/json',
       'user-agent': this.#userAgent,
-      ...(body !== undefined && { 'content-type': request.contentType ?? 'application/json' }),
+      ...(body !== undefined && {
+        'content-type': request.contentType ?? 'application/json',
+        // Node works this out for every method but DELETE.
+        'content-length': Buffer.byteLength(body),
+      }),
     };
     const path = this.server.pathname.replace(/\/$/, '') + request.path;
     const { agent, options } = credentials;
@@ -94,7 +99,7 @@ export class Transport {
         if (outgoing.reusedSocket && error.code === 'ECONNRESET') resolve(this.#send(request, credentials));
         else reject(new Error(`cannot reach the API server at ${this.server.origin}: ${printable(messageOf(error))}`));
       });
-      outgoing.end(body === undefined ? undefined : JSON.stringify(body));
+      outgoing.end(body);
     });
   }
 
