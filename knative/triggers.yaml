@@ -44,6 +44,8 @@ spec:
   broker: csi-expander
   filters:
     - exact: { kind: Pod }
+    # Or the end of `expand`'s last pod would start it again.
+    - not: { exact: { namespace: csi-expander } }
     - any:
         - exact: { type: dev.knative.apiserver.ref.update }
         - exact: { type: dev.knative.apiserver.ref.delete }
