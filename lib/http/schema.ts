@@ -14,6 +14,12 @@ export function checker<T>(what: string, schema: SchemaObject): (input: unknown)
   };
 }
 
+/** A type guard, for input that is simply passed over when it does not fit. */
+export function matcher<T>(schema: SchemaObject): (input: unknown) => input is T {
+  let validate: ValidateFunction<T> | undefined;
+  return (input): input is T => (validate ??= ajv.compile<T>(schema))(input);
+}
+
 export function object(properties: Record<string, SchemaObject>, required: string[] = []): SchemaObject {
   return { type: 'object', properties, required };
 }

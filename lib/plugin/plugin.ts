@@ -2,6 +2,7 @@ import type { V1LabelSelector } from '@kubernetes/client-node';
 import type { AdvertisedMode, Trouble } from '../csi/identity.ts';
 import type { Condition } from '../kube/conditions.ts';
 import { resource, type Metadata } from '../kube/objects.ts';
+import { parseDuration } from '../units/duration.ts';
 
 export const MODES = ['Auto', 'Online', 'Offline', 'AttachedOnly'] as const;
 export const WHEN_IN_USE = ['Deny', 'Defer'] as const;
@@ -57,4 +58,12 @@ export const PLUGINS = resource<Plugin>('csi-expander.dev/v1alpha1', 'CSIPlugin'
 /** A guard-only plugin leaves the calls to the driver's own resizer. */
 export function isGuardOnly({ spec }: Plugin): boolean {
   return !spec.endpoints && !spec.pods;
+}
+
+/** In milliseconds. The CRD has checked these, so a bad one means that another CRD is installed. */
+export function durationOf({ metadata, spec }: Plugin, field: 'timeout' | 'maxHold' | 'healthTimeout'): number {
+  const milliseconds = parseDuration(field === 'healthTimeout' ? spec.healthTimeout : spec.expansion[field]);
+  if (milliseconds === undefined)
+    throw new Error(`CSIPlugin ${metadata.name} has a malformed ${field}: apply manifests/crd.yaml, and mend it`);
+  return milliseconds;
 }

@@ -1,0 +1,20 @@
+// Names that people and other programs see. Every one of them is a promise.
+
+export const MODE_ANNOTATION = 'csi-expander.dev/mode';
+export const CROSSING_ANNOTATION = 'csi-expander.dev/offline-when-crossing';
+export const WHEN_IN_USE_ANNOTATION = 'csi-expander.dev/when-in-use';
+/** A new value asks for holds again after they were spent. `resize` sets it, since its user may not write a status. */
+export const HOLD_AGAIN_ANNOTATION = 'csi-expander.dev/hold-again';
+
+export const CONDITION_PREFIX = 'csi-expander.dev/';
+export const WAITING_CONDITION = 'csi-expander.dev/Waiting';
+
+export const HOLD_NAMESPACE_LABEL = 'csi-expander.dev/hold';
+export const HELD_LABEL = 'csi-expander.dev/held';
+export const GATE = 'csi-expander.dev/expanding';
+
+// Kubernetes' own, which the kubelet and the controller manager read or write.
+
+export const PRE_RESIZE_CAPACITY_ANNOTATION = 'volume.alpha.kubernetes.io/pre-resize-capacity';
+export const NO_NODE_EXPANSION_ANNOTATION = 'volume.kubernetes.io/node-expansion-not-required';
+export const RESIZER_ANNOTATION = 'volume.kubernetes.io/storage-resizer';

@@ -1,0 +1,97 @@
+import type { Claim, Pod, VolumeAttachment } from '../kube/objects.ts';
+import type { Volume } from './volume.ts';
+
+export interface Owner {
+  kind: string;
+  name: string;
+  /** The API group, which tells CloudNativePG's Cluster from any other. */
+  group: string;
+}
+
+/** A pod that has volumes on a node, reduced to what the rules and messages need. */
+export interface PodUser {
+  name: string;
+  uid: string;
+  node: string;
+  owner?: Owner;
+  terminating: boolean;
+  claims: string[];
+  /** The claims of its generic ephemeral volumes, which count only if the pod owns them. */
+  ephemeralClaims: string[];
+}
+
+export interface Attachment {
+  name: string;
+  node: string;
+  /** Attached, and not being deleted. */
+  settled: boolean;
+}
+
+/** Pods are looked at first, so `Attachments` means that no pod is left. */
+export type Use =
+  | { kind: 'Free' }
+  | { kind: 'Pods'; pods: [PodUser, ...PodUser[]] }
+  | { kind: 'Attachments'; attachments: [Attachment, ...Attachment[]] };
+
+export type InUse = Exclude<Use, { kind: 'Free' }>;
+
+/** Lets the API server leave out the pods that `asUser` would. */
+export const ON_A_NODE = 'spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed';
+
+/** Undefined for a pod that holds no claim: one that names none, is unscheduled or gated, or has finished. */
+export function asUser(pod: Pod): PodUser | undefined {
+  const { name, uid, deletionTimestamp } = pod.metadata;
+  const node = pod.spec?.nodeName;
+  if (!node || pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return undefined;
+
+  const [claims, ephemeralClaims] = [claimsNamedBy(pod), ephemeralClaimsOf(pod)];
+  if (claims.length + ephemeralClaims.length === 0) return undefined;
+  return {
+    name,
+    uid,
+    node,
+    owner: ownerOf(pod),
+    terminating: deletionTimestamp !== undefined,
+    claims,
+    ephemeralClaims,
+  };
+}
+
+export function usesClaim(pod: PodUser, { metadata }: Claim): boolean {
+  if (pod.claims.includes(metadata.name)) return true;
+  return (
+    pod.ephemeralClaims.includes(metadata.name) && Boolean(metadata.ownerReferences?.some(({ uid }) => uid === pod.uid))
+  );
+}
+
+/** Whatever its status: `attached: false` may be an attach that timed out and succeeded. */
+export function asAttachment({ metadata, spec, status }: VolumeAttachment, volume: Volume): Attachment | undefined {
+  // A pod that names an in-tree disk directly gets an attachment with the handle in place of a volume's name.
+  const inline = spec.source.inlineVolumeSpec?.csi;
+  const sameDisk = inline?.driver === volume.driver && inline.volumeHandle === volume.handle;
+  if (spec.source.persistentVolumeName !== volume.object.metadata.name && !sameDisk) return undefined;
+  return {
+    name: metadata.name,
+    node: spec.nodeName,
+    settled: status?.attached === true && !metadata.deletionTimestamp,
+  };
+}
+
+export function claimsNamedBy({ spec }: Pick<Pod, 'spec'>): string[] {
+  return [...new Set(spec?.volumes?.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []))];
+}
+
+export function ephemeralClaimsOf({ metadata, spec }: Pod): string[] {
+  return spec?.volumes?.flatMap(({ name, ephemeral }) => (ephemeral ? `${metadata.name}-${name}` : [])) ?? [];
+}
+
+/** The pod's controller. A Deployment's ReplicaSet is given as the Deployment, which is what people know. */
+export function ownerOf({ metadata: { ownerReferences, labels } }: Pod): Owner | undefined {
+  const reference = ownerReferences?.find(({ controller }) => controller) ?? ownerReferences?.[0];
+  if (!reference) return undefined;
+  const { kind, name, apiVersion } = reference;
+  const group = apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
+  const suffix = `-${labels?.['pod-template-hash']}`;
+  const ofDeployment = kind === 'ReplicaSet' && name.endsWith(suffix);
+  return ofDeployment ? { kind: 'Deployment', name: name.slice(0, -suffix.length), group } : { kind, name, group };
+}

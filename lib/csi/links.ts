@@ -1,0 +1,74 @@
+import { SECOND } from '../units/duration.ts';
+import type { Address } from './channel.ts';
+import { Connection, type CallReport } from './connection.ts';
+import { CsiError } from './errors.ts';
+import { askAbilities, type Abilities } from './identity.ts';
+import type { Method, RequestOf, ResponseOf } from './protocol.ts';
+
+/** A connection to a driver that has said who it is and what it can do. */
+export interface Link {
+  abilities: Abilities;
+  call<M extends Method>(
+    method: M,
+    request: RequestOf<M>,
+    deadline: number,
+    report?: (call: CallReport) => void,
+  ): Promise<ResponseOf<M>>;
+  release(): void;
+}
+
+interface Shared {
+  connection: Connection;
+  abilities: Promise<Abilities>;
+  identified: boolean;
+  joinableUntil: number;
+  users: number;
+}
+
+const CONNECT_TIMEOUT = 5 * SECOND;
+/** Keeps connections short-lived under a steady stream of work too. */
+const JOINABLE_FOR = 2 * SECOND;
+
+/** Connections that last as long as the work on them. Work that overlaps shares one, and the last to leave closes it. */
+export class Links {
+  readonly #joinable = new Map<string, Shared>();
+
+  async open(driver: string, address: Address, report?: (call: CallReport) => void): Promise<Link> {
+    const key = JSON.stringify([driver, address]);
+    const shared = this.#join(key) ?? this.#connect(key, driver, address, report);
+    const { connection } = shared;
+    shared.users++;
+    const release = (): void => {
+      if (--shared.users > 0) return;
+      if (this.#joinable.get(key) === shared) this.#joinable.delete(key);
+      connection.close();
+    };
+
+    try {
+      const abilities = await shared.abilities;
+      shared.identified = true;
+      // grpc-js would reconnect unasked, to a process that has not said who it is.
+      const call: Link['call'] = (...args) =>
+        connection.isUp ? connection.call(...args) : Promise.reject(new CsiError('UNAVAILABLE', 'Connection dropped'));
+      return { abilities, call, release };
+    } catch (error) {
+      release();
+      throw error;
+    }
+  }
+
+  #join(key: string): Shared | undefined {
+    const shared = this.#joinable.get(key);
+    return shared && Date.now() < shared.joinableUntil && (!shared.identified || shared.connection.isUp)
+      ? shared
+      : undefined;
+  }
+
+  #connect(key: string, driver: string, address: Address, report?: (call: CallReport) => void): Shared {
+    const connection = new Connection(address);
+    const abilities = askAbilities(connection, driver, Date.now() + CONNECT_TIMEOUT, report);
+    const shared = { connection, abilities, identified: false, joinableUntil: Date.now() + JOINABLE_FOR, users: 0 };
+    this.#joinable.set(key, shared);
+    return shared;
+  }
+}
