@@ -1,0 +1,156 @@
+import type { Subject } from '../claim/observer.ts';
+import { explain } from '../claim/reasons.ts';
+import { volumeOf } from '../claim/volume.ts';
+import { writeStatus } from '../claim/write.ts';
+import { announce, type Notice } from '../kube/events.ts';
+import { CLAIMS, type Claim } from '../kube/objects.ts';
+import { durationOf } from '../plugin/plugin.ts';
+import type { Context } from './context.ts';
+import { decide, dueAt, type Call } from './decide.ts';
+import type { Facts } from './facts.ts';
+import { Lock, LOCK_MARGIN } from './lock.ts';
+import { outcomeNotices, startNotices, warning } from './notices.ts';
+import { notCalled, type Outcome } from './outcome.ts';
+import { callDriver, lacksClassSecret, readSecrets, type Secrets } from './request.ts';
+import type { Session } from './session.ts';
+import { finished, rested, volumeFinished } from './transitions.ts';
+import { updateVolume } from './write-volume.ts';
+
+/** The claim as we left it, and when to look at it again. */
+export interface Result {
+  claim?: Claim;
+  dueAt?: number;
+}
+
+export interface Work {
+  context: Context;
+  subject: Subject;
+  session: Session;
+  /** When the request that this work runs in will be cut off. */
+  deadline: number;
+}
+
+/** Whether a call that starts at `start` is over, and its outcome stored, before the request ends. */
+export function fitsInRequest({ subject, deadline }: Pick<Work, 'subject' | 'deadline'>, start: number): boolean {
+  return start + durationOf(subject.plugin, 'timeout') + LOCK_MARGIN <= deadline;
+}
+
+/** Carries out one decided call: lock, check again, call, store. A conflict before the call is the caller's to retry. */
+export async function attempt(work: Work, facts: Facts, call: Call): Promise<Result> {
+  const { context, subject } = work;
+  const { claim } = subject;
+  if (!context.mayCall()) return { claim };
+  if (!fitsInRequest(work, Date.now()))
+    throw new Error("the request would end before the call's timeout; it is left for the next event or sweep");
+
+  const prepared = await readSecrets(context.cluster, subject, call);
+  if ('why' in prepared) {
+    return store(work, facts, notCalled(call, prepared.why), (change) =>
+      writeStatus(context.cluster, claim, change(claim)),
+    );
+  }
+
+  const lock = new Lock(context.cluster, claim, call, durationOf(subject.plugin, 'timeout'));
+  await lock.take();
+  const cleared = await isClearToCall(work, call).catch(async (error: unknown) => {
+    await lock.withdraw();
+    throw error;
+  });
+  if (!cleared) {
+    await lock.withdraw();
+    return { dueAt: Date.now() };
+  }
+
+  const announced = tell(work, [...startNotices(claim, call), ...secretNotices(subject, call)]);
+  const outcome = await callWithFailover(work, lock, call, prepared.secrets);
+  await announced;
+  return storeUnderLock(work, facts, lock, outcome);
+}
+
+/** No offline call starts unless reads begun after taking the lock show the volume free. */
+async function isClearToCall({ context, subject }: Work, call: Call): Promise<boolean> {
+  const mustBeFree = call.kind === 'Expand' && call.mode === 'Offline';
+  if (mustBeFree && (await context.observer.use(subject)).kind !== 'Free') return false;
+  return context.mayCall();
+}
+
+async function callWithFailover(work: Work, lock: Lock, call: Call, secrets: Secrets): Promise<Outcome> {
+  const { context, subject, session } = work;
+  for (;;) {
+    const outcome = await callDriver(session.link, subject, call, {
+      secrets,
+      deadline: lock.callDeadline,
+      onCall: context.onCall,
+    });
+    // After a deadline or ABORTED this instance is still at work, and a second must not join it.
+    if (outcome.kind !== 'Failed' || outcome.error?.code !== 'UNAVAILABLE') return outcome;
+
+    const movesOn = (await session.failOver()) && fitsInRequest(work, Date.now()) && (await lock.renew());
+    if (!movesOn || !(await isClearToCall(work, call).catch(() => false))) return outcome;
+    context.log.info(
+      { driver: subject.volume.driver, volume: subject.volume.object.metadata.name },
+      'connection lost; trying the next instance',
+    );
+  }
+}
+
+async function storeUnderLock(work: Work, known: Facts, lock: Lock, outcome: Outcome): Promise<Result> {
+  const { context, subject } = work;
+  const facts = { ...known };
+
+  if (outcome.kind === 'Failed') {
+    const { call } = outcome;
+    // Whether the volume is in use decides if this was a refusal, and if its release should end the backoff.
+    if (call.kind === 'Expand' && call.mode !== 'AttachedOnly') {
+      facts.use = await lock.persist(() => context.observer.use(subject));
+      outcome = { ...outcome, inUse: facts.use?.kind !== 'Free' };
+    }
+    // We are giving way, and whoever takes over should not wait out a backoff for our loss.
+    if (outcome.error?.code === 'UNAVAILABLE' && !context.mayCall()) outcome = { ...outcome, pace: 'Now' };
+  } else {
+    // The volume first, even if the claim is gone: it has grown, whoever is bound to it next.
+    const done = outcome;
+    const stored = await lock.persist(() =>
+      updateVolume(context.cluster, subject.volume.object, (volume) => volumeFinished(volume, subject.claim, done)),
+    );
+    facts.volume = (stored && volumeOf(subject.claim, stored)) ?? facts.volume;
+  }
+  return store(work, facts, outcome, (change) => lock.update(change));
+}
+
+/** The outcome and the reason for any wait that follows it go into one write. */
+async function store(
+  work: Work,
+  facts: Facts,
+  outcome: Outcome,
+  write: (change: (claim: Claim) => Claim) => Promise<Claim | undefined>,
+): Promise<Result> {
+  const { context, subject } = work;
+  let due: number | undefined;
+  const claim = await write((current) => {
+    const now = Date.now();
+    const next = finished(current, outcome, { decided: subject.claim, backoff: context.backoff, now });
+    const step = decide({ ...facts, parameters: undefined, claim: next, now });
+    due = step.kind === 'Rest' ? dueAt(step) : now;
+    return step.kind === 'Rest' ? rested(next, step, now) : next;
+  });
+  if (!claim) return { dueAt: Date.now() };
+  await tell(work, outcomeNotices(subject.claim, claim, outcome));
+  return { claim, dueAt: due };
+}
+
+function secretNotices(subject: Subject, call: Call): Notice[] {
+  if (!lacksClassSecret(subject, call)) return [];
+  const { reason, message } = explain('SecretNotOnVolume', { volume: subject.volume.object.metadata.name });
+  return [{ ...warning(reason, message), once: true }];
+}
+
+/** Any news about a claim is also the moment to name its ignored annotations. */
+export async function tell({ context, subject }: Work, notices: Notice[]): Promise<void> {
+  const { warnings } = subject.policy;
+  const ignored =
+    notices.length > 0 && warnings.length > 0
+      ? [{ ...warning('InvalidAnnotation', warnings.join('. ')), once: true }]
+      : [];
+  for (const notice of [...notices, ...ignored]) await announce(context, CLAIMS, subject.claim.metadata, notice);
+}

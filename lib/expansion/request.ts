@@ -1,0 +1,102 @@
+import { annotatedSecret } from '../claim/migrated.ts';
+import type { Subject } from '../claim/observer.ts';
+import { explain, type Explanation } from '../claim/reasons.ts';
+import { capabilityOf } from '../claim/volume.ts';
+import type { CallReport } from '../csi/connection.ts';
+import { CsiError } from '../csi/errors.ts';
+import type { Link } from '../csi/links.ts';
+import type { CallObserver } from '../csi/metrics.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { isForbidden } from '../kube/errors.ts';
+import { SECRETS } from '../kube/objects.ts';
+import type { Call } from './decide.ts';
+import { callFailed, expansionAnswered, type Outcome } from './outcome.ts';
+
+export type Secrets = Record<string, string>;
+
+/** The secrets that the volume names for this call, or why they cannot be had. */
+export async function readSecrets(
+  cluster: Cluster,
+  { volume }: Subject,
+  call: Call,
+): Promise<{ secrets: Secrets } | { why: Explanation }> {
+  const forModify =
+    call.kind === 'Modify'
+      ? annotatedSecret(volume.object, 'volume.kubernetes.io/controller-modify-secret')
+      : undefined;
+  const ref = forModify ?? volume.secret;
+  if (!ref || (call.kind === 'Expand' && call.nodeOnly)) return { secrets: {} };
+  try {
+    const secret = await cluster.get(SECRETS, ref);
+    if (!secret) return { why: explain('SecretMissing', { secret: ref }) };
+    const entries = Object.entries(secret.data ?? {}).map(([key, value]) => [
+      key,
+      Buffer.from(value ?? '', 'base64').toString(),
+    ]);
+    return { secrets: Object.fromEntries(entries) };
+  } catch (error) {
+    if (isForbidden(error)) return { why: explain('SecretForbidden', { secret: ref }) };
+    throw error;
+  }
+}
+
+/** A class's Secret is copied to a volume only when the volume is made. The call goes ahead: the driver may manage. */
+export function lacksClassSecret({ volume, storageClass }: Subject, call: Call): boolean {
+  const named = storageClass?.parameters?.['csi.storage.k8s.io/controller-expand-secret-name'] !== undefined;
+  return named && !volume.secret && !volume.migrated && call.kind === 'Expand' && !call.nodeOnly;
+}
+
+/** Makes the call. The driver's failures are outcomes too. */
+export async function callDriver(
+  link: Link,
+  subject: Subject,
+  call: Call,
+  { secrets, deadline, onCall }: { secrets: Secrets; deadline: number; onCall: CallObserver },
+): Promise<Outcome> {
+  const { volume } = subject;
+  const { driver, migrated, handle: volumeId } = volume;
+  const report = (made: CallReport): void => onCall({ ...made, driver, migrated });
+  try {
+    if (call.kind === 'Modify') {
+      const mutableParameters = { ...call.parameters, ...extraMetadata(subject) };
+      await link.call('ControllerModifyVolume', { volumeId, secrets, mutableParameters }, deadline, report);
+      return { kind: 'Modified', className: call.className };
+    }
+    if (call.nodeOnly) return { kind: 'Expanded', capacity: call.size, nodeExpansionRequired: true, assumed: false };
+
+    const capacityRange = { requiredBytes: `${call.size}` };
+    const volumeCapability = capabilityOf(volume, link.abilities.singleNodeMultiWriter);
+    return expansionAnswered(
+      call,
+      await link.call(
+        'ControllerExpandVolume',
+        { volumeId, capacityRange, secrets, volumeCapability },
+        deadline,
+        report,
+      ),
+    );
+  } catch (error) {
+    if (!(error instanceof CsiError)) throw error;
+    const failed = callFailed(call, driver, error);
+    const blamesSecret =
+      lacksClassSecret(subject, call) &&
+      failed.certainty === 'Ended' &&
+      !['FAILED_PRECONDITION', 'OUT_OF_RANGE', 'UNIMPLEMENTED'].includes(error.code);
+    if (!blamesSecret) return failed;
+    // Mending the volume sends no event, so this must not wait as long as an infeasible size does.
+    return {
+      ...failed,
+      pace: 'Normal',
+      why: explain('SecretNotOnVolume', { volume: volume.object.metadata.name, error: error.message }),
+    };
+  }
+}
+
+function extraMetadata({ claim, volume, plugin }: Subject): Record<string, string> {
+  if (!plugin.spec.expansion.extraModifyMetadata) return {};
+  return {
+    'csi.storage.k8s.io/pvc/name': claim.metadata.name,
+    'csi.storage.k8s.io/pvc/namespace': claim.metadata.namespace,
+    'csi.storage.k8s.io/pv/name': volume.object.metadata.name,
+  };
+}
