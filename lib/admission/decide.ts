@@ -1,0 +1,65 @@
+import { describeUse, howToFree } from '../claim/advice.ts';
+import { modeOf } from '../claim/mode.ts';
+import { WHEN_IN_USE_ANNOTATION } from '../claim/names.ts';
+import type { Subject } from '../claim/observer.ts';
+import { sizesOf } from '../claim/progress.ts';
+import { explain } from '../claim/reasons.ts';
+import type { InUse, Use } from '../claim/use.ts';
+import { keyOf } from '../kube/objects.ts';
+import { command, printable } from '../output/text.ts';
+import { formatBytes } from '../units/quantity.ts';
+import type { Verdict } from './review.ts';
+
+export interface Growth {
+  /** Its claim carries the new request. */
+  subject: Subject;
+  /** The user's name and groups. */
+  requester: string[];
+  use?: Use;
+}
+
+/** The verdict on a raised request, or a wish to know first whether the volume is in use. */
+export function decideGrowth({ subject, requester, use }: Growth): Verdict | { kind: 'look' } {
+  const { claim, volume, plugin, policy } = subject;
+  const { request } = sizesOf(claim);
+  const verdict = (kind: Verdict['kind'], ...warnings: string[]): Verdict => ({
+    kind,
+    warnings: [...warnings, ...policy.warnings],
+  });
+  if (request <= volume.capacity) return verdict('admitted');
+  if (volume.problem)
+    return verdict(
+      'admitted',
+      explain('InvalidVolume', { volume: volume.object.metadata.name, problem: volume.problem }).message,
+    );
+
+  const mode = modeOf(subject, request, plugin.status?.expansionMode);
+  if (mode.kind === 'Unheard') {
+    const look = command`kubectl describe csiplugin ${volume.driver}`;
+    return verdict(
+      'unsure',
+      `csi-expander could not tell whether this volume can grow while in use: its driver has not answered a probe yet. See: ${look}`,
+    );
+  }
+  if (mode.kind !== 'Offline') return verdict('admitted');
+  if (!use) return { kind: 'look' };
+  if (use.kind === 'Free') return verdict('admitted');
+
+  const [name, size] = [keyOf(claim.metadata), formatBytes(request)];
+  const obstacle = `${mode.because}, and the volume is in use by ${describeUse(use)}`;
+  const nextStep = howToFree(use, claim.metadata.namespace, size);
+  if (policy.whenInUse === 'Defer' || policy.deferFor.some((who) => requester.includes(who))) {
+    return verdict(
+      'deferred',
+      `Growth of ${name} to ${size} is deferred until the volume is free, and cannot be cancelled: ${obstacle}.`,
+      nextStep,
+    );
+  }
+  const denial = `claim ${name} cannot grow from ${formatBytes(volume.capacity)} to ${size} now: ${obstacle}. ${denialAdvice(use, nextStep)}`;
+  return { ...verdict('denied'), denial: printable(denial, 2000) };
+}
+
+function denialAdvice(use: InUse, nextStep: string): string {
+  const retry = use.kind === 'Pods' ? 'Ask again once it is free' : 'Ask again once it has detached';
+  return `${retry}, or annotate the claim with ${WHEN_IN_USE_ANNOTATION}=Defer to have it wait. ${nextStep}`;
+}

@@ -1,0 +1,27 @@
+import type { Observer } from '../claim/observer.ts';
+import { sizesOf } from '../claim/progress.ts';
+import { CLAIM_SCHEMA } from '../claim/schema.ts';
+import { checker } from '../http/schema.ts';
+import { CLAIMS, type Claim } from '../kube/objects.ts';
+import { decideGrowth, type Growth } from './decide.ts';
+import type { AdmissionRequest, Verdict } from './review.ts';
+
+const checkClaim = checker<Claim>('claim', CLAIM_SCHEMA);
+const ADMITTED: Verdict = { kind: 'admitted' };
+
+/** Judges a change to a claim. It only reads, so a dry run is the same. */
+export async function validate(observer: Observer, request: AdmissionRequest): Promise<Verdict> {
+  if (request.kind.kind !== CLAIMS.kind || request.operation !== 'UPDATE' || request.subResource) return ADMITTED;
+  const [claim, old] = [checkClaim(request.object), checkClaim(request.oldObject)];
+  if (sizesOf(claim).request <= sizesOf(old).request) return ADMITTED;
+
+  const subject = await observer.subject({ ...claim, status: old.status });
+  if (!subject) return ADMITTED;
+  const { username = '', groups = [] } = request.userInfo ?? {};
+  const growth: Growth = { subject, requester: [username, ...groups] };
+  for (;;) {
+    const verdict = decideGrowth(growth);
+    if (verdict.kind !== 'look') return verdict;
+    growth.use = await observer.use(subject);
+  }
+}

@@ -1,0 +1,34 @@
+import { GATE, HELD_LABEL } from '../claim/names.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { PODS, type Pod } from '../kube/objects.ts';
+
+/** A pod before it is stored, which may lack even a name. */
+export interface NewPod {
+  metadata?: Partial<Pod['metadata']>;
+  spec?: Pod['spec'];
+}
+
+export function hasGate({ spec }: NewPod): boolean {
+  return spec?.schedulingGates?.some(({ name }) => name === GATE) ?? false;
+}
+
+/** The JSON patch that gives a new pod our gate and label. The API server refuses the same gate twice. */
+export function gatingPatch(pod: NewPod): object[] {
+  const { labels } = pod.metadata ?? {};
+  const gates = pod.spec?.schedulingGates ?? [];
+  return [
+    ...(hasGate(pod) ? [] : [{ op: 'add', path: '/spec/schedulingGates', value: [...gates, { name: GATE }] }]),
+    ...(labels?.[HELD_LABEL]
+      ? []
+      : [{ op: 'add', path: '/metadata/labels', value: { ...labels, [HELD_LABEL]: 'true' } }]),
+  ];
+}
+
+/** Removes our gate and label, and nothing else. It fails with a conflict if the pod has changed since it was read. */
+export async function liftGate(cluster: Cluster, pod: Pod, options: { dryRun?: boolean } = {}): Promise<void> {
+  const metadata = { resourceVersion: pod.metadata.resourceVersion, labels: { [HELD_LABEL]: null } };
+  const spec = hasGate(pod)
+    ? { schedulingGates: pod.spec?.schedulingGates?.filter(({ name }) => name !== GATE) }
+    : undefined;
+  await cluster.patch(PODS, pod.metadata, { metadata, spec }, options);
+}
