@@ -1,0 +1,55 @@
+import type { InstanceStatus } from '../plugin/plugin.ts';
+import { timestamp } from '../units/duration.ts';
+
+export interface Sighting {
+  name: string;
+  pod?: { uid: string; driverStartedAt: string };
+  /** Absent if the probe was healthy. */
+  trouble?: Required<Pick<InstanceStatus, 'cause' | 'message'>>;
+}
+
+export interface Clock {
+  now: number;
+  healthTimeout: number;
+  /** A ping. Events for a plugin include the echo of our own write, which must not count a failure twice. */
+  isTick: boolean;
+}
+
+export const FAILURES_TO_TURN_UNHEALTHY = 3;
+
+/** An instance's new status, from its stored one and a probe. Whatever has not changed stays exactly as it was. */
+export function assess(
+  stored: InstanceStatus | undefined,
+  { name, pod, trouble }: Sighting,
+  { now, healthTimeout, isTick }: Clock,
+): InstanceStatus {
+  const restarted = pod !== undefined && (stored?.podUID !== pod.uid || stored.startedAt !== pod.driverStartedAt);
+  const previous = restarted ? undefined : stored;
+  // Milliseconds are kept, or a short timeout would lose up to a second.
+  const identity = {
+    name,
+    podUID: pod?.uid,
+    startedAt: pod?.driverStartedAt ?? previous?.startedAt ?? new Date(now).toISOString(),
+  };
+  const firstHealthyAt = previous?.firstHealthyAt;
+
+  if (!trouble) return { ...identity, phase: 'Healthy', firstHealthyAt: firstHealthyAt ?? timestamp(now) };
+  if (!firstHealthyAt) {
+    const late = now - Date.parse(identity.startedAt) >= healthTimeout;
+    return { ...identity, ...trouble, phase: late ? 'Unhealthy' : 'Starting' };
+  }
+  if (!isTick && !previous.failures) return previous;
+  const failures = Math.min((previous.failures ?? 0) + (isTick ? 1 : 0), FAILURES_TO_TURN_UNHEALTHY);
+  return {
+    ...identity,
+    ...trouble,
+    firstHealthyAt,
+    failures,
+    phase: failures < FAILURES_TO_TURN_UNHEALTHY ? 'Healthy' : 'Unhealthy',
+  };
+}
+
+/** It has never been healthy since its start, and its time is up. */
+export function hasTimedOut({ phase, firstHealthyAt }: InstanceStatus): boolean {
+  return phase === 'Unhealthy' && !firstHealthyAt;
+}
