@@ -7,7 +7,17 @@ import { messageOf, printable } from '../lib/output/text.ts';
 type Definition = () => Promise<{ define(command: Command): void }>;
 type Commands = Record<string, [summary: string, definition: Definition | Commands]>;
 
-const COMMANDS: Commands = {};
+const COMMANDS: Commands = {
+  serve: [
+    'run one function',
+    {
+      admit: ['the webhooks: deny or defer unsafe growth, and hold pods', () => import('./admit.ts')],
+      expand: ['expand volumes when a CloudEvent arrives', () => import('./expand.ts')],
+      health: ['probe plugins when a CloudEvent arrives', () => import('./health.ts')],
+    },
+  ],
+  run: ['all three functions in one process, for clusters without Knative', () => import('./run.ts')],
+};
 
 /** Loads only the command that was asked for, so that no function pays for another's start-up. */
 async function register(parent: Command, commands: Commands, args: string[]): Promise<void> {

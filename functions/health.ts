@@ -1,0 +1,32 @@
+import type { Command } from 'commander';
+import { measureCalls } from '../lib/csi/metrics.ts';
+import { HealthChecks } from '../lib/health/checks.ts';
+import { readHint } from '../lib/http/cloud-event.ts';
+import { PLUGINS } from '../lib/plugin/plugin.ts';
+import { connect } from './options.ts';
+import { addClientTlsOption, addServingOptions, serve, type ServingOptions } from './serving.ts';
+
+export function define(command: Command): void {
+  addClientTlsOption(addServingOptions(command)).action((options: ServingOptions & { clientTlsDir?: string }) =>
+    serve('health', options, (host) => {
+      const { clientTlsDir } = options;
+      const checks = new HealthChecks({
+        ...host,
+        cluster: connect(options),
+        onCall: measureCalls(host.registry),
+        clientTlsDir,
+      });
+      return {
+        routes: {
+          post: {
+            '/': async (request) => {
+              const hint = await readHint(request);
+              if (hint.about === 'Everything') await checks.checkAll();
+              else if (hint.about === 'Object' && hint.kind === PLUGINS.kind) await checks.check(hint.ref.name);
+            },
+          },
+        },
+      };
+    }),
+  );
+}

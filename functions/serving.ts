@@ -1,0 +1,73 @@
+import { once, setMaxListeners } from 'node:events';
+import { Option, type Command } from 'commander';
+import { collectDefaultMetrics, Registry } from 'prom-client';
+import { sleep } from '../lib/async/sleep.ts';
+import { HttpServer, type Listener, type Routes } from '../lib/http/server.ts';
+import type { ClusterChoice } from '../lib/kube/config.ts';
+import { createLogger, LOG_LEVELS, type Logger, type LogLevel } from '../lib/output/log.ts';
+import { SECOND } from '../lib/units/duration.ts';
+import { addClusterOptions, port } from './options.ts';
+
+export interface ServingOptions extends ClusterChoice {
+  port: number;
+  bindAddress?: string;
+  logLevel: LogLevel;
+}
+
+/** What every function has from its process. */
+export interface Host {
+  log: Logger;
+  registry: Registry;
+  /** Aborts on SIGTERM or SIGINT. */
+  signal: AbortSignal;
+}
+
+export interface Service {
+  routes: Routes;
+  /** Besides the plain one on `PORT`. */
+  listeners?: Omit<Listener, 'host'>[];
+  /** Work beside the requests. It starts once the ports are open, and ends after `signal` aborts. */
+  background?: () => Promise<unknown>;
+}
+
+/** In a pod, requests keep arriving until every node has dropped it from the Service. */
+const DRAIN_DELAY = process.env.KUBERNETES_SERVICE_HOST ? 3 * SECOND : 0;
+
+export function addServingOptions(command: Command): Command {
+  return addClusterOptions(command)
+    .addOption(new Option('--port <port>', 'the plain HTTP port').env('PORT').argParser(port).default(8080))
+    .option('--bind-address <address>', 'the address to listen on (default: all)')
+    .addOption(new Option('--log-level <level>', 'the least severe level to log').choices(LOG_LEVELS).default('info'));
+}
+
+export function addClientTlsOption(command: Command): Command {
+  return command.option('--client-tls-dir <folder>', 'holds ca.crt, tls.crt and tls.key, for mutual TLS to bridges');
+}
+
+/** Runs a function until it is told to stop, and then lets it finish what it has begun. */
+export async function serve(name: string, options: ServingOptions, build: (host: Host) => Service): Promise<void> {
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+  const stopped = once(stopping.signal, 'abort');
+  // A second signal finds no listener, and ends the process at once.
+  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
+
+  const host = { log: createLogger(name, options.logLevel), registry: new Registry(), signal: stopping.signal };
+  const { routes, listeners = [], background } = build(host);
+  collectDefaultMetrics({ register: host.registry, eventLoopMonitoringPrecision: 100 });
+
+  const server = new HttpServer(routes, host.registry, host.log);
+  // The plain port comes last, because readiness is asked there.
+  for (const listener of [...listeners, { port: options.port }])
+    await server.listen({ ...listener, host: options.bindAddress });
+  const drained = stopped.then(async () => {
+    host.log.info('draining');
+    server.beginDrain();
+    await sleep(DRAIN_DELAY);
+    await server.close();
+  });
+  await Promise.all([background?.(), drained]);
+  host.log.info('stopped');
+  // Look-ups that outlived their admission request would keep the process for no one's benefit.
+  process.exit(0);
+}
