@@ -33,6 +33,9 @@ type Report = (call: CallReport) => void;
 
 class WrongDriver extends Error {}
 
+/** A bridge that distrusts our certificate sends no alert: it hangs up before its first word of gRPC. */
+const REFUSED_HANDSHAKE = /certificate|altnames|SSL|TLS|Last error: (Failed to connect|\w+ (ECONNRESET|EPIPE))/i;
+
 /** Checks that this is the named driver, before anything secret is sent to it, and asks how it expands. */
 export async function identify(
   connection: Connection,
@@ -92,7 +95,7 @@ export function diagnose(error: unknown, { endpoint, insecure, driver }: Address
     if (endpoint.kind === 'unix' ? !existsSync(endpoint.path) : /no socket/.test(text))
       return { cause: 'NoSocket', message: 'no socket' };
     if (/ECONNREFUSED|connection refused/.test(text)) return { cause: 'Refused', message: 'connection refused' };
-    if (endpoint.kind === 'tcp' && !insecure && /certificate|altnames|SSL|TLS/i.test(text)) {
+    if (endpoint.kind === 'tcp' && !insecure && REFUSED_HANDSHAKE.test(text)) {
       return {
         cause: 'BadCertificate',
         message: `bad certificate: both ends must trust one authority, and the bridge's must be valid and name ${driver}`,
