@@ -29,7 +29,7 @@ export interface Validity {
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 /** A node whose clock is behind ours must accept a new certificate too. */
-export const CLOCK_SKEW = 5 * MINUTE;
+const CLOCK_SKEW = 5 * MINUTE;
 
 export async function createAuthority(commonName: string, validity: Validity): Promise<KeyPair> {
   const keys = await generateKeys();

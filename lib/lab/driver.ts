@@ -64,7 +64,7 @@ export class LabDriver {
   readonly #atOnce = new Map<Method, { now: number; most: number }>();
   #running?: { listener: Listener; server: Server };
 
-  private constructor({ volumes, tcp: _, socketPath, ...settings }: DriverOptions, port?: number) {
+  private constructor({ volumes, socketPath, ...settings }: Omit<DriverOptions, 'tcp'>, port?: number) {
     const own = <T extends { remove(): void }>(thing: T): T => {
       this.#removals.push(() => thing.remove());
       return thing;
@@ -77,8 +77,8 @@ export class LabDriver {
   }
 
   /** A driver that has an endpoint, but no socket there until `restart`. */
-  static async create(options: DriverOptions = {}): Promise<LabDriver> {
-    return new LabDriver(options, options.tcp ? await reservePort() : undefined);
+  static async create({ tcp, ...options }: DriverOptions = {}): Promise<LabDriver> {
+    return new LabDriver(options, tcp ? await reservePort() : undefined);
   }
 
   static async start(options: DriverOptions = {}): Promise<LabDriver> {

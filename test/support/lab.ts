@@ -25,7 +25,9 @@ function atEnd(t: ExecutionContext, cleanup: () => void | Promise<void>) {
 export function useLab(options?: LabOptions) {
   const lab = new LabCluster();
   lastCleanups.push(() => lab.stop());
-  test.serial.before('start the cluster', async () => void (await lab.start(options)));
+  test.serial.before('start the cluster', async () => {
+    await lab.start(options);
+  });
   return lab;
 }
 
