@@ -1,0 +1,73 @@
+import { Counter, Gauge, type Registry } from 'prom-client';
+import { HttpError } from '../http/body.ts';
+import { followCertificate } from '../http/certificate.ts';
+import { HttpServer } from '../http/server.ts';
+import type { Logger } from '../output/log.ts';
+import { forwardingServer, whyUnreachable } from './forward.ts';
+import { serveGrpc } from './listener.ts';
+import { checkLiveness } from './liveness.ts';
+import { followPresence } from './presence.ts';
+import type { BridgeSettings } from './settings.ts';
+
+export interface BridgeContext {
+  log: Logger;
+  registry: Registry;
+  signal: AbortSignal;
+}
+
+/** Serves until `signal` aborts or, if so set, the driver goes away. The calls under way are answered first. */
+export async function runBridge(
+  settings: BridgeSettings,
+  { log, registry, signal }: BridgeContext,
+): Promise<'stopped' | 'driver lost'> {
+  const { socketPath, metricsPath } = settings;
+  const certificate = settings.tls && followCertificate(settings.tls, log);
+  if (!certificate) log.warn('serving without TLS: whoever reaches this port can resize volumes');
+
+  const calls = new Counter({
+    name: 'csi_expander_bridge_calls_total',
+    help: 'Calls that the bridge passed to the driver, by their outcome.',
+    labelNames: ['method', 'code'],
+    registers: [registry],
+  });
+  const connected = new Gauge({
+    name: 'csi_expander_bridge_driver_connected',
+    help: "1 while the driver's socket answers.",
+    registers: [registry],
+  });
+
+  const lost = new AbortController();
+  const ending = AbortSignal.any([signal, lost.signal]);
+  let present = false;
+  const probes = {
+    '/healthz': () => checkLiveness(socketPath, settings.probeTimeout),
+    '/readyz': async () => {
+      if (ending.aborted) throw new HttpError(503, 'shutting down');
+      if (!present) throw new HttpError(503, await whyUnreachable(socketPath));
+      return 'ok';
+    },
+  };
+
+  const server = forwardingServer(socketPath, (method, code) => {
+    calls.inc({ method, code });
+    log.debug({ method, code }, 'passed a call on');
+  });
+  const closeGrpc = await serveGrpc(server, { ...settings.grpc, certificate }, log.child({ server: 'grpc' }));
+  const health = new HttpServer({ get: probes, metricsPath }, registry, log.child({ server: 'health' }));
+  const metrics = new HttpServer({ get: probes, metricsPath }, registry, log.child({ server: 'metrics' }));
+  await health.listen(settings.health);
+  if (settings.metrics) await metrics.listen(settings.metrics);
+
+  await followPresence(socketPath, ending, (now) => {
+    present = now;
+    connected.set(Number(now));
+    if (now) log.info({ socket: socketPath }, 'the driver is there');
+    else log.warn({ socket: socketPath }, 'the driver has gone');
+    if (!now && settings.exitOnConnectionLoss) lost.abort();
+  });
+
+  // The kubelet must not kill the driver under a call that we are finishing, so /healthz goes last.
+  await closeGrpc();
+  await Promise.all([health.close(), metrics.close()]);
+  return lost.signal.aborted ? 'driver lost' : 'stopped';
+}
