@@ -1,0 +1,168 @@
+import { sleep } from '../../lib/async/sleep.ts';
+import { MODE_ANNOTATION } from '../../lib/claim/names.ts';
+import { resizePhaseOf, sizesOf } from '../../lib/claim/progress.ts';
+import { lockedUntil, ourConditions } from '../../lib/claim/records.ts';
+import { ignoring, isConflict, isNotFound } from '../../lib/kube/errors.ts';
+import {
+  ATTACHMENTS,
+  CLAIMS,
+  PODS,
+  VOLUMES,
+  type Claim,
+  type Metadata,
+  type Resource,
+} from '../../lib/kube/objects.ts';
+import { watch } from '../../lib/kube/watch.ts';
+import { eventually } from '../../lib/lab/eventually.ts';
+import type { World } from '../../lib/lab/world.ts';
+import { createLogger } from '../../lib/output/log.ts';
+import { MINUTE } from '../../lib/units/duration.ts';
+import { parseBytes } from '../../lib/units/quantity.ts';
+import type { Dice, Tally } from './dice.ts';
+import type { Referee, VolumeKind } from './referee.ts';
+
+const KINDS: VolumeKind[] = ['Offline', 'Online', 'Offline', 'Refusing'];
+const log = createLogger('test', 'silent');
+
+/** Reports each change until `signal` aborts. */
+export function follow<T extends { metadata: Metadata }>(
+  { cluster }: World,
+  resource: Resource<T>,
+  signal: AbortSignal,
+  onChange: (change: string, object: T) => void,
+) {
+  void watch(cluster, resource, { onChange, onGap() {} }, { signal, log });
+}
+
+/** Plays the users, the attacher and the kubelet. Each of their steps outlasts an API server that is away. */
+export class Workload {
+  readonly #world: World;
+  readonly #referee: Referee;
+  readonly #tally: Tally;
+  readonly #tenants: { claim: Claim; dice: Dice; mebibytes: number }[] = [];
+
+  constructor(world: World, referee: Referee, tally: Tally) {
+    this.#world = world;
+    this.#referee = referee;
+    this.#tally = tally;
+  }
+
+  async prepare(volumes: number, dice: Dice, signal: AbortSignal) {
+    const world = this.#world;
+    await world.storageClass({ name: 'online', annotations: { [MODE_ANNOTATION]: 'Online' } });
+    for (let at = 0; at < volumes; at++) {
+      const kind = KINDS[at % KINDS.length]!;
+      const claim = await world.claim({ size: '1Mi', spec: kind === 'Offline' ? {} : { storageClassName: 'online' } });
+      this.#referee.admit(claim.spec!.volumeName!, kind, at % 3 === 0);
+      this.#tenants.push({ claim, dice: dice.for(claim.metadata.name), mebibytes: 1 });
+    }
+
+    const highest = new Map<string, bigint>();
+    const check = (what: string, volume: string, quantity = '') => {
+      const bytes = parseBytes(quantity)!;
+      if (bytes < (highest.get(what) ?? 0n)) this.#referee.violations.push(`${what} fell to ${quantity}`);
+      if (bytes > world.driver.volumes.sizeOf(volume)!) this.#referee.violations.push(`${what} is not ${quantity} yet`);
+      highest.set(what, bytes);
+    };
+    follow(world, CLAIMS, signal, (_, { metadata, spec, status }) =>
+      check(`claim ${metadata.name}`, spec!.volumeName!, status?.capacity?.storage),
+    );
+    follow(world, VOLUMES, signal, (_, { metadata: { name }, spec }) =>
+      check(`volume ${name}`, name, spec?.capacity?.storage),
+    );
+  }
+
+  /** Every claim is resized again and again while `more` says so. It resolves when all have finished. */
+  async run(more: () => boolean) {
+    await Promise.all(
+      this.#tenants.map(async (tenant) => {
+        while (more()) await this.#resize(tenant);
+      }),
+    );
+  }
+
+  async #resize(tenant: { claim: Claim; dice: Dice; mebibytes: number }) {
+    const { claim, dice } = tenant;
+    const ask = (mebibytes: number) => this.#world.raise(claim, `${mebibytes}Mi`);
+    const pause = () => sleep(dice.below(dice.pick([30, 300, 1500])));
+    const edits = async () => {
+      await pause();
+      await insist(() => ask((tenant.mebibytes += 4)));
+      if (!dice.percent(35)) return;
+      await pause();
+      if (dice.percent(50)) await insist(() => ask((tenant.mebibytes += 4)));
+      // The API server refuses this once the claim has grown, and then the larger request stands.
+      else
+        await ask(tenant.mebibytes - 2).then(
+          () => this.#tally.add('lowered requests'),
+          () => {},
+        );
+    };
+    const uses = async () => {
+      for (let left = dice.below(3); left > 0; left--) {
+        await pause();
+        await this.#use(claim, dice.percent(70), pause);
+      }
+    };
+    await Promise.all([edits(), uses()]);
+    await this.#finished(claim);
+    this.#tally.add('resizes');
+  }
+
+  /** A pod comes and goes, and its attachment outlives it. */
+  async #use(claim: Claim, attaches: boolean, pause: () => Promise<void>) {
+    const world = this.#world;
+    const { cluster } = world;
+    const { name, namespace } = claim.metadata;
+    const volume = claim.spec!.volumeName!;
+    const spec = { attacher: world.driverName, nodeName: 'node-1', source: { persistentVolumeName: volume } };
+    const remove = (resource: Resource<unknown>, ref: { name: string; namespace?: string }) =>
+      insist(() => cluster.delete(resource, ref, { gracePeriodSeconds: 0 }).catch(ignoring(isNotFound)));
+
+    await insist(() => world.pod({ name, claims: [claim] }).catch(ignoring(isConflict)));
+    const asked = Date.now();
+    this.#referee.useBegan(volume, lockedUntil(await insist(() => world.read(CLAIMS, claim)), asked));
+    this.#tally.add('pods');
+    if (attaches)
+      await insist(() => cluster.create(ATTACHMENTS, { metadata: { name }, spec }).catch(ignoring(isConflict)));
+    await pause();
+    await pause();
+    if (attaches) {
+      await remove(PODS, { name, namespace });
+      await pause();
+    }
+    this.#referee.useEnds(volume);
+    await (attaches ? remove(ATTACHMENTS, { name }) : remove(PODS, { name, namespace }));
+  }
+
+  async #finished(claim: Claim) {
+    const world = this.#world;
+    await eventually(
+      `claim ${claim.metadata.name} to finish`,
+      async () => {
+        const latest = await world.read(CLAIMS, claim);
+        if (resizePhaseOf(latest) === 'NodeResizePending') await this.#expandOnNode(latest);
+        const { request, capacity } = sizesOf(latest);
+        if (capacity >= request && !resizePhaseOf(latest) && ourConditions(latest).length === 0) return true;
+        throw new Error(JSON.stringify({ spec: latest.spec, status: latest.status }));
+      },
+      { timeout: 5 * MINUTE, interval: 500 },
+    );
+  }
+
+  /** Guarded by the version, as the kubelet's write is, so that it cannot wipe out a newer lock. */
+  async #expandOnNode(claim: Claim) {
+    const { spec } = await this.#world.volumeOf(claim);
+    const conditions = claim.status?.conditions?.filter(({ type }) => type !== 'FileSystemResizePending');
+    const patch = {
+      metadata: { resourceVersion: claim.metadata.resourceVersion },
+      status: { capacity: spec?.capacity, allocatedResourceStatuses: null, conditions },
+    };
+    await this.#world.cluster.patch(CLAIMS, claim.metadata, patch, { subresource: 'status' });
+  }
+}
+
+async function insist<T>(request: () => Promise<T>) {
+  const options = { timeout: 5 * MINUTE, interval: 500 };
+  return (await eventually('the API server', async () => ({ result: await request() }), options)).result;
+}
