@@ -19,6 +19,7 @@ const COMMANDS: Commands = {
   run: ['all three functions in one process, for clusters without Knative', () => import('./run.ts')],
   bridge: ["serve a driver's socket over mutual TLS, from inside its pod", () => import('./bridge.ts')],
   certs: ['make or renew the certificates of the webhook and the bridges', () => import('./certs.ts')],
+  demo: ['see it work, on a throwaway API server on this machine', () => import('./demo.ts')],
 };
 
 /** Loads only the command that was asked for, so that no function pays for another's start-up. */
