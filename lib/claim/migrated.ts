@@ -12,16 +12,22 @@ export interface Source {
 }
 
 type Spec = NonNullable<PersistentVolume['spec']>;
-type Translation = (volume: PersistentVolume) => Source | undefined;
+interface Translation {
+  driver: string;
+  sourceOf(volume: PersistentVolume): Source | undefined;
+}
 
 function row<K extends keyof Spec>(
   field: K,
   driver: string,
   translate: (source: NonNullable<Spec[K]>, volume: PersistentVolume) => Omit<Source, 'driver'>,
 ): Translation {
-  return (volume) => {
-    const source = volume.spec?.[field];
-    return source ? { driver, ...translate(source, volume) } : undefined;
+  return {
+    driver,
+    sourceOf(volume) {
+      const source = volume.spec?.[field];
+      return source ? { driver, ...translate(source, volume) } : undefined;
+    },
   };
 }
 
@@ -67,9 +73,11 @@ const MIGRATED: Translation[] = [
   })),
 ];
 
+export const MIGRATED_DRIVERS = MIGRATED.map(({ driver }) => driver);
+
 /** Undefined for a volume that no CSI driver serves. */
 export function migratedSource(volume: PersistentVolume): Source | undefined {
-  return MIGRATED.map((translate) => translate(volume)).find(Boolean);
+  return MIGRATED.map((kind) => kind.sourceOf(volume)).find(Boolean);
 }
 
 /** The Secret that the annotations `PREFIX-name` and `PREFIX-namespace` name together. */

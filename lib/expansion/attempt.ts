@@ -101,7 +101,11 @@ async function storeUnderLock(work: Work, known: Facts, lock: Lock, outcome: Out
   if (outcome.kind === 'Failed') {
     const { call } = outcome;
     // Whether the volume is in use decides if this was a refusal, and if its release should end the backoff.
-    if (call.kind === 'Expand' && call.mode !== 'AttachedOnly') {
+    if (
+      call.kind === 'Expand' &&
+      call.mode !== 'AttachedOnly' &&
+      !(call.mode === 'Online' && context.retriesWhileInUse)
+    ) {
       facts.use = await lock.persist(() => context.observer.use(subject));
       outcome = { ...outcome, inUse: facts.use?.kind !== 'Free' };
     }

@@ -19,4 +19,8 @@ export interface Context {
   /** Asked before the lock is taken, and again just before each call. */
   mayCall(): boolean;
   onCall: CallObserver;
+  /** A failed online call only backs off, whoever has the volume. So it needs no right to read pods. */
+  retriesWhileInUse?: boolean;
+  /** VolumeAttributesClasses are not ours to apply. */
+  leavesClassesAlone?: boolean;
 }

@@ -13,6 +13,7 @@ export interface Modify {
 export function decideModification(facts: Facts): Look | Rest | Modify {
   const { claim, volume, driver, parameters } = facts;
   if (!isModifying(claim)) return DONE;
+  if (facts.leavesClassesAlone) return LEAVE;
 
   if (!driver) return look('driver');
   if (driver.kind === 'Delegated') return LEAVE;

@@ -37,6 +37,7 @@ interface Run {
   wake: AbortController;
 }
 
+export const WAITING_METRIC = 'csi_expander_waiting_claims';
 const CONCURRENT_READS = 16;
 
 /** Schedules the work on claims: one run for each in this process, a bounded number for each driver. */
@@ -54,7 +55,7 @@ export class Expander {
     this.#options = options;
     const waiting = this.#waiting;
     new Gauge({
-      name: 'csi_expander_waiting_claims',
+      name: WAITING_METRIC,
       help: 'Claims that this instance last saw waiting, by reason.',
       labelNames: ['reason'],
       registers: [options.registry],

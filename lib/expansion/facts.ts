@@ -28,6 +28,7 @@ export interface Facts extends Partial<Looks> {
   claim: Claim;
   volume: Volume;
   policy: Policy;
+  leavesClassesAlone?: boolean;
 }
 
 export type Look = { kind: 'Look'; at: keyof Looks };

@@ -36,7 +36,7 @@ export async function reconcile(context: Context, subject: Subject, deadline: nu
 
 async function decideAndAct(work: Work): Promise<Pass> {
   const { claim, volume, policy } = work.subject;
-  let facts: Facts = { claim, volume, policy, now: Date.now() };
+  let facts: Facts = { claim, volume, policy, leavesClassesAlone: work.context.leavesClassesAlone, now: Date.now() };
   for (;;) {
     const step = decide(facts);
     switch (step.kind) {
