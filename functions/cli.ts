@@ -1,7 +1,10 @@
 #!/usr/bin/env node
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { Command } from 'commander';
 import { packageVersion } from '../lib/output/package.ts';
 import { messageOf, printable } from '../lib/output/text.ts';
+import { DEFAULT_SOCKET, isResizerCommandLine } from '../lib/sidecar/flags.ts';
 
 /** A module that gives a command its arguments, options and action. */
 type Definition = () => Promise<{ define(command: Command): void }>;
@@ -20,6 +23,7 @@ const COMMANDS: Commands = {
   bridge: ["serve a driver's socket over mutual TLS, from inside its pod", () => import('./bridge.ts')],
   certs: ['make or renew the certificates of the webhook and the bridges', () => import('./certs.ts')],
   demo: ['see it work, on a throwaway API server on this machine', () => import('./demo.ts')],
+  sidecar: ['stand in for csi-resizer beside one driver, with its flags', () => import('./sidecar.ts')],
 };
 
 /** Loads only the command that was asked for, so that no function pays for another's start-up. */
@@ -35,6 +39,9 @@ async function register(parent: Command, commands: Commands, args: string[]): Pr
 
 try {
   const args = process.argv.slice(2);
+  // So that the image can take the place of csi-resizer's with no other change.
+  if (isResizerCommandLine(args, () => !process.stdin.isTTY && existsSync(dirname(DEFAULT_SOCKET))))
+    args.unshift('sidecar');
   const program = new Command('csi-expander')
     .description('Safe volume expansion for Kubernetes CSI drivers')
     .version(packageVersion())

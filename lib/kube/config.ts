@@ -8,7 +8,7 @@ import { mergeKubeconfigs } from './kubeconfig-files.ts';
 
 export type { KubeConfig };
 
-const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+export const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export interface ClusterChoice {
   kubeconfig?: string;

@@ -1,0 +1,47 @@
+import type { Command } from 'commander';
+import { Registry } from 'prom-client';
+import { useGoFlags, type Parsed } from '../lib/cli/go-flags.ts';
+import { HttpError } from '../lib/http/body.ts';
+import { createLogger } from '../lib/output/log.ts';
+import { packageVersion } from '../lib/output/package.ts';
+import { FLAGS } from '../lib/sidecar/flags.ts';
+import { measureStartTime } from '../lib/sidecar/metrics.ts';
+import { settingsFrom } from '../lib/sidecar/settings.ts';
+import { Sidecar } from '../lib/sidecar/sidecar.ts';
+import { connect } from './options.ts';
+
+export function define(command: Command): void {
+  useGoFlags(command, FLAGS, async (parsed) => {
+    if (parsed.values.version) return console.log(packageVersion());
+    await run(parsed);
+    // Idle connections to the API server, and of scrapers, would keep the process alive.
+    process.exit(0);
+  });
+}
+
+async function run(parsed: Parsed<typeof FLAGS>): Promise<void> {
+  const { v, kubeconfig, master } = parsed.values;
+  const settings = settingsFrom(parsed, process.env);
+  const choice = { kubeconfig, server: master || undefined };
+  const log = createLogger('sidecar', v >= 4 ? 'debug' : 'info');
+  const registry = new Registry();
+  const sidecar = new Sidecar({ cluster: connect(choice), log, registry, settings }, connect(choice));
+  for (const notice of settings.notices) log.info(notice);
+
+  const stop = new AbortController();
+  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stop.abort());
+  stop.signal.addEventListener('abort', () => log.info('stopping'));
+
+  if (settings.http) {
+    // Most drivers' manifests ask for no server, and need not pay for loading one.
+    const { HttpServer } = await import('../lib/http/server.ts');
+    const checkElection = async (): Promise<string> => {
+      if (sidecar.isOverdue) throw new HttpError(500, 'this replica holds the Lease, and has long failed to renew it');
+      return 'ok';
+    };
+    measureStartTime(registry);
+    const routes = { get: { '/healthz/leader-election': checkElection }, metricsPath: settings.http.metricsPath };
+    await new HttpServer(routes, registry, log).listen(settings.http);
+  }
+  await sidecar.run(stop.signal);
+}

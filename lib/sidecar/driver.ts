@@ -1,0 +1,68 @@
+import { repeat, sleep } from '../async/sleep.ts';
+import type { Address } from '../csi/channel.ts';
+import { Connection, type CallReport } from '../csi/connection.ts';
+import { formatEndpoint } from '../csi/endpoint.ts';
+import { askAbilities, diagnose, isReady, type Abilities } from '../csi/identity.ts';
+import type { Logger } from '../output/log.ts';
+import { MINUTE, SECOND } from '../units/duration.ts';
+
+/** The driver in the sidecar's pod. */
+export interface Driver {
+  name: string;
+  abilities: Abilities;
+  /** The calls by which it was identified. */
+  calls: CallReport[];
+  /** Aborts when its connection breaks. */
+  lost: AbortSignal;
+}
+
+const FIRST_PAUSE = 50;
+const LONGEST_PAUSE = SECOND;
+const REMINDER_INTERVAL = 30 * SECOND;
+/** grpc-js closes a connection after 30 minutes without a call, which would look like the driver's death. */
+const KEEP_OPEN_INTERVAL = 10 * MINUTE;
+
+/** Waits for as long as it takes, and then stays connected until `stop`. Undefined if that comes first. */
+export async function awaitDriver(
+  address: Address,
+  timeout: number,
+  stop: AbortSignal,
+  log: Logger,
+): Promise<Driver | undefined> {
+  let said = { message: '', at: 0 };
+  for (let pause = FIRST_PAUSE; !stop.aborted; pause = Math.min(2 * pause, LONGEST_PAUSE)) {
+    const connection = new Connection(address);
+    const close = (): void => connection.close();
+    stop.addEventListener('abort', close);
+
+    const met = await meet(connection, timeout, stop).catch((error: unknown) => diagnose(error, address).message);
+    if (typeof met !== 'string') return met;
+    stop.removeEventListener('abort', close);
+    close();
+    if (met !== said.message || Date.now() > said.at + REMINDER_INTERVAL) {
+      log.info({ address: formatEndpoint(address.endpoint), cause: met }, 'waiting for the driver');
+      said = { message: met, at: Date.now() };
+    }
+    await sleep(pause, stop);
+  }
+  return undefined;
+}
+
+/** The driver, or why it cannot be used yet. */
+async function meet(connection: Connection, timeout: number, stop: AbortSignal): Promise<Driver | string> {
+  const calls: CallReport[] = [];
+  const report = (call: CallReport): void => void calls.push(call);
+  if (!(await isReady(connection, Date.now() + timeout, report))) return 'it says that it is not ready';
+  const { name } = await connection.call('GetPluginInfo', {}, Date.now() + timeout);
+  if (!name) return 'it gives no name';
+  const abilities = await askAbilities(connection, name, Date.now() + timeout, report);
+
+  const lost = new AbortController();
+  connection.onLost(() => lost.abort());
+  void sleep(KEEP_OPEN_INTERVAL, stop).then(() =>
+    repeat(KEEP_OPEN_INTERVAL, stop, async () => {
+      await connection.call('GetPluginInfo', {}, Date.now() + timeout).catch(() => {});
+    }),
+  );
+  return { name, abilities, calls, lost: lost.signal };
+}

@@ -1,0 +1,144 @@
+import test, { type ExecutionContext } from 'ava';
+import { resizerLeaseName } from '../../lib/kube/lease.ts';
+import { ATTRIBUTES_CLASSES, CLAIMS, LEASES, NAMESPACES, resource, type Claim } from '../../lib/kube/objects.ts';
+import { startCli } from '../../lib/lab/cli.ts';
+import type { LabCluster } from '../../lib/lab/cluster.ts';
+import { eventually } from '../../lib/lab/eventually.ts';
+import { Program } from '../../lib/lab/program.ts';
+import type { World } from '../../lib/lab/world.ts';
+import { owned, useLab } from './lab.ts';
+
+const RBAC = 'rbac.authorization.k8s.io';
+const rbac = (kind: string) => resource(`${RBAC}/v1`, kind, `${kind.toLowerCase()}s`);
+export const ROLE_BINDINGS = rbac('RoleBinding');
+const REVIEWS = resource<{ status: { allowed: boolean } }>(
+  'authorization.k8s.io/v1',
+  'SubjectAccessReview',
+  'subjectaccessreviews',
+);
+
+const READ = ['get', 'list', 'watch'];
+const may = (verbs: string[], resources: string[], group = '') => ({ verbs, resources, apiGroups: [group] });
+
+/** Each is a ClusterRole and a group of that name. */
+const RIGHTS = {
+  volumes: [
+    may(READ, ['persistentvolumeclaims', 'persistentvolumes']),
+    may(['patch'], ['persistentvolumeclaims/status', 'persistentvolumes']),
+    may(['create', 'list', 'patch', 'update', 'watch'], ['events']),
+  ],
+  pods: [may(READ, ['pods'])],
+  attributes: [may(READ, ['volumeattributesclasses'], 'storage.k8s.io')],
+  leases: [may([...READ, 'create', 'delete', 'update'], ['leases'], 'coordination.k8s.io')],
+  secrets: [may(['get'], ['secrets'])],
+  attachments: [may(READ, ['volumeattachments'], 'storage.k8s.io')],
+  classes: [may(['get'], ['storageclasses'], 'storage.k8s.io')],
+};
+export type Right = keyof typeof RIGHTS;
+
+/** Exactly what external-resizer's own manifest grants. */
+export const PUBLISHED: Right[] = ['volumes', 'pods', 'attributes', 'leases'];
+/** The only namespace in which the right to Leases holds. */
+export const LEASE_NAMESPACE = 'storage';
+
+/** A cluster that has those rights to hand out, and not even our CRD. */
+export function useSidecarLab() {
+  const lab = useLab({ manifests: [] });
+  test.serial.before('grant the rights', async () => {
+    await lab.admin.delete(
+      resource('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions'),
+      {
+        name: 'csiplugins.csi-expander.dev',
+      },
+    );
+    await lab.admin.create(NAMESPACES, { metadata: { name: LEASE_NAMESPACE } });
+    for (const [name, rules] of Object.entries(RIGHTS)) {
+      await lab.admin.create(rbac('ClusterRole'), { metadata: { name }, rules });
+      await grant(lab, name as Right, name, name === 'leases' ? LEASE_NAMESPACE : undefined);
+    }
+  });
+  return lab;
+}
+
+/** Binds a right to a group, under the group's name, and waits until that is in effect. */
+export async function grant(lab: LabCluster, right: Right, group: string, namespace?: string) {
+  await lab.admin.create(namespace ? ROLE_BINDINGS : rbac('ClusterRoleBinding'), {
+    metadata: { name: group, namespace },
+    roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: right },
+    subjects: [{ apiGroup: RBAC, kind: 'Group', name: group }],
+  });
+  const [{ verbs, resources, apiGroups }] = RIGHTS[right];
+  const resourceAttributes = { namespace, verb: verbs[0], resource: resources[0], group: apiGroups[0] };
+  await eventually(`the right to ${right}`, async () => {
+    const review = await lab.admin.create(REVIEWS, { metadata: {}, spec: { groups: [group], resourceAttributes } });
+    return review.status.allowed;
+  });
+}
+
+export interface ResizerOptions {
+  flags?: string[];
+  /** The groups of its user. */
+  rights?: string[];
+  /** Its own driver, if that is not the world's. */
+  endpoint?: string;
+}
+
+async function commandLine(lab: LabCluster, world: World, options: ResizerOptions) {
+  const { flags = [], rights = PUBLISHED, endpoint = world.driver.endpoint } = options;
+  return [`--csi-address=${endpoint}`, `--kubeconfig=${await lab.kubeconfigForUser('resizer', rights)}`, ...flags];
+}
+
+const IN_POD = { env: { POD_NAMESPACE: LEASE_NAMESPACE } };
+
+export async function startSidecar(t: ExecutionContext, lab: LabCluster, world: World, options: ResizerOptions = {}) {
+  return owned(t, startCli(['sidecar', ...(await commandLine(lab, world, options))], IN_POD));
+}
+
+export async function startCsiResizer(
+  t: ExecutionContext,
+  lab: LabCluster,
+  world: World,
+  options: ResizerOptions = {},
+) {
+  return owned(t, new Program(process.env.CSI_RESIZER_BIN, await commandLine(lab, world, options), IN_POD));
+}
+
+/** The first line of the log with this message. */
+export function logged(program: Program, message: string) {
+  return program.until(`"${message}" in the log`, () => program.logs.find(({ msg }) => msg === message));
+}
+
+export function leaseOf(world: World, namespace = LEASE_NAMESPACE) {
+  return world.cluster.get(LEASES, { namespace, name: resizerLeaseName(world.driverName) });
+}
+
+/** The claim, once its volume has reached `size` and no more is left for a resizer to do. */
+export function grown(world: World, claim: Claim, size: string) {
+  return world.until(CLAIMS, claim, ({ status }) => status?.capacity?.storage === size);
+}
+
+/** Resolves once a change made after everything so far has been dealt with, which is how to wait for nothing. */
+export async function caughtUp(world: World) {
+  const marker = await world.claim();
+  await world.raise(marker, '2Gi');
+  await eventually(
+    'a later claim to be served',
+    async () => (await world.volumeOf(marker)).spec?.capacity?.storage === '2Gi',
+  );
+}
+
+/** Its name is the namespace's, with `suffix`. */
+export async function attributesClass(world: World, suffix: string, parameters: object, driverName = world.driverName) {
+  const name = `${world.namespace}-${suffix}`;
+  await world.cluster.create(ATTRIBUTES_CLASSES, { metadata: { name }, driverName, parameters });
+  return name;
+}
+
+export function setClass(world: World, claim: Claim, volumeAttributesClassName: string | null) {
+  return world.cluster.patch(CLAIMS, claim.metadata, { spec: { volumeAttributesClassName } });
+}
+
+/** Each kind of event once, as "Warning VolumeResizeFailed", in alphabetical order. */
+export async function eventKinds(world: World, claim: Claim) {
+  return [...new Set((await world.eventsOf(claim)).map(({ type, reason }) => `${type} ${reason}`))].sort();
+}
