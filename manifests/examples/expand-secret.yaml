@@ -3,7 +3,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: csi-expander-read-secret
+  name: read-example-csi-credentials
   namespace: kube-system
 rules:
   - { apiGroups: [''], resources: [secrets], resourceNames: [example-csi-credentials], verbs: [get] }
@@ -11,9 +11,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: csi-expander-read-secret
+  name: read-example-csi-credentials
   namespace: kube-system
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: csi-expander-read-secret }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: read-example-csi-credentials }
 subjects:
   - { kind: ServiceAccount, namespace: csi-expander, name: csi-expander-expand }
   - { kind: ServiceAccount, namespace: csi-expander, name: csi-expander }

@@ -2,7 +2,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: csi-expander-restart-driver
+  name: example-csi-controller-restart
   namespace: kube-system
 rules:
   - { apiGroups: [''], resources: [pods], verbs: [delete] }
@@ -10,9 +10,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: csi-expander-restart-driver
+  name: example-csi-controller-restart
   namespace: kube-system
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: csi-expander-restart-driver }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: example-csi-controller-restart }
 subjects:
   - { kind: ServiceAccount, namespace: csi-expander, name: csi-expander-health }
   - { kind: ServiceAccount, namespace: csi-expander, name: csi-expander }
