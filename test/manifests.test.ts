@@ -2,15 +2,17 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import test from 'ava';
 import { loadAll } from 'js-yaml';
-import { ATTACHMENTS, CLAIMS, PODS, resource } from '../lib/kube/objects.ts';
-import { objectEvent } from '../lib/lab/cloudevents.ts';
+import { GATE, HELD_LABEL as HELD, WAITING_CONDITION } from '../lib/claim/names.ts';
+import { ATTACHMENTS, CLAIMS, PODS, resource, VOLUMES } from '../lib/kube/objects.ts';
+import { deliver, objectEvent, pingEvent } from '../lib/lab/cloudevents.ts';
+import { accountUser } from '../lib/lab/cluster.ts';
 import { eventually } from '../lib/lab/eventually.ts';
 import { runProgram, succeeded } from '../lib/lab/program.ts';
 import { packageFile } from '../lib/output/package.ts';
 import { PLUGINS } from '../lib/plugin/plugin.ts';
-import { newFolder, newWorld, useLab } from './support/lab.ts';
+import { newFolder, newWorld, startFunction, useLab } from './support/lab.ts';
 
-const lab = useLab();
+const lab = useLab({ audit: true });
 
 const INSTALLS = {
   knative: ['knative'],
@@ -19,8 +21,6 @@ const INSTALLS = {
 };
 /** Only a cluster with Knative, cert-manager or the Prometheus Operator can judge these. */
 const FOREIGN = /^((serving|eventing|sources)\.knative\.dev|cert-manager\.io|monitoring\.coreos\.com)\//;
-const GATE = 'csi-expander.dev/expanding';
-const HELD = 'csi-expander.dev/held';
 
 const read = (file) => readFileSync(packageFile(file), 'utf8');
 const objectsIn = (file) => loadAll(read(file));
@@ -210,16 +210,16 @@ function passes({ exact, any, not }, attributes) {
   return Object.entries(exact).every(([name, value]) => attributes[name] === value);
 }
 
-/** The Services that hear of a change, through the shipped sources and Triggers. */
-function subscribers(kind, change, namespace) {
+/** Which Service is sent which event for a change, through the shipped sources and Triggers. */
+function deliveries(kind, object, change) {
   const sources = ['knative/sources.yaml', 'knative/pod-source.yaml'].flatMap(objectsIn);
   const watches = ({ spec }) =>
     spec?.resources.some((each) => each.kind === kind.kind && each.apiVersion === kind.apiVersion);
   return sources.filter(watches).flatMap(({ spec: { mode } }) => {
-    const { attributes } = objectEvent(kind, { metadata: { name: 'any', namespace } }, { change, mode });
+    const event = objectEvent(kind, object, { change, mode });
     const triggers = objectsIn('knative/triggers.yaml').map(({ spec }) => spec);
-    const matching = triggers.filter(({ filters }) => filters.every((filter) => passes(filter, attributes)));
-    return matching.map(({ subscriber }) => subscriber.ref.name);
+    const matching = triggers.filter(({ filters }) => filters.every((filter) => passes(filter, event.attributes)));
+    return matching.map(({ subscriber }) => ({ service: subscriber.ref.name, event }));
   });
 }
 
@@ -231,8 +231,91 @@ for (const [kind, namespace, add, update, remove] of [
   [PODS, 'csi-expander', '', '', ''],
 ] as const) {
   test(`Triggers route the events of a ${kind.kind}${namespace ? ` in ${namespace}` : ''}`, (t) => {
-    const heard = ['add', 'update', 'delete'].map((change) => subscribers(kind, change, namespace).join(' '));
-    t.deepEqual(heard, [add, update, remove]);
+    const object = { metadata: { name: 'any', namespace } };
+    const heard = (change) =>
+      deliveries(kind, object, change)
+        .map(({ service }) => service)
+        .join(' ');
+    t.deepEqual(['add', 'update', 'delete'].map(heard), [add, update, remove]);
+  });
+}
+
+/** Starts each workload of an install as a process, with its shipped arguments and account. */
+async function startInstall(t, resources) {
+  const objects = await render(t, resources);
+  const rights = objects.filter(({ kind }) => /Role|ServiceAccount/.test(kind));
+  await kubectl(['apply', '--server-side', '--force-conflicts', '--filename=-'], asList(rights));
+  const tls = await lab.certificate();
+  const webhooks = 'validatingwebhookconfiguration,mutatingwebhookconfiguration';
+  t.teardown(() => kubectl(['delete', webhooks, 'csi-expander', '--ignore-not-found']));
+  const workloads = objects.filter(({ spec }) => spec?.template);
+  return Promise.all(
+    workloads.map(async ({ metadata, spec }) => {
+      const { serviceAccountName, containers } = spec.template.spec;
+      const args = containers[0].args.map((arg) =>
+        arg.replace('/tls/webhook/tls.crt', tls.certFile).replace('/tls/webhook/tls.key', tls.keyFile),
+      );
+      const kubeconfig = await lab.kubeconfigForAccount(serviceAccountName);
+      const servesTls = args.some((arg) => arg.includes(tls.certFile));
+      const running = await startFunction(t, lab, args, { kubeconfig, ...(servesTls && { tls }) });
+      if (servesTls) for (const kind of ['validating', 'mutating']) await lab.installWebhook(kind, running.tlsPort);
+      return { name: metadata.name, user: accountUser(serviceAccountName), running };
+    }),
+  );
+}
+
+for (const [name, resources] of Object.entries(INSTALLS)) {
+  test.serial(`${name}: the shipped arguments and rights carry a denial, a hold and its end`, async (t) => {
+    const functions = await startInstall(t, resources);
+    // Where the install has a Service of that name, the test is its Broker. `run` watches for itself.
+    const send = async (service, event) => {
+      const subscriber = functions.find((each) => each.name === service);
+      if (subscriber) t.like(await deliver(subscriber.running, event), { status: 204 });
+    };
+    const publish = async (...change) => {
+      for (const { service, event } of deliveries(...change)) await send(service, event);
+    };
+    const guardOnly = name === 'guard-only';
+    const world = await newWorld(t, lab, { namespaceLabels: { 'csi-expander.dev/hold': 'enabled' } });
+    const plugin = await world.plugin(guardOnly ? { endpoints: undefined, expansion: { mode: 'Offline' } } : {});
+    await publish(PLUGINS, plugin, 'add');
+    await world.until(PLUGINS, plugin, ({ status }) => status?.phase === 'Healthy');
+
+    const claim = await world.claim();
+    const [old, attachment] = [await world.pod({ claims: [claim] }), await world.attach(claim)];
+    await t.throwsAsync(world.raise(claim, '2Gi'), { message: /denied the request/ });
+    await lab.admin.patch(CLAIMS, claim.metadata, {
+      metadata: { annotations: { 'csi-expander.dev/when-in-use': 'Defer' } },
+    });
+    await publish(CLAIMS, await world.raise(claim, '2Gi'), 'update');
+    const waitsFor =
+      (reason) =>
+      ({ status }) =>
+        status.conditions?.some((condition) => condition.type === WAITING_CONDITION && condition.reason === reason);
+    await world.until(CLAIMS, claim, waitsFor('InUse'));
+
+    await world.remove(PODS, old);
+    await publish(PODS, old, 'delete');
+    const next = await world.pod({ claims: [claim], node: null });
+    t.deepEqual(next.spec.schedulingGates, [{ name: GATE }]);
+    await world.remove(ATTACHMENTS, attachment);
+    await publish(ATTACHMENTS, attachment, 'delete');
+    if (guardOnly) {
+      await world.until(CLAIMS, claim, waitsFor('OtherResizer'));
+      // What the driver's own resizer would record.
+      await lab.admin.patch(VOLUMES, { name: claim.spec.volumeName }, { spec: { capacity: { storage: '2Gi' } } });
+      await world.expandOnNode(claim);
+    }
+    await world.until(PODS, next, ({ spec }) => !spec.schedulingGates?.length);
+    t.is(world.bytesOf(claim), (guardOnly ? 1n : 2n) << 30n);
+
+    for (const { spec } of objectsIn('knative/pings.yaml')) await send(spec.sink.ref.name, pingEvent());
+    await world.remove(PLUGINS, plugin);
+    for (const { user } of functions)
+      t.deepEqual(
+        lab.requestsBy(user).filter(({ code }) => code === 403),
+        [],
+      );
   });
 }
 

@@ -8,7 +8,7 @@ webhooks:
     clientConfig:
       service: { namespace: csi-expander, name: csi-expander-webhook, port: 443, path: /mutate }
     admissionReviewVersions: [v1]
-    sideEffects: NoneOnDryRun
+    sideEffects: None
     # A pod that starts without its hold only leaves its volume ungrown.
     failurePolicy: Ignore
     timeoutSeconds: 5
