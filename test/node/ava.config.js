@@ -1,0 +1,11 @@
+import base from '../../ava.config.js';
+
+// The files share one cluster, and each installs and removes the product, so they take turns.
+export default {
+  ...base,
+  files: ['test/node/*.test.ts'],
+  concurrency: 1,
+  serial: true,
+  failFast: true,
+  timeout: '20m',
+};

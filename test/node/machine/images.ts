@@ -1,0 +1,101 @@
+// Builds every image from this machine's own files, so that no registry is needed.
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { cp, mkdir, realpath, rm, symlink, writeFile } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { build } from 'esbuild';
+import { locate } from './prerequisites.ts';
+
+// Knative looks up no digest for an image under dev.local.
+export const images = {
+  product: 'dev.local/csi-expander:test',
+  driver: 'dev.local/loop-driver:test',
+  sandbox: 'dev.local/sandbox:test',
+};
+
+const repository = resolve(import.meta.dirname, '../../..');
+const output = (program: string, ...args: string[]): string => execFileSync(program, args, { encoding: 'utf8' }).trim();
+
+/** Leaves one OCI archive for each of `images` in `folder`. */
+export async function buildImages(folder: string): Promise<void> {
+  const scratch = join(folder, 'scratch');
+  const storage = ['--root', join(scratch, 'storage'), '--runroot', join(scratch, 'run'), '--storage-driver', 'vfs'];
+  const buildah = (...args: string[]) =>
+    execFileSync('buildah', [...storage, ...args], { stdio: 'pipe', encoding: 'utf8' });
+  const bud = (tag: string, ...args: string[]) =>
+    buildah('bud', '--isolation', 'chroot', '--pull-never', '--tag', tag, ...args);
+  const assemble = async (tag: string, from: string, last: string, fill: (root: string) => Promise<void>) => {
+    const context = join(scratch, 'context');
+    await mkdir(join(context, 'root'), { recursive: true });
+    await fill(join(context, 'root'));
+    await writeFile(join(context, 'Dockerfile'), `FROM ${from}\nCOPY root /\n${last}\n`);
+    bud(tag, context);
+    await rm(context, { recursive: true });
+  };
+
+  const node = await realpath(process.env.IMAGE_NODE_BIN ?? process.execPath);
+  console.log(`Building the images on Node ${output(node, '--version')}`);
+  const base = 'dev.local/node:test';
+  await assemble(images.sandbox, 'scratch', 'ENTRYPOINT ["/bin/sleep", "inf"]', addBusybox);
+  // The build stays offline, with this machine's npm cache: it would know nothing of a proxy or a private registry.
+  const settings = 'ENV PATH=/usr/local/bin:/bin npm_config_offline=true npm_config_cache=/cache';
+  await assemble(base, 'scratch', settings, (root) => addNode(root, node));
+  const cache = `${await fillNpmCache(node, join(scratch, 'npm'))}:/cache`;
+  bud(images.product, '--build-arg', `BASE_IMAGE=${base}`, '--volume', cache, repository);
+  await assemble(images.driver, base, 'ENTRYPOINT ["node", "/driver/main.cjs"]', addDriver);
+
+  for (const [name, tag] of Object.entries(images)) {
+    buildah('push', '--disable-compression', tag, `oci-archive:${join(folder, name)}.tar:${tag}`);
+  }
+  await rm(scratch, { recursive: true });
+}
+
+async function fillNpmCache(node: string, folder: string): Promise<string> {
+  for (const file of ['package.json', 'package-lock.json']) await cp(join(repository, file), join(folder, file));
+  const npm = join(dirname(node), 'npm');
+  output(node, npm, 'ci', '--prefix', folder, '--prefer-offline', '--ignore-scripts', '--no-audit');
+  return output(node, npm, 'config', 'get', 'cache');
+}
+
+async function addBusybox(root: string): Promise<void> {
+  await addProgram(root, locate('busybox'), 'busybox');
+  for (const applet of output('busybox', '--list').split('\n'))
+    await link(root, '/usr/local/bin/busybox', `/bin/${applet}`);
+  await link(root, '/bin/env', '/usr/bin/env');
+  await mkdir(join(root, 'tmp'));
+}
+
+async function addNode(root: string, node: string): Promise<void> {
+  await addBusybox(root);
+  await addProgram(root, node, 'node');
+  const npm = await realpath(join(dirname(node), 'npm'));
+  await cp(resolve(npm, '../..'), join(root, 'usr/local/npm'), { recursive: true, verbatimSymlinks: true });
+  await link(root, '/usr/local/npm/bin/npm-cli.js', '/usr/local/bin/npm');
+}
+
+async function addDriver(root: string): Promise<void> {
+  const source = join(repository, 'test/node/driver');
+  const outfile = join(root, 'driver/main.cjs');
+  await build({ entryPoints: [join(source, 'main.ts')], outfile, bundle: true, platform: 'node', logLevel: 'warning' });
+  await cp(join(repository, 'proto/csi.proto'), join(root, 'driver/csi.proto'));
+  for (const file of ['node.proto', 'registration.proto']) await cp(join(source, file), join(root, 'driver', file));
+  for (const program of ['mkfs.xfs', 'xfs_growfs']) await addProgram(root, locate(program), program);
+  if (process.env.CSI_RESIZER_BIN) await addProgram(root, process.env.CSI_RESIZER_BIN, 'csi-resizer');
+}
+
+/** Copies a program and its libraries to the paths that they have here, where the loader will look for them. */
+async function addProgram(root: string, program: string | undefined, name: string): Promise<void> {
+  if (!program || !existsSync(program)) throw new Error(`cannot find ${program ?? name}`);
+  const path = await realpath(program);
+  const libraries = output('sh', '-c', 'ldd "$0" 2>/dev/null || true', path).match(/\/\S+(?= \(0x)/g) ?? [];
+  for (const file of [path, ...libraries]) await cp(file, join(root, file), { dereference: true });
+  if (path !== `/usr/local/bin/${name}`) await link(root, path, `/usr/local/bin/${name}`);
+}
+
+async function link(root: string, target: string, path: string): Promise<void> {
+  await mkdir(dirname(join(root, path)), { recursive: true });
+  if (!existsSync(join(root, path)) || path.startsWith('/usr/')) await symlink(target, join(root, path));
+}
+
+// By itself, it makes the images for a cluster elsewhere.
+if (process.argv[1] === import.meta.filename) await buildImages(resolve(process.argv[2] ?? 'images'));

@@ -1,0 +1,41 @@
+// The stories touch the cluster as a person would: with kubectl and our command.
+import { join } from 'node:path';
+import test from 'ava';
+import { runCli } from '../../../lib/lab/cli.ts';
+import { eventually } from '../../../lib/lab/eventually.ts';
+import { Program, runProgram, succeeded, type Outcome } from '../../../lib/lab/program.ts';
+import { MINUTE, SECOND } from '../../../lib/units/duration.ts';
+import { images } from '../machine/images.ts';
+
+// Never KUBECONFIG: these tests install and delete cluster-wide objects, so the cluster must be named on purpose.
+const kubeconfig = process.env.TEST_KUBECONFIG ?? '/no/kubeconfig';
+const binary = process.env.KUBEBUILDER_ASSETS ? join(process.env.KUBEBUILDER_ASSETS, 'kubectl') : 'kubectl';
+const env = { KUBECONFIG: kubeconfig };
+
+export const productImage = process.env.TEST_IMAGE ?? images.product;
+export const driverImage = process.env.TEST_DRIVER_IMAGE ?? images.driver;
+
+export const tryKubectl = (...args: string[]): Promise<Outcome> => runProgram(binary, args, { env });
+export const kubectl = async (...args: string[]): Promise<string> => succeeded(await tryKubectl(...args));
+export const startKubectl = (...args: string[]): Program => new Program(binary, args, { env });
+export const get = async (...args: string[]) => JSON.parse(await kubectl('get', ...args, '--output=json'));
+
+export const tryExpander = (...args: string[]): Promise<Outcome> => runCli(args, { kubeconfig });
+export const expander = async (...args: string[]): Promise<string> => succeeded(await tryExpander(...args));
+
+/** Runs kubectl on YAML text or on objects. */
+export async function kubectlOn(verb: string[], manifests: string | object[]): Promise<void> {
+  const input = typeof manifests === 'string' ? manifests : manifests.map((one) => JSON.stringify(one)).join('\n');
+  succeeded(await runProgram(binary, [...verb, '--filename=-'], { env, input }));
+}
+
+export function until<T>(what: string, check: () => T | Promise<T>, timeout = 4 * MINUTE) {
+  return eventually(what, check, { timeout, interval: SECOND });
+}
+
+/** Declares the file's stories, or, if something is `lacking`, skips them and says what. */
+export function stories(name: string, lacking: string | false, declare: () => void): void {
+  const reason = process.env.TEST_KUBECONFIG ? lacking : 'use `npm run test:node`, or set TEST_KUBECONFIG';
+  if (reason) test.skip(`${name} (NOT RUN: ${reason})`, () => {});
+  else declare();
+}

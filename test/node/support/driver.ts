@@ -1,0 +1,93 @@
+import { readFileSync } from 'node:fs';
+import { packageFile } from '../../../lib/output/package.ts';
+import { driverImage, expander, get, kubectl, kubectlOn, productImage } from './cluster.ts';
+
+interface Variant {
+  attachments?: boolean;
+  neverReady?: boolean;
+  resizerFlags?: string[];
+}
+
+/** A copy of the loop driver on the cluster's first node, with `id` wherever the shipped example says "example". */
+export class LoopDriver {
+  readonly name: string;
+  readonly deployment: string;
+  readonly #id: string;
+  readonly #manifests: string;
+
+  constructor(id: string, { attachments = true, neverReady = false, resizerFlags = [] }: Variant = {}) {
+    this.#id = id;
+    this.name = `csi.${id}.com`;
+    this.deployment = `${id}-csi-controller`;
+    this.#manifests = this.#read('test/node/driver/deployment.yaml')
+      .replace('attachRequired: true', `attachRequired: ${attachments}`)
+      .replace('[controller,', neverReady ? '[controller, --never-ready,' : '$&')
+      .replace('exec csi-resizer', ['$&', ...resizerFlags].join(' '));
+  }
+
+  async deploy(): Promise<void> {
+    const { items } = await get('nodes');
+    await kubectl('label', 'node', items[0].metadata.name, 'example.com/loop-disks=true', '--overwrite');
+    await kubectlOn(['apply'], this.#manifests);
+    await this.#rollout('status', `daemonset/${this.#id}-csi-node`, '--timeout=4m');
+    await this.#rolledOut();
+  }
+
+  /** Applies manifests/examples/bridge as docs/install.md says. */
+  async bridge(healthTimeout = '5m'): Promise<void> {
+    await expander('certs', '--bridge', `kube-system/${this.name}`);
+    const patch = this.#read('manifests/examples/bridge/patch.yaml');
+    await kubectl('-n', 'kube-system', 'patch', 'deployment', this.deployment, '--patch', patch);
+    await this.#rolledOut();
+    await kubectlOn(['apply'], this.#pluginAndRole().replace('healthTimeout: 5m', `healthTimeout: ${healthTimeout}`));
+  }
+
+  /** The way back. */
+  async unbridge(): Promise<void> {
+    await kubectlOn(['delete'], this.#pluginAndRole());
+    await this.#rollout('undo', `deployment/${this.deployment}`);
+    await kubectl('-n', 'kube-system', 'delete', 'secret', `csi-expander-bridge-${this.name}`);
+    await this.#rolledOut();
+  }
+
+  async pluginReady(): Promise<void> {
+    await kubectl('wait', `csiplugin/${this.name}`, '--for=condition=Ready', '--timeout=4m');
+  }
+
+  async remove(): Promise<void> {
+    await kubectlOn(['delete', '--ignore-not-found', '--cascade=foreground'], this.#manifests);
+  }
+
+  /** The controller pod that is not on its way out. */
+  async pod() {
+    const { items } = await get('-n', 'kube-system', 'pods', `--selector=app=${this.deployment}`);
+    return items.find((pod) => !pod.metadata.deletionTimestamp);
+  }
+
+  /** What the driver did with each call for a volume, in order: "refused" or "grew". */
+  async callsFor(volume: string): Promise<string[]> {
+    const log = await kubectl('-n', 'kube-system', 'logs', (await this.pod()).metadata.name, '--container=driver');
+    const lines = log.split('\n').map((line) => line.split(' '));
+    return lines.filter(([, id]) => id === volume).map(([outcome]) => outcome);
+  }
+
+  #rollout(...args: string[]): Promise<string> {
+    return kubectl('-n', 'kube-system', 'rollout', ...args);
+  }
+
+  #rolledOut(): Promise<string> {
+    return this.#rollout('status', `deployment/${this.deployment}`, '--timeout=4m');
+  }
+
+  #pluginAndRole(): string {
+    return ['restart-role', 'plugin'].map((file) => this.#read(`manifests/examples/bridge/${file}.yaml`)).join('---\n');
+  }
+
+  #read(file: string): string {
+    return readFileSync(packageFile(file), 'utf8')
+      .replaceAll('csi.example.com', this.name)
+      .replaceAll('example-csi', `${this.#id}-csi`)
+      .replaceAll(/image: loop-driver$/gm, `image: ${driverImage}`)
+      .replaceAll(/image: csi-expander$/gm, `image: ${productImage}`);
+  }
+}

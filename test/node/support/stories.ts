@@ -1,0 +1,122 @@
+// The stories that more than one install must pass.
+import type { ExecutionContext } from 'ava';
+import { Availability } from './availability.ts';
+import { expander, get, until } from './cluster.ts';
+import { LoopDriver } from './driver.ts';
+import { BIG, Tenant, type Disk } from './tenant.ts';
+
+export const REPLICAS = ['db-0', 'db-1', 'db-2'];
+export const claimOf = (pod: string): string => `data-${pod}`;
+
+interface Pauses {
+  /** Runs before growth is asked for the second time. */
+  beforeGrowth?: () => Promise<unknown>;
+}
+
+async function startWriter(tenant: Tenant, name: string): Promise<Disk> {
+  await tenant.create({ apiVersion: 'v1', kind: 'Pod', metadata: { name }, spec: tenant.writer('data') });
+  await tenant.ready(name);
+  return tenant.disk(name);
+}
+
+async function finish(t: ExecutionContext, tenant: Tenant, before: Disk, since: number): Promise<void> {
+  const grown = `--for=jsonpath={.spec.capacity.storage}=${BIG}`;
+  await tenant.kubectl('wait', 'pv', tenant.volumeOf('data'), grown, '--timeout=4m');
+  t.log(`the volume grew after ${((Date.now() - since) / 1000).toFixed(1)} s`);
+  await startWriter(tenant, 'second');
+  await tenant.assertGrown(t, 'second', 'data', before);
+  t.deepEqual(await tenant.callsFor('data'), ['grew']);
+}
+
+/** A pod writes, growth is denied, the pod stops, the volume grows, and a new pod sees the data on a bigger disk. */
+export async function growAfterDenial(t: ExecutionContext, driver: LoopDriver, pauses: Pauses = {}): Promise<void> {
+  const tenant = await Tenant.create(t, driver, ['data']);
+  const before = await startWriter(tenant, 'first');
+
+  const denial = await tenant.raise('data');
+  t.is(denial.code, 1);
+  t.regex(denial.stderr, /denied the request.*offline.*first/s);
+
+  await tenant.kubectl('delete', 'pod', 'first');
+  await until('the volume to be free', async () => (await tenant.raise('data', '--dry-run=server')).code === 0);
+  await pauses.beforeGrowth?.();
+  const since = Date.now();
+  t.is((await tenant.raise('data')).code, 0);
+  await finish(t, tenant, before, since);
+}
+
+/** Growth is admitted while a pod writes, and begins by itself when that pod stops. */
+export async function growAfterDeferral(t: ExecutionContext, driver: LoopDriver, pauses: Pauses = {}): Promise<void> {
+  const tenant = await Tenant.create(t, driver, ['data']);
+  const before = await startWriter(tenant, 'first');
+
+  await tenant.kubectl('annotate', 'pvc', 'data', 'csi-expander.dev/when-in-use=Defer');
+  const deferral = await tenant.raise('data');
+  t.is(deferral.code, 0);
+  t.regex(deferral.stderr, /^Warning/);
+  await tenant.kubectl('wait', 'pvc/data', '--for=condition=csi-expander.dev/Waiting', '--timeout=4m');
+
+  await pauses.beforeGrowth?.();
+  const since = Date.now();
+  await tenant.kubectl('delete', 'pod', 'first');
+  await finish(t, tenant, before, since);
+}
+
+export async function restartNeverReadyDriver(t: ExecutionContext): Promise<void> {
+  const driver = new LoopDriver('stuck', { neverReady: true });
+  t.teardown(() => driver.remove());
+  await driver.deploy();
+  await driver.bridge('30s');
+  const first = await driver.pod();
+
+  const second = await until('a new driver pod', async () => {
+    const pod = await driver.pod();
+    return pod.metadata.uid !== first.metadata.uid && pod;
+  });
+  const lived = Date.parse(second.metadata.creationTimestamp) - Date.parse(first.metadata.creationTimestamp);
+  t.true(lived >= 30_000, `the first pod was given ${lived} ms`);
+  const { items } = await get('events', '-n', 'default', `--field-selector=involvedObject.name=${driver.name}`);
+  t.regex(items.map(({ message }) => message).join('\n'), /30s/);
+  await driver.unbridge();
+}
+
+/** Three replicas that keep writing, under a budget of two, in a namespace that allows holds. */
+export async function startStatefulSet(t: ExecutionContext, driver: LoopDriver) {
+  const tenant = await Tenant.create(t, driver, REPLICAS.map(claimOf));
+  await tenant.allowHolds();
+  const metadata = { name: 'db' };
+  const selector = { matchLabels: { app: 'db' } };
+  const spec = {
+    replicas: REPLICAS.length,
+    selector,
+    template: { metadata: { labels: selector.matchLabels }, spec: tenant.writer() },
+    volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: tenant.claimSpec }],
+  };
+  await tenant.create(
+    { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata, spec },
+    { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget', metadata, spec: { selector, minAvailable: 2 } },
+  );
+  await tenant.ready(...REPLICAS);
+  return { tenant, before: await Promise.all(REPLICAS.map((pod) => tenant.disk(pod))) };
+}
+
+export async function resizeStatefulSet(t: ExecutionContext, tenant: Tenant, before: Disk[], ready = REPLICAS.length) {
+  const availability = await Availability.watch(t, tenant.namespace, ready);
+  t.log(await expander('resize', '-n', tenant.namespace, 'statefulset/db', BIG, '--yes'));
+  await assertReplicasGrown(t, tenant, before, availability);
+  return availability;
+}
+
+export async function assertReplicasGrown(t: ExecutionContext, tenant: Tenant, before: Disk[], seen: Availability) {
+  await until('the watch to show every replica back', () => seen.downtimes.size === REPLICAS.length);
+  t.log(seen.summary);
+  t.is(seen.fewest, 2);
+  for (const [at, pod] of REPLICAS.entries()) await tenant.assertGrown(t, pod, claimOf(pod), before[at]);
+}
+
+/** `resize` grows a running StatefulSet, and the driver is called once for each volume, when it is free. */
+export async function growStatefulSet(t: ExecutionContext, driver: LoopDriver): Promise<void> {
+  const { tenant, before } = await startStatefulSet(t, driver);
+  await resizeStatefulSet(t, tenant, before);
+  for (const pod of REPLICAS) t.deepEqual(await tenant.callsFor(claimOf(pod)), ['grew']);
+}

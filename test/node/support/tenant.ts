@@ -1,0 +1,132 @@
+import { randomUUID } from 'node:crypto';
+import type { ExecutionContext } from 'ava';
+import { parseBytes } from '../../../lib/units/quantity.ts';
+import { driverImage, get, kubectl, kubectlOn, tryKubectl, until } from './cluster.ts';
+import type { LoopDriver } from './driver.ts';
+
+// XFS makes no file system under 300 MiB.
+export const SMALL = '320Mi';
+export const BIG = '640Mi';
+
+// A database in miniature: it appends the next number to its log twice a second, and dies when its disk is nearly full.
+const WRITER = `
+  trap 'exit 0' TERM
+  cd /data
+  [ -f seed ] || head -c 1048576 /dev/urandom > seed
+  touch log
+  n=$(wc -l < log)
+  while [ "$(stat -f -c %a .)" -gt 2500 ]; do
+    echo $((n += 1)) >> log && sync log && touch /tmp/ready
+    sleep 0.5
+  done
+  echo the disk is full; exit 1`;
+
+export interface Disk {
+  /** As df reports it. */
+  kibibytes: number;
+  seed: string;
+  log: number[];
+}
+
+/** A namespace of one story's own, with volumes of a driver, which goes when the story ends. */
+export class Tenant {
+  readonly namespace = `story-${randomUUID().slice(0, 8)}`;
+  readonly driver: LoopDriver;
+
+  private constructor(driver: LoopDriver) {
+    this.driver = driver;
+  }
+
+  static async create(t: ExecutionContext, driver: LoopDriver, claims: string[]): Promise<Tenant> {
+    const tenant = new Tenant(driver);
+    const { namespace } = tenant;
+    await kubectl('create', 'namespace', namespace);
+    t.teardown(async () => {
+      if (!t.passed) t.log(await tenant.kubectl('describe', 'pods,pvc'));
+      await kubectl('delete', 'namespace', namespace, '--timeout=4m');
+      await kubectl('delete', 'pv', ...claims.map((claim) => tenant.volumeOf(claim)), '--timeout=4m');
+    });
+    await until('the default service account', () => tenant.get('serviceaccount/default'));
+    await tenant.create(...claims.flatMap((claim) => tenant.#volumeAndClaim(claim)));
+    await tenant.kubectl('wait', 'pvc', '--all', '--for=jsonpath={.status.phase}=Bound', '--timeout=2m');
+    return tenant;
+  }
+
+  kubectl = (...args: string[]) => kubectl('-n', this.namespace, ...args);
+  get = (...args: string[]) => get('-n', this.namespace, ...args);
+  create = (...objects: object[]) => kubectlOn(['-n', this.namespace, 'create'], objects);
+  volumeOf = (claim: string) => `${this.namespace}-${claim}`;
+  callsFor = (claim: string) => this.driver.callsFor(this.volumeOf(claim));
+  allowHolds = () => kubectl('label', 'namespace', this.namespace, 'csi-expander.dev/hold=enabled');
+
+  get claimSpec() {
+    return {
+      accessModes: ['ReadWriteOnce'],
+      storageClassName: this.driver.name,
+      resources: { requests: { storage: SMALL } },
+    };
+  }
+
+  /** The spec of a pod that writes to its volume "data". */
+  writer(claim?: string) {
+    const container = {
+      name: 'writer',
+      image: driverImage,
+      command: ['sh', '-c', WRITER],
+      readinessProbe: { exec: { command: ['test', '-f', '/tmp/ready'] }, periodSeconds: 2, timeoutSeconds: 20 },
+      volumeMounts: [{ name: 'data', mountPath: '/data' }],
+    };
+    const volumes = claim ? [{ name: 'data', persistentVolumeClaim: { claimName: claim } }] : [];
+    return { nodeSelector: { 'example.com/loop-disks': 'true' }, containers: [container], volumes };
+  }
+
+  async ready(...pods: string[]): Promise<void> {
+    const wait = () => this.kubectl('wait', 'pod', ...pods, '--for=condition=Ready', '--timeout=20s');
+    await until(`${pods.join(', ')} to be ready`, wait);
+  }
+
+  /** Asks for the bigger size. It resolves whether or not that is admitted. */
+  raise(claim: string, ...flags: string[]) {
+    const patch = JSON.stringify({ spec: { resources: { requests: { storage: BIG } } } });
+    return tryKubectl('-n', this.namespace, 'patch', 'pvc', claim, '--patch', patch, ...flags);
+  }
+
+  async disk(pod: string): Promise<Disk> {
+    const script = "df -Pk /data | awk 'NR == 2 { print $2 }'; sha256sum < /data/seed; cat /data/log";
+    const [kibibytes, seed, ...log] = (await this.kubectl('exec', pod, '--', 'sh', '-c', script)).trim().split('\n');
+    return { kibibytes: Number(kibibytes), seed, log: log.map(Number) };
+  }
+
+  /** The pod sees a bigger disk, with everything that was on it before, and no gap in what has been written since. */
+  async assertGrown(t: ExecutionContext, pod: string, claim: string, before: Disk): Promise<void> {
+    const { status } = await until(`${claim} to report ${BIG}`, async () => {
+      const latest = await this.get('pvc', claim);
+      return latest.status.capacity.storage === BIG && latest;
+    });
+    const after = await this.disk(pod);
+    t.true(after.kibibytes > before.kibibytes * 1.9, `df went from ${before.kibibytes} to ${after.kibibytes} KiB`);
+    t.is(after.seed, before.seed);
+    t.true(after.log.length > before.log.length);
+    t.true(
+      after.log.every((number, at) => number === at + 1),
+      'the log has no gap',
+    );
+    t.is(status.allocatedResourceStatuses, undefined);
+  }
+
+  #volumeAndClaim(claim: string): object[] {
+    const name = this.volumeOf(claim);
+    const volumeAttributes = { bytes: String(parseBytes(SMALL)) };
+    const volume = {
+      accessModes: ['ReadWriteOnce'],
+      storageClassName: this.driver.name,
+      capacity: { storage: SMALL },
+      claimRef: { namespace: this.namespace, name: claim },
+      csi: { driver: this.driver.name, volumeHandle: name, fsType: 'xfs', volumeAttributes },
+    };
+    return [
+      { apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name }, spec: volume },
+      { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: claim }, spec: this.claimSpec },
+    ];
+  }
+}
