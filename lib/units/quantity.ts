@@ -28,13 +28,14 @@ export function parseBytes(quantity: string): bigint | undefined {
   return bytes > MAX_BYTES ? MAX_BYTES : bytes;
 }
 
-/** The exact quantity for `bytes`: binary where that is whole, as external-resizer writes it, else decimal. */
+/** The shortest exact quantity for `bytes`, such as "2Gi" or "4G". */
 export function formatBytes(bytes: bigint): string {
-  return withSuffix(bytes, 1024n, BINARY_SUFFIXES) ?? withSuffix(bytes, 1000n, DECIMAL_SUFFIXES) ?? bytes.toString();
+  const [binary, decimal] = [withSuffix(bytes, 1024n, BINARY_SUFFIXES), withSuffix(bytes, 1000n, DECIMAL_SUFFIXES)];
+  return binary.length <= decimal.length ? binary : decimal;
 }
 
-function withSuffix(bytes: bigint, base: bigint, suffixes: string[]): string | undefined {
-  let shortest: string | undefined;
+function withSuffix(bytes: bigint, base: bigint, suffixes: string[]): string {
+  let shortest = bytes.toString();
   for (const suffix of suffixes) {
     if (bytes === 0n || bytes % base !== 0n) break;
     bytes /= base;

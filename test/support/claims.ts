@@ -1,0 +1,27 @@
+import { WAITING_CONDITION } from '../../lib/claim/names.ts';
+import { conditionOf } from '../../lib/claim/records.ts';
+import { CLAIMS, type Claim } from '../../lib/kube/objects.ts';
+import type { World } from '../../lib/lab/world.ts';
+
+export const GI = 1024n ** 3n;
+
+export const conditionTypes = (claim: Claim) => (claim.status?.conditions ?? []).map(({ type }) => type).sort();
+
+export const waitingOf = (claim: Claim) => conditionOf(claim, WAITING_CONDITION);
+
+/** The claim's Waiting condition, once it has this reason. */
+export async function waitsFor(world: World, claim: Claim, reason: string) {
+  return waitingOf(await world.until(CLAIMS, claim, (latest) => waitingOf(latest)?.reason === reason))!;
+}
+
+/** The claim, once it has this capacity. */
+export function growsTo(world: World, claim: Claim, capacity: string) {
+  return world.until(CLAIMS, claim, ({ status }) => status?.capacity?.storage === capacity);
+}
+
+/** Such as "Normal Resizing", oldest first. */
+export async function eventNames(world: World, object: Parameters<World['eventsOf']>[0]) {
+  return (await world.eventsOf(object)).map(({ type, reason }) => `${type} ${reason}`);
+}
+
+export const askedSizes = ({ expansions }: World['driver']) => expansions.map(({ request }) => BigInt(request.capacityRange.requiredBytes));
