@@ -46,7 +46,6 @@ export async function otherResizerFailed(cluster: Cluster, { claim }: Subject, h
   });
   // A call that timed out, or found another under way, may still be growing the volume.
   return events.some(
-    ({ lastTimestamp, message = '' }) =>
-      isLater(lastTimestamp) && !/DeadlineExceeded|Aborted|currently in-use/.test(message),
+    ({ lastTimestamp, message = '' }) => isLater(lastTimestamp) && !/DeadlineExceeded|Aborted/.test(message),
   );
 }
