@@ -18,7 +18,9 @@ test.serial.before('start the webhook', async (t) => {
   tls = await lab.certificate();
   admit = await startFunction(t, lab, ['serve', 'admit'], { tls });
   await lab.installWebhook('validating', admit.tlsPort);
-  succeeded(await lab.kubectl(['create', 'clusterrolebinding', 'editors', '--clusterrole=cluster-admin', '--group=editors']));
+  succeeded(
+    await lab.kubectl(['create', 'clusterrolebinding', 'editors', '--clusterrole=cluster-admin', '--group=editors']),
+  );
 });
 
 /** What `kubectl patch` makes of a new size. */
@@ -87,9 +89,22 @@ for (const [what, pod, admitted] of [
 test('a generic ephemeral volume is in use only by the pod that owns its claim', async (t) => {
   const world = await newWorld(t, lab);
   await world.plugin(OFFLINE);
-  const ephemeral = { volumeClaimTemplate: { spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } } } };
-  const { metadata } = await world.pod({ name: 'app', spec: { volumes: [{ name: 'own', ephemeral }, { name: 'other', ephemeral }] } });
-  const owned = await world.claim({ name: 'app-own', ownerReferences: [{ apiVersion: 'v1', kind: 'Pod', name: 'app', uid: metadata.uid }] });
+  const ephemeral = {
+    volumeClaimTemplate: { spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } } },
+  };
+  const { metadata } = await world.pod({
+    name: 'app',
+    spec: {
+      volumes: [
+        { name: 'own', ephemeral },
+        { name: 'other', ephemeral },
+      ],
+    },
+  });
+  const owned = await world.claim({
+    name: 'app-own',
+    ownerReferences: [{ apiVersion: 'v1', kind: 'Pod', name: 'app', uid: metadata.uid }],
+  });
   t.false((await ask(owned, '2Gi')).admitted);
   t.deepEqual(await ask(await world.claim({ name: 'app-other' }), '2Gi'), SILENTLY);
 });
@@ -103,7 +118,12 @@ for (const [what, plugin] of [
   test(`a volume in use may grow on ${what}`, async (t) => {
     const { claim } = await claimInUse(t, plugin);
     t.deepEqual(await ask(claim, '2Gi'), SILENTLY);
-    t.deepEqual(lab.requestsBy(accountUser('csi-expander-admit')).filter(({ namespace }) => namespace === claim.metadata.namespace), []);
+    t.deepEqual(
+      lab
+        .requestsBy(accountUser('csi-expander-admit'))
+        .filter(({ namespace }) => namespace === claim.metadata.namespace),
+      [],
+    );
   });
 }
 
@@ -141,8 +161,14 @@ test('a request may be lowered while the volume is in use', async (t) => {
 test('a StorageClass overrides the mode, and crossing is measured from the capacity', async (t) => {
   const world = await newWorld(t, lab);
   await world.plugin(OFFLINE);
-  await world.storageClass({ annotations: { 'csi-expander.dev/mode': 'Online', 'csi-expander.dev/offline-when-crossing': '4Ti' } });
-  const [small, near, beyond] = [await world.claim({ size: '1Ti' }), await world.claim({ size: '3Ti' }), await world.claim({ size: '5Ti' })];
+  await world.storageClass({
+    annotations: { 'csi-expander.dev/mode': 'Online', 'csi-expander.dev/offline-when-crossing': '4Ti' },
+  });
+  const [small, near, beyond] = [
+    await world.claim({ size: '1Ti' }),
+    await world.claim({ size: '3Ti' }),
+    await world.claim({ size: '5Ti' }),
+  ];
   await world.raise(near, '4500Gi');
   await world.pod({ claims: [small, near, beyond] });
 
@@ -153,13 +179,19 @@ test('a StorageClass overrides the mode, and crossing is measured from the capac
 
 test('a claim that the driver has refused in use is offline', async (t) => {
   const { world, claim } = await claimInUse(t, { status: { expansionMode: 'Online' } });
-  await writeStatus(world.cluster, claim, withRecord(claim, 'RefusedInUse', 'FailedPrecondition', { error: 'busy' }, Date.now()));
+  await writeStatus(
+    world.cluster,
+    claim,
+    withRecord(claim, 'RefusedInUse', 'FailedPrecondition', { error: 'busy' }, Date.now()),
+  );
   t.regex((await ask(claim, '2Gi')).said, /denied.*it refused while the volume was in use/);
 });
 
 test('the same edit is denied to a person, and deferred for a user or group in deferFor', async (t) => {
   const { world, claim } = await claimInUse(t, { ...OFFLINE, expansion: { deferFor: ['operator', 'gitops'] } });
-  const as = (user, ...groups) => ({ flags: [`--as=${user}`, ...['editors', ...groups].map((group) => `--as-group=${group}`)] });
+  const as = (user, ...groups) => ({
+    flags: [`--as=${user}`, ...['editors', ...groups].map((group) => `--as-group=${group}`)],
+  });
   t.false((await ask(claim, '2Gi', as('person'))).admitted);
 
   const deferred = await ask(claim, '2Gi', as('operator'));
@@ -185,7 +217,10 @@ test("the claim's when-in-use wins over the class's, and that over the plugin's"
   const world = await newWorld(t, lab);
   await world.plugin(OFFLINE);
   await world.storageClass({ annotations: { 'csi-expander.dev/when-in-use': 'Defer' } });
-  const [plain, strict] = [await world.claim(), await world.claim({ annotations: { 'csi-expander.dev/when-in-use': 'Deny' } })];
+  const [plain, strict] = [
+    await world.claim(),
+    await world.claim({ annotations: { 'csi-expander.dev/when-in-use': 'Deny' } }),
+  ];
   await world.pod({ claims: [plain, strict] });
   t.true((await ask(plain, '2Gi')).admitted);
   t.false((await ask(strict, '2Gi')).admitted);
@@ -202,14 +237,18 @@ test('an annotation with a wrong value, or in the wrong place, is named in a war
 test('an in-tree volume is judged by its CSI driver, also when a pod names the disk directly', async (t) => {
   const world = await newWorld(t, lab, { name: 'ebs.csi.aws.com' });
   await world.plugin(OFFLINE);
-  const claim = await world.claim({ volumeSpec: { csi: undefined, awsElasticBlockStore: { volumeID: 'aws://eu-west-1a/vol-77' } } });
+  const claim = await world.claim({
+    volumeSpec: { csi: undefined, awsElasticBlockStore: { volumeID: 'aws://eu-west-1a/vol-77' } },
+  });
   const attach = (name, volumeHandle) =>
     world.cluster.create(ATTACHMENTS, {
       metadata: { name },
       spec: {
         attacher: world.driverName,
         nodeName: 'node-1',
-        source: { inlineVolumeSpec: { accessModes: ['ReadWriteOnce'], csi: { driver: world.driverName, volumeHandle } } },
+        source: {
+          inlineVolumeSpec: { accessModes: ['ReadWriteOnce'], csi: { driver: world.driverName, volumeHandle } },
+        },
       },
     });
   await attach('another-disk', 'vol-78');
@@ -219,7 +258,10 @@ test('an in-tree volume is judged by its CSI driver, also when a pod names the d
 });
 
 test('what is not an AdmissionReview gets a 400 that says why', async (t) => {
-  const response = await fetch(`${admit.url}/validate`, { method: 'POST', body: '{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}' });
+  const response = await fetch(`${admit.url}/validate`, {
+    method: 'POST',
+    body: '{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}',
+  });
   t.is(response.status, 400);
   t.regex(await response.text(), /must have required property 'request'/);
 });
@@ -244,7 +286,9 @@ test.serial('when the API server does not answer in time, it admits with a warni
   const { claim } = await claimInUse(t);
   t.false((await review(admit, claim)).allowed);
   lab.apiServer.child.kill('SIGSTOP');
-  const { allowed, warnings } = await review(admit, claim, '?timeout=2s').finally(() => lab.apiServer.child.kill('SIGCONT'));
+  const { allowed, warnings } = await review(admit, claim, '?timeout=2s').finally(() =>
+    lab.apiServer.child.kill('SIGCONT'),
+  );
   t.true(allowed);
   t.regex(warnings[0], /could not tell.*took more than 750ms/);
 });

@@ -58,7 +58,14 @@ for (const mode of ['Resource', 'Reference'] as const) {
       t.deepEqual(await eventNames(world, claim), ['Normal Resizing', 'Normal VolumeResizeSuccessful']);
       t.is(driver.acceptedConnections, 1);
       await eventually('the connection to close', () => driver.openConnections === 0);
-      t.is(await expand.metric('csi_expander_driver_calls_total', { driver: world.driverName, method: EXPAND, code: 'OK' }), 1);
+      t.is(
+        await expand.metric('csi_expander_driver_calls_total', {
+          driver: world.driverName,
+          method: EXPAND,
+          code: 'OK',
+        }),
+        1,
+      );
     });
   }
 }
@@ -67,20 +74,30 @@ test('a malformed event gets a short 400, and one that is not for us an empty 2x
   const event = objectEvent(CLAIMS, { metadata: { namespace: 'default', name: 'absent' } });
   t.deepEqual(await deliver(expand, event), DONE);
   t.deepEqual(await deliver(expand, { attributes: { ...event.attributes, type: 'com.example.other' } }), DONE);
-  t.deepEqual(await deliver(expand, { attributes: { ...event.attributes, id: '' } }), { status: 400, body: 'event/id must NOT have fewer than 1 characters\n' });
+  t.deepEqual(await deliver(expand, { attributes: { ...event.attributes, id: '' } }), {
+    status: 400,
+    body: 'event/id must NOT have fewer than 1 characters\n',
+  });
   t.is((await deliver(expand, { attributes: { ...event.attributes, namespace: '' } })).status, 400);
   t.is((await fetch(expand.url, { method: 'POST', body: '{}' })).status, 400);
 });
 
 test('node expansion leaves FileSystemResizePending alone beside unrelated conditions, and is tidied up after', async (t) => {
   const { world, claim } = await raised(t, { driver: { nodeExpansionRequired: true } });
-  await world.cluster.patch(CLAIMS, claim.metadata, { status: { conditions: [{ type: 'example.com/Backup', status: 'True' }] } }, { subresource: 'status' });
+  await world.cluster.patch(
+    CLAIMS,
+    claim.metadata,
+    { status: { conditions: [{ type: 'example.com/Backup', status: 'True' }] } },
+    { subresource: 'status' },
+  );
   await hint(expand, claim);
 
   const pending = await world.read(CLAIMS, claim);
   t.deepEqual(conditionTypes(pending), ['FileSystemResizePending', 'example.com/Backup']);
   t.like(pending.status, { capacity: { storage: '1Gi' }, allocatedResourceStatuses: { storage: 'NodeResizePending' } });
-  t.deepEqual((await world.volumeOf(claim)).metadata.annotations, { 'volume.alpha.kubernetes.io/pre-resize-capacity': '1Gi' });
+  t.deepEqual((await world.volumeOf(claim)).metadata.annotations, {
+    'volume.alpha.kubernetes.io/pre-resize-capacity': '1Gi',
+  });
 
   await deliver(expand, objectEvent(CLAIMS, await world.expandOnNode(claim)));
   t.is((await world.volumeOf(claim)).metadata.annotations, undefined);
@@ -110,7 +127,10 @@ test('OK with less than was asked is an error, and no capacity changes', async (
   const failed = await world.read(CLAIMS, claim);
   t.true(conditionTypes(failed).includes('ControllerResizeError'));
   t.regex(waitingOf(failed)!.message!, /OK with 100 bytes, less than the 100Gi asked for/);
-  t.deepEqual([failed.status?.capacity, (await world.volumeOf(claim)).spec?.capacity], [{ storage: '1Gi' }, { storage: '1Gi' }]);
+  t.deepEqual(
+    [failed.status?.capacity, (await world.volumeOf(claim)).spec?.capacity],
+    [{ storage: '1Gi' }, { storage: '1Gi' }],
+  );
 });
 
 test('a volume that is already larger keeps its capacity', async (t) => {
@@ -130,7 +150,10 @@ test('an offline volume gets no call while a pod or an attachment has it, and on
   const waiting = await world.read(CLAIMS, claim);
   t.deepEqual(conditionTypes(waiting), ['csi-expander.dev/Waiting']);
   t.like(waitingOf(waiting), { reason: 'InUse' });
-  t.regex(waitingOf(waiting)!.message!, /only supports offline expansion.*pod app-0 on node node-1.*kubectl delete pod app-0/);
+  t.regex(
+    waitingOf(waiting)!.message!,
+    /only supports offline expansion.*pod app-0 on node node-1.*kubectl delete pod app-0/,
+  );
   t.true((await expand.metric('csi_expander_waiting_claims', { reason: 'InUse' })) >= 1);
 
   await world.remove(PODS, pod);
@@ -141,7 +164,12 @@ test('an offline volume gets no call while a pod or an attachment has it, and on
   await world.remove(ATTACHMENTS, attachment);
   await deliver(expand, objectEvent(ATTACHMENTS, attachment, { change: 'delete' }));
   t.deepEqual(conditionTypes(await growsTo(world, claim, '2Gi')), []);
-  t.deepEqual(await eventNames(world, claim), ['Warning InUse', 'Warning Attached', 'Normal Resizing', 'Normal VolumeResizeSuccessful']);
+  t.deepEqual(await eventNames(world, claim), [
+    'Warning InUse',
+    'Warning Attached',
+    'Normal Resizing',
+    'Normal VolumeResizeSuccessful',
+  ]);
 });
 
 test("with no attachments, a pod's completion wakes the claim", async (t) => {
@@ -160,13 +188,19 @@ test('a pod that starts between the first look and the lock stops the call, and 
   await hint(expand, claim);
   const { status } = await world.read(CLAIMS, claim);
   t.is(driver.expansions.length, 0);
-  t.deepEqual({ ...status, conditions: status?.conditions?.map(({ reason }) => reason) }, { ...claim.status, conditions: ['InUse'] });
+  t.deepEqual(
+    { ...status, conditions: status?.conditions?.map(({ reason }) => reason) },
+    { ...claim.status, conditions: ['InUse'] },
+  );
 });
 
 for (const [what, options] of [
   ['an online driver', { driver: ONLINE }],
   ['a driver that says OFFLINE, with mode Online', { plugin: { expansion: { mode: 'Online' } } }],
-  ['growth that stays below offlineWhenCrossing', { driver: ONLINE, plugin: { expansion: { offlineWhenCrossing: '2Gi' } } }],
+  [
+    'growth that stays below offlineWhenCrossing',
+    { driver: ONLINE, plugin: { expansion: { offlineWhenCrossing: '2Gi' } } },
+  ],
 ] as const) {
   test(`a volume in use expands with ${what}`, async (t) => {
     const { world, claim } = await raised(t, options);
@@ -176,7 +210,10 @@ for (const [what, options] of [
   });
 }
 
-for (const annotations of [{ 'csi-expander.dev/mode': 'Offline' }, { 'csi-expander.dev/offline-when-crossing': '1536Mi' }]) {
+for (const annotations of [
+  { 'csi-expander.dev/mode': 'Offline' },
+  { 'csi-expander.dev/offline-when-crossing': '1536Mi' },
+]) {
   test(`a StorageClass with ${JSON.stringify(annotations)} makes an online driver wait`, async (t) => {
     const world = await newWorld(t, lab, ONLINE);
     await world.plugin();
@@ -290,7 +327,9 @@ test('the capacity is recorded on the volume even if the claim has been replaced
 
 test('a lost connection moves on to the next endpoint at once, with the same size', async (t) => {
   const world = await newWorld(t, lab);
-  const [dead, spare] = await Promise.all([1, 2].map(() => newDriver(t, { name: world.driverName, volumes: world.driver.volumes })));
+  const [dead, spare] = await Promise.all(
+    [1, 2].map(() => newDriver(t, { name: world.driverName, volumes: world.driver.volumes })),
+  );
   const impostor = await newDriver(t, { name: 'another.csi.test' });
   dead.kill();
   await world.plugin({ endpoints: [world.driver, dead, impostor, spare].map(({ endpoint }) => endpoint) });
@@ -326,9 +365,17 @@ test('with no live endpoint no lock is kept, the claim says so, and it goes on w
 
 test('endpoints come from ready pods, and healthy ones are tried first', async (t) => {
   const world = await newWorld(t, lab, { tcp: true });
-  const pod = (name, ready) => world.pod({ name, labels: { app: 'csi' }, status: { podIP: '127.0.0.1', conditions: [{ type: 'Ready', status: ready }] } });
+  const pod = (name, ready) =>
+    world.pod({
+      name,
+      labels: { app: 'csi' },
+      status: { podIP: '127.0.0.1', conditions: [{ type: 'Ready', status: ready }] },
+    });
   await pod('unready', 'False');
-  await world.plugin({ insecure: true, pods: { namespace: world.namespace, selector: { matchLabels: { app: 'csi' } }, port: world.driver.address.port } });
+  await world.plugin({
+    insecure: true,
+    pods: { namespace: world.namespace, selector: { matchLabels: { app: 'csi' } }, port: world.driver.address.port },
+  });
   const claim = await world.raise(await world.claim(), '2Gi');
   hintAndGo(expand, claim);
   t.regex((await waitsFor(world, claim, 'PluginUnavailable')).message!, /no pod of it is ready/);
@@ -338,7 +385,10 @@ test('endpoints come from ready pods, and healthy ones are tried first', async (
   const listed = await newWorld(t, lab);
   const healthy = await newDriver(t, { name: listed.driverName, volumes: listed.driver.volumes });
   const instance = ({ endpoint }, phase) => ({ name: endpoint, phase, startedAt: new Date().toISOString() });
-  await listed.plugin({ endpoints: [listed.driver.endpoint, healthy.endpoint], status: { instances: [instance(listed.driver, 'Unhealthy'), instance(healthy, 'Healthy')] } });
+  await listed.plugin({
+    endpoints: [listed.driver.endpoint, healthy.endpoint],
+    status: { instances: [instance(listed.driver, 'Unhealthy'), instance(healthy, 'Healthy')] },
+  });
   await hint(expand, await listed.raise(await listed.claim(), '2Gi'));
   t.deepEqual([listed.driver.calls.length, healthy.expansions.length], [0, 1]);
 });
@@ -414,15 +464,28 @@ test('no call starts that would outlast the request', async (t) => {
 async function grantSecrets({ namespace }) {
   succeeded(await lab.kubectl(['-n', namespace, 'create', 'role', 'secrets', '--verb=get', '--resource=secrets']));
   const user = accountUser('csi-expander-expand');
-  succeeded(await lab.kubectl(['-n', namespace, 'create', 'rolebinding', 'secrets', '--role=secrets', `--user=${user}`]));
+  succeeded(
+    await lab.kubectl(['-n', namespace, 'create', 'rolebinding', 'secrets', '--role=secrets', `--user=${user}`]),
+  );
 }
 
 test('a forbidden Secret and a missing one each say their own mend, and the resize then goes on', async (t) => {
   const world = await newWorld(t, lab);
   await world.plugin();
   const ref = { namespace: world.namespace, name: 'cloud' };
-  const claim = await world.raise(await world.claim({ csi: { controllerExpandSecretRef: ref, fsType: 'xfs' }, volumeSpec: { mountOptions: ['noatime'] } }), '2Gi');
-  const quick = await startFunction(t, lab, ['serve', 'expand', '--retry-interval-start=200ms', '--retry-interval-max=200ms']);
+  const claim = await world.raise(
+    await world.claim({
+      csi: { controllerExpandSecretRef: ref, fsType: 'xfs' },
+      volumeSpec: { mountOptions: ['noatime'] },
+    }),
+    '2Gi',
+  );
+  const quick = await startFunction(t, lab, [
+    'serve',
+    'expand',
+    '--retry-interval-start=200ms',
+    '--retry-interval-max=200ms',
+  ]);
   const request = hint(quick, claim);
   t.regex((await waitsFor(world, claim, 'SecretForbidden')).message!, /Grant "get".*RoleBinding in namespace/);
   await grantSecrets(world);
@@ -431,9 +494,10 @@ test('a forbidden Secret and a missing one each say their own mend, and the resi
 
   await world.cluster.create(SECRETS, { metadata: ref, stringData: { token: 'süß\n' } });
   await request;
-  t.deepEqual(world.driver.expansions.map(({ request: { secrets, volumeCapability } }) => [secrets, volumeCapability.mount]), [
-    [{ token: 'süß\n' }, { fsType: 'xfs', mountFlags: ['noatime'] }],
-  ]);
+  t.deepEqual(
+    world.driver.expansions.map(({ request: { secrets, volumeCapability } }) => [secrets, volumeCapability.mount]),
+    [[{ token: 'süß\n' }, { fsType: 'xfs', mountFlags: ['noatime'] }]],
+  );
 });
 
 test('a Secret that the class names but the volume does not is named as the likely cause', async (t) => {
@@ -443,41 +507,68 @@ test('a Secret that the class names but the volume does not is named as the like
   const claim = await world.raise(await world.claim(), '2Gi');
   world.driver.always(EXPAND, { code: 'INVALID_ARGUMENT', details: 'secrets are empty' });
   await hint(patient, claim);
-  t.regex((await waitsFor(world, claim, 'SecretNotOnVolume')).message!, /secrets are empty.*controllerExpandSecretRef.*kubectl edit pv/);
+  t.regex(
+    (await waitsFor(world, claim, 'SecretNotOnVolume')).message!,
+    /secrets are empty.*controllerExpandSecretRef.*kubectl edit pv/,
+  );
 });
 
 test('an in-tree volume is expanded once its resizer annotation comes in a second update', async (t) => {
   const volumeSpec = { csi: undefined, cinder: { volumeID: 'disk-1' } };
-  const { world, driver, claim } = await raised(t, { driver: { name: 'cinder.csi.openstack.org' }, claim: { volumeSpec, csi: { volumeHandle: 'disk-1' } } });
+  const { world, driver, claim } = await raised(t, {
+    driver: { name: 'cinder.csi.openstack.org' },
+    claim: { volumeSpec, csi: { volumeHandle: 'disk-1' } },
+  });
   await deliver(expand, objectEvent(CLAIMS, claim));
   await waitsFor(world, claim, 'NotMigrated');
   const annotations = { 'volume.kubernetes.io/storage-resizer': world.driverName };
-  await deliver(expand, objectEvent(CLAIMS, await world.cluster.patch(CLAIMS, claim.metadata, { metadata: { annotations } })));
+  await deliver(
+    expand,
+    objectEvent(CLAIMS, await world.cluster.patch(CLAIMS, claim.metadata, { metadata: { annotations } })),
+  );
   t.is(driver.volumes.sizeOf('disk-1'), 2n * GI);
 });
 
 test('a class is applied while the size waits for the volume to be free', async (t) => {
-  const { world, driver, claim } = await raised(t, { driver: { modifies: true }, plugin: { expansion: { extraModifyMetadata: true } } });
+  const { world, driver, claim } = await raised(t, {
+    driver: { modifies: true },
+    plugin: { expansion: { extraModifyMetadata: true } },
+  });
   await world.pod({ claims: [claim] });
-  await world.cluster.create(ATTRIBUTES_CLASSES, { metadata: { name: world.namespace }, driverName: world.driverName, parameters: { iops: '9' } });
-  await hint(expand, await world.cluster.patch(CLAIMS, claim.metadata, { spec: { volumeAttributesClassName: world.namespace } }));
+  await world.cluster.create(ATTRIBUTES_CLASSES, {
+    metadata: { name: world.namespace },
+    driverName: world.driverName,
+    parameters: { iops: '9' },
+  });
+  await hint(
+    expand,
+    await world.cluster.patch(CLAIMS, claim.metadata, { spec: { volumeAttributesClassName: world.namespace } }),
+  );
 
   const after = await world.read(CLAIMS, claim);
-  t.like(driver.volumes.parameters.get(claim.spec!.volumeName!), { iops: '9', 'csi.storage.k8s.io/pvc/name': claim.metadata.name });
+  t.like(driver.volumes.parameters.get(claim.spec!.volumeName!), {
+    iops: '9',
+    'csi.storage.k8s.io/pvc/name': claim.metadata.name,
+  });
   t.is(after.status?.currentVolumeAttributesClassName, world.namespace);
   t.like(waitingOf(after), { reason: 'InUse' });
   t.is(driver.expansions.length, 0);
 });
 
 test('guard-only writes Waiting and no other resize field', async (t) => {
-  const { world, driver, claim } = await raised(t, { plugin: { endpoints: undefined, expansion: { mode: 'Offline' } } });
+  const { world, driver, claim } = await raised(t, {
+    plugin: { endpoints: undefined, expansion: { mode: 'Offline' } },
+  });
   const pod = await world.pod({ claims: [claim] });
   await hint(expand, claim);
   await waitsFor(world, claim, 'InUse');
   await world.remove(PODS, pod);
   await hint(expand, claim);
   const { status } = await world.read(CLAIMS, claim);
-  t.deepEqual({ ...status, conditions: status?.conditions?.map(({ reason }) => reason) }, { ...claim.status, conditions: ['OtherResizer'] });
+  t.deepEqual(
+    { ...status, conditions: status?.conditions?.map(({ reason }) => reason) },
+    { ...claim.status, conditions: ['OtherResizer'] },
+  );
   t.deepEqual(driver.calls, []);
 });
 
@@ -485,7 +576,10 @@ test("it stands back while another resizer's Lease is live", async (t) => {
   const { world, driver, claim } = await raised(t, { driver: ONLINE });
   const metadata = { namespace: 'kube-system', name: `external-resizer-${world.driverName.replaceAll('.', '-')}` };
   const renewTime = new Date().toISOString().replace('Z', '000Z');
-  await world.cluster.create(LEASES, { metadata, spec: { holderIdentity: 'csi-0', leaseDurationSeconds: 3600, renewTime } });
+  await world.cluster.create(LEASES, {
+    metadata,
+    spec: { holderIdentity: 'csi-0', leaseDurationSeconds: 3600, renewTime },
+  });
   await hint(expand, claim);
   t.deepEqual(driver.calls, []);
   t.deepEqual(await world.read(CLAIMS, claim), claim);
@@ -498,7 +592,11 @@ test("it stands back while another resizer's Lease is live", async (t) => {
 test('a volume that has grown needs no second outage when the claim missed the news', async (t) => {
   const { world, driver, claim } = await raised(t);
   const metadata = { annotations: { 'volume.alpha.kubernetes.io/pre-resize-capacity': '1Gi' } };
-  await world.cluster.patch(VOLUMES, { name: claim.spec!.volumeName! }, { metadata, spec: { capacity: { storage: '2Gi' } } });
+  await world.cluster.patch(
+    VOLUMES,
+    { name: claim.spec!.volumeName! },
+    { metadata, spec: { capacity: { storage: '2Gi' } } },
+  );
   await world.pod({ claims: [claim] });
   await hint(expand, claim);
   t.deepEqual(conditionTypes(await world.read(CLAIMS, claim)), ['FileSystemResizePending']);
@@ -509,35 +607,63 @@ test('a volume that has grown needs no second outage when the claim missed the n
 
 test.serial('an online resize takes 4 reads and 5 writes, its echoes included', async (t) => {
   const status = { conditions: [{ type: 'OtherResizer', status: 'False', observedGeneration: 1 }] };
-  const { world, driver, claim } = await raised(t, { driver: { ...ONLINE, nodeExpansionRequired: true }, plugin: { status } });
+  const { world, driver, claim } = await raised(t, {
+    driver: { ...ONLINE, nodeExpansionRequired: true },
+    plugin: { status },
+  });
   const requests = () => lab.requestsBy(accountUser('csi-expander-expand')).map(({ verb }) => verb);
   const echo = async () => deliver(second, objectEvent(CLAIMS, await world.read(CLAIMS, claim)));
   const before = requests().length;
   driver.next(EXPAND, async () => (await echo(), {}));
   await deliver(expand, objectEvent(CLAIMS, claim));
   await echo();
-  t.deepEqual(requests().slice(before).sort(), ['create', 'create', 'get', 'get', 'get', 'get', 'patch', 'patch', 'patch']);
+  t.deepEqual(requests().slice(before).sort(), [
+    'create',
+    'create',
+    'get',
+    'get',
+    'get',
+    'get',
+    'patch',
+    'patch',
+    'patch',
+  ]);
 });
 
-test.serial('one ping finishes every resize, though one driver hangs, and lists no pods of other namespaces', async (t) => {
-  const [stuck, well] = [await newWorld(t, lab), await newWorld(t, lab)];
-  const { until, open } = gate();
-  stuck.driver.always(EXPAND, { until });
-  const claims = [];
-  for (const world of [stuck, well]) {
-    await world.plugin();
-    for (let made = 0; made < 6; made++) claims.push([world, await world.raise(await world.claim(), '2Gi')]);
-  }
-  const narrow = await startFunction(t, lab, ['serve', 'expand', '--workers=2']);
-  const ping = deliver(narrow, pingEvent());
-  await eventually('the other driver to finish', () => well.driver.expansions.filter(({ code }) => code === 'OK').length === 6);
-  await called(stuck.driver, 2);
-  open();
+test.serial(
+  'one ping finishes every resize, though one driver hangs, and lists no pods of other namespaces',
+  async (t) => {
+    const [stuck, well] = [await newWorld(t, lab), await newWorld(t, lab)];
+    const { until, open } = gate();
+    stuck.driver.always(EXPAND, { until });
+    const claims = [];
+    for (const world of [stuck, well]) {
+      await world.plugin();
+      for (let made = 0; made < 6; made++) claims.push([world, await world.raise(await world.claim(), '2Gi')]);
+    }
+    const narrow = await startFunction(t, lab, ['serve', 'expand', '--workers=2']);
+    const ping = deliver(narrow, pingEvent());
+    await eventually(
+      'the other driver to finish',
+      () => well.driver.expansions.filter(({ code }) => code === 'OK').length === 6,
+    );
+    await called(stuck.driver, 2);
+    open();
 
-  t.deepEqual(await ping, DONE);
-  t.deepEqual(claims.map(([world, claim]) => world.bytesOf(claim)), Array(12).fill(2n * GI));
-  t.is(stuck.driver.mostAtOnce(EXPAND), 2);
-  const lists = lab.requestsBy(accountUser('csi-expander-expand')).filter(({ verb }) => verb === 'list');
-  t.deepEqual(lists.filter(({ uri }) => !uri.includes('limit=') || uri.includes('resourceVersion')), []);
-  t.deepEqual(lists.filter(({ resource, namespace, uri }) => resource === 'pods' && !namespace && !uri.includes('held')), []);
-});
+    t.deepEqual(await ping, DONE);
+    t.deepEqual(
+      claims.map(([world, claim]) => world.bytesOf(claim)),
+      Array(12).fill(2n * GI),
+    );
+    t.is(stuck.driver.mostAtOnce(EXPAND), 2);
+    const lists = lab.requestsBy(accountUser('csi-expander-expand')).filter(({ verb }) => verb === 'list');
+    t.deepEqual(
+      lists.filter(({ uri }) => !uri.includes('limit=') || uri.includes('resourceVersion')),
+      [],
+    );
+    t.deepEqual(
+      lists.filter(({ resource, namespace, uri }) => resource === 'pods' && !namespace && !uri.includes('held')),
+      [],
+    );
+  },
+);

@@ -31,20 +31,38 @@ async function setUp(t, spec = {}, driverOptions = {}) {
     const { status, metadata } = await world.read(PLUGINS, plugin);
     return { ...status!, version: metadata.resourceVersion, ready: findCondition(status?.conditions, 'Ready')! };
   };
-  return { world, plugin, driver: world.driver, tick: () => after(pingEvent()), look: () => after(objectEvent(PLUGINS, plugin)) };
+  return {
+    world,
+    plugin,
+    driver: world.driver,
+    tick: () => after(pingEvent()),
+    look: () => after(objectEvent(PLUGINS, plugin)),
+  };
 }
 
 const secondsAgo = (seconds) => timestamp(Date.now() - seconds * 1000);
 
-const byLabel = (spec = {}) => (world) => ({
-  insecure: true,
-  pods: { namespace: world.namespace, selector: { matchLabels: { app: 'csi' } }, port: world.driver.address.port },
-  ...spec,
-});
+const byLabel =
+  (spec = {}) =>
+  (world) => ({
+    insecure: true,
+    pods: { namespace: world.namespace, selector: { matchLabels: { app: 'csi' } }, port: world.driver.address.port },
+    ...spec,
+  });
 
 function podStatus(driverStartedAt) {
-  const running = (name, startedAt) => ({ name, image: name, imageID: '', ready: false, restartCount: 0, state: { running: { startedAt } } });
-  return { podIP: '127.0.0.1', containerStatuses: [running('csi-provisioner', secondsAgo(0)), running('driver', driverStartedAt)] };
+  const running = (name, startedAt) => ({
+    name,
+    image: name,
+    imageID: '',
+    ready: false,
+    restartCount: 0,
+    state: { running: { startedAt } },
+  });
+  return {
+    podIP: '127.0.0.1',
+    containerStatuses: [running('csi-provisioner', secondsAgo(0)), running('driver', driverStartedAt)],
+  };
 }
 
 function driverPod(world, name, startedAt) {
@@ -73,7 +91,8 @@ test.serial('only several failures in a row turn it unhealthy; it keeps its mode
 
   driver.kill();
   t.is((await tick()).phase, 'Healthy');
-  for (let echo = 0; echo < 3; echo++) t.is((await look()).phase, 'Healthy', 'our own write coming back counts no failure');
+  for (let echo = 0; echo < 3; echo++)
+    t.is((await look()).phase, 'Healthy', 'our own write coming back counts no failure');
   t.is((await tick()).phase, 'Healthy');
   const down = await tick();
   t.like(down, { phase: 'Unhealthy', expansionMode: 'Offline', ready: { status: 'False', reason: 'ProbeFailed' } });
@@ -96,21 +115,32 @@ test.serial('overlapping ticks do not overlap probes or flap', async (t) => {
 
 test.serial('a driver that hangs, answers garbage or sends a huge reply affects only its own plugin', async (t) => {
   const socket = join(newFolder(t), 'garbage.sock');
-  const garbage = createServer((connection) => connection.on('error', () => {}).end('HTTP/1.1 200 OK\r\n\r\n\u001b[31mhello'));
+  const garbage = createServer((connection) =>
+    connection.on('error', () => {}).end('HTTP/1.1 200 OK\r\n\r\n\u001b[31mhello'),
+  );
   await once(garbage.listen(socket), 'listening');
   t.teardown(() => garbage.close());
-  const [hanging, babbling, huge, well] = [await setUp(t), await setUp(t, { endpoints: [`unix://${socket}`] }), await setUp(t), await setUp(t)];
+  const [hanging, babbling, huge, well] = [
+    await setUp(t),
+    await setUp(t, { endpoints: [`unix://${socket}`] }),
+    await setUp(t),
+    await setUp(t),
+  ];
   hanging.driver.always('Probe', { hang: true });
   huge.driver.always('GetPluginInfo', { reply: { name: 'x'.repeat(8 << 20) } });
 
   t.is((await well.tick()).phase, 'Healthy');
   const causes = [];
-  for (const { world, plugin } of [hanging, babbling, huge]) causes.push((await world.read(PLUGINS, plugin)).status?.instances?.[0]?.cause);
+  for (const { world, plugin } of [hanging, babbling, huge])
+    causes.push((await world.read(PLUGINS, plugin)).status?.instances?.[0]?.cause);
   t.deepEqual(causes, ['NoAnswer', 'Failed', 'Failed']);
   t.true(well.driver.calls[0].startedAt < hanging.driver.callsTo('Probe')[0].deadline, 'it did not wait its turn');
 });
 
-for (const [advertises, expansionMode] of [[['ONLINE', 'OFFLINE'], 'Online'], [[], 'Unknown']] as const) {
+for (const [advertises, expansionMode] of [
+  [['ONLINE', 'OFFLINE'], 'Online'],
+  [[], 'Unknown'],
+] as const) {
   test(`a driver that advertises [${advertises.join()}] is ${expansionMode}, and no word on readiness means ready`, async (t) => {
     t.like(await (await setUp(t, {}, { advertises, ready: null })).look(), { phase: 'Healthy', expansionMode });
   });
@@ -156,7 +186,11 @@ test('one healthy instance is enough, and each is listed', async (t) => {
   const dead = await newDriver(t);
   dead.kill();
   const status = await (await setUp(t, ({ driver }) => ({ endpoints: [dead.endpoint, driver.endpoint] }))).look();
-  t.like(status, { phase: 'Healthy', healthyInstances: '1/2', instances: [{ cause: 'Refused' }, { phase: 'Healthy' }] });
+  t.like(status, {
+    phase: 'Healthy',
+    healthyInstances: '1/2',
+    instances: [{ cause: 'Refused' }, { phase: 'Healthy' }],
+  });
 });
 
 test("the clock is the driver's container's, and starts again when that does", async (t) => {
@@ -171,10 +205,20 @@ test("the clock is the driver's container's, and starts again when that does", a
 });
 
 test('RestartPod says what to grant, and with the right deletes one pod in each timeout', async (t) => {
-  const { world, plugin, look } = await setUp(t, byLabel({ healthTimeout: '5m', onHealthTimeout: 'RestartPod' }), { tcp: true, ready: false });
+  const { world, plugin, look } = await setUp(t, byLabel({ healthTimeout: '5m', onHealthTimeout: 'RestartPod' }), {
+    tcp: true,
+    ready: false,
+  });
   const pods = [await driverPod(world, 'csi-0', secondsAgo(400)), await driverPod(world, 'csi-1', secondsAgo(400))];
-  const deleted = async () => Promise.all(pods.map(async (pod) => Boolean((await world.read(PODS, pod)).metadata.deletionTimestamp)));
-  const letTimeoutPass = () => world.cluster.patch(PLUGINS, plugin.metadata, { status: { lastRestart: { at: secondsAgo(301) } } }, { subresource: 'status' });
+  const deleted = async () =>
+    Promise.all(pods.map(async (pod) => Boolean((await world.read(PODS, pod)).metadata.deletionTimestamp)));
+  const letTimeoutPass = () =>
+    world.cluster.patch(
+      PLUGINS,
+      plugin.metadata,
+      { status: { lastRestart: { at: secondsAgo(301) } } },
+      { subresource: 'status' },
+    );
 
   t.is((await look()).lastRestart, undefined, 'one probe is not enough');
   await look();
@@ -186,7 +230,9 @@ test('RestartPod says what to grant, and with the right deletes one pod in each 
   const kubectl = async (...args) => succeeded(await lab.kubectl(['-n', world.namespace, ...args]));
   await kubectl('create', 'role', 'restart', '--verb=delete', '--resource=pods');
   await kubectl('create', 'rolebinding', 'restart', '--role=restart', `--user=${accountUser('csi-expander-health')}`);
-  await eventually('the right', () => kubectl('auth', 'can-i', 'delete', 'pods', `--as=${accountUser('csi-expander-health')}`));
+  await eventually('the right', () =>
+    kubectl('auth', 'can-i', 'delete', 'pods', `--as=${accountUser('csi-expander-health')}`),
+  );
   await letTimeoutPass();
   for (let looks = 0; looks < 3; looks++) await look();
   t.deepEqual(await deleted(), [true, false]);
@@ -199,13 +245,21 @@ test('a guard-only plugin is Ready, also when it had instances before', async (t
   const { world, plugin, look } = await setUp(t, { expansion: { mode: 'Offline' } });
   await look();
   await world.cluster.patch(PLUGINS, plugin.metadata, { spec: { endpoints: null } });
-  t.like(await look(), { phase: 'Healthy', instances: undefined, ready: { status: 'True', reason: 'GuardOnly', observedGeneration: 2 } });
+  t.like(await look(), {
+    phase: 'Healthy',
+    instances: undefined,
+    ready: { status: 'True', reason: 'GuardOnly', observedGeneration: 2 },
+  });
 });
 
 test("the status says when another resizer's Lease is live in the driver's namespace", async (t) => {
   const { world, look } = await setUp(t, byLabel(), { tcp: true });
   const otherResizer = async () => findCondition((await look()).conditions, 'OtherResizer');
-  const spec = { holderIdentity: 'csi-0', leaseDurationSeconds: 3600, renewTime: new Date().toISOString().replace('Z', '000Z') };
+  const spec = {
+    holderIdentity: 'csi-0',
+    leaseDurationSeconds: 3600,
+    renewTime: new Date().toISOString().replace('Z', '000Z'),
+  };
   const name = `external-resizer-${world.driverName.replaceAll('.', '-')}`;
   await world.cluster.create(LEASES, { metadata: { namespace: 'default', name }, spec });
   t.like(await otherResizer(), { status: 'False' });
@@ -213,22 +267,30 @@ test("the status says when another resizer's Lease is live in the driver's names
   t.true((await otherResizer())?.message?.includes(`another resizer holds Lease ${world.namespace}/${name}`));
 });
 
-const manifest = (name, spec) => JSON.stringify({ apiVersion: PLUGINS.apiVersion, kind: PLUGINS.kind, metadata: { name }, spec });
+const manifest = (name, spec) =>
+  JSON.stringify({ apiVersion: PLUGINS.apiVersion, kind: PLUGINS.kind, metadata: { name }, spec });
 
 test('kubectl get tells the story, kubectl wait works, and kubectl diff shows one field', async (t) => {
-  const { endpoint, settings: { name } } = await newDriver(t, { name: 'kubectl.csi.test' });
+  const {
+    endpoint,
+    settings: { name },
+  } = await newDriver(t, { name: 'kubectl.csi.test' });
   succeeded(await lab.kubectl(['apply', '-f-'], { input: manifest(name, { endpoints: [endpoint] }) }));
   const waiting = lab.kubectl(['wait', '--for=condition=Ready', `csiplugin/${name}`, '--timeout=90s']);
   await deliver(health, objectEvent(PLUGINS, { metadata: { name } }, { change: 'add', mode: 'Reference' }));
   t.is((await waiting).code, 0);
 
-  const table = succeeded(await lab.kubectl(['get', 'csiplugins', name])).split('\n').map((line) => line.split(/ +/).slice(0, 8));
+  const table = succeeded(await lab.kubectl(['get', 'csiplugins', name]))
+    .split('\n')
+    .map((line) => line.split(/ +/).slice(0, 8));
   t.deepEqual(table.slice(0, 2), [
     ['NAME', 'PHASE', 'REASON', 'HEALTHY', 'MODE', 'ADVERTISED', 'OTHER-RESIZER', 'HEALTH-TIMEOUT'],
     [name, 'Healthy', 'Healthy', '1/1', 'Auto', 'Offline', 'False', '30s'],
   ]);
 
-  const { stdout } = await lab.kubectl(['diff', '-f-'], { input: manifest(name, { endpoints: [endpoint], healthTimeout: '5m' }) });
+  const { stdout } = await lab.kubectl(['diff', '-f-'], {
+    input: manifest(name, { endpoints: [endpoint], healthTimeout: '5m' }),
+  });
   const changed = stdout.split('\n').filter((line) => /^[-+] /.test(line) && !line.includes('generation:'));
   t.deepEqual(changed, ['-  healthTimeout: 30s', '+  healthTimeout: 5m']);
 });
@@ -254,7 +316,9 @@ for (const [spec, example] of [
   [{}, '"mode: Offline"'],
 ] as const) {
   test(`the API server refuses ${JSON.stringify(spec)}, and shows a right one`, async (t) => {
-    const { message } = await t.throwsAsync(lab.admin.create(PLUGINS, { metadata: { name: 'bad.csi.test' }, spec }, { dryRun: true }));
+    const { message } = await t.throwsAsync(
+      lab.admin.create(PLUGINS, { metadata: { name: 'bad.csi.test' }, spec }, { dryRun: true }),
+    );
     t.true(message.includes(example), message);
   });
 }

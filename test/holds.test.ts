@@ -45,7 +45,9 @@ async function held(t, options = {}) {
 /** The message of the event that tells why the gate was lifted. */
 async function lifted(world, pod) {
   await world.until(PODS, pod, (latest) => !hasGate(latest) && !latest.metadata.labels?.[HELD_LABEL]);
-  return (await eventually('the event', async () => (await world.eventsOf(pod)).find(({ reason }) => reason === 'HoldLifted'))).message;
+  return (
+    await eventually('the event', async () => (await world.eventsOf(pod)).find(({ reason }) => reason === 'HoldLifted'))
+  ).message;
 }
 
 /** Has `expand` review the pod, and lets `admit` do so too. */
@@ -68,11 +70,18 @@ test('one of three replicas is replaced: its volume grows while the others run, 
   for (const other of others) await world.pod({ claims: [other] });
   const attachment = await world.attach(claim);
 
-  const pod = await newPod({ labels: { app: 'db' }, owner: { kind: 'StatefulSet', name: 'db' }, spec: { schedulingGates: [{ name: 'example.com/quota' }] } });
+  const pod = await newPod({
+    labels: { app: 'db' },
+    owner: { kind: 'StatefulSet', name: 'db' },
+    spec: { schedulingGates: [{ name: 'example.com/quota' }] },
+  });
   t.deepEqual(pod.spec?.schedulingGates, [{ name: 'example.com/quota' }, { name: GATE }]);
   t.deepEqual(pod.metadata.labels, { app: 'db', [HELD_LABEL]: 'true' });
   await staysHeld(t, world, pod);
-  t.regex((await world.eventsOf(pod))[0].message!, /Waiting for the volume of claim data-0 to detach and grow, until .*kubectl expand release/);
+  t.regex(
+    (await world.eventsOf(pod))[0].message!,
+    /Waiting for the volume of claim data-0 to detach and grow, until .*kubectl expand release/,
+  );
 
   await world.remove(ATTACHMENTS, attachment);
   await deliver(expand, objectEvent(ATTACHMENTS, attachment, { change: 'delete' }));
@@ -80,7 +89,10 @@ test('one of three replicas is replaced: its volume grows while the others run, 
   await lifted(world, pod);
   const { spec, metadata } = await world.read(PODS, pod);
   t.deepEqual([spec?.schedulingGates, metadata.labels], [[{ name: 'example.com/quota' }], { app: 'db' }]);
-  t.deepEqual([claim, ...others].map((each) => world.bytesOf(each)), [2n * GI, GI, GI]);
+  t.deepEqual(
+    [claim, ...others].map((each) => world.bytesOf(each)),
+    [2n * GI, GI, GI],
+  );
   t.deepEqual(await eventNames(world, pod), ['Normal HeldForExpansion', 'Normal HoldLifted']);
   t.false(hasGate(await newPod()), 'node expansion needs a running pod');
 });
@@ -106,13 +118,22 @@ for (const [what, options, pod] of [
 
 test('no hold for a claim that is not growing, waits for its first consumer, or does not exist', async (t) => {
   const { world } = await pending(t);
-  const claims = [await world.claim(), await world.claim({ bound: false }), { metadata: { name: 'absent' } }, { metadata: { name: '../x' } }];
+  const claims = [
+    await world.claim(),
+    await world.claim({ bound: false }),
+    { metadata: { name: 'absent' } },
+    { metadata: { name: '../x' } },
+  ];
   t.false(hasGate(await world.pod({ claims, node: null })));
 });
 
 test('a surge rollout is not held, and Waiting says that it grows nothing', async (t) => {
   const { world, claim, newPod } = await pending(t);
-  await world.pod({ claims: [claim], labels: { 'pod-template-hash': '5d8f' }, owner: { kind: 'ReplicaSet', name: 'web-5d8f' } });
+  await world.pod({
+    claims: [claim],
+    labels: { 'pod-template-hash': '5d8f' },
+    owner: { kind: 'ReplicaSet', name: 'web-5d8f' },
+  });
   t.false(hasGate(await newPod()));
   await hint(claim);
   t.regex((await waitsFor(world, claim, 'InUse')).message!, /\(Deployment web\).*A rolling update .* grows nothing/);
@@ -129,7 +150,11 @@ test('a terminating user does not prevent a hold, and a new user of a shared cla
 
 test('a pod that brings the gate along gets no second one, and is lifted', async (t) => {
   const { world } = await pending(t);
-  const pod = await world.pod({ claims: [await world.claim()], node: null, spec: { schedulingGates: [{ name: GATE }] } });
+  const pod = await world.pod({
+    claims: [await world.claim()],
+    node: null,
+    spec: { schedulingGates: [{ name: GATE }] },
+  });
   t.deepEqual(pod.spec?.schedulingGates, [{ name: GATE }]);
   t.regex(await lifted(world, pod), /no volume of it is waiting/);
 });
@@ -165,11 +190,25 @@ test('a driver that is still at work keeps the hold', async (t) => {
 
 for (const [what, change, why] of [
   ['the claim is deleted', (world, claim) => world.remove(CLAIMS, claim), /no volume of it is waiting/],
-  ['the plugin is deleted', (world) => world.cluster.delete(PLUGINS, { name: world.driverName }), /no volume of it is waiting/],
-  ['the mode becomes Online', (world) => world.cluster.patch(PLUGINS, { name: world.driverName }, { spec: { expansion: { mode: 'Online' } } }), /can grow while it runs/],
+  [
+    'the plugin is deleted',
+    (world) => world.cluster.delete(PLUGINS, { name: world.driverName }),
+    /no volume of it is waiting/,
+  ],
+  [
+    'the mode becomes Online',
+    (world) => world.cluster.patch(PLUGINS, { name: world.driverName }, { spec: { expansion: { mode: 'Online' } } }),
+    /can grow while it runs/,
+  ],
   [
     'the plugin turns unhealthy',
-    (world) => world.cluster.patch(PLUGINS, { name: world.driverName }, { status: { phase: 'Unhealthy' } }, { subresource: 'status' }),
+    (world) =>
+      world.cluster.patch(
+        PLUGINS,
+        { name: world.driverName },
+        { status: { phase: 'Unhealthy' } },
+        { subresource: 'status' },
+      ),
     /the driver is unhealthy/,
   ],
 ] as const) {
@@ -181,7 +220,9 @@ for (const [what, change, why] of [
 }
 
 test('the hold lifts when the request is lowered below the threshold', async (t) => {
-  const { world, claim, pod } = await held(t, { plugin: { expansion: { mode: 'Online', offlineWhenCrossing: '1536Mi' } } });
+  const { world, claim, pod } = await held(t, {
+    plugin: { expansion: { mode: 'Online', offlineWhenCrossing: '1536Mi' } },
+  });
   await world.raise(claim, '1200Mi');
   t.regex(await lifted(world, pod), /can grow while it runs/);
 });
@@ -208,7 +249,8 @@ test('a live lock keeps the gate down past maxHold', async (t) => {
   t.regex(await lifted(world, pod), /maxHold has passed/);
 });
 
-const failAsResizer = (world, claim) => changeStatus(world, claim, (latest) => withCondition(latest, { type: 'ControllerResizeError' }, Date.now()));
+const failAsResizer = (world, claim) =>
+  changeStatus(world, claim, (latest) => withCondition(latest, { type: 'ControllerResizeError' }, Date.now()));
 
 /** Held guard-only, with the volume seen free after the driver's own resizer failed on it while attached. */
 async function heldAfterEarlierError(t) {
@@ -228,7 +270,10 @@ async function heldAfterEarlierError(t) {
 test("guard-only: errors from before the detach lift nothing, and the resizer's success does", async (t) => {
   const { world, claim, pod } = await heldAfterEarlierError(t);
   await world.cluster.patch(VOLUMES, { name: claim.spec!.volumeName! }, { spec: { capacity: { storage: '2Gi' } } });
-  const status = { allocatedResources: { storage: '2Gi' }, allocatedResourceStatuses: { storage: 'NodeResizePending' } };
+  const status = {
+    allocatedResources: { storage: '2Gi' },
+    allocatedResourceStatuses: { storage: 'NodeResizePending' },
+  };
   await world.cluster.patch(CLAIMS, claim.metadata, { status }, { subresource: 'status' });
   t.regex(await lifted(world, pod), /no volume of it is waiting/);
   t.deepEqual(world.driver.calls, []);
@@ -238,7 +283,12 @@ test("guard-only: the resizer's event of a failure after the detach lifts the ho
   const { world, claim, pod } = await heldAfterEarlierError(t);
   const { name, namespace, uid } = claim.metadata;
   const involvedObject = { kind: 'PersistentVolumeClaim', name, namespace, uid };
-  await world.cluster.create(EVENTS, { metadata: { name, namespace }, involvedObject, reason: 'VolumeResizeFailed', lastTimestamp: timestamp(Date.now()) });
+  await world.cluster.create(EVENTS, {
+    metadata: { name, namespace },
+    involvedObject,
+    reason: 'VolumeResizeFailed',
+    lastTimestamp: timestamp(Date.now()),
+  });
   t.regex(await lifted(world, pod), /own resizer failed/);
 });
 
@@ -258,7 +308,11 @@ test.serial('a hold outlives a kill of admit and of expand in mid-call, and stil
   await restartAdmit();
   t.true(hasGate(await world.read(PODS, pod)));
 
-  await eventually('the lock to expire, and the next call', async () => (await hint(claim), world.bytesOf(claim) === 2n * GI), { interval: 500 });
+  await eventually(
+    'the lock to expire, and the next call',
+    async () => (await hint(claim), world.bytesOf(claim) === 2n * GI),
+    { interval: 500 },
+  );
   await lifted(world, pod);
 });
 

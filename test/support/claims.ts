@@ -24,4 +24,5 @@ export async function eventNames(world: World, object: Parameters<World['eventsO
   return (await world.eventsOf(object)).map(({ type, reason }) => `${type} ${reason}`);
 }
 
-export const askedSizes = ({ expansions }: World['driver']) => expansions.map(({ request }) => BigInt(request.capacityRange.requiredBytes));
+export const askedSizes = ({ expansions }: World['driver']) =>
+  expansions.map(({ request }) => BigInt(request.capacityRange.requiredBytes));

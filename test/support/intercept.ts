@@ -7,16 +7,30 @@ import { resource } from '../../lib/kube/objects.ts';
 import type { LabCluster } from '../../lib/lab/cluster.ts';
 import { untilInEffect } from '../../lib/lab/webhook.ts';
 
-const WEBHOOKS = resource('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'validatingwebhookconfigurations');
+const WEBHOOKS = resource(
+  'admissionregistration.k8s.io/v1',
+  'ValidatingWebhookConfiguration',
+  'validatingwebhookconfigurations',
+);
 
 /** Has the API server wait for `action` before it stores a claim's status: a sure way into the gap before a write. */
-export async function duringStatusWrites(t: ExecutionContext, lab: LabCluster, namespace: string, action: () => Promise<unknown>) {
+export async function duringStatusWrites(
+  t: ExecutionContext,
+  lab: LabCluster,
+  namespace: string,
+  action: () => Promise<unknown>,
+) {
   const { certFile, keyFile } = await lab.certificate();
-  const server = createServer({ cert: readFileSync(certFile), key: readFileSync(keyFile) }, async (request, response) => {
-    const review = await json(request);
-    await action();
-    response.end(JSON.stringify({ ...review, request: undefined, response: { uid: review.request.uid, allowed: true } }));
-  });
+  const server = createServer(
+    { cert: readFileSync(certFile), key: readFileSync(keyFile) },
+    async (request, response) => {
+      const review = await json(request);
+      await action();
+      response.end(
+        JSON.stringify({ ...review, request: undefined, response: { uid: review.request.uid, allowed: true } }),
+      );
+    },
+  );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close().closeAllConnections());
 
@@ -28,7 +42,9 @@ export async function duringStatusWrites(t: ExecutionContext, lab: LabCluster, n
     failurePolicy: 'Ignore',
     timeoutSeconds: 30,
     namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
-    rules: [{ operations: ['UPDATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['persistentvolumeclaims/status'] }],
+    rules: [
+      { operations: ['UPDATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['persistentvolumeclaims/status'] },
+    ],
   };
   await lab.admin.create(WEBHOOKS, { metadata: { name: namespace }, webhooks: [webhook] });
   await untilInEffect(lab.admin, WEBHOOKS);
