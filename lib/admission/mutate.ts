@@ -6,6 +6,7 @@ import { judgeClaims } from '../hold/verdicts.ts';
 import { checker, object, STRING, STRING_MAP } from '../http/schema.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { PODS } from '../kube/objects.ts';
+import { probeAnswer, probeOf } from './probe.ts';
 import type { AdmissionRequest, Verdict } from './review.ts';
 
 /** Far more than a node can attach, and each costs a read. */
@@ -35,6 +36,7 @@ export async function mutate(cluster: Cluster, observer: Observer, request: Admi
   const { kind, operation, subResource, namespace } = request;
   if (kind.kind !== PODS.kind || operation !== 'CREATE' || subResource || !namespace) return { kind: 'admitted' };
   const pod = checkPod(request.object);
+  if (probeOf(request, pod) !== undefined) return probeAnswer({});
   // A copy of a held pod may bring the gate along. With the label it is found, and lifted in its turn.
   if (hasGate(pod)) return { kind: 'held', patch: gatingPatch(pod) };
   if (!mayBeHeld(pod)) return { kind: 'admitted' };

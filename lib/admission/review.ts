@@ -7,6 +7,7 @@ export interface AdmissionRequest {
   operation: string;
   subResource?: string;
   namespace?: string;
+  dryRun?: boolean;
   userInfo?: { username?: string; groups?: string[] };
   object?: unknown;
   oldObject?: unknown;

@@ -3,7 +3,10 @@ import { sizesOf } from '../claim/progress.ts';
 import { CLAIM_SCHEMA } from '../claim/schema.ts';
 import { checker } from '../http/schema.ts';
 import { CLAIMS, type Claim } from '../kube/objects.ts';
+import { parseBytes } from '../units/quantity.ts';
 import { decideGrowth, type Growth } from './decide.ts';
+import { outlookOf } from './outlook.ts';
+import { probeAnswer, probeOf } from './probe.ts';
 import type { AdmissionRequest, Verdict } from './review.ts';
 
 const checkClaim = checker<Claim>('claim', CLAIM_SCHEMA);
@@ -16,6 +19,8 @@ export async function validate(observer: Observer, request: AdmissionRequest): P
   if (sizesOf(claim).request <= sizesOf(old).request) return ADMITTED;
 
   const subject = await observer.subject({ ...claim, status: old.status });
+  const probe = probeOf(request, claim);
+  if (probe !== undefined) return probeAnswer(outlookOf(subject, parseBytes(probe) ?? sizesOf(claim).request));
   if (!subject) return ADMITTED;
   const { username = '', groups = [] } = request.userInfo ?? {};
   const growth: Growth = { subject, requester: [username, ...groups] };

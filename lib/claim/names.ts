@@ -5,6 +5,10 @@ export const CROSSING_ANNOTATION = 'csi-expander.dev/offline-when-crossing';
 export const WHEN_IN_USE_ANNOTATION = 'csi-expander.dev/when-in-use';
 /** A new value asks for holds again after they were spent. `resize` sets it, since its user may not write a status. */
 export const HOLD_AGAIN_ANNOTATION = 'csi-expander.dev/hold-again';
+/** Stands while `resize` has set when-in-use for one patch, and holds the value to put back. */
+export const WHEN_IN_USE_BEFORE_ANNOTATION = 'csi-expander.dev/when-in-use-before';
+/** On a dry run, it asks the webhook to show that it answered. On a claim, its value is the size to ask about. */
+export const PROBE_ANNOTATION = 'csi-expander.dev/probe';
 
 export const CONDITION_PREFIX = 'csi-expander.dev/';
 export const WAITING_CONDITION = 'csi-expander.dev/Waiting';

@@ -10,7 +10,7 @@ export interface Selection {
   fieldSelector?: string;
 }
 
-export interface WriteOptions extends Pick<ApiRequest, 'timeout'> {
+export interface WriteOptions extends Pick<ApiRequest, 'timeout' | 'onWarning'> {
   subresource?: string;
   dryRun?: boolean;
 }
@@ -121,9 +121,9 @@ export class Cluster {
     method: ApiRequest['method'],
     path: string,
     content: Partial<ApiRequest>,
-    { dryRun, timeout }: WriteOptions,
+    { dryRun, timeout, onWarning }: WriteOptions,
   ): Promise<T> {
-    return this.transport.json({ ...content, method, timeout, path: dryRun ? `${path}?dryRun=All` : path });
+    return this.transport.json({ ...content, method, timeout, onWarning, path: dryRun ? `${path}?dryRun=All` : path });
   }
 
   async *#pages<P extends Page>(path: string, query: Query, accept?: string): AsyncGenerator<P> {

@@ -15,6 +15,8 @@ export interface ApiRequest {
   /** How long the API server may stay silent. */
   timeout?: number;
   signal?: AbortSignal;
+  /** Hears each warning of the answer, even of a refusal. */
+  onWarning?: (warning: string) => void;
 }
 
 interface Credentials {
@@ -50,6 +52,7 @@ export class Transport {
     for (let tries = 1; ; tries++) {
       const response = await this.#send(request, await this.#currentCredentials());
       const code = response.statusCode ?? 0;
+      if (request.onWarning) warningsOf(response).forEach(request.onWarning);
       if (code >= 200 && code < 300) return response;
 
       const body = await readText(response);
@@ -136,6 +139,12 @@ function keptAlive(agent: https.RequestOptions['agent']): http.Agent {
 /** A disruption budget also answers 429, and the caller needs to hear that. */
 function refusedEviction(request: ApiRequest, body: string): boolean {
   return request.path.includes('/eviction') && body.includes('disruption budget');
+}
+
+function warningsOf({ headers }: http.IncomingMessage): string[] {
+  const quoted = headers.warning?.matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g) ?? [];
+  // Node reads a header as Latin-1, and the API server writes UTF-8.
+  return Array.from(quoted, ([, text = '']) => Buffer.from(text.replace(/\\(.)/g, '$1'), 'latin1').toString());
 }
 
 function refusal(code: number, body: string): ApiError {
