@@ -11,6 +11,8 @@ type Definition = () => Promise<{ define(command: Command): void }>;
 type Commands = Record<string, [summary: string, definition: Definition | Commands]>;
 
 const COMMANDS: Commands = {
+  resize: ['grow a claim, or a StatefulSet one replica at a time', () => import('./resize.ts')],
+  check: ['prove that the install works', () => import('./check.ts')],
   serve: [
     'run one function',
     {
@@ -51,5 +53,5 @@ try {
 } catch (error) {
   const lines = messageOf(error).split('\n');
   console.error(`error: ${lines.map((line) => printable(line, 2000)).join('\n')}`);
-  process.exit(1);
+  process.exit(process.exitCode || 1);
 }

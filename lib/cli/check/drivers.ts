@@ -1,0 +1,85 @@
+import type { Cluster } from '../../kube/cluster.ts';
+import { findCondition } from '../../kube/conditions.ts';
+import { ignoring, isNotFound } from '../../kube/errors.ts';
+import { keyOf, PODS, STORAGE_CLASSES } from '../../kube/objects.ts';
+import { formatSelector } from '../../kube/selector.ts';
+import { command } from '../../output/text.ts';
+import { findOtherResizer } from '../../plugin/other-resizer.ts';
+import { isGuardOnly, PLUGINS, type Plugin } from '../../plugin/plugin.ts';
+import { describeHeldPodTrap, findStockResizer, isStockResizer, RESIZER_FLAG_MEND } from '../stock-resizer.ts';
+import { finding, type Finding } from './finding.ts';
+
+export async function checkDrivers(cluster: Cluster): Promise<Finding[]> {
+  const plugins = await cluster.list(PLUGINS).catch(ignoring(isNotFound));
+  if (!plugins) return [finding('failed', 'plugins', 'The CSIPlugin resource is not installed. Apply manifests/.')];
+
+  const findings: Finding[] = [];
+  for (const plugin of plugins) {
+    const resizers = isGuardOnly(plugin) ? checkOwnResizer(cluster, plugin) : checkForRival(cluster, plugin);
+    findings.push(healthOf(plugin), ...(await resizers));
+  }
+
+  const known = new Set(plugins.map(({ metadata }) => metadata.name));
+  const classes = (await cluster.list(STORAGE_CLASSES)).filter(
+    // An in-tree provisioner has a slash in its name, and goes by its CSI driver's plugin.
+    ({ provisioner, allowVolumeExpansion }) =>
+      allowVolumeExpansion && !known.has(provisioner) && !provisioner.includes('/'),
+  );
+  for (const driver of new Set(classes.map(({ provisioner }) => provisioner))) {
+    const names = classes.filter(({ provisioner }) => provisioner === driver).map(({ metadata }) => metadata.name);
+    const message = `It has no CSIPlugin, so the claims of StorageClass ${names.join(', ')} are not guarded.`;
+    findings.push(finding('warning', `driver ${driver}`, message));
+  }
+  return findings.length > 0
+    ? findings
+    : [finding('warning', 'plugins', 'There is no CSIPlugin, so no claim is guarded.')];
+}
+
+function healthOf({ metadata, status }: Plugin): Finding {
+  const about = `driver ${metadata.name}`;
+  const ready = findCondition(status?.conditions, 'Ready');
+  if (!ready)
+    return finding(
+      'failed',
+      about,
+      'Its plugin has no status: the health function has not looked at it yet, or is not running.',
+    );
+  if (ready.status === 'True') return finding('ok', about, ready.message ?? 'It is healthy.');
+  const look = command`kubectl describe csiplugin ${metadata.name}`;
+  return finding('failed', about, `Its plugin is ${status?.phase}. ${ready.message} See: ${look}`);
+}
+
+async function checkForRival(cluster: Cluster, plugin: Plugin): Promise<Finding[]> {
+  const about = `driver ${plugin.metadata.name}`;
+  const mend = "Remove it from the driver's pods, or make the plugin guard-only.";
+  const lease = await findOtherResizer(cluster, plugin);
+  if (lease)
+    return [
+      finding(
+        'failed',
+        about,
+        `A competing resizer holds Lease ${keyOf(lease.metadata)}, so we make no calls. ${mend}`,
+      ),
+    ];
+
+  // Without leader election a resizer has no Lease, and nothing makes us stand back.
+  const { pods: search } = plugin.spec;
+  const pods =
+    search &&
+    (await cluster.list(PODS, { namespace: search.namespace, labelSelector: formatSelector(search.selector) }));
+  const host = pods?.find(({ metadata, spec }) => !metadata.deletionTimestamp && spec?.containers.some(isStockResizer));
+  return host ? [finding('failed', about, `A competing resizer runs in pod ${keyOf(host.metadata)}. ${mend}`)] : [];
+}
+
+async function checkOwnResizer(cluster: Cluster, { metadata: { name }, spec }: Plugin): Promise<Finding[]> {
+  if (spec.expansion.mode !== 'Offline' && !spec.expansion.offlineWhenCrossing) return [];
+  const about = `driver ${name}`;
+  const resizer = await findStockResizer(cluster, name);
+  if (!resizer) {
+    const message = `Its csi-resizer was not found. Holds work only if that runs with ${RESIZER_FLAG_MEND}, which is not the default.`;
+    return [finding('unproven', about, message)];
+  }
+  return resizer.countsHeldPods
+    ? [finding('warning', about, `Holds may not work: ${describeHeldPodTrap(resizer)}`)]
+    : [];
+}

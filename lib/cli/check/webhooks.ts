@@ -1,0 +1,108 @@
+import type { V1EndpointSlice } from '@kubernetes/client-node';
+import { HOLD_NAMESPACE_LABEL } from '../../claim/names.ts';
+import { isBound, sizesOf } from '../../claim/progress.ts';
+import type { Cluster } from '../../kube/cluster.ts';
+import { CLAIMS, keyOf, NAMESPACES, resource, STORAGE_CLASSES, type Claim } from '../../kube/objects.ts';
+import { command } from '../../output/text.ts';
+import { probeGuard, probeHolds, type Probed } from '../dry-runs.ts';
+import { finding, type Finding } from './finding.ts';
+
+export interface ClientConfig {
+  caBundle?: string;
+  url?: string;
+  service?: { namespace: string; name: string; port?: number };
+}
+
+const SLICES = resource<V1EndpointSlice>('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices');
+const MOST_PROBES = 5;
+
+/** How the API server reaches one of our webhooks; undefined if it is not installed. */
+export async function clientConfigOf(
+  cluster: Cluster,
+  kind: 'Validating' | 'Mutating',
+): Promise<ClientConfig | undefined> {
+  const configurations = resource<{ webhooks?: { clientConfig: ClientConfig }[] }>(
+    'admissionregistration.k8s.io/v1',
+    `${kind}WebhookConfiguration`,
+    `${kind.toLowerCase()}webhookconfigurations`,
+  );
+  return (await cluster.get(configurations, { name: 'csi-expander' }))?.webhooks?.[0]?.clientConfig;
+}
+
+export async function checkGuard(cluster: Cluster): Promise<Finding[]> {
+  const about = 'validating webhook';
+  const config = await clientConfigOf(cluster, 'Validating');
+  if (!config)
+    return [finding('failed', about, 'It is not installed, so unsafe growth is admitted. Apply manifests/.')];
+
+  const attempts = (await growableClaims(cluster)).map((claim) => ({
+    what: `claim ${keyOf(claim.metadata)}`,
+    probe: () => probeGuard(cluster, claim, sizesOf(claim).request + 1n),
+  }));
+  const impossible =
+    'Only the growth of a bound claim of an expandable class reaches it, and there is no such claim. Run this again once there is.';
+  return [await prove(cluster, about, config, attempts, impossible)];
+}
+
+export async function checkHolds(cluster: Cluster): Promise<Finding[]> {
+  const about = 'hold webhook';
+  const label = `${HOLD_NAMESPACE_LABEL}=enabled`;
+  const config = await clientConfigOf(cluster, 'Mutating');
+  const namespaces = await cluster.list(NAMESPACES, { labelSelector: label, fieldSelector: 'status.phase=Active' });
+  if (!config) {
+    const result = namespaces.length > 0 ? 'failed' : 'warning';
+    return [finding(result, about, 'It is not installed, so no pod is ever held. Apply manifests/.')];
+  }
+  const attempts = namespaces.slice(0, MOST_PROBES).map(({ metadata: { name } }) => ({
+    what: `a pod in namespace ${name}`,
+    probe: () => probeHolds(cluster, name),
+  }));
+  const impossible = `No namespace has the label ${label}, so no pod reaches it, and none is ever held. Label one, and run this again.`;
+  return [await prove(cluster, about, config, attempts, impossible)];
+}
+
+async function prove(
+  cluster: Cluster,
+  about: string,
+  config: ClientConfig,
+  attempts: { what: string; probe: () => Promise<Probed<unknown>> }[],
+  impossible: string,
+): Promise<Finding> {
+  let obstacle = impossible;
+  for (const { what, probe } of attempts) {
+    const probed = await probe();
+    if (probed.kind === 'Answered') return finding('ok', about, `It answered a dry run of ${what}.`);
+    if (probed.kind === 'Silent') {
+      const cause = probed.excuse ?? (await findFault(cluster, config)) ?? UNSEEN_CAUSES;
+      return finding('failed', about, `It gave no verdict on a dry run of ${what}, and it fails open. ${cause}`);
+    }
+    obstacle = `The dry run of ${what} was refused before it got there: ${probed.error.message}`;
+  }
+  const fault = await findFault(cluster, config);
+  return fault ? finding('failed', about, fault) : finding('unproven', about, obstacle);
+}
+
+const UNSEEN_CAUSES = `Either the API server cannot reach its port, or does not trust its certificate: the API server's log says which, after "failed calling webhook".`;
+
+async function findFault(cluster: Cluster, { caBundle, service }: ClientConfig): Promise<string | undefined> {
+  if (!service) return undefined;
+  if (!caBundle) return 'It has no caBundle. Run "csi-expander certs", or see why cert-manager has set none.';
+  const { namespace, name } = service;
+  const slices = await cluster.list(SLICES, { namespace, labelSelector: `kubernetes.io/service-name=${name}` });
+  if (slices.some(({ endpoints }) => endpoints?.some(({ conditions }) => conditions?.ready !== false)))
+    return undefined;
+  return `Service ${keyOf(service)} has no ready pod. See: ${command`kubectl get pods -n ${namespace}`}`;
+}
+
+/** A few claims whose growth the API server would pass on to a webhook, each from another namespace. */
+async function growableClaims(cluster: Cluster): Promise<Claim[]> {
+  const classes = await cluster.list(STORAGE_CLASSES);
+  const expandable = new Set(classes.filter((each) => each.allowVolumeExpansion).map(({ metadata }) => metadata.name));
+  const byNamespace = new Map<string, Claim>();
+  for await (const claim of cluster.each(CLAIMS)) {
+    if (isBound(claim) && expandable.has(claim.spec?.storageClassName ?? ''))
+      byNamespace.set(claim.metadata.namespace, claim);
+    if (byNamespace.size === MOST_PROBES) break;
+  }
+  return [...byNamespace.values()];
+}

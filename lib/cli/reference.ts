@@ -1,0 +1,22 @@
+import { printable } from '../output/text.ts';
+
+const SPELLINGS = {
+  pvc: /^(pvcs?|persistentvolumeclaims?)$/i,
+  statefulset: /^(sts|statefulsets?)(\.apps)?$/i,
+  pod: /^(po|pods?)$/i,
+};
+type Kind = keyof typeof SPELLINGS;
+
+/** Reads KIND/NAME or KIND NAME from the front of `words`, as kubectl does. With only one kind, NAME is enough. */
+export function takeReference<K extends Kind>(words: string[], kinds: K[]): { kind: K; name: string; rest: string[] } {
+  const kindOf = (text: string): K | undefined => kinds.find((kind) => SPELLINGS[kind].test(text));
+  const [first = '', ...rest] = words;
+  const [, prefix = '', name] = /^([^/]*)\/(.*)$/s.exec(first) ?? [];
+
+  const kind = kindOf(name === undefined ? first : prefix);
+  if (kind && name) return { kind, name, rest };
+  if (kind && name === undefined && rest[0]) return { kind, name: rest[0], rest: rest.slice(1) };
+  if (kinds[0] && kinds.length === 1 && name === undefined) return { kind: kinds[0], name: first, rest };
+  const forms = kinds.map((each) => `${each}/NAME`).join(' or ');
+  throw new Error(`"${printable(first, 80)}" is not ${forms} (the namespace goes after -n)`);
+}

@@ -1,0 +1,41 @@
+// Sizes as people type them, which is looser than what Kubernetes reads, and stricter where it would mislead.
+import { printable } from '../output/text.ts';
+import { formatBytes, MAX_BYTES, parseBytes } from '../units/quantity.ts';
+
+export interface TypedSize {
+  bytes: bigint;
+  /** It began with a plus. */
+  relative: boolean;
+  /** A remark on a size that may not be what was meant. */
+  caution?: string;
+}
+
+const MEBIBYTE = 2n ** 20n;
+const GIBIBYTE = 2n ** 30n;
+const SIZE = /^([+-]?)\s*(\d+(?:\.\d+)?|\.\d+)\s*(?:([kmgtpe])(i?))?(b?)$/i;
+
+export function readSize(text: string): TypedSize {
+  const refuse = (cause: string): Error => new Error(`the size "${printable(text, 40)}" ${cause}`);
+  const [, sign, number = '', letter = '', binary, byte] = SIZE.exec(text.trim()) ?? [];
+  if (sign === undefined) throw refuse('cannot be read: give a number and a unit, such as 20Gi, 1.5Ti or +5Gi');
+  if (sign === '-') throw refuse('is negative, and a volume cannot shrink');
+
+  const upper = letter.toUpperCase();
+  if (letter === 'm' && !binary && !byte)
+    throw refuse(`means thousandths of a byte to Kubernetes: write ${sign}${number}Mi or ${sign}${number}Gi`);
+  const unit = binary ? `${upper}i` : upper.replace('K', 'k');
+  const bytes = parseBytes(number + unit) ?? 0n;
+  if (bytes === 0n) throw refuse('is zero');
+  if (!unit && bytes < MEBIBYTE) throw refuse(`has no unit, so it means bytes: write ${sign}${number}Gi`);
+  if (bytes === MAX_BYTES) throw refuse('is more than any volume can hold');
+
+  const decimal = unit && !binary;
+  const caution = `${number}${unit} is decimal, and less than ${number}${upper}i: it is ${roughly(bytes)}.`;
+  return { bytes, relative: sign === '+', ...(decimal && { caution }) };
+}
+
+function roughly(bytes: bigint): string {
+  if (bytes % MEBIBYTE === 0n) return formatBytes(bytes);
+  const [unit, name] = bytes < GIBIBYTE ? [MEBIBYTE, 'Mi'] : [GIBIBYTE, 'Gi'];
+  return `about ${(Number(bytes) / Number(unit)).toFixed(1)}${name}`;
+}

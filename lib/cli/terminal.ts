@@ -1,0 +1,88 @@
+import { createInterface } from 'node:readline';
+import { styleText } from 'node:util';
+import { printable } from '../output/text.ts';
+
+export type Tone = 'plain' | 'heading' | 'good' | 'warning' | 'bad';
+
+export interface TerminalOptions {
+  stdin: NodeJS.ReadableStream & { isTTY?: boolean };
+  stdout: NodeJS.WriteStream;
+  stderr: NodeJS.WriteStream;
+  /** Standard output then carries the result alone, and the words go to standard error. */
+  json: boolean;
+  /** Whether a terminal may be given colour. Nothing else ever is. */
+  colour: boolean;
+}
+
+const STYLES = { heading: 'bold', good: 'green', warning: 'yellow', bad: 'red' } as const;
+const MAX_LINE_LENGTH = 4000;
+const COLUMN_GAP = 3;
+
+/** All that the commands print passes here, so that no one else's words can steer the terminal or forge a line. */
+export class Terminal {
+  readonly #options: TerminalOptions;
+  readonly #words: NodeJS.WriteStream;
+
+  constructor(options: TerminalOptions) {
+    this.#options = options;
+    this.#words = options.json ? options.stderr : options.stdout;
+  }
+
+  /** One line. Its indentation is kept. */
+  say(text = '', tone: Tone = 'plain'): void {
+    const indentation = ' '.repeat(text.search(/[^ ]|$/));
+    this.#words.write(`${indentation}${this.#paint(text, tone, this.#words)}\n`);
+  }
+
+  /** One line, of which only the label is coloured. */
+  labelled(label: string, tone: Tone, text: string, width: number): void {
+    const padding = ' '.repeat(Math.max(1, width - label.length));
+    this.#words.write(`${this.#paint(label, tone, this.#words)}${padding}${printable(text, MAX_LINE_LENGTH)}\n`);
+  }
+
+  /** A remark that is no part of the result. */
+  aside(text: string, tone: Tone = 'plain'): void {
+    const { stderr } = this.#options;
+    stderr.write(`${this.#paint(text, tone, stderr)}\n`);
+  }
+
+  warn(text: string): void {
+    this.aside(`Warning: ${text}`, 'warning');
+  }
+
+  table(rows: string[][]): void {
+    const cells = rows.map((row) => row.map((cell) => printable(cell, MAX_LINE_LENGTH)));
+    const widths = cells[0]?.map((_, at) => cells.reduce((most, row) => Math.max(most, row[at]?.length ?? 0), 0));
+    for (const row of cells) {
+      const line = row.map((cell, at) => cell.padEnd((widths?.[at] ?? 0) + COLUMN_GAP)).join('');
+      this.#words.write(`${line.trimEnd()}\n`);
+    }
+  }
+
+  /** Prints `value` if JSON was asked for, and otherwise leaves the telling to `inWords`. */
+  result(value: object, inWords: () => void = () => {}): void {
+    if (!this.#options.json) return inWords();
+    // JSON.stringify escapes only the first 32 control characters.
+    const text = JSON.stringify(value, undefined, 2).replace(/[\x7f-\x9f\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
+      character.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
+    );
+    this.#options.stdout.write(`${text}\n`);
+  }
+
+  /** Undefined if the input ends with no answer. */
+  async confirm(question: string): Promise<boolean | undefined> {
+    const { stdin } = this.#options;
+    this.#words.write(`${question} [y/N] `);
+    const lines = createInterface({ input: stdin, terminal: false });
+    const answer = await lines[Symbol.asyncIterator]().next();
+    lines.close();
+    if (answer.done || !stdin.isTTY) this.say();
+    return answer.done ? undefined : /^y(es)?$/i.test(answer.value.trim());
+  }
+
+  #paint(text: string, tone: Tone, stream: NodeJS.WriteStream): string {
+    const line = printable(text, MAX_LINE_LENGTH);
+    const coloured = tone !== 'plain' && this.#options.colour && stream.isTTY;
+    return coloured ? styleText(STYLES[tone], line, { stream }) : line;
+  }
+}
