@@ -2,8 +2,9 @@ import { accessSync, constants, existsSync, mkdirSync, renameSync } from 'node:f
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { messageOf } from '../output/text.ts';
+import { SECOND } from '../units/duration.ts';
 import { temporaryFolder } from './cleanup.ts';
-import { downloadEnvtest, envtestArchive } from './envtest.ts';
+import { downloadEnvtest, envtestArchive, type Archive } from './envtest.ts';
 import { runProgram, succeeded } from './program.ts';
 
 export interface Binaries {
@@ -21,7 +22,11 @@ const NAMES = 'etcd, kube-apiserver and kubectl';
 const CONDA_PACKAGES = ['etcd', 'kubernetes-server=1.34', 'kubernetes-client=1.34'];
 
 /** Looks in `KUBEBUILDER_ASSETS`, on `PATH` and in our cache, and else installs them there. */
-export async function findBinaries(progress: Progress, env = process.env): Promise<Binaries> {
+export async function findBinaries(
+  progress: Progress,
+  env = process.env,
+  archive = envtestArchive(process.platform, process.arch),
+): Promise<Binaries> {
   if (env.KUBEBUILDER_ASSETS) {
     const named = binariesIn([env.KUBEBUILDER_ASSETS]);
     if (named) return named;
@@ -33,12 +38,14 @@ export async function findBinaries(progress: Progress, env = process.env): Promi
   const find = (): Binaries | undefined => binariesIn(path) ?? binariesIn([join(installed, 'bin')]);
 
   const failures: string[] = [];
-  for (const [source, install] of installers(path, progress)) {
+  for (const [source, install] of installers(path, archive, progress)) {
     if (find()) break;
     progress(`Installing ${NAMES} from ${source} into ${installed}. This happens once.`);
+    const heartbeat = setInterval(() => progress('Still installing.'), 15 * SECOND);
     await installAtomically(install, cache, installed).catch((error: unknown) => {
       failures.push(`  ${source}: ${messageOf(error).split('\n').slice(-3).join(' ')}\n`);
     });
+    clearInterval(heartbeat);
   }
   const found = find();
   if (found) return found;
@@ -49,20 +56,17 @@ export async function findBinaries(progress: Progress, env = process.env): Promi
   );
 }
 
-function installers(path: string[], progress: Progress): Installer[] {
-  const envtest: Installer = [
-    'the envtest release archive',
-    (prefix) => downloadEnvtest(envtestArchive(process.platform, process.arch), prefix, progress),
-  ];
+function installers(path: string[], archive: Archive | undefined, progress: Progress): Installer[] {
+  const ways: Installer[] = [];
   const conda = ['micromamba', 'mamba', 'conda'].map((name) => executable(name, path)).find(Boolean);
-  if (!conda) return [envtest];
-  const fromConda = async (prefix: string): Promise<void> => {
-    const channel = ['--override-channels', '--channel', 'conda-forge'];
-    succeeded(
-      await runProgram(conda, ['create', '--yes', '--quiet', '--prefix', prefix, ...channel, ...CONDA_PACKAGES]),
-    );
-  };
-  return [['conda-forge', fromConda], envtest];
+  if (conda) ways.push(['conda-forge', (prefix) => createCondaPrefix(conda, prefix)]);
+  if (archive) ways.push(['the envtest release archive', (prefix) => downloadEnvtest(archive, prefix, progress)]);
+  return ways;
+}
+
+async function createCondaPrefix(conda: string, prefix: string): Promise<void> {
+  const channel = ['--override-channels', '--channel', 'conda-forge'];
+  succeeded(await runProgram(conda, ['create', '--yes', '--quiet', '--prefix', prefix, ...channel, ...CONDA_PACKAGES]));
 }
 
 /** Nobody sees half an install, and of several at once the first to finish stays. */

@@ -23,10 +23,11 @@ const SHA512: Record<string, string> = {
 };
 const PROGRESS_STEP = 10_000_000;
 
-export function envtestArchive(platform: string, architecture: string): Archive {
+/** Undefined for a system that we have no checksum for. */
+export function envtestArchive(platform: string, architecture: string): Archive | undefined {
   const system = `${platform}-${architecture === 'x64' ? 'amd64' : architecture}`;
   const sha512 = SHA512[system];
-  if (!sha512) throw new Error(`there is none for ${system}`);
+  if (!sha512) return undefined;
   const release = `https://github.com/kubernetes-sigs/controller-tools/releases/download/envtest-${VERSION}`;
   return { url: `${release}/envtest-${VERSION}-${system}.tar.gz`, sha512 };
 }

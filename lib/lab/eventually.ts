@@ -1,17 +1,18 @@
 import { sleep } from '../async/sleep.ts';
 import { messageOf } from '../output/text.ts';
-import { formatDuration, MINUTE } from '../units/duration.ts';
+import { MINUTE } from '../units/duration.ts';
 
-type Truthy<T> = Exclude<T, false | null | undefined | 0 | ''>;
+export type Truthy<T> = Exclude<T, false | null | undefined | 0 | ''>;
 
 /** The first truthy result of `check`. A check that throws is tried again, and its last error is reported. */
 export async function eventually<T>(
   what: string,
   check: () => T | Promise<T>,
-  { timeout = 1.5 * MINUTE, interval = 100 } = {},
+  { timeout = 1.5 * MINUTE, interval = 100, isHopeless = (): boolean => false } = {},
 ): Promise<Truthy<T>> {
   const deadline = Date.now() + timeout;
   for (;;) {
+    const isLastTry = isHopeless() || Date.now() > deadline;
     let failure = '';
     try {
       const result = await check();
@@ -19,7 +20,7 @@ export async function eventually<T>(
     } catch (error) {
       failure = `: ${messageOf(error)}`;
     }
-    if (Date.now() > deadline) throw new Error(`waited ${formatDuration(timeout)} in vain for ${what}${failure}`);
+    if (isLastTry) throw new Error(`waited in vain for ${what}${failure}`);
     await sleep(interval);
   }
 }

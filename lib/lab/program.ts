@@ -1,7 +1,8 @@
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { basename } from 'node:path';
+import { messageOf } from '../output/text.ts';
 import { afterOurExit } from './cleanup.ts';
-import { eventually } from './eventually.ts';
+import { eventually, type Truthy } from './eventually.ts';
 
 export interface ProgramOptions {
   /** Added to this process's environment. Undefined removes a variable. */
@@ -60,20 +61,13 @@ export class Program {
   }
 
   /** As `eventually`, but it fails at once, with the last output, if the program ends first. */
-  async until<T>(what: string, check: () => T | Promise<T>): ReturnType<typeof eventually<T>> {
-    const lastWords = (): string => this.output.trim().split('\n').slice(-8).join('\n');
-    const found = await eventually(what, async () => {
-      if (this.running) return check();
-      return (
-        (await Promise.resolve()
-          .then(check)
-          .catch(() => undefined)) || ENDED
-      );
-    }).catch((error: Error) => {
-      throw new Error(`${error.message}\n${lastWords()}`);
-    });
-    if (found === ENDED) throw new Error(`${this.name} ended while we waited for ${what}:\n${lastWords()}`);
-    return found as Awaited<ReturnType<typeof eventually<T>>>;
+  async until<T>(what: string, check: () => T | Promise<T>): Promise<Truthy<T>> {
+    try {
+      return await eventually(what, check, { isHopeless: () => !this.running });
+    } catch (error) {
+      const lastWords = this.output.trim().split('\n').slice(-8).join('\n');
+      throw new Error(`${messageOf(error)}\n${this.name} ${this.running ? 'last said' : 'ended with'}:\n${lastWords}`);
+    }
   }
 
   /** SIGTERM, and the wait for its end. */
@@ -86,8 +80,6 @@ export class Program {
     return this.ended;
   }
 }
-
-const ENDED = Symbol('ended');
 
 export interface RunOptions extends ProgramOptions {
   input?: string;
