@@ -1,4 +1,5 @@
 // The command line of external-resizer 2.2, and what each flag means to us.
+import { COMPONENT_FLAGS } from '../cli/component-flags.ts';
 import {
   DECIMAL,
   DURATION,
@@ -38,10 +39,8 @@ function pairs<T>(separator: string, valueKind: Kind<T>, expected: string): Kind
 const GATES = pairs('=', SWITCH, 'a list such as VolumeAttributesClass=false,Other=true');
 const LABELS = pairs(':', TEXT, 'a list such as role:leader,team:storage');
 const COUNT = narrowed(INTEGER, 'a whole number from 1 up', (count) => count > 0);
-const PATH = narrowed(TEXT, 'a plain path such as /metrics', (path) => /^\/[\w./~-]*$/.test(path));
 
 const NOT_THROTTLED = "--workers bounds the requests, and the API server's Retry-After is obeyed";
-const ONE_LOG = 'the log is always JSON lines on standard output';
 
 export const FLAGS = {
   'csi-address': flag(TEXT, DEFAULT_SOCKET, "the driver's socket"),
@@ -74,20 +73,11 @@ export const FLAGS = {
 
   'http-endpoint': flag(LISTEN_ADDRESS, '', 'where to serve the metrics and /healthz/leader-election'),
   'metrics-address': flag(LISTEN_ADDRESS, '', 'the older name of --http-endpoint'),
-  'metrics-path': flag(PATH, '/metrics', 'the path of the metrics'),
-  v: flag(INTEGER, '0', 'from 4 up, debug lines are logged too'),
   version: flag(SWITCH, 'false', 'print the version'),
 
   'kube-api-qps': idleFlag(DECIMAL, '5', NOT_THROTTLED),
   'kube-api-burst': idleFlag(INTEGER, '10', NOT_THROTTLED),
-  automaxprocs: idleFlag(SWITCH, 'false', "it tunes Go's scheduler"),
-  vmodule: idleFlag(TEXT, '', 'it names Go source files'),
-  'logging-format': idleFlag(TEXT, '', ONE_LOG),
-  'log-flush-frequency': idleFlag(DURATION, '5s', ONE_LOG),
-  'log-json-split-stream': idleFlag(SWITCH, 'false', ONE_LOG),
-  'log-json-info-buffer-size': idleFlag(TEXT, '', ONE_LOG),
-  'log-text-split-stream': idleFlag(SWITCH, 'false', ONE_LOG),
-  'log-text-info-buffer-size': idleFlag(TEXT, '', ONE_LOG),
+  ...COMPONENT_FLAGS,
 };
 
 /**
