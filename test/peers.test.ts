@@ -108,7 +108,10 @@ function touchUntil(adapter, world, claim, check) {
 test('a driver is probed and expanded through its bridge, which is found by its pod', async (t) => {
   const world = await newWorld(t, lab);
   const { bridge, health, expand } = await bridged(t, world, world.driver.endpoint);
-  await world.pod({ labels: { app: 'driver' }, status: { podIP: '127.0.0.1', conditions: [{ type: 'Ready', status: 'True' }] } });
+  await world.pod({
+    labels: { app: 'driver' },
+    status: { podIP: '127.0.0.1', conditions: [{ type: 'Ready', status: 'True' }] },
+  });
   const pods = { namespace: world.namespace, selector: { matchLabels: { app: 'driver' } }, port: bridge.address.port };
   t.like(await probed(health, world, await world.plugin({ pods })), { expansionMode: 'Offline' });
 
