@@ -1,0 +1,100 @@
+import { Agent, request } from 'node:http';
+import { CLAIMS, type Claim } from '../lib/kube/objects.ts';
+import { watch } from '../lib/kube/watch.ts';
+import { LabFunction, startCli } from '../lib/lab/cli.ts';
+import { deliver, encodeEvent, objectEvent, pingEvent, type CloudEvent } from '../lib/lab/cloudevents.ts';
+import type { LabDriver } from '../lib/lab/driver.ts';
+import { Program } from '../lib/lab/program.ts';
+import type { World } from '../lib/lab/world.ts';
+import { createLogger } from '../lib/output/log.ts';
+import type { Bench } from './harness.ts';
+
+/** Something that expands the volumes of one world's driver. */
+export interface Contender {
+  program: Program;
+  /** Gets every change to a claim, if it does not watch for itself. */
+  onChange?: (claim: Claim) => void;
+}
+
+/** The one user that all contenders run as, so that the API server treats them alike. */
+export const CONTENDER = 'contender';
+
+const kubeconfigOf = ({ lab }: Bench): Promise<string> => lab.kubeconfigForUser(CONTENDER, ['system:masters']);
+
+export async function startResizer(
+  bench: Bench,
+  who: 'sidecar' | 'peer',
+  driver: LabDriver,
+  flags: string[] = [],
+): Promise<Contender> {
+  const args = [`--csi-address=${driver.endpoint}`, `--kubeconfig=${await kubeconfigOf(bench)}`, ...flags];
+  const program = who === 'peer' ? new Program(bench.peer ?? '', args) : startCli(['sidecar', ...args]);
+  bench.atEnd(() => program.kill());
+  return { program };
+}
+
+export async function startFunction(bench: Bench, name: string, options: { tls?: boolean } = {}): Promise<LabFunction> {
+  const tls = options.tls ? await bench.lab.certificate() : undefined;
+  const program = await LabFunction.start(['serve', name], { kubeconfig: await kubeconfigOf(bench), tls });
+  bench.atEnd(() => program.kill());
+  return program;
+}
+
+/** Gives the world a plugin, with the status that `health` finds. */
+export async function addPlugin(bench: Bench, world: World): Promise<void> {
+  await world.plugin();
+  const health = await startFunction(bench, 'health');
+  await deliver(health, pingEvent());
+  await health.kill();
+}
+
+/** `serve expand`, sent what an ApiServerSource and an asynchronous Broker would: every change, its own writes too. */
+export async function startExpand(bench: Bench): Promise<Contender> {
+  const program = await startFunction(bench, 'expand');
+  const agent = new Agent({ keepAlive: true });
+  bench.atEnd(() => agent.destroy());
+  // Lighter than fetch, which would take the contenders' share of the cores.
+  const send = (event: CloudEvent): void => {
+    const { headers, body } = encodeEvent(event);
+    request(program.url, { method: 'POST', headers, agent }, (response) => response.resume())
+      .on('error', () => {})
+      .end(body);
+  };
+  return { program, onChange: (claim) => send(objectEvent(CLAIMS, claim)) };
+}
+
+let nextSize = 1025;
+
+/** Raises the claims at once, and resolves with the milliseconds until the last has its new capacity. */
+export async function resizeAll(world: World, claims: Claim[], { program, onChange }: Contender): Promise<number> {
+  // Odd, so that it is never stored in another unit.
+  const size = `${(nextSize += 2)}Mi`;
+  const left = new Set(claims.map(({ metadata }) => metadata.name));
+  const done = new AbortController();
+  void program.ended.then(() => done.abort());
+  let started = 0;
+  let raised: Promise<unknown> | undefined;
+
+  await watch(
+    world.cluster,
+    CLAIMS,
+    {
+      namespace: world.namespace,
+      onGap: () => {
+        started ||= performance.now();
+        raised ??= Promise.all(claims.map((claim) => world.raise(claim, size)));
+      },
+      onChange: (_, claim) => {
+        onChange?.(claim);
+        if (claim.status?.capacity?.storage === size) left.delete(claim.metadata.name);
+        if (left.size === 0) done.abort();
+      },
+    },
+    { signal: done.signal, log: createLogger('bench', 'warn') },
+  );
+  const elapsed = performance.now() - started;
+  await raised;
+  if (left.size > 0)
+    throw new Error(`${program.name} ended with ${left.size} claims left:\n${program.output.slice(-2000)}`);
+  return elapsed;
+}

@@ -1,0 +1,115 @@
+import { sleep } from '../lib/async/sleep.ts';
+import { deliver, pingEvent } from '../lib/lab/cloudevents.ts';
+import {
+  addPlugin,
+  CONTENDER,
+  resizeAll,
+  startExpand,
+  startFunction,
+  startResizer,
+  type Contender,
+} from './contenders.ts';
+import { addTypicalPod, alternate, descriptorsOf, memoryOf, newWorld, times, type Scenario } from './harness.ts';
+import { comparison, figure, median } from './report.ts';
+
+/** Long enough for late events and echoes to arrive. */
+const SETTLE = 1500;
+
+export const requests: Scenario = {
+  audit: true,
+  async *run(bench) {
+    const world = await newWorld(bench);
+    await addPlugin(bench, world);
+    const [first, claim] = [await world.claim(), await world.claim()];
+
+    async function count(contender: Contender): Promise<{ text: string; met: boolean }> {
+      await resizeAll(world, [first], contender);
+      await sleep(SETTLE);
+      const before = bench.lab.requestsBy(CONTENDER).length;
+      await resizeAll(world, [claim], contender);
+      await sleep(SETTLE);
+      await contender.program.kill();
+      const made = bench.lab.requestsBy(CONTENDER).slice(before);
+      const reads = made.filter(({ verb }) => ['get', 'list', 'watch'].includes(verb)).length;
+      const writes = made.length - reads;
+      return { text: `${writes} writes, ${reads} reads`, met: writes <= 5 && reads <= 4 };
+    }
+
+    const other = bench.peer && (await count(await startResizer(bench, 'peer', world.driver))).text;
+    const starts = {
+      '`sidecar`': () => startResizer(bench, 'sidecar', world.driver),
+      '`serve expand`': () => startExpand(bench),
+    };
+    for (const [name, start] of Object.entries(starts)) {
+      const { text, met } = await count(await start());
+      yield {
+        work: `API requests for one online resize, ${name}`,
+        ours: text,
+        other,
+        target: '≤ 5 writes, ≤ 4 reads',
+        met,
+      };
+    }
+  },
+};
+
+export const memory: Scenario = {
+  async *run(bench) {
+    // Offline, so that we look at pods too.
+    const world = await newWorld(bench, { advertises: ['OFFLINE'] });
+    const elsewhere = await newWorld(bench);
+    const claim = await world.claim();
+    const peak = (who: 'sidecar' | 'peer') => async (): Promise<number> => {
+      const contender = await startResizer(bench, who, world.driver);
+      await resizeAll(world, [claim], contender);
+      const mebibytes = memoryOf(contender.program, 'VmHWM');
+      await contender.program.kill();
+      return mebibytes;
+    };
+
+    let pods = 0;
+    let withNone: number | undefined;
+    for (const count of [0, 1000, 10_000]) {
+      await times(count - pods, (index) => addTypicalPod(elsewhere, index));
+      pods = count;
+      const { ours = [], peer } = await alternate(Math.min(bench.rounds, 3), {
+        ours: peak('sidecar'),
+        peer: bench.peer ? peak('peer') : undefined,
+      });
+      const row = comparison(
+        `Peak memory of \`sidecar\` beside ${count.toLocaleString('en')} pods`,
+        'MiB',
+        0.4,
+        ours,
+        peer,
+      );
+      withNone ??= median(ours);
+      const flat = median(ours) <= 1.05 * withNone;
+      yield count === 10_000
+        ? { ...row, target: `flat, and ${row.target}`, met: flat && row.met !== false }
+        : { ...row, target: 'flat', met: flat };
+    }
+  },
+};
+
+export const probes: Scenario = {
+  async *run(bench) {
+    const plugins = 10;
+    await times(plugins, async () => (await newWorld(bench)).plugin());
+    const health = await startFunction(bench, 'health');
+    const after = async (count: number): Promise<{ memory: number; descriptors: number }> => {
+      for (let ping = 0; ping < count / plugins; ping++) await deliver(health, pingEvent());
+      await sleep(SETTLE);
+      return { memory: memoryOf(health, 'VmRSS'), descriptors: descriptorsOf(health) };
+    };
+    // The heap takes the first few thousand to reach its working size.
+    const [warm, halfway, end] = [await after(5000), await after(5000), await after(5000)];
+    const all = [warm, halfway, end];
+    yield {
+      work: '`serve health` over 10,000 probes: start, middle, end',
+      ours: `${all.map((at) => figure(at.memory)).join(', ')} MiB; ${all.map((at) => at.descriptors).join(', ')} descriptors`,
+      target: 'flat (≤ 1.1 ×)',
+      met: end.memory <= 1.1 * warm.memory && end.descriptors <= 1.1 * warm.descriptors,
+    };
+  },
+};

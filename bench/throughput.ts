@@ -1,0 +1,88 @@
+import type { Claim } from '../lib/kube/objects.ts';
+import type { World } from '../lib/lab/world.ts';
+import { addPlugin, resizeAll, startExpand, startResizer, type Contender } from './contenders.ts';
+import { alternate, memoryOf, newWorld, times, type Bench, type Scenario } from './harness.ts';
+import { comparison, figure, median, spread } from './report.ts';
+
+const TUNED = ['--workers=100', '--kube-api-qps=2000', '--kube-api-burst=2000'];
+
+interface Burst {
+  seconds: number;
+  memory: number;
+}
+
+/** Returns a measurement of a fresh process, which first shows on one claim that it has started. */
+async function prepareBursts(
+  bench: Bench,
+  count: number,
+): Promise<{ world: World; burst: (start: () => Promise<Contender>, part?: number) => () => Promise<Burst> }> {
+  const world = await newWorld(bench);
+  await addPlugin(bench, world);
+  const first = [await world.claim()];
+  const claims: Claim[] = await times(count, () => world.claim());
+  const burst =
+    (start: () => Promise<Contender>, part = count) =>
+    async (): Promise<Burst> => {
+      const contender = await start();
+      await resizeAll(world, first, contender);
+      const seconds = (await resizeAll(world, claims.slice(0, part), contender)) / 1000;
+      const memory = memoryOf(contender.program, 'VmHWM');
+      await contender.program.kill();
+      return { seconds, memory };
+    };
+  return { world, burst };
+}
+
+const secondsOf = (bursts: Burst[] | undefined): number[] | undefined => bursts?.map(({ seconds }) => seconds);
+
+export const burst: Scenario = {
+  async *run(bench) {
+    const { world, burst } = await prepareBursts(bench, 200);
+    const { sidecar, expand, peer } = await alternate(bench.rounds, {
+      sidecar: burst(() => startResizer(bench, 'sidecar', world.driver, TUNED)),
+      peer: bench.peer ? burst(() => startResizer(bench, 'peer', world.driver, TUNED)) : undefined,
+      expand: burst(() => startExpand(bench)),
+    });
+    yield comparison('200 claims at once, `sidecar`, both tuned', 's', 1, secondsOf(sidecar) ?? [], secondsOf(peer));
+    yield comparison('The same, as events to `serve expand`', 's', 1.5, secondsOf(expand) ?? [], secondsOf(peer));
+  },
+};
+
+export const defaults: Scenario = {
+  async *run(bench) {
+    const { world, burst } = await prepareBursts(bench, 200);
+    // csi-resizer's rate limit sets its time, which is minutes and does not vary.
+    const { sidecar, peer } = await alternate(Math.min(bench.rounds, 2), {
+      sidecar: burst(() => startResizer(bench, 'sidecar', world.driver)),
+      peer: bench.peer ? burst(() => startResizer(bench, 'peer', world.driver)) : undefined,
+    });
+    yield comparison('The same, both on their defaults', 's', 0.05, secondsOf(sidecar) ?? [], secondsOf(peer));
+  },
+};
+
+export const scale: Scenario = {
+  async *run(bench) {
+    const { world, burst } = await prepareBursts(bench, 2000);
+    const starts = {
+      '`sidecar`': () => startResizer(bench, 'sidecar', world.driver, TUNED),
+      '`serve expand`': () => startExpand(bench),
+    };
+    for (const [name, start] of Object.entries(starts)) {
+      const { half = [], all = [] } = await alternate(Math.min(bench.rounds, 3), {
+        half: burst(start, 1000),
+        all: burst(start),
+      });
+      const [halfTime, allTime] = [secondsOf(half) ?? [], secondsOf(all) ?? []];
+      const ratio = median(allTime) / median(halfTime);
+      const ours = `${spread(allTime, 's')}; 1,000 take ${figure(median(halfTime))} s`;
+      yield { work: `2,000 claims at once, ${name}`, ours, ratio, target: 'linear (≤ 2.2 × 1,000)', met: ratio <= 2.2 };
+      const memory = all.map((sample) => sample.memory);
+      yield {
+        work: 'Peak memory for those',
+        ours: spread(memory, 'MiB'),
+        target: '< 150 MiB',
+        met: median(memory) < 150,
+      };
+    }
+  },
+};
