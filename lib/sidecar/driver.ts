@@ -22,7 +22,7 @@ const REMINDER_INTERVAL = 30 * SECOND;
 /** grpc-js closes a connection after 30 minutes without a call, which would look like the driver's death. */
 const KEEP_OPEN_INTERVAL = 10 * MINUTE;
 
-/** Waits for as long as it takes, and then stays connected until `stop`. Undefined if that comes first. */
+/** Waits for as long as it takes, and then stays connected. Undefined if `stop` comes first. */
 export async function awaitDriver(
   address: Address,
   timeout: number,
@@ -32,13 +32,11 @@ export async function awaitDriver(
   let said = { message: '', at: 0 };
   for (let pause = FIRST_PAUSE; !stop.aborted; pause = Math.min(2 * pause, LONGEST_PAUSE)) {
     const connection = new Connection(address);
-    const close = (): void => connection.close();
-    stop.addEventListener('abort', close);
-
-    const met = await meet(connection, timeout, stop).catch((error: unknown) => diagnose(error, address).message);
-    if (typeof met !== 'string') return met;
-    stop.removeEventListener('abort', close);
-    close();
+    const meeting = meet(connection, timeout, stop).catch((error: unknown) => diagnose(error, address).message);
+    const met = await unlessStopped(meeting, stop);
+    if (typeof met === 'object') return met;
+    connection.close();
+    if (met === undefined) break;
     if (met !== said.message || Date.now() > said.at + REMINDER_INTERVAL) {
       log.info({ address: formatEndpoint(address.endpoint), cause: met }, 'waiting for the driver');
       said = { message: met, at: Date.now() };
@@ -65,4 +63,13 @@ async function meet(connection: Connection, timeout: number, stop: AbortSignal):
     }),
   );
   return { name, abilities, calls, lost: lost.signal };
+}
+
+/** Closing a connection does not end its calls, and a driver that hangs must not hold up a shutdown. */
+function unlessStopped<T>(work: Promise<T>, stop: AbortSignal): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const giveUp = (): void => resolve(undefined);
+    stop.addEventListener('abort', giveUp);
+    work.finally(() => stop.removeEventListener('abort', giveUp)).then(resolve, reject);
+  });
 }
