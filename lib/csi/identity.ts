@@ -94,6 +94,8 @@ export function diagnose(error: unknown, { endpoint, insecure, driver }: Address
   if (error instanceof CsiError && error.code === 'UNAVAILABLE') {
     if (endpoint.kind === 'unix' ? !existsSync(endpoint.path) : /no socket/.test(text))
       return { cause: 'NoSocket', message: 'no socket' };
+    if (endpoint.kind === 'unix' && /EACCES/.test(text))
+      return { cause: 'Refused', message: "permission denied: set runAsUser to the socket's owner, usually 0" };
     if (/ECONNREFUSED|connection refused/.test(text)) return { cause: 'Refused', message: 'connection refused' };
     if (endpoint.kind === 'tcp' && !insecure && REFUSED_HANDSHAKE.test(text)) {
       return {
