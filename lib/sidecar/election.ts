@@ -2,7 +2,7 @@
 import { EventEmitter, once } from 'node:events';
 import { sleep } from '../async/sleep.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { ignoring, isConflict, isNotFound } from '../kube/errors.ts';
+import { ignoring, isConflict, isForbidden, isNotFound } from '../kube/errors.ts';
 import { keyOf, LEASES, type Lease, type NamespacedRef } from '../kube/objects.ts';
 import { watch } from '../kube/watch.ts';
 import type { Logger } from '../output/log.ts';
@@ -91,11 +91,8 @@ export class Election {
         complaint = undefined;
       } catch (error) {
         const cause = messageOf(error);
-        if (cause !== complaint)
-          this.#log.warn(
-            { cause },
-            `cannot use the Lease: it takes get, create and update on leases in ${lease.namespace}`,
-          );
+        const mend = isForbidden(error) ? `: it takes get, create and update on leases in ${lease.namespace}` : '';
+        if (cause !== complaint) this.#log.warn({ cause }, `cannot use the Lease${mend}`);
         complaint = cause;
         pause = Math.min(PAUSE_AFTER_FAILURE, retryPeriod / 2);
       }
