@@ -4,7 +4,12 @@ type Fields = Record<string, unknown>;
 
 /** The JSON merge patch that turns `before` into `after`; undefined if they would be stored the same. */
 export function mergePatch(before: object, after: object): Fields | undefined {
-  return difference(JSON.parse(JSON.stringify(before)), JSON.parse(JSON.stringify(after)));
+  return difference(asStored(before), asStored(after));
+}
+
+/** The API server sends an absent time, such as a condition's lastProbeTime, as null. */
+function asStored(object: object): Fields {
+  return JSON.parse(JSON.stringify(object, (_, value: unknown) => value ?? undefined));
 }
 
 function difference(before: Fields, after: Fields): Fields | undefined {
