@@ -114,9 +114,13 @@ async function storeUnderLock(work: Work, known: Facts, lock: Lock, outcome: Out
   } else {
     // The volume first, even if the claim is gone: it has grown, whoever is bound to it next.
     const done = outcome;
-    const stored = await lock.persist(() =>
-      updateVolume(context.cluster, subject.volume.object, (volume) => volumeFinished(volume, subject.claim, done)),
-    );
+    const stored = await lock.persist(async () => {
+      // A late size can do no harm, but a late class would replace a newer one.
+      if (done.kind === 'Modified' && (await lock.isLost())) return undefined;
+      return updateVolume(context.cluster, subject.volume.object, (volume) =>
+        volumeFinished(volume, subject.claim, done),
+      );
+    });
     facts.volume = (stored && volumeOf(subject.claim, stored)) ?? facts.volume;
   }
   return store(work, facts, outcome, (change) => lock.update(change));

@@ -55,6 +55,11 @@ export class Lock {
     return (await this.update((claim) => this.#locked(claim))) !== undefined;
   }
 
+  /** Whether it has expired and is no longer on the claim, so that others may have made calls since. */
+  async isLost(): Promise<boolean> {
+    return Date.now() >= this.#expires && !(await this.#reread());
+  }
+
   /** Gives the lock up, and leaves the claim as it was found. */
   async withdraw(): Promise<void> {
     const locked = this.#claim;
