@@ -15,6 +15,8 @@ const MIB = 1024 * 1024;
 export const MAX_BODY_BYTES = 7 * MIB;
 /** What all unfinished uploads may hold together. */
 const MAX_BUFFERED_BYTES = 32 * MIB;
+/** What it costs to hold a chunk, besides its bytes. A sender can make each one byte long. */
+const CHUNK_OVERHEAD = 512;
 /** The deepest real object, a pod with its managed fields, nests about 20 levels. */
 export const MAX_DEPTH = 64;
 /** Megabytes of "{}," would parse into hundreds of megabytes. */
@@ -40,13 +42,14 @@ export function readBody(request: IncomingMessage): Promise<Buffer> {
 
   const chunks: Buffer[] = [];
   let bytes = 0;
+  const held = (): number => bytes + chunks.length * CHUNK_OVERHEAD;
   return new Promise<Buffer>((resolve, reject) => {
     const collect = (chunk: Buffer): void => {
       chunks.push(chunk);
       bytes += chunk.length;
-      bufferedBytes += chunk.length;
+      bufferedBytes += chunk.length + CHUNK_OVERHEAD;
       // Small bodies always pass, so that large ones cannot crowd out the real traffic.
-      const crowded = bufferedBytes > MAX_BUFFERED_BYTES && bytes > MAX_BUFFERED_BYTES / 2048;
+      const crowded = bufferedBytes > MAX_BUFFERED_BYTES && held() > MAX_BUFFERED_BYTES / 2048;
       if (bytes <= MAX_BODY_BYTES && !crowded) return;
       request.off('data', collect).pause();
       reject(crowded ? new HttpError(429, 'too many large bodies at once: send it again') : tooLarge());
@@ -55,7 +58,7 @@ export function readBody(request: IncomingMessage): Promise<Buffer> {
     request.on('end', () => resolve(Buffer.concat(chunks)));
     request.on('error', () => reject(new HttpError(400, 'the body broke off')));
   }).finally(() => {
-    bufferedBytes -= bytes;
+    bufferedBytes -= held();
     chunks.length = 0;
   });
 }
