@@ -117,10 +117,13 @@ export class Transport {
     const options: https.RequestOptions = {};
     try {
       await this.#config.applyToHTTPSOptions(options);
+      if (Object.values(options.headers ?? {}).some((value) => /[\r\n]/.test(String(value))))
+        throw new Error('its token holds a line break: put it on one line');
     } catch (error) {
       this.#credentials = undefined;
       // A parser's message would quote the plugin's output, which may hold a token.
-      const cause = error instanceof SyntaxError ? 'its exec plugin printed no ExecCredential' : messageOf(error);
+      const unreadable = error instanceof SyntaxError || /reading 'clientCertificateData'/.test(messageOf(error));
+      const cause = unreadable ? 'its exec plugin printed no ExecCredential' : messageOf(error);
       throw new Error(`cannot get the kubeconfig's credentials: ${printable(cause) || 'its exec plugin failed'}`);
     }
     const previous = this.#latest;
