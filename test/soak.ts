@@ -20,8 +20,6 @@ const VOLUMES = 12;
 const MIB = 1024 * 1024;
 /** Code that is compiled late is heap too. */
 const HEAP_SLACK = 3 * MIB;
-/** The pool of connections to the API server, and the ping and the scrape that may be under way. */
-const DESCRIPTOR_SLACK = 32 + 4;
 const COLLECT_ON_SIGNAL = ['--expose-gc', '--import=data:text/javascript,process.on("SIGUSR2",()=>gc())'];
 
 async function measure(subject: LabFunction) {
@@ -100,11 +98,17 @@ async function soak(command: string[], account: string) {
     assert.deepEqual(referee.violations, []);
     assert.ok(throttled > 0, 'the API server never answered 429');
     assert.ok(last.heap <= first.heap + HEAP_SLACK, 'the heap has grown');
-    assert.ok(last.descriptors <= idle.descriptors + DESCRIPTOR_SLACK, 'descriptors have leaked');
     assert.ok(last.timers <= idle.timers + 4, 'timers have leaked');
+
+    // Without the API server the pool of connections to it is empty, and cannot hide a leak.
     ended.abort();
+    await lab.stopApiServer();
+    const { descriptors } = await eventually('the descriptors to be no more than at the start', async () => {
+      const sample = await measure(subject);
+      return sample.descriptors <= idle.descriptors && sample;
+    });
     assert.equal((await subject.stop()).code, 0);
-    console.log(`${name}: passed`);
+    console.log(`${name}: passed, with ${descriptors} descriptors open`);
   } catch (error) {
     console.error(subject.output.slice(-4000), `\n${name}: FAILED`, error);
     process.exitCode = 1;
