@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { Command } from 'commander';
+import { calledAs, commandFirst } from '../lib/cli/invocation.ts';
 import { packageVersion } from '../lib/output/package.ts';
 import { messageOf, printable } from '../lib/output/text.ts';
 import { DEFAULT_SOCKET, isResizerCommandLine } from '../lib/sidecar/flags.ts';
@@ -11,7 +12,10 @@ type Definition = () => Promise<{ define(command: Command): void }>;
 type Commands = Record<string, [summary: string, definition: Definition | Commands]>;
 
 const COMMANDS: Commands = {
+  explain: ['say whether a claim can grow now, what blocks it, and what to do', () => import('./explain.ts')],
+  status: ['list the resizes that have not finished', () => import('./status.ts')],
   resize: ['grow a claim, or a StatefulSet one replica at a time', () => import('./resize.ts')],
+  release: ['let held pods start now', () => import('./release.ts')],
   check: ['prove that the install works', () => import('./check.ts')],
   serve: [
     'run one function',
@@ -40,11 +44,11 @@ async function register(parent: Command, commands: Commands, args: string[]): Pr
 }
 
 try {
-  const args = process.argv.slice(2);
+  const args = commandFirst(process.argv.slice(2));
   // So that the image can take the place of csi-resizer's with no other change.
   if (isResizerCommandLine(args, () => !process.stdin.isTTY && existsSync(dirname(DEFAULT_SOCKET))))
     args.unshift('sidecar');
-  const program = new Command('csi-expander')
+  const program = new Command(calledAs(process.argv[1]))
     .description('Safe volume expansion for Kubernetes CSI drivers')
     .version(packageVersion())
     .enablePositionalOptions();

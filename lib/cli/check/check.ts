@@ -2,6 +2,7 @@ import type { Cluster } from '../../kube/cluster.ts';
 import { missingRight, type Session } from '../session.ts';
 import type { Tone } from '../terminal.ts';
 import { checkCertificates } from './certificates.ts';
+import { checkClaims } from './claims.ts';
 import { checkDrivers } from './drivers.ts';
 import { finding, type Finding } from './finding.ts';
 import { checkGuard, checkHolds } from './webhooks.ts';
@@ -11,6 +12,7 @@ const CHECKS: Record<string, (cluster: Cluster) => Promise<Finding[]>> = {
   'hold webhook': checkHolds,
   drivers: checkDrivers,
   certificates: checkCertificates,
+  claims: checkClaims,
 };
 
 const TONES: Record<Finding['result'], Tone> = { ok: 'good', warning: 'warning', unproven: 'warning', failed: 'bad' };

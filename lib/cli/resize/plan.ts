@@ -87,7 +87,7 @@ function downtimeWarnings(steps: Survey[], pods: Pod[]): string[] {
 async function guardOnlyWarnings(cluster: Cluster, steps: Survey[]): Promise<string[]> {
   const restarts = steps.filter(({ way }) => 'pod' in way);
   const outlook = restarts[0]?.outlook;
-  if (!outlook || outlook.mode === 'Unmanaged' || !outlook.guardOnly) return [];
+  if (!outlook || outlook.kind === 'Unmanaged' || !outlook.guardOnly) return [];
 
   const slow =
     "The driver's own resizer makes the calls, so a pod may stay down until its next retry: up to five minutes.";

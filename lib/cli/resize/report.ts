@@ -38,7 +38,7 @@ export function planAsJson({ target, size, steps, warnings }: Plan): object {
 function describeStep({ size, target }: Plan, { claim, way, outlook }: Survey): string {
   const { request } = sizesOf(claim);
   const lowering = request > size ? `lower the request from ${formatBytes(request)}, ` : '';
-  const limit = outlook && outlook.mode !== 'Unmanaged' ? ` (${outlook.maxHold} at most)` : '';
+  const limit = outlook && outlook.kind !== 'Unmanaged' ? ` (${outlook.maxHold} at most)` : '';
   switch (way.kind) {
     case 'Done':
       return 'none: it has the size';

@@ -33,7 +33,7 @@ export async function survey(cluster: Cluster, claim: Claim, size: bigint, allPo
   if (sizesOf(claim).capacity >= size) return { claim, way: { kind: 'Done' }, pod, set };
 
   const outlook = await findOutlook(cluster, claim, size);
-  const needsHold = outlook.mode === 'Offline' && pods.some(asUser);
+  const needsHold = outlook.kind === 'Offline' && pods.some(asUser);
   const holdsAreOff = needsHold ? await whyHoldsAreOff(cluster, namespace) : undefined;
   const replicaSet =
     needsHold && owner?.kind === REPLICA_SETS.kind

@@ -37,22 +37,22 @@ const refuse = (why: string): Way => ({ kind: 'Refuse', why });
 export function decideWay({ claim, size, outlook, pods, holdsAreOff, pinned }: Situation): Way {
   const { name, namespace } = claim.metadata;
   if (sizesOf(claim).capacity >= size) return { kind: 'Done' };
-  if (outlook.mode === 'Unmanaged')
+  if (outlook.kind === 'Unmanaged')
     return refuse(
       `the driver of claim ${name} has no CSIPlugin, so nothing says whether it can grow a volume in use. Have an administrator add one, or edit the claim yourself.`,
     );
   const look = command`kubectl describe csiplugin ${outlook.driver}`;
   if (outlook.phase && outlook.phase !== 'Healthy')
     return refuse(`the plugin of driver ${outlook.driver} is ${outlook.phase}, so nothing would grow. See: ${look}`);
-  if (outlook.mode === 'Unheard')
+  if (outlook.kind === 'Unheard')
     return refuse(`driver ${outlook.driver} has not said yet whether it can grow a volume in use. See: ${look}`);
 
   const users = pods.flatMap((pod) => asUser(pod) ?? []).filter((user) => usesClaim(user, claim));
-  if (outlook.mode === 'AttachedOnly' && users.length === 0)
+  if (outlook.kind === 'AttachedOnly' && users.length === 0)
     return refuse(
       `driver ${outlook.driver} grows a volume only while it is attached: start a pod that uses claim ${name}.`,
     );
-  if (outlook.mode !== 'Offline') return { kind: 'Online' };
+  if (outlook.kind !== 'Offline') return { kind: 'Online' };
   if (outlook.noHold) return refuse(`claim ${name} can hold no pod: ${NO_HOLD[outlook.noHold]}.`);
 
   const [user, ...others] = users.filter(({ terminating }) => !terminating);

@@ -1,0 +1,20 @@
+import { basename } from 'node:path';
+
+const KUBECTL_FLAG = /^(-n|-o|--namespace|--output|--context|--kubeconfig)$/;
+const KUBECTL_FLAG_IN_ONE_WORD = /^(-A|--all-namespaces|-[no].+|--(namespace|output|context|kubeconfig)=.*)$/;
+
+/** The name that the user typed, given the path of the program. */
+export function calledAs(path = ''): string {
+  return basename(path) === 'kubectl-expand' ? 'kubectl expand' : 'csi-expander';
+}
+
+/** kubectl takes its flags before the command as well as after it, so `-n db status` becomes `status -n db`. */
+export function commandFirst(args: string[]): string[] {
+  let at = 0;
+  for (let word = args[0]; word?.startsWith('-'); word = args[at]) {
+    if (KUBECTL_FLAG.test(word)) at += 2;
+    else if (KUBECTL_FLAG_IN_ONE_WORD.test(word)) at += 1;
+    else return args;
+  }
+  return [...args.slice(at, at + 1), ...args.slice(0, at), ...args.slice(at + 1)];
+}
