@@ -17,6 +17,6 @@ export function define(command: Command): void {
     for (const name of ['SIGTERM', 'SIGINT']) process.once(name, () => stopping.abort());
     const reason = await runBridge(settings, { log, registry, signal: stopping.signal });
     log.info({ reason }, 'exiting');
-    process.exitCode = reason === 'stopped' ? 0 : 1;
+    process.exit(reason === 'stopped' ? 0 : 1);
   });
 }

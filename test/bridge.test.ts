@@ -1,4 +1,5 @@
 import { readFileSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { Client, credentials, Server, ServerCredentials, status } from '@grpc/grpc-js';
 import test from 'ava';
@@ -230,6 +231,11 @@ test('--exit-on-connection-loss waits for a late driver, and exits when it has g
   t.is(await troubleOf(address), 'NoSocket');
   await driver.restart();
   await untilReady();
+  const lingering = connect({ host: '127.0.0.1', port: bridge.address.port, allowHalfOpen: true }).on(
+    'error',
+    () => {},
+  );
+  t.teardown(() => void lingering.destroy());
   driver.next('ControllerExpandVolume', () => (driver.kill(), {}));
   t.like(await t.throwsAsync(call(address, 'ControllerExpandVolume', growth())), { code: 'UNAVAILABLE' });
   t.is((await bridge.program.ended).code, 1);

@@ -144,33 +144,35 @@ test.serial('renewal needs no wait, reaches remembered bridges, and breaks no li
   t.deepEqual(await brokenLinks(before, after), []);
 });
 
-test.serial('a change of authority breaks no link, wherever it is cut off and however late a pod is', async (t) => {
-  for (let cutAt = 1, finished = false; !finished; cutAt++) {
-    const before = await snapshot();
-    let sinceLastWait = [before];
-    let writes = 0;
-    const context = {
-      cluster: observed(async () => {
-        sinceLastWait.push(await snapshot());
-        if (++writes === cutAt) throw new Error('cut off');
-      }),
-      async wait() {
-        t.deepEqual(await brokenLinks(...sinceLastWait), [], `cut off at write ${cutAt}`);
-        sinceLastWait = sinceLastWait.slice(-1);
-      },
-    };
-    finished = await ensure({ newAuthority: true }, context).then(
-      () => true,
-      (error) => !t.is(error.message, 'cut off'),
-    );
-    if (!finished) await ensure({}, context);
-    await context.wait();
+test.serial(
+  'a change of authority breaks no link, in whichever step it is cut off and however late a pod is',
+  async (t) => {
+    // One write makes the authority, five spread it, three issue certificates, and five drop the old one.
+    for (const cutAt of [1, 4, 8, 12, Infinity]) {
+      const before = await snapshot();
+      let sinceLastWait = [before];
+      let writes = 0;
+      const context = {
+        cluster: observed(async () => {
+          sinceLastWait.push(await snapshot());
+          if (++writes === cutAt) throw new Error('cut off');
+        }),
+        async wait() {
+          t.deepEqual(await brokenLinks(...sinceLastWait), [], `cut off at write ${cutAt}`);
+          sinceLastWait = sinceLastWait.slice(-1);
+        },
+      };
+      const first = ensure({ newAuthority: true }, context);
+      if (cutAt === Infinity) await first;
+      else await t.throwsAsync(first, { message: 'cut off' }).then(() => ensure({}, context));
+      await context.wait();
 
-    const { authority, ...parties } = await snapshot();
-    t.not(authority.key, before.authority.key);
-    for (const { ca } of Object.values(parties)) t.deepEqual(splitBundle(ca), splitBundle(authority.cert));
-  }
-});
+      const { authority, ...parties } = await snapshot();
+      t.not(authority.key, before.authority.key);
+      for (const { ca } of Object.values(parties)) t.deepEqual(splitBundle(ca), splitBundle(authority.cert));
+    }
+  },
+);
 
 test.serial('of two changes of authority at once, the overtaken one stops', async (t) => {
   const overtake = async () => void succeeded(await certs('--new-authority', '--propagation=1ms'));

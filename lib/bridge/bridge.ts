@@ -1,8 +1,10 @@
 import { Counter, Gauge, type Registry } from 'prom-client';
+import { sleep } from '../async/sleep.ts';
 import { HttpError } from '../http/body.ts';
 import { followCertificate } from '../http/certificate.ts';
 import { HttpServer } from '../http/server.ts';
 import type { Logger } from '../output/log.ts';
+import { SECOND } from '../units/duration.ts';
 import { forwardingServer, whyUnreachable } from './forward.ts';
 import { serveGrpc } from './listener.ts';
 import { checkLiveness } from './liveness.ts';
@@ -14,6 +16,8 @@ export interface BridgeContext {
   registry: Registry;
   signal: AbortSignal;
 }
+
+const LAST_ANSWERS = 2 * SECOND;
 
 /** Serves until `signal` aborts or, if so set, the driver goes away. The calls under way are answered first. */
 export async function runBridge(
@@ -67,7 +71,9 @@ export async function runBridge(
   });
 
   // The kubelet must not kill the driver under a call that we are finishing, so /healthz goes last.
-  await closeGrpc();
-  await Promise.all([health.close(), metrics.close()]);
-  return lost.signal.aborted ? 'driver lost' : 'stopped';
+  const drained = closeGrpc().then(() => Promise.all([health.close(), metrics.close()]));
+  if (!lost.signal.aborted) return drained.then(() => 'stopped');
+  // Every call has failed by now, and no SIGKILL is coming to end the wait for a client that stays connected.
+  await Promise.race([drained, sleep(LAST_ANSWERS)]);
+  return 'driver lost';
 }
