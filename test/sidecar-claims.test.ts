@@ -20,6 +20,10 @@ import {
 const lab = useSidecarLab();
 const GI = 2 ** 30;
 
+/** All at once, their polling would starve the API server on a small machine. */
+const inSlot = pLimit(8);
+const scenario = (title, body) => test(title, (t) => inSlot(body, t));
+
 const DRIVERS = {
   online: { advertises: ['ONLINE'], modifies: true },
   silent: { advertises: [] },
@@ -215,7 +219,7 @@ const RAISES = {
 };
 
 for (const [title, row] of Object.entries(RAISES)) {
-  test(`a raise: ${title}`, async (t) => {
+  scenario(`a raise: ${title}`, async (t) => {
     const { world, claim, answer, raise, expect, requests } = await scene(t, worlds[row.driver ?? 'online'], row.claim);
     answer(row.answer);
     if (row.pod) await world.pod({ claims: [claim] });
@@ -237,7 +241,7 @@ for (const [title, options] of Object.entries({
     bind: (namespace) => ({ claimRef: { namespace, name: 'reborn', uid: 'c0ffee00-0000-4000-8000-000000000000' } }),
   },
 })) {
-  test(`${title} is left alone`, async (t) => {
+  scenario(`${title} is left alone`, async (t) => {
     const { bind, ...claim } = options;
     const { world, raise, expect } = await scene(t, worlds.online, {
       ...claim,
@@ -254,7 +258,7 @@ async function secretIn({ cluster, namespace }, name, stringData) {
   return { name, namespace };
 }
 
-test('the call carries the file system, the mount options and the Secret, byte for byte', async (t) => {
+scenario('the call carries the file system, the mount options and the Secret, byte for byte', async (t) => {
   const secrets = { account: 'ledger', phrase: 'Grüße aus Köln\n' };
   const controllerExpandSecretRef = await secretIn(worlds.withSecrets, 'array-login', secrets);
   const { world, raise, expect, requests } = await scene(t, worlds.withSecrets, {
@@ -274,7 +278,7 @@ const notCalled = (waiting) => ({
   events: [RESIZE_FAILED],
 });
 
-test('a missing Secret stops the call until it is made', async (t) => {
+scenario('a missing Secret stops the call until it is made', async (t) => {
   const controllerExpandSecretRef = { name: 'late', namespace: worlds.withSecrets.namespace };
   const { world, raise, expect } = await scene(t, worlds.withSecrets, { csi: { controllerExpandSecretRef } });
   await raise('6Gi');
@@ -283,7 +287,7 @@ test('a missing Secret stops the call until it is made', async (t) => {
   await expect(afterFailure(awaitingNode(6)));
 });
 
-test('without the right to Secrets, the claim says so', async (t) => {
+scenario('without the right to Secrets, the claim says so', async (t) => {
   const controllerExpandSecretRef = await secretIn(worlds.online, 'out-of-reach', { account: 'ledger' });
   const { raise, expect } = await scene(t, worlds.online, { csi: { controllerExpandSecretRef } });
   await raise('6Gi');
@@ -294,7 +298,7 @@ for (const [code, before] of [
   ['OUT_OF_RANGE', infeasible(900)],
   ['INTERNAL', failing(900)],
 ] as const) {
-  test(`a request that is lowered after ${code} goes through`, async (t) => {
+  scenario(`a request that is lowered after ${code} goes through`, async (t) => {
     const { answer, raise, expect } = await scene(t, worlds.online);
     answer(failsAbove(64, code));
     await raise('900Gi');
@@ -304,7 +308,7 @@ for (const [code, before] of [
   });
 }
 
-test('a request that is lowered after DEADLINE_EXCEEDED repeats the old size, which may yet happen', async (t) => {
+scenario('a request that is lowered after DEADLINE_EXCEEDED repeats the old size, which may yet happen', async (t) => {
   const { answer, raise, expect, requests } = await scene(t, worlds.online);
   answer(failsAbove(64, 'DEADLINE_EXCEEDED'));
   await raise('900Gi');
@@ -315,7 +319,7 @@ test('a request that is lowered after DEADLINE_EXCEEDED repeats the old size, wh
   await expect(uncertain(900));
 });
 
-test('the pre-resize capacity goes when the kubelet has finished', async (t) => {
+scenario('the pre-resize capacity goes when the kubelet has finished', async (t) => {
   const { world, claim, raise, expect } = await scene(t, worlds.online);
   await raise('6Gi');
   await expect(awaitingNode(6));
@@ -323,7 +327,7 @@ test('the pre-resize capacity goes when the kubelet has finished', async (t) => 
   await expect({ ...awaitingNode(6), capacity: '6Gi', phase: undefined, conditions: [], volumeAnnotations: undefined });
 });
 
-test('a second raise waits for the kubelet, and the pre-resize capacity outlasts both', async (t) => {
+scenario('a second raise waits for the kubelet, and the pre-resize capacity outlasts both', async (t) => {
   const { world, claim, raise, expect } = await scene(t, worlds.online);
   await raise('6Gi');
   await expect(awaitingNode(6));
@@ -333,14 +337,14 @@ test('a second raise waits for the kubelet, and the pre-resize capacity outlasts
   await expect({ ...awaitingNode(9), asked: [6 * GI, 9 * GI], capacity: '6Gi' });
 });
 
-test('a volume that is already as large is still confirmed with the driver', async (t) => {
+scenario('a volume that is already as large is still confirmed with the driver', async (t) => {
   const { world, claim, raise, expect } = await scene(t, worlds.online);
   await world.cluster.patch(VOLUMES, { name: claim.spec.volumeName }, { spec: { capacity: { storage: '6Gi' } } });
   await raise('6Gi');
   await expect(awaitingNode(6));
 });
 
-test('after FAILED_PRECONDITION beside a pod, the next call comes when the pod has gone', async (t) => {
+scenario('after FAILED_PRECONDITION beside a pod, the next call comes when the pod has gone', async (t) => {
   const { world, claim, answer, raise, expect, requests } = await scene(t, worlds.online);
   const pod = await world.pod({ claims: [claim] });
   answer(fails('FAILED_PRECONDITION'));
@@ -352,7 +356,7 @@ test('after FAILED_PRECONDITION beside a pod, the next call comes when the pod h
   t.is(requests().length, 2);
 });
 
-test('--handle-volume-inuse-error=false retries beside the pod, and needs no right to pods', async (t) => {
+scenario('--handle-volume-inuse-error=false retries beside the pod, and needs no right to pods', async (t) => {
   const options = { flags: ['--handle-volume-inuse-error=false'], rights: ['volumes'] };
   const { world, claim, answer, raise, expect } = await scene(t, await served(t, DRIVERS.online, options));
   await world.pod({ claims: [claim] });
@@ -363,7 +367,7 @@ test('--handle-volume-inuse-error=false retries beside the pod, and needs no rig
   await expect(afterFailure(awaitingNode(6)));
 });
 
-test('an offline driver is not called while an attachment remains', async (t) => {
+scenario('an offline driver is not called while an attachment remains', async (t) => {
   const { world, claim, raise, expect } = await scene(t, worlds.offlineWithAllRights);
   const attachment = await world.attach(claim);
   await raise('6Gi');
@@ -373,7 +377,7 @@ test('an offline driver is not called while an attachment remains', async (t) =>
   t.notRegex(world.sidecar.output, /without the right/);
 });
 
-test("with the right to read it, a StorageClass's mode overrules the driver's", async (t) => {
+scenario("with the right to read it, a StorageClass's mode overrules the driver's", async (t) => {
   const world = worlds.offlineWithAllRights;
   const name = `${world.namespace}-online`;
   await world.storageClass({ name, annotations: { 'csi-expander.dev/mode': 'Online' } });
@@ -383,21 +387,24 @@ test("with the right to read it, a StorageClass's mode overrules the driver's", 
   await expect(awaitingNode(6));
 });
 
-test('without the right to attachments, an offline driver is called when the pod has gone, and the log says why', async (t) => {
-  const { world, claim, raise, expect } = await scene(t, worlds.offline);
-  const pod = await world.pod({ claims: [claim] });
-  await world.attach(claim);
-  await raise('6Gi');
-  await expect({ waiting: 'InUse', events: ['Warning InUse'] });
-  await world.remove(PODS, pod);
-  await expect({ ...awaitingNode(6), events: [...awaitingNode(6).events, 'Warning InUse'] });
-  const lacking = () => world.sidecar.logs.filter(({ msg }) => msg.startsWith('working without the right'));
-  await eventually('both warnings', () => lacking().length >= 2);
-  t.deepEqual(
-    lacking().map(({ resource }) => resource),
-    ['storageclasses', 'volumeattachments'],
-  );
-});
+scenario(
+  'without the right to attachments, an offline driver is called when the pod has gone, and the log says why',
+  async (t) => {
+    const { world, claim, raise, expect } = await scene(t, worlds.offline);
+    const pod = await world.pod({ claims: [claim] });
+    await world.attach(claim);
+    await raise('6Gi');
+    await expect({ waiting: 'InUse', events: ['Warning InUse'] });
+    await world.remove(PODS, pod);
+    await expect({ ...awaitingNode(6), events: [...awaitingNode(6).events, 'Warning InUse'] });
+    const lacking = () => world.sidecar.logs.filter(({ msg }) => msg.startsWith('working without the right'));
+    await eventually('both warnings', () => lacking().length >= 2);
+    t.deepEqual(
+      lacking().map(({ resource }) => resource),
+      ['storageclasses', 'volumeattachments'],
+    );
+  },
+);
 
 const MODIFY_FAILED = 'Warning VolumeModifyFailed';
 const modified = (tier, tiers = [tier], ...moreEvents) => ({
@@ -415,7 +422,7 @@ const modifyFailing = (phase, tier, waiting) => ({
 });
 const refusesTier = (tier, code) => (request) => (request.mutableParameters?.tier === tier ? { code } : {});
 
-test('a class: its parameters, and no others, reach the driver', async (t) => {
+scenario('a class: its parameters, and no others, reach the driver', async (t) => {
   const { makeClass, choose, expect, requests } = await scene(t, worlds.online);
   await makeClass('gold');
   await choose('gold');
@@ -426,7 +433,7 @@ test('a class: its parameters, and no others, reach the driver', async (t) => {
   );
 });
 
-test('a class: one that does not exist is Pending until it is made', async (t) => {
+scenario('a class: one that does not exist is Pending until it is made', async (t) => {
   const { makeClass, choose, expect } = await scene(t, worlds.online);
   await choose('gold');
   await expect({ modifying: 'Pending', waiting: 'AttributesClassMissing', events: [MODIFY_FAILED] });
@@ -434,7 +441,7 @@ test('a class: one that does not exist is Pending until it is made', async (t) =
   await expect(modified('gold', ['gold'], MODIFY_FAILED));
 });
 
-test('a class: after an infeasible one, the claim can go back to the one it had', async (t) => {
+scenario('a class: after an infeasible one, the claim can go back to the one it had', async (t) => {
   const { answer, makeClass, choose, expect, requests } = await scene(t, worlds.online);
   await Promise.all([makeClass('gold'), makeClass('lead')]);
   answer(refusesTier('lead', 'INVALID_ARGUMENT'));
@@ -450,7 +457,7 @@ test('a class: after an infeasible one, the claim can go back to the one it had'
   t.is(requests('ControllerModifyVolume').length, 3);
 });
 
-test('a class: after an infeasible one, the claim can go back to none', async (t) => {
+scenario('a class: after an infeasible one, the claim can go back to none', async (t) => {
   const { answer, makeClass, choose, expect } = await scene(t, worlds.online);
   await makeClass('lead');
   answer(fails('INVALID_ARGUMENT'));
@@ -464,7 +471,7 @@ test('a class: after an infeasible one, the claim can go back to none', async (t
   });
 });
 
-test('a class: after a final error, another can be chosen', async (t) => {
+scenario('a class: after a final error, another can be chosen', async (t) => {
   const { answer, makeClass, choose, expect } = await scene(t, worlds.online);
   await Promise.all([makeClass('gold'), makeClass('tin')]);
   answer(refusesTier('tin', 'INTERNAL'));
@@ -474,7 +481,7 @@ test('a class: after a final error, another can be chosen', async (t) => {
   await expect(modified('gold', ['tin', 'gold'], MODIFY_FAILED));
 });
 
-test('a class: a change that may still be running ends before the next begins', async (t) => {
+scenario('a class: a change that may still be running ends before the next begins', async (t) => {
   const { answer, makeClass, choose, expect, requests } = await scene(t, worlds.online);
   await Promise.all([makeClass('gold'), makeClass('tin')]);
   answer(refusesTier('tin', 'ABORTED'));
@@ -488,7 +495,7 @@ test('a class: a change that may still be running ends before the next begins', 
   await expect(modified('gold', ['tin', 'gold'], MODIFY_FAILED));
 });
 
-test("a class: --extra-modify-metadata adds the names, and the volume's modify Secret wins", async (t) => {
+scenario("a class: --extra-modify-metadata adds the names, and the volume's modify Secret wins", async (t) => {
   const world = worlds.withSecrets;
   const controllerExpandSecretRef = await secretIn(world, 'for-size', { role: 'grower' });
   const { name, namespace } = await secretIn(world, 'for-class', { role: 'tuner' });
@@ -519,7 +526,7 @@ const raiseAndChoose = (world, claim, volumeAttributesClassName) =>
   });
 const both = (size, change) => ({ ...size, ...change, events: [...size.events, ...change.events].map(String).sort() });
 
-test('a class and a size at once are two calls, one after the other', async (t) => {
+scenario('a class and a size at once are two calls, one after the other', async (t) => {
   const { world, claim, answer, makeClass, expect } = await scene(t, worlds.online);
   answer(() => ({ delay: 300 }));
   await raiseAndChoose(world, claim, await makeClass('gold'));
@@ -531,21 +538,21 @@ test('a class and a size at once are two calls, one after the other', async (t) 
   t.true(second.startedAt >= first.endedAt);
 });
 
-test('a class is applied although the size is infeasible', async (t) => {
+scenario('a class is applied although the size is infeasible', async (t) => {
   const { world, claim, answer, makeClass, expect } = await scene(t, worlds.online);
   answer(failsAbove(5, 'OUT_OF_RANGE'));
   await raiseAndChoose(world, claim, await makeClass('gold'));
   await expect(both(infeasible(6), modified('gold')));
 });
 
-test('a class: a driver that cannot modify is not called, and the claim says so', async (t) => {
+scenario('a class: a driver that cannot modify is not called, and the claim says so', async (t) => {
   const { makeClass, choose, expect } = await scene(t, worlds.silent);
   await makeClass('gold');
   await choose('gold');
   await expect({ waiting: 'Unsupported', events: ['Warning Unsupported'] });
 });
 
-test('a class is left alone when its feature gate is off', async (t) => {
+scenario('a class is left alone when its feature gate is off', async (t) => {
   const world = await served(t, DRIVERS.online, { flags: ['--feature-gates=VolumeAttributesClass=false'] });
   const { claim, makeClass, expect } = await scene(t, world);
   await raiseAndChoose(world, claim, await makeClass('gold'));
@@ -651,9 +658,9 @@ for (const name of Object.keys(IN_TREE)) {
   // A driver's name is cluster-wide, so its two resizers take turns.
   const inTurn = pLimit(1);
   testWith('CSI_RESIZER_BIN')(`csi-resizer gives ${name} the same handles`, (t) =>
-    inTurn(growInTreeVolumes, t, name, startCsiResizer, undefined),
+    inSlot(() => inTurn(growInTreeVolumes, t, name, startCsiResizer, undefined)),
   );
-  test(`in-tree volumes reach ${name} under its own handles`, (t) =>
+  scenario(`in-tree volumes reach ${name} under its own handles`, (t) =>
     inTurn(growInTreeVolumes, t, name, startSidecar, async (world, claim, problem) => {
       const [event] = await eventually('an event', async () => {
         const events = await world.eventsOf(claim);
@@ -661,5 +668,6 @@ for (const name of Object.keys(IN_TREE)) {
       });
       t.like(event, { type: 'Warning', reason: 'VolumeResizeFailed' });
       t.regex(event.message, problem);
-    }));
+    }),
+  );
 }

@@ -374,7 +374,7 @@ for (const name of ['plain.csi.test', 'cinder.csi.openstack.org']) {
 
       const lines = (await get(port, '/metrics')).body.split('\n');
       const wanted = /^csi_sidecar_.*ControllerExpandVolume|^leader_election_master_status|^process_start_time_seconds/;
-      const inOrder = (line) => line.replace(/ \S+$/, '').split(/[{},]/).sort().join(' ');
+      const inOrder = (line: string) => line.replace(/ \S+$/, '').split(/[{},]/).sort().join(' ');
       series.push(
         lines
           .filter((line) => wanted.test(line))

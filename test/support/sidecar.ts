@@ -94,13 +94,25 @@ export async function startSidecar(t: ExecutionContext, lab: LabCluster, world: 
   return owned(t, startCli(['sidecar', ...(await commandLine(lab, world, options))], IN_POD));
 }
 
+/** It exits if the driver takes a second to shake hands, as on a busy machine. Like a kubelet, this starts it again. */
 export async function startCsiResizer(
   t: ExecutionContext,
   lab: LabCluster,
   world: World,
   options: ResizerOptions = {},
 ) {
-  return owned(t, new Program(process.env.CSI_RESIZER_BIN, await commandLine(lab, world, options), IN_POD));
+  const args = await commandLine(lab, world, options);
+  for (let tries = 1; ; tries++) {
+    const resizer = owned(t, new Program(process.env.CSI_RESIZER_BIN, args, IN_POD));
+    try {
+      await resizer.until('it to start', () =>
+        /Starting external resizer|to acquire leader lease/.test(resizer.output),
+      );
+      return resizer;
+    } catch (error) {
+      if (tries === 5 || !resizer.output.includes('Lost connection')) throw error;
+    }
+  }
 }
 
 /** The first line of the log with this message. */
