@@ -1,7 +1,8 @@
 // The reads and writes of reconcile.ts, attempt.ts and lock.ts around the real decisions. At each `yield` anything
 // else may happen, and a worker that is never resumed has crashed there.
 
-import { pendingClass } from '../../lib/claim/progress.ts';
+import assert from 'node:assert/strict';
+import { pendingClass, sizesOf } from '../../lib/claim/progress.ts';
 import { readRecord } from '../../lib/claim/records.ts';
 import { volumeOf } from '../../lib/claim/volume.ts';
 import { CsiError } from '../../lib/csi/errors.ts';
@@ -68,7 +69,9 @@ function* attempt(world: ModelWorld, known: Facts, call: Call, token: string, be
   if (call.kind === 'Expand' && call.mode === 'Offline' && world.use.kind !== 'Free') {
     yield;
     world.tally.add('withdrawn');
-    whileOurs((latest) => withdrawn(latest, claim, withLock));
+    const restored = whileOurs((latest) => withdrawn(latest, claim, withLock));
+    if (restored)
+      assert.equal(sizesOf(restored).allocated, sizesOf(claim).allocated, 'a size that was never asked is allocated');
     return world.now;
   }
 
