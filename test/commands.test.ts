@@ -3,12 +3,12 @@ import { symlinkSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import test from 'ava';
 import { createAuthority } from '../lib/certs/issue.ts';
-import { CLAIMS, DEPLOYMENTS, LEASES, PODS, resource, SECRETS, type Claim } from '../lib/kube/objects.ts';
+import { CLAIMS, LEASES, PODS, resource, SECRETS, type Claim } from '../lib/kube/objects.ts';
 import { runCli } from '../lib/lab/cli.ts';
 import { reservePort } from '../lib/lab/ports.ts';
 import { untilInEffect } from '../lib/lab/webhook.ts';
 import type { World } from '../lib/lab/world.ts';
-import { newTenant, tenantUser, useInstall } from './support/commands.ts';
+import { deployStockResizer, newTenant, tenantUser, useInstall } from './support/commands.ts';
 import { newFolder, useLab } from './support/lab.ts';
 import { PlayedSet } from './support/stateful-set.ts';
 
@@ -69,7 +69,9 @@ test.serial('webhooks that fail open in silence fail the check, and resize evict
   const set = await PlayedSet.start(t, world, { replicas: 1 });
   const pointAt = (port: number) =>
     Promise.all([lab.installWebhook('validating', port), lab.installWebhook('mutating', port)]);
-  t.teardown(async () => void (await pointAt(install.tlsPort)));
+  t.teardown(async () => {
+    await pointAt(install.tlsPort);
+  });
   await pointAt(await reservePort());
 
   const kubeconfig = await tenantUser(lab, world);
@@ -112,18 +114,8 @@ test('check lists unguarded drivers, rival resizers, the in-use flag, old certif
     metadata: { namespace: contested.namespace, name: `external-resizer-${contested.driverName.replaceAll('.', '-')}` },
     spec: { holderIdentity: 'rival', leaseDurationSeconds: 3600, renewTime },
   });
-  for (const [world, args] of [
-    [trapped, []],
-    [mended, ['--handle-volume-inuse-error=false']],
-  ] as const) {
-    const labels = { app: 'csi' };
-    const containers = [
-      { name: 'driver', image: 'driver', args: [`--name=${world.driverName}`] },
-      { name: 'resizer', image: 'sig-storage/csi-resizer:v2', args },
-    ];
-    const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: { containers } } };
-    await lab.admin.create(DEPLOYMENTS, { metadata: { namespace: world.namespace, name: 'csi' }, spec });
-  }
+  await deployStockResizer(trapped);
+  await deployStockResizer(mended, ['--handle-volume-inuse-error=false']);
   for (const [name, days] of [
     ['webhook', 3],
     ['client', -1],

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { CLAIMS, PODS } from '../lib/kube/objects.ts';
-import { newTenant, tenantUser, useInstall } from './support/commands.ts';
+import { deployStockResizer, newTenant, tenantUser, useInstall } from './support/commands.ts';
 import { useLab } from './support/lab.ts';
 import { PlayedSet } from './support/stateful-set.ts';
 
@@ -61,6 +61,18 @@ test('a crash-looping replica goes first, and the ready ones follow once it has 
   t.deepEqual(await set.sizes(), GROWN);
 });
 
+test('a replica whose disk fills up during the run goes next', async (t) => {
+  const { world, cli } = await newTenant(t, lab);
+  const isHealthy = (ordinal, claim) =>
+    ordinal !== 0 || world.driver.expansions.length === 0 || claim.status.capacity.storage === '2Gi';
+  const set = await PlayedSet.start(t, world, { isHealthy });
+
+  const { code, stdout, stderr } = await cli(RESIZE);
+
+  t.is(code, 0, stdout + stderr);
+  t.deepEqual(set.stopped, ['db-2', 'db-0', 'db-1']);
+});
+
 test('a replica that stays down ends the run, with no ready one evicted or raised', async (t) => {
   const { world, cli } = await newTenant(t, lab);
   const set = await PlayedSet.start(t, world, { isHealthy: (ordinal) => ordinal !== 1 });
@@ -92,7 +104,7 @@ test('a budget that refuses is named, and no claim is raised until it allows the
   // The API server takes one off for the first eviction, and no controller puts it back.
   await set.allowDisruptions(1);
   const run = start(RESIZE);
-  await run.until('the second refusal', () => /evict pod db-0. The disruption budget db-budget/.test(run.stdout));
+  await run.until('the second refusal', () => /eviction of pod db-0. The disruption budget db-budget/.test(run.stdout));
   t.deepEqual(await set.sizes(), ['1Gi/1Gi', '2Gi/2Gi']);
   await set.allowDisruptions(1);
   t.is((await run.ended).code, 0);
@@ -241,6 +253,26 @@ test('a driver that turns out to refuse a volume in use causes no eviction that 
   t.deepEqual(set.stopped, []);
   t.is((await cli(RESIZE)).code, 0);
   t.deepEqual([set.stopped, await set.sizes()], [['db-0'], ['2Gi/2Gi']]);
+});
+
+test('no pod is evicted for a resizer that will take the held pod for a user', async (t) => {
+  const { world, cli, start } = await newTenant(t, lab, {
+    plugin: { endpoints: undefined, expansion: { mode: 'Offline' } },
+  });
+  const set = await PlayedSet.start(t, world, { replicas: 1 });
+  await deployStockResizer(world);
+  t.regex((await cli(`${RESIZE} --dry-run`)).stderr, /This may not work: .* --handle-volume-inuse-error=false/);
+
+  const run = start('resize statefulset/db 2Gi');
+  await run.until('the question', () => run.stdout.includes('[y/N]'));
+  const conditions = [
+    { type: 'ControllerResizeError', status: 'True', message: 'rpc error: code = FailedPrecondition' },
+  ];
+  await world.cluster.patch(CLAIMS, set.claims.get(0)!.metadata, { status: { conditions } }, { subresource: 'status' });
+  run.child.stdin.end('y\n');
+  t.regex((await run.ended).stderr, /pod db-0 is left running, because the csi-resizer/);
+  t.regex((await cli(RESIZE)).stderr, /^error: the csi-resizer of Deployment[^]*Nothing was changed/);
+  t.deepEqual(set.stopped, []);
 });
 
 const HOPELESS = {

@@ -5,7 +5,7 @@ import { hasGate, liftGate } from '../hold/gate.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { isConflict, isNotFound } from '../kube/errors.ts';
 import { CLAIMS, keyOf, PODS, type Pod } from '../kube/objects.ts';
-import { messageOf } from '../output/text.ts';
+import { messageOf, printable } from '../output/text.ts';
 import { takeReference } from './reference.ts';
 import { getNamed, type Session } from './session.ts';
 
@@ -36,7 +36,7 @@ export async function release(session: Session, words: string[], options: Releas
       );
       if (released) await warnOfCalls(session, pod);
     } catch (error) {
-      failures.push(`pod ${keyOf(pod.metadata)} is still held: ${messageOf(error)}`);
+      failures.push(`pod ${keyOf(pod.metadata)} is still held: ${printable(messageOf(error), 1000)}`);
     }
   }
   if (pods.length === 0) terminal.aside(`No held pods${allNamespaces ? '' : ` in namespace ${namespace}`}.`);

@@ -1,8 +1,9 @@
 // Finds a driver's own csi-resizer, to read the one flag on which guard-only holds depend.
 import type { V1Container } from '@kubernetes/client-node';
+import { conditionOf } from '../claim/records.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { resizerLeaseName } from '../kube/lease.ts';
-import { DEPLOYMENTS, keyOf, LEASES, STATEFUL_SETS } from '../kube/objects.ts';
+import { DEPLOYMENTS, keyOf, LEASES, STATEFUL_SETS, type Claim } from '../kube/objects.ts';
 import { splitFlag, SWITCH } from './go-flags.ts';
 
 export interface StockResizer {
@@ -50,6 +51,10 @@ export function isStockResizer({ image = '', command = [] }: Container): boolean
 
 export function describeHeldPodTrap({ workload }: StockResizer): string {
   return `the csi-resizer of ${workload} runs without ${RESIZER_FLAG_MEND}. Once the driver has answered FAILED_PRECONDITION, it makes no call while any pod names the claim, even a held one, so a hold grows nothing. Add that flag.`;
+}
+
+export function wasRefusedInUse(claim: Claim): boolean {
+  return conditionOf(claim, 'ControllerResizeError')?.message?.includes('FailedPrecondition') ?? false;
 }
 
 function handlesInUseErrors({ command = [], args = [] }: Container): boolean {

@@ -83,6 +83,6 @@ export class Terminal {
   #paint(text: string, tone: Tone, stream: NodeJS.WriteStream): string {
     const line = printable(text, MAX_LINE_LENGTH);
     const coloured = tone !== 'plain' && this.#options.colour && stream.isTTY;
-    return coloured ? styleText(STYLES[tone], line, { stream }) : line;
+    return coloured ? styleText(STYLES[tone], line, { validateStream: false }) : line;
   }
 }

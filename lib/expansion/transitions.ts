@@ -33,7 +33,7 @@ import { goalOf, withRetry, type Backoff } from './retry.ts';
 /** Waits that end with a change in who has the volume, after which the call comes at once. */
 const BLOCKED: Reason[] = ['InUse', 'Attached', 'NotAttached'];
 /** The driver is still at work on the volume, so a held pod had better go on waiting. */
-const STILL_WORKING: (Code | undefined)[] = ['DEADLINE_EXCEEDED', 'ABORTED'];
+export const STILL_WORKING: (Code | undefined)[] = ['DEADLINE_EXCEEDED', 'ABORTED'];
 
 /** The write that takes the lock. From here on the call counts as running, until its outcome is stored. */
 export function started(claim: Claim, call: Call, lock: Records['Lock'], now: number): Claim {

@@ -5,7 +5,7 @@ import type { DriverOptions } from '../../lib/lab/driver.ts';
 import { eventually } from '../../lib/lab/eventually.ts';
 import { succeeded } from '../../lib/lab/program.ts';
 import type { PluginOptions, World } from '../../lib/lab/world.ts';
-import { CLAIMS } from '../../lib/kube/objects.ts';
+import { CLAIMS, DEPLOYMENTS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { newWorld, owned, startFunction } from './lab.ts';
 
@@ -62,4 +62,15 @@ export async function tenantUser(lab: LabCluster, { namespace }: World, role: 'e
   const client = lab.connect(kubeconfig);
   await eventually('the bindings to take effect', () => client.list(CLAIMS, { namespace }));
   return kubeconfig;
+}
+
+/** The Deployment of a driver with its own csi-resizer. Nothing runs it. */
+export async function deployStockResizer({ cluster, namespace, driverName }: World, args: string[] = []) {
+  const labels = { app: 'csi' };
+  const containers = [
+    { name: 'driver', image: 'driver', args: [`--name=${driverName}`] },
+    { name: 'resizer', image: 'sig-storage/csi-resizer:v2', args },
+  ];
+  const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: { containers } } };
+  await cluster.create(DEPLOYMENTS, { metadata: { namespace, name: 'csi' }, spec });
 }

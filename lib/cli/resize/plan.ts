@@ -1,23 +1,24 @@
-import { conditionOf } from '../../claim/records.ts';
-import { sizesOf } from '../../claim/progress.ts';
+import { isGrowing, sizesOf } from '../../claim/progress.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isForbidden } from '../../kube/errors.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { command } from '../../output/text.ts';
 import { formatBytes } from '../../units/quantity.ts';
 import type { Session } from '../session.ts';
-import { describeHeldPodTrap, findStockResizer, RESIZER_FLAG_MEND } from '../stock-resizer.ts';
+import { describeHeldPodTrap, findStockResizer, RESIZER_FLAG_MEND, wasRefusedInUse } from '../stock-resizer.ts';
 import { listPods, survey, type Survey } from './survey.ts';
 import type { Target } from './target.ts';
-import { awaitedPeers, isReady, isUp, peersOf } from './workload.ts';
+import { awaitedPeers, inTurnOrder, isReady, peersOf } from './workload.ts';
 import { evict, request } from './writes.ts';
 
 export interface Plan {
   target: Target;
   size: bigint;
-  /** In the order of their turns. */
+  /** In the order of their turns, as things stand. */
   steps: Survey[];
   warnings: string[];
+  /** Why a hold would be in vain, should the driver refuse its own resizer. */
+  resizerTrap?: string;
 }
 
 const SUSPICIOUS_FACTOR = 10n;
@@ -34,22 +35,13 @@ export async function makePlan({ cluster, namespace }: Session, target: Target, 
     surveys.push(found);
   }
 
-  const steps = inTurnOrder(surveys, Date.now());
-  await tryFirstEviction(cluster, steps, pods);
-  const warnings = [
-    ...downtimeWarnings(steps, pods),
-    ...(await guardOnlyWarnings(cluster, steps)),
-    ...sizeWarnings(target, steps, size),
-  ];
-  return { target, size, steps, warnings };
-}
-
-/** Replicas that are down go first, lowest first, as a StatefulSet brings them back. The rest go as in a rollout. */
-function inTurnOrder(surveys: Survey[], now: number): Survey[] {
   const done = surveys.filter(({ way }) => way.kind === 'Done');
   const open = surveys.filter(({ way }) => way.kind !== 'Done');
-  const up = open.filter(({ pod, set }) => isUp(pod, set, now));
-  return [...done, ...open.filter((each) => !up.includes(each)), ...up.toReversed()];
+  const steps = [...done, ...inTurnOrder(open, pods, Date.now())];
+  await tryFirstEviction(cluster, steps, pods);
+  const { warnings: guardOnly, resizerTrap } = await vetOwnResizer(cluster, steps);
+  const warnings = [...downtimeWarnings(steps, pods), ...guardOnly, ...sizeWarnings(target, steps, size)];
+  return { target, size, steps, warnings, resizerTrap };
 }
 
 async function tryFirstEviction(cluster: Cluster, steps: Survey[], pods: Pod[]): Promise<void> {
@@ -84,22 +76,23 @@ function downtimeWarnings(steps: Survey[], pods: Pod[]): string[] {
   return [...warnings];
 }
 
-async function guardOnlyWarnings(cluster: Cluster, steps: Survey[]): Promise<string[]> {
+async function vetOwnResizer(cluster: Cluster, steps: Survey[]): Promise<Pick<Plan, 'warnings' | 'resizerTrap'>> {
   const restarts = steps.filter(({ way }) => 'pod' in way);
   const outlook = restarts[0]?.outlook;
-  if (!outlook || outlook.kind === 'Unmanaged' || !outlook.guardOnly) return [];
+  if (!outlook || outlook.kind === 'Unmanaged' || !outlook.guardOnly) return { warnings: [] };
 
   const slow =
     "The driver's own resizer makes the calls, so a pod may stay down until its next retry: up to five minutes.";
   const resizer = await findStockResizer(cluster, outlook.driver).catch(ignoring(isForbidden));
   if (!resizer)
-    return [`${slow} It may never call unless it runs with ${RESIZER_FLAG_MEND}, which could not be checked.`];
-  if (!resizer.countsHeldPods) return [slow];
-  const refused = restarts.some(({ claim }) =>
-    conditionOf(claim, 'ControllerResizeError')?.message?.includes('FailedPrecondition'),
-  );
-  if (refused) throw new Error(describeHeldPodTrap(resizer));
-  return [slow, `This may not work: ${describeHeldPodTrap(resizer)}`];
+    return {
+      warnings: [`${slow} It may never call unless it runs with ${RESIZER_FLAG_MEND}, which could not be checked.`],
+    };
+  if (!resizer.countsHeldPods) return { warnings: [slow] };
+  // Some drivers refuse with another code, and for them the flag does not matter.
+  const resizerTrap = describeHeldPodTrap(resizer);
+  if (restarts.some(({ claim }) => wasRefusedInUse(claim))) throw new Error(resizerTrap);
+  return { warnings: [slow, `This may not work: ${resizerTrap}`], resizerTrap };
 }
 
 function sizeWarnings({ whole }: Target, steps: Survey[], size: bigint): string[] {
@@ -107,6 +100,13 @@ function sizeWarnings({ whole }: Target, steps: Survey[], size: bigint): string[
   const warnings: string[] = [];
   if (steps.some(({ claim }) => size > sizesOf(claim).capacity * SUSPICIOUS_FACTOR))
     warnings.push(`${quantity} is more than ${SUSPICIOUS_FACTOR} times the present size, and a volume never shrinks.`);
+  for (const { claim, way } of steps) {
+    if (way.kind !== 'Done' || !isGrowing(claim)) continue;
+    const asked = formatBytes(sizesOf(claim).request);
+    warnings.push(
+      `Claim ${claim.metadata.name} still asks for ${asked}. A request can be lowered, but never back to the capacity.`,
+    );
+  }
   for (const claim of whole?.leftBehind ?? []) {
     if (sizesOf(claim).capacity >= size) continue;
     const { name, namespace } = claim.metadata;

@@ -1,9 +1,10 @@
-// What to do next for a claim whose request has been set. It is pure: turn.ts looks and acts.
-import { WAITING_CONDITION } from '../../claim/names.ts';
+// What to do next for a claim whose request has been set. It is pure: rollout.ts looks and acts.
+import { CONDITION_PREFIX, WAITING_CONDITION } from '../../claim/names.ts';
 import { awaitsNode, holdIsSpent, resizePhaseOf, sizesOf } from '../../claim/progress.ts';
 import { conditionOf, lockedUntil, readRecord } from '../../claim/records.ts';
 import { asUser } from '../../claim/use.ts';
-import { currentRetry } from '../../expansion/retry.ts';
+import { currentRetry, pendingRetry } from '../../expansion/retry.ts';
+import { STILL_WORKING } from '../../expansion/transitions.ts';
 import { NO_HOLD } from '../../hold/decide.ts';
 import { hasGate } from '../../hold/gate.ts';
 import type { Claim, Pod } from '../../kube/objects.ts';
@@ -36,8 +37,6 @@ export type Next =
 const wait = (what: string): Next => ({ kind: 'Wait', what });
 const fail = (why: string): Next => ({ kind: 'Fail', why });
 
-/** The driver is still at work after these. */
-const STILL_WORKING = ['DEADLINE_EXCEEDED', 'ABORTED'];
 const HOPELESS = ['Infeasible', 'Unsupported', 'InvalidVolume'];
 
 export function decideNext(moment: Moment): Next {
@@ -86,19 +85,20 @@ function nodeStep({ claim, pods, size, expectsPod }: Moment): Next {
   return wait(`the kubelet to grow the file system${error ? ` (${error})` : ''}`);
 }
 
-function failureOf({ claim, offline, toRestart, earlierFailures }: Moment): string | undefined {
+function failureOf({ claim, pods, offline, earlierFailures, now }: Moment): string | undefined {
   if (!offline && readRecord(claim, 'RefusedInUse'))
     return 'The driver refuses to grow it while it is in use, so its pod must restart after all. Another run plans that.';
 
   const retry = currentRetry(claim, 'Retry');
-  const isNews = retry && retry.failures > earlierFailures && !STILL_WORKING.includes(retry.cause);
-  // After a restart the call comes at once, whatever went before.
-  if (retry && (isNews || (!offline && HOPELESS.includes(retry.reason)))) return retry.message;
+  const isNews = retry && retry.failures > earlierFailures && !STILL_WORKING.some((code) => code === retry.cause);
+  // A restart brings the next call at once. Without one, it is far off for a request that the driver cannot meet.
+  const stands = (!offline || pods.length === 0) && pendingRetry({ claim, now }, 'Retry');
+  if (retry && (isNews || (stands && HOPELESS.includes(retry.reason)))) return retry.message;
 
   const waiting = conditionOf(claim, WAITING_CONDITION);
   if (waiting?.reason === 'Unsupported' || waiting?.reason === 'InvalidVolume') return waiting.message;
-  if (!offline || toRestart || !holdIsSpent(claim)) return undefined;
-  const expired = conditionOf(claim, 'csi-expander.dev/HoldSpent')?.reason === 'Expired';
+  if (!offline || !holdIsSpent(claim)) return undefined;
+  const expired = conditionOf(claim, `${CONDITION_PREFIX}HoldSpent`)?.reason === 'Expired';
   const detail = conditionOf(claim, 'ControllerResizeError')?.message ?? waiting?.message ?? '';
   return `The hold has ended before the volume grew: ${NO_HOLD[expired ? 'Expired' : 'Spent']}. ${detail}`;
 }

@@ -5,10 +5,9 @@ import type { Session } from '../session.ts';
 import { readSize, type TypedSize } from '../size.ts';
 import { makePlan, type Plan } from './plan.ts';
 import { planAsJson, showPlan, whatIsLeft } from './report.ts';
+import { Rollout, type Patience } from './rollout.ts';
 import { claimTarget, resolveSize, statefulSetTarget } from './target.ts';
-import { Turn, type Patience } from './turn.ts';
 import { Waiter } from './waiter.ts';
-import { restorePolicy } from './writes.ts';
 
 export interface ResizeOptions extends Patience {
   template?: string;
@@ -46,8 +45,7 @@ export async function resize(
   if (options.dryRun)
     return terminal.result({ ...planAsJson(plan), dryRun: true }, () => terminal.say('Dry run: nothing was changed.'));
 
-  const open = plan.steps.filter(({ way }) => way.kind !== 'Done');
-  if (open.length > 0 && !options.yes) {
+  if (!options.yes && plan.steps.some(({ way }) => way.kind !== 'Done')) {
     const answer = await terminal.confirm('Growth cannot be undone. Go on?');
     if (answer === undefined) throw new Error('nobody answered, so nothing was changed: pass --yes to go on unasked');
     if (!answer) throw new Error('declined, so nothing was changed');
@@ -55,8 +53,7 @@ export async function resize(
 
   const waiter = new Waiter(terminal, trapInterrupt());
   try {
-    for (const { claim } of plan.steps) await restorePolicy(cluster, claim);
-    for (const step of open) await new Turn(cluster, waiter, options, plan, step).take();
+    await new Rollout(cluster, waiter, options, plan).run();
   } catch (error) {
     const again = `No later claim was touched, and a pod that is held starts by itself. To go on: ${commandToGoOn(plan, namespace, options)}`;
     throw new Error(`${printable(messageOf(error), 2000)}\n${again}`);

@@ -5,7 +5,7 @@ import type { Claim, Pod, StatefulSet } from '../../kube/objects.ts';
 import { SECOND } from '../../units/duration.ts';
 
 /** A container that keeps crashing is ready for a moment each time, unless it has a probe. */
-const STEADY_AFTER_RESTART = 10 * SECOND;
+const STEADY_AFTER_RESTART = 30 * SECOND;
 
 export function ordinalsOf({ spec }: StatefulSet): number[] {
   const start = spec?.ordinals?.start ?? 0;
@@ -39,6 +39,17 @@ export function isUp(pod: Pod | undefined, set: StatefulSet | undefined, now: nu
   const needed = Math.max((set?.spec?.minReadySeconds ?? 0) * SECOND, restarted ? STEADY_AFTER_RESTART : 0);
   const since = Date.parse(findCondition(pod.status?.conditions, 'Ready')?.lastTransitionTime ?? '');
   return needed === 0 || !(now - since < needed);
+}
+
+/** Replicas that are down go first, lowest first, as a StatefulSet brings them back. The rest go as in a rollout. */
+export function inTurnOrder<T extends { claim: Claim; set?: StatefulSet }>(
+  replicas: T[],
+  pods: Pod[],
+  now: number,
+): T[] {
+  const ascending = replicas.toSorted((a, b) => ordinalOf(a.claim.metadata.name) - ordinalOf(b.claim.metadata.name));
+  const up = ascending.filter(({ claim, set }) => isUp(podsNaming(claim, pods)[0], set, now));
+  return [...ascending.filter((replica) => !up.includes(replica)), ...up.toReversed()];
 }
 
 /** The names of the other replicas of the pod's owner. A StatefulSet's are known even while they do not exist. */
