@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { Command } from 'commander';
@@ -43,7 +42,7 @@ async function register(parent: Command, commands: Commands, args: string[]): Pr
   }
 }
 
-try {
+async function main(): Promise<void> {
   const args = commandFirst(process.argv.slice(2));
   // So that the image can take the place of csi-resizer's with no other change.
   if (isResizerCommandLine(args, () => !process.stdin.isTTY && existsSync(dirname(DEFAULT_SOCKET))))
@@ -54,8 +53,10 @@ try {
     .enablePositionalOptions();
   await register(program, COMMANDS, args);
   await program.parseAsync(args, { from: 'user' });
-} catch (error) {
+}
+
+main().catch((error: unknown) => {
   const lines = messageOf(error).split('\n');
   console.error(`error: ${lines.map((line) => printable(line, 2000)).join('\n')}`);
   process.exit(process.exitCode || 1);
-}
+});

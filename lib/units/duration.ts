@@ -13,7 +13,7 @@ const NANOSECONDS: Record<string, bigint> = {
   h: 3_600_000_000_000n,
 };
 const MAX_NANOSECONDS = 2n ** 63n - 1n;
-const TERM = /(?=\.?\d)(\d*)(?:\.(\d*))?(ns|us|µs|μs|ms|s|m|h)/gy;
+const TERM = /(?=\.?\d)(\d*)(?:\.(\d*))?(ns|us|\u00b5s|\u03bcs|ms|s|m|h)/gy;
 
 /** The milliseconds in a Go duration such as "1m30s"; undefined where Go's `time.ParseDuration` would fail. */
 export function parseDuration(text: string): number | undefined {
