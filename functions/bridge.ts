@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { runBridge } from '../lib/bridge/bridge.ts';
 import { bridgeSettings, FLAGS } from '../lib/bridge/settings.ts';
-import { idleNotices, useGoFlags } from '../lib/cli/go-flags.ts';
+import { idleNotices, useGoFlags } from '../lib/flags/go-flags.ts';
 import { createLogger } from '../lib/output/log.ts';
 
 export function define(command: Command): void {

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { Registry } from 'prom-client';
-import { useGoFlags, type Parsed } from '../lib/cli/go-flags.ts';
+import { useGoFlags, type Parsed } from '../lib/flags/go-flags.ts';
 import { HttpError } from '../lib/http/body.ts';
 import { createLogger } from '../lib/output/log.ts';
 import { packageVersion } from '../lib/output/package.ts';

@@ -13,7 +13,7 @@ import {
   idleNotices,
   parseGoFlags,
   useGoFlags,
-} from '../lib/cli/go-flags.ts';
+} from '../lib/flags/go-flags.ts';
 
 const FLAGS = {
   v: flag(INTEGER, '0', 'verbosity'),

@@ -58,7 +58,7 @@ function facts({
   request = '3Gi',
   allocated,
   phase,
-  stored = [],
+  stored = [] as string[][],
   volume = 1n,
   policy = {},
   spec = {},

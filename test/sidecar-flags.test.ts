@@ -1,6 +1,6 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { parseGoFlags } from '../lib/cli/go-flags.ts';
+import { parseGoFlags } from '../lib/flags/go-flags.ts';
 import { runCli } from '../lib/lab/cli.ts';
 import { runProgram } from '../lib/lab/program.ts';
 import { packageVersion } from '../lib/output/package.ts';

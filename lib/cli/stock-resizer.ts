@@ -4,7 +4,7 @@ import { conditionOf } from '../claim/records.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { resizerLeaseName } from '../kube/lease.ts';
 import { DEPLOYMENTS, keyOf, LEASES, STATEFUL_SETS, type Claim } from '../kube/objects.ts';
-import { splitFlag, SWITCH } from './go-flags.ts';
+import { splitFlag, SWITCH } from '../flags/go-flags.ts';
 
 export interface StockResizer {
   /** Such as "Deployment kube-system/csi-controller". */

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { idleNotices, type Parsed, type Values } from '../cli/go-flags.ts';
+import { idleNotices, type Parsed, type Values } from '../flags/go-flags.ts';
 import { parseEndpoint, type Endpoint } from '../csi/endpoint.ts';
 import { SERVICE_ACCOUNT } from '../kube/config.ts';
 import { printable } from '../output/text.ts';
