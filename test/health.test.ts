@@ -205,40 +205,34 @@ test("the clock is the driver's container's, and starts again when that does", a
 });
 
 test('RestartPod says what to grant, and with the right deletes one pod in each timeout', async (t) => {
-  const { world, plugin, look } = await setUp(t, byLabel({ healthTimeout: '5m', onHealthTimeout: 'RestartPod' }), {
+  const { world, plugin, look } = await setUp(t, byLabel({ healthTimeout: '2s', onHealthTimeout: 'RestartPod' }), {
     tcp: true,
     ready: false,
   });
   const pods = [await driverPod(world, 'csi-0', secondsAgo(400)), await driverPod(world, 'csi-1', secondsAgo(400))];
-  const deleted = async () =>
-    Promise.all(pods.map(async (pod) => Boolean((await world.read(PODS, pod)).metadata.deletionTimestamp)));
-  const letTimeoutPass = () =>
-    world.cluster.patch(
-      PLUGINS,
-      plugin.metadata,
-      { status: { lastRestart: { at: secondsAgo(301) } } },
-      { subresource: 'status' },
-    );
+  const restartOf = (name, isWanted) =>
+    eventually(`a try at ${name}`, async () => {
+      const { lastRestart } = await look();
+      return lastRestart?.pod === name && isWanted(lastRestart) && lastRestart;
+    });
 
-  t.is((await look()).lastRestart, undefined, 'one probe is not enough');
-  await look();
+  const first = await restartOf('csi-0', ({ error }) => error);
   t.regex((await look()).ready.message!, new RegExp(`grant "delete" on pods.*in namespace ${world.namespace}`));
-  await letTimeoutPass();
-  await look();
+  await restartOf('csi-0', ({ at }) => at !== first.at);
   t.is((await eventNames(world, plugin)).filter((name) => name === 'Warning RestartFailed').length, 1);
 
   const kubectl = async (...args) => succeeded(await lab.kubectl(['-n', world.namespace, ...args]));
   await kubectl('create', 'role', 'restart', '--verb=delete', '--resource=pods');
   await kubectl('create', 'rolebinding', 'restart', '--role=restart', `--user=${accountUser('csi-expander-health')}`);
-  await eventually('the right', () =>
-    kubectl('auth', 'can-i', 'delete', 'pods', `--as=${accountUser('csi-expander-health')}`),
-  );
-  await letTimeoutPass();
-  for (let looks = 0; looks < 3; looks++) await look();
-  t.deepEqual(await deleted(), [true, false]);
-  await letTimeoutPass();
-  t.is((await look()).lastRestart?.error, undefined);
-  t.deepEqual(await deleted(), [true, true]);
+  const [one, two] = [await restartOf('csi-0', ({ error }) => !error), await restartOf('csi-1', () => true)];
+  t.true(Date.parse(two.at) - Date.parse(one.at) >= 2000);
+  for (const pod of pods) t.truthy((await world.read(PODS, pod)).metadata.deletionTimestamp);
+});
+
+test('a failure whose words differ each time is stored once, so its echo ends', async (t) => {
+  const { driver, look } = await setUp(t, { healthTimeout: '1h' });
+  driver.always('Probe', () => ({ code: 'INTERNAL', details: `request ${driver.calls.length}` }));
+  t.deepEqual(await look(), await look());
 });
 
 test('a guard-only plugin is Ready, also when it had instances before', async (t) => {

@@ -9,6 +9,7 @@ import { lockedUntil } from '../lib/claim/records.ts';
 import { decide } from '../lib/expansion/decide.ts';
 import { retryDelay } from '../lib/expansion/retry.ts';
 import { assess } from '../lib/health/assess.ts';
+import { dueForRestart } from '../lib/health/restart.ts';
 import { GI } from './support/claims.ts';
 
 const NOW = Date.parse('2030-01-01T00:00:00Z');
@@ -263,6 +264,26 @@ test('whatever the gaps between ticks, only a timeout or three failures in a row
     { seed: 7 },
   );
 });
+
+const ago = (seconds) => new Date(NOW - seconds * 1000).toISOString();
+for (const [title, { created = 900, restarted = undefined, instance = {}, stored = true }, expected] of [
+  ['a pod past its timeout', {}, true],
+  ['a pod that is older than its new plugin', { created: 10 }, false],
+  ['within a timeout of the last restart', { restarted: 299 }, false],
+  ['after one probe only', { stored: false }, false],
+  ['a pod that was once healthy', { instance: { firstHealthyAt: ago(600) } }, false],
+  ['a bad certificate', { instance: { cause: 'BadCertificate' } }, false],
+] as const) {
+  test(`RestartPod ${expected ? 'acts on' : 'spares'} ${title}`, (t) => {
+    const instances = [{ name: 'csi-0', podUID: 'u', phase: 'Unhealthy', cause: 'NotReady', ...instance }];
+    const plugin = {
+      metadata: { creationTimestamp: ago(created) },
+      spec: { healthTimeout: '5m', onHealthTimeout: 'RestartPod' },
+      status: { instances: stored ? instances : [], lastRestart: restarted && { at: ago(restarted) } },
+    };
+    t.is(dueForRestart(plugin, instances, NOW) !== undefined, expected);
+  });
+}
 
 test('docs/reasons.md has a cause and a mend for exactly the reasons that the code has', (t) => {
   const page = readFileSync(new URL('../docs/reasons.md', import.meta.url), 'utf8');

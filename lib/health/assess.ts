@@ -1,4 +1,4 @@
-import type { InstanceStatus } from '../plugin/plugin.ts';
+import type { InstanceStatus, Phase } from '../plugin/plugin.ts';
 import { timestamp } from '../units/duration.ts';
 
 export interface Sighting {
@@ -34,19 +34,16 @@ export function assess(
   const firstHealthyAt = previous?.firstHealthyAt;
 
   if (!trouble) return { ...identity, phase: 'Healthy', firstHealthyAt: firstHealthyAt ?? timestamp(now) };
-  if (!firstHealthyAt) {
-    const late = now - Date.parse(identity.startedAt) >= healthTimeout;
-    return { ...identity, ...trouble, phase: late ? 'Unhealthy' : 'Starting' };
-  }
+
+  const failing = (phase: Phase): InstanceStatus => {
+    // A driver's own words may differ each time. Storing them would cause an event, a probe and another write, for ever.
+    const sameFault = previous?.phase === phase && previous.cause === 'Failed' && trouble.cause === 'Failed';
+    return { ...identity, phase, cause: trouble.cause, message: sameFault ? previous.message : trouble.message };
+  };
+  if (!firstHealthyAt) return failing(now - Date.parse(identity.startedAt) >= healthTimeout ? 'Unhealthy' : 'Starting');
   if (!isTick && !previous.failures) return previous;
   const failures = Math.min((previous.failures ?? 0) + (isTick ? 1 : 0), FAILURES_TO_TURN_UNHEALTHY);
-  return {
-    ...identity,
-    ...trouble,
-    firstHealthyAt,
-    failures,
-    phase: failures < FAILURES_TO_TURN_UNHEALTHY ? 'Healthy' : 'Unhealthy',
-  };
+  return { ...failing(failures < FAILURES_TO_TURN_UNHEALTHY ? 'Healthy' : 'Unhealthy'), firstHealthyAt, failures };
 }
 
 /** It has never been healthy since its start, and its time is up. */

@@ -6,17 +6,20 @@ import { messageOf, printable } from '../output/text.ts';
 import { durationOf, type InstanceStatus, type Plugin } from '../plugin/plugin.ts';
 import { hasTimedOut } from './assess.ts';
 
+/** Certificates are read afresh without one, and the fault may be ours. */
+const NOT_MENDED_BY_RESTART: InstanceStatus['cause'][] = ['NoClientCertificate', 'BadCertificate'];
+
 /** The instance whose pod is to be deleted now, if any: at most one for each plugin and timeout. */
 export function dueForRestart(plugin: Plugin, instances: InstanceStatus[], now: number): InstanceStatus | undefined {
-  const { spec, status } = plugin;
+  const { metadata, spec, status } = plugin;
   if (spec.onHealthTimeout !== 'RestartPod') return undefined;
-  if (now - Date.parse(status?.lastRestart?.at ?? '') < durationOf(plugin, 'healthTimeout')) return undefined;
+  // A pod that is older than its plugin may be serving well with no bridge yet, so it too gets the whole timeout.
+  const since = Date.parse(status?.lastRestart?.at ?? metadata.creationTimestamp);
+  if (now - since < durationOf(plugin, 'healthTimeout')) return undefined;
 
   return instances.find((instance) => {
-    // A pod that started long before we first looked may have been healthy all along, so one probe is not enough.
     const failedBefore = status?.instances?.some(({ podUID, cause }) => podUID === instance.podUID && cause);
-    // A fault on our side is no reason to restart a driver.
-    return hasTimedOut(instance) && instance.podUID && failedBefore && instance.cause !== 'NoClientCertificate';
+    return hasTimedOut(instance) && instance.podUID && failedBefore && !NOT_MENDED_BY_RESTART.includes(instance.cause);
   });
 }
 
