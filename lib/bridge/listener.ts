@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import net, { type AddressInfo, type Socket } from 'node:net';
 import tls from 'node:tls';
 import { ServerCredentials, type Server } from '@grpc/grpc-js';
-import type { Certificate } from '../http/certificate.ts';
+import { keepServing, type Certificate } from '../http/certificate.ts';
 import type { Listener } from '../http/server.ts';
 import type { Logger } from '../output/log.ts';
 import { messageOf, printable } from '../output/text.ts';
@@ -45,7 +45,7 @@ function mutualTlsServer(certificate: () => Certificate, accept: (socket: Socket
     log.warn({ cause: printable(cause) }, 'refused a client; more of these are not logged for a minute');
   };
 
-  let served = certificate();
+  const served = certificate();
   const server = tls.createServer({
     ...served,
     requestCert: true,
@@ -53,11 +53,7 @@ function mutualTlsServer(certificate: () => Certificate, accept: (socket: Socket
     ALPNProtocols: ['h2'],
     handshakeTimeout: HANDSHAKE_TIMEOUT,
   });
-  return server
-    .prependListener('connection', () => {
-      const current = certificate();
-      if (current !== served) server.setSecureContext((served = current));
-    })
+  return keepServing(server, served, certificate)
     .on('secureConnection', accept)
     .on('tlsClientError', (error: NodeJS.ErrnoException, socket) => {
       // A bare reset is a TCP probe, or a client that did not like our certificate.

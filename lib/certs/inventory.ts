@@ -1,6 +1,7 @@
 import type { Cluster } from '../kube/cluster.ts';
 import { NAMESPACES } from '../kube/objects.ts';
 import type { Subject } from './issue.ts';
+import { bridgeSecret, CLIENT_SECRET, WEBHOOK_SECRET } from './names.ts';
 import { CaBundle, TlsSecret, WEBHOOK_KINDS } from './stores.ts';
 
 export interface BridgeRef {
@@ -56,12 +57,12 @@ export async function takeInventory(
   });
   const service = `csi-expander-webhook.${namespace}.svc`;
   const holders = [
-    await holder(namespace, 'csi-expander-webhook-tls', {
+    await holder(namespace, WEBHOOK_SECRET, {
       commonName: 'csi-expander-webhook',
       usage: 'server',
       names: [service],
     }),
-    await holder(namespace, 'csi-expander-client-tls', { commonName: 'csi-expander', usage: 'client' }),
+    await holder(namespace, CLIENT_SECRET, { commonName: 'csi-expander', usage: 'client' }),
   ];
 
   // Bridges are never looked for by label: any tenant could then ask for a driver's certificate.
@@ -74,7 +75,7 @@ export async function takeInventory(
   for (const bridge of [...named, ...remembered]) {
     const { namespace: where, driver } = bridge;
     if (bridges.includes(`${where}/${driver}`)) continue;
-    const found = await holder(where, `csi-expander-bridge-${driver}`, {
+    const found = await holder(where, bridgeSecret(driver), {
       commonName: driver,
       usage: 'server',
       names: [driver],

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { createSecureContext } from 'node:tls';
+import { createSecureContext, type Server } from 'node:tls';
 import type { Logger } from '../output/log.ts';
 import { messageOf } from '../output/text.ts';
 
@@ -51,6 +51,14 @@ export function followCertificate(files: CertificateFiles, log: Logger): () => C
     }
     return current;
   };
+}
+
+/** Has each new connection to `server`, which was made with `served`, use the certificate as it is by then. */
+export function keepServing<S extends Server>(server: S, served: Certificate, certificate: () => Certificate): S {
+  return server.prependListener('connection', () => {
+    const current = certificate();
+    if (current !== served) server.setSecureContext((served = current));
+  });
 }
 
 function checked(certificate: Certificate): Certificate {

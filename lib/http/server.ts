@@ -8,7 +8,7 @@ import type { Logger } from '../output/log.ts';
 import { messageOf, printable } from '../output/text.ts';
 import { SECOND } from '../units/duration.ts';
 import { HttpError } from './body.ts';
-import type { Certificate } from './certificate.ts';
+import { keepServing, type Certificate } from './certificate.ts';
 
 /** Its result is the answer: JSON for an object, text for a string, and an empty 204 for nothing. */
 export type Handler = (request: http.IncomingMessage) => Promise<object | string | void>;
@@ -102,12 +102,8 @@ export class HttpServer {
   }
 
   #httpsServer(certificate: () => Certificate): https.Server {
-    let served = certificate();
-    const server = https.createServer({ ...TIMEOUTS, ...served }, this.#app);
-    return server.prependListener('connection', () => {
-      const current = certificate();
-      if (current !== served) server.setSecureContext((served = current));
-    });
+    const served = certificate();
+    return keepServing(https.createServer({ ...TIMEOUTS, ...served }, this.#app), served, certificate);
   }
 
   #limited(handler: Handler): Handler {

@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { splitBundle } from '../../certs/inspect.ts';
+import { bridgeSecret, CLIENT_SECRET, WEBHOOK_SECRET } from '../../certs/names.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isNotFound } from '../../kube/errors.ts';
 import { keyOf, SECRETS, type NamespacedRef } from '../../kube/objects.ts';
@@ -26,10 +27,10 @@ export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {
   const namespace = configs.Validating?.service?.namespace ?? 'csi-expander';
   const plugins = (await cluster.list(PLUGINS).catch(ignoring(isNotFound))) ?? [];
   const secrets: NamespacedRef[] = [
-    { namespace, name: 'csi-expander-webhook-tls' },
-    { namespace, name: 'csi-expander-client-tls' },
+    { namespace, name: WEBHOOK_SECRET },
+    { namespace, name: CLIENT_SECRET },
     ...plugins.flatMap(({ metadata, spec: { pods } }) =>
-      pods ? { namespace: pods.namespace, name: `csi-expander-bridge-${metadata.name}` } : [],
+      pods ? { namespace: pods.namespace, name: bridgeSecret(metadata.name) } : [],
     ),
   ];
   for (const ref of secrets) {
