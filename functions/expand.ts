@@ -3,12 +3,14 @@ import { Observer } from '../lib/claim/observer.ts';
 import { Links } from '../lib/csi/links.ts';
 import { measureCalls, type CallObserver } from '../lib/csi/metrics.ts';
 import { Expander } from '../lib/expansion/expander.ts';
-import { targetFollower, targetOf } from '../lib/expansion/hints.ts';
+import { targetFollower } from '../lib/expansion/follow.ts';
+import { targetOf } from '../lib/expansion/targets.ts';
 import { Holds } from '../lib/hold/holds.ts';
 import { readHint } from '../lib/http/cloud-event.ts';
 import type { Cluster } from '../lib/kube/cluster.ts';
 import { findInstances } from '../lib/plugin/instances.ts';
 import { hasOtherResizer } from '../lib/plugin/other-resizer.ts';
+import { MINUTE } from '../lib/units/duration.ts';
 import { connect, count, durationOption } from './options.ts';
 import { addClientTlsOption, addServingOptions, serve, type Host, type ServingOptions } from './serving.ts';
 
@@ -18,6 +20,9 @@ export interface ExpansionOptions {
   retryIntervalStart: number;
   retryIntervalMax: number;
 }
+
+/** A little less than the time between sweeps, which take the retries that fall due later. */
+const LONGEST_WAIT = 4.5 * MINUTE;
 
 export function define(command: Command): void {
   addExpansionOptions(addServingOptions(command))
@@ -35,7 +40,8 @@ export function define(command: Command): void {
             post: {
               '/': async (request) => {
                 const arrived = Date.now();
-                return follow(targetOf(await readHint(request), arrived), arrived + options.requestTimeout);
+                const stay = { deadline: arrived + options.requestTimeout, waitsUntil: arrived + LONGEST_WAIT };
+                return follow(targetOf(await readHint(request), arrived), stay);
               },
             },
           },

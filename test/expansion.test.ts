@@ -429,7 +429,7 @@ test('an infeasible size waits long, and a lowered request completes at once whi
   const { world, driver, claim } = await raised(t, { driver: ONLINE, claim: { size: '10Gi' }, size: '10Pi' });
   await world.pod({ claims: [claim] });
   driver.next(EXPAND, { code: 'OUT_OF_RANGE', details: 'at most 16Ti' });
-  hintAndGo(expand, claim);
+  await hint(expand, claim);
   t.regex((await waitsFor(world, claim, 'Infeasible')).message!, /at most 16Ti.*Lower the request/);
   const stuck = await world.read(CLAIMS, claim);
   t.is(stuck.status?.allocatedResourceStatuses?.storage, 'ControllerResizeInfeasible');
@@ -437,6 +437,24 @@ test('an infeasible size waits long, and a lowered request completes at once whi
 
   await hint(expand, await world.raise(claim, '20Gi'));
   t.deepEqual(conditionTypes(await growsTo(world, claim, '20Gi')), []);
+});
+
+test('a request that was lowered during an uncertain call is tried as soon as the old size has failed for good', async (t) => {
+  const { world, driver, claim } = await raised(t, { size: '8Gi' });
+  driver.next(EXPAND, async () => (await world.raise(claim, '3Gi'), { code: 'ABORTED' }), { code: 'OUT_OF_RANGE' });
+  await hint(patient, claim);
+  t.deepEqual(askedSizes(driver), [8n * GI, 8n * GI, 3n * GI]);
+});
+
+test("the kubelet's error stays on the claim when the resize is handed back to it", async (t) => {
+  const { world, claim } = await raised(t, { driver: { nodeExpansionRequired: true } });
+  await hint(expand, claim);
+  const status = {
+    allocatedResourceStatuses: { storage: 'NodeResizeInfeasible' },
+    conditions: [{ type: 'NodeResizeError', status: 'True' }],
+  };
+  await hint(expand, await world.cluster.patch(CLAIMS, claim.metadata, { status }, { subresource: 'status' }));
+  t.deepEqual(conditionTypes(await world.read(CLAIMS, claim)), ['FileSystemResizePending', 'NodeResizeError']);
 });
 
 test('UNIMPLEMENTED is not retried, and a driver that cannot expand is not called', async (t) => {

@@ -1,7 +1,7 @@
 import test from 'ava';
 import { sleep } from '../lib/async/sleep.ts';
 import { GATE, HELD_LABEL, HOLD_AGAIN_ANNOTATION } from '../lib/claim/names.ts';
-import { conditionOf, withCondition, withRecord, withoutRecords } from '../lib/claim/records.ts';
+import { conditionOf, withCondition, withRecord, withoutRecords, withRetryChanged } from '../lib/claim/records.ts';
 import { writeStatus } from '../lib/claim/write.ts';
 import { hasGate } from '../lib/hold/gate.ts';
 import { ATTACHMENTS, CLAIMS, EVENTS, PODS, VOLUMES } from '../lib/kube/objects.ts';
@@ -175,10 +175,29 @@ test('a failure of the driver lifts the hold, and none follows until the request
   const { world, claim, pod, newPod } = await held(t);
   world.driver.always(EXPAND, { code: 'INTERNAL' });
   await hint(claim);
-  t.regex(await lifted(world, pod), /the driver failed/);
+  t.regex(await lifted(world, pod), /the expansion failed/);
   t.false(hasGate(await newPod()));
+  const started = await world.pod({ claims: [claim] });
+  await hint(claim);
+  t.regex(
+    (await waitsFor(world, claim, 'InUse')).message!,
+    /a restart alone would not be held.*resize pvc\/data-0 2Gi/,
+  );
+  await world.remove(PODS, started);
   await world.raise(claim, '3Gi');
   t.true(hasGate(await newPod()));
+});
+
+test('a lost connection gets one more try before it ends the hold', async (t) => {
+  const { world, claim, pod } = await held(t);
+  world.driver.always(EXPAND, { code: 'UNAVAILABLE' });
+  await staysHeld(t, world, pod);
+  await changeStatus(world, claim, (latest) =>
+    withRetryChanged(latest, 'Retry', { notBefore: timestamp(0) }, Date.now()),
+  );
+  await hint(claim);
+  t.regex(await lifted(world, pod), /the expansion failed/);
+  t.is(world.driver.expansions.length, 2);
 });
 
 test('a driver that is still at work keeps the hold', async (t) => {

@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { shareFreshReads } from '../lib/async/shared.ts';
 import { formatEndpoint, parseEndpoint } from '../lib/csi/endpoint.ts';
 import { redact } from '../lib/csi/redact.ts';
-import { targetOf } from '../lib/expansion/hints.ts';
+import { targetOf } from '../lib/expansion/targets.ts';
 import { HttpError } from '../lib/http/body.ts';
 import { hintOf } from '../lib/http/cloud-event.ts';
 import { pathOf } from '../lib/kube/cluster.ts';

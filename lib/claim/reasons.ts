@@ -1,14 +1,15 @@
-import { keyOf, type NamespacedRef } from '../kube/objects.ts';
+import { keyOf, type Claim, type NamespacedRef } from '../kube/objects.ts';
 import { command, printable } from '../output/text.ts';
 import { describeUse, howToFree } from './advice.ts';
 import { RESIZER_ANNOTATION } from './names.ts';
+import { holdIsSpent } from './progress.ts';
 import type { InUse } from './use.ts';
 
 export interface Blockage {
   /** From the mode rule. */
   because: string;
   use: InUse;
-  namespace: string;
+  claim: Claim;
   size: string;
 }
 
@@ -20,8 +21,15 @@ interface Row<Details> {
 
 const row = <Details>(message: (details: Details) => string, event?: string): Row<Details> => ({ message, event });
 
-const blocked = ({ because, use, namespace, size }: Blockage): string =>
-  `The ${because}, and the volume is in use by ${describeUse(use)}. ${howToFree(use, namespace, size)}`;
+function blocked({ because, use, claim, size }: Blockage): string {
+  const { name, namespace } = claim.metadata;
+  const again = command`kubectl expand resize ${`pvc/${name}`} ${size} -n ${namespace}`;
+  const nextStep =
+    use.kind === 'Pods' && holdIsSpent(claim)
+      ? `An earlier hold ended without growth, so a restart alone would not be held. To try again: ${again}`
+      : howToFree(use, namespace, size);
+  return `The ${because}, and the volume is in use by ${describeUse(use)}. ${nextStep}`;
+}
 
 /** Every reason for which a claim waits, with the next step. docs/reasons.md has a row for each. */
 const ROWS = {
@@ -42,7 +50,7 @@ const ROWS = {
   ),
   PluginUnavailable: row(
     ({ driver, cause }: { driver: string; cause: string }) =>
-      `The driver ${driver} cannot be reached (${cause}). Work goes on by itself when it answers; see: ${command`kubectl describe csiplugin ${driver}`}`,
+      `The driver ${driver} cannot be reached (${cause}). Work goes on by itself when it answers. See its pods, and its CSIPlugin if it has one.`,
     'PluginUnavailable',
   ),
   Backoff: row(

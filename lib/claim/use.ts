@@ -42,7 +42,7 @@ export const ON_A_NODE = 'spec.nodeName!=,status.phase!=Succeeded,status.phase!=
 export function asUser(pod: Pod): PodUser | undefined {
   const { name, uid, deletionTimestamp } = pod.metadata;
   const node = pod.spec?.nodeName;
-  if (!node || pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return undefined;
+  if (!node || hasFinished(pod)) return undefined;
 
   const [claims, ephemeralClaims] = [claimsNamedBy(pod), ephemeralClaimsOf(pod)];
   if (claims.length + ephemeralClaims.length === 0) return undefined;
@@ -55,6 +55,10 @@ export function asUser(pod: Pod): PodUser | undefined {
     claims,
     ephemeralClaims,
   };
+}
+
+export function hasFinished({ status }: Pod): boolean {
+  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
 }
 
 export function usesClaim(pod: PodUser, { metadata }: Claim): boolean {

@@ -2,6 +2,7 @@ import type { AccessMode, VolumeCapability } from '../csi/protocol.ts';
 import type { Claim, PersistentVolume } from '../kube/objects.ts';
 import { parseBytes } from '../units/quantity.ts';
 import { migratedSource, type Source } from './migrated.ts';
+import { RESIZER_ANNOTATION } from './names.ts';
 
 /** A PersistentVolume as its CSI driver knows it. */
 export interface Volume extends Source {
@@ -31,6 +32,11 @@ export function volumeOf(claim: Claim, object: PersistentVolume): Volume | undef
     migrated: !csi,
     problem: source.problem ?? modeProblem,
   };
+}
+
+/** kube-controller-manager hands an in-tree volume to its CSI driver only after the request has been raised. */
+export function awaitsMigration(claim: Claim, { migrated, driver }: Volume): boolean {
+  return migrated && claim.metadata.annotations?.[RESIZER_ANNOTATION] !== driver;
 }
 
 export function capabilityOf(volume: Volume, singleNodeMultiWriter: boolean): VolumeCapability {

@@ -129,8 +129,7 @@ function obstacleOf(claim: Claim, { subject, outlook, use, attached }: Sight, as
   if (problem && object) return blocked(explain('InvalidVolume', { volume: object.metadata.name, problem }));
   if (outlook?.kind === 'AttachedOnly' && attached === false) return blocked(explain('NotAttached', outlook));
   if (outlook?.kind !== 'Offline' || !use || use.kind === 'Free') return undefined;
-  const { namespace } = claim.metadata;
-  return blocked(explainBlockage({ because: outlook.because, use, namespace, size: sizeWord(claim, asked) }));
+  return blocked(explainBlockage({ because: outlook.because, use, claim, size: sizeWord(claim, asked) }));
 }
 
 /** What the expander, or another resizer, has written on the claim. */

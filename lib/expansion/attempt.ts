@@ -5,13 +5,14 @@ import { writeStatus } from '../claim/write.ts';
 import { announce, type Notice } from '../kube/events.ts';
 import { CLAIMS, type Claim } from '../kube/objects.ts';
 import { durationOf } from '../plugin/plugin.ts';
+import { callDriver } from './call-driver.ts';
 import type { Context } from './context.ts';
 import { decide, dueAt, type Call } from './decide.ts';
 import type { Facts } from './facts.ts';
 import { Lock, LOCK_MARGIN } from './lock.ts';
 import { outcomeNotices, startNotices, warning } from './notices.ts';
 import { notCalled, type Outcome } from './outcome.ts';
-import { callDriver, lacksClassSecret, readSecrets, type Secrets } from './request.ts';
+import { lacksClassSecret, readSecrets, type Secrets } from './secrets.ts';
 import type { Session } from './session.ts';
 import { finished, rested, volumeFinished } from './transitions.ts';
 import { updateVolume } from './write-volume.ts';
@@ -101,11 +102,8 @@ async function storeUnderLock(work: Work, known: Facts, lock: Lock, outcome: Out
   if (outcome.kind === 'Failed') {
     const { call } = outcome;
     // Whether the volume is in use decides if this was a refusal, and if its release should end the backoff.
-    if (
-      call.kind === 'Expand' &&
-      call.mode !== 'AttachedOnly' &&
-      !(call.mode === 'Online' && context.retriesWhileInUse)
-    ) {
+    const mode = call.kind === 'Expand' && call.mode;
+    if (mode === 'Offline' || (mode === 'Online' && !context.retriesWhileInUse)) {
       facts.use = await lock.persist(() => context.observer.use(subject));
       outcome = { ...outcome, inUse: facts.use?.kind !== 'Free' };
     }

@@ -1,7 +1,8 @@
 import { modeOf, type Mode } from '../claim/mode.ts';
-import { PRE_RESIZE_CAPACITY_ANNOTATION, RESIZER_ANNOTATION } from '../claim/names.ts';
+import { PRE_RESIZE_CAPACITY_ANNOTATION } from '../claim/names.ts';
 import { awaitsNode, pendingSize, resizePhaseOf, sizesOf } from '../claim/progress.ts';
 import { explain, explainBlockage } from '../claim/reasons.ts';
+import { awaitsMigration } from '../claim/volume.ts';
 import { formatBytes } from '../units/quantity.ts';
 import { DONE, LEAVE, look, pollDriver, wait, type Facts, type Look, type Rest } from './facts.ts';
 import { pendingRetry } from './retry.ts';
@@ -25,8 +26,7 @@ export function decideExpansion(facts: Facts): Look | Rest | Expand {
     const raisedAgain = awaitsNode(claim) && request > volume.capacity;
     return raisedAgain ? wait(explain('NodeExpansion', { size: formatBytes(volume.capacity) })) : DONE;
   }
-  if (volume.migrated && claim.metadata.annotations?.[RESIZER_ANNOTATION] !== volume.driver)
-    return wait(explain('NotMigrated', volume));
+  if (awaitsMigration(claim, volume)) return wait(explain('NotMigrated', volume));
   if (volume.problem)
     return wait(explain('InvalidVolume', { volume: volume.object.metadata.name, problem: volume.problem }));
 
@@ -49,7 +49,7 @@ export function decideExpansion(facts: Facts): Look | Rest | Expand {
         explainBlockage({
           because: mode.because,
           use,
-          namespace: claim.metadata.namespace,
+          claim,
           size: formatBytes(request),
         }),
       );

@@ -26,6 +26,8 @@ export interface ExpanderOptions {
 /** How long the caller can stay. */
 export interface Stay {
   deadline: number;
+  /** A retry that falls due later than this is left to the next sweep. */
+  waitsUntil: number;
   /** It also waits out another's lock, in case the holder has died. */
   waitsForLocks?: boolean;
 }
@@ -88,7 +90,7 @@ export class Expander {
         const pass = await this.#pass(ref, stay.deadline);
         if (run.again) continue;
         const due = pass.dueAt ?? (stay.waitsForLocks ? pass.lockedUntil : undefined);
-        if (due === undefined) return;
+        if (due === undefined || due > Math.max(stay.waitsUntil, Date.now())) return;
         run.working = false;
         // A timer can fire a millisecond early, and would then find the retry not yet due.
         if (due > Date.now()) await sleep(due - Date.now() + 1, run.wake.signal);

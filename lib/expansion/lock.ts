@@ -42,8 +42,9 @@ export class Lock {
     try {
       this.#claim = await writeStatus(this.#cluster, this.#claim, this.#locked(this.#claim));
     } catch (error) {
-      if (isRefusal(error)) throw error;
-      // Only the answer may have been lost, and then the claim would wait out a lock that nobody holds.
+      if (isRefusal(error) && !isConflict(error)) throw error;
+      // Only the answer may have been lost, even behind a conflict with the same patch sent again.
+      // The claim would then wait out a lock that nobody holds.
       const stored = await this.persist(() => this.#reread());
       if (!stored) throw error;
       this.#claim = stored;

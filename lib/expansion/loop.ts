@@ -142,7 +142,7 @@ export class ExpansionLoop {
     const key = keyOf(claim);
     for (let failures = 0; !this.#signal.aborted; failures++) {
       try {
-        return await expander.handle(claim, { deadline: Infinity, waitsForLocks: true });
+        return await expander.handle(claim, { deadline: Infinity, waitsUntil: Infinity, waitsForLocks: true });
       } catch (error) {
         if (this.#signal.aborted) return;
         if (failures === 0)

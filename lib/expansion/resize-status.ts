@@ -15,7 +15,7 @@ const RESIZE_CONDITIONS = [RESIZING, CONTROLLER_ERROR, NODE_PENDING, NODE_ERROR]
 
 export function resizeAllocated(claim: Claim, size: bigint): Claim {
   const { request, allocated } = sizesOf(claim);
-  const outdated = size === allocated ? [NODE_PENDING, NODE_ERROR] : RESIZE_CONDITIONS;
+  const outdated = size === allocated ? [NODE_PENDING] : RESIZE_CONDITIONS;
   // The user's own spelling is kept: "1.1Gi" is not a whole number of bytes.
   const quantity =
     size === request ? claim.spec?.resources?.requests?.storage : claim.status?.allocatedResources?.storage;
@@ -46,12 +46,14 @@ export function resizeFailed(claim: Claim, { error, certainty, infeasible }: Fai
 
 export function resizeSucceeded(claim: Claim, { capacity, nodeExpansionRequired }: Expanded, now: number): Claim {
   // Operators wait on Resizing and restart on FileSystemResizePending. Both at once stalls them.
-  const cleared = withoutConditions(claim, ...RESIZE_CONDITIONS);
+  const cleared = withoutConditions(claim, RESIZING, CONTROLLER_ERROR);
   if (nodeExpansionRequired) {
     const message = 'The volume has grown. Its file system grows when a pod that uses the claim runs.';
     return withPhase(withCondition(cleared, { type: NODE_PENDING, message }, now), 'NodeResizePending');
   }
-  const grown = withStatus(cleared, { capacity: raised(claim.status?.capacity, capacity) });
+  const grown = withStatus(withoutConditions(cleared, ...RESIZE_CONDITIONS), {
+    capacity: raised(claim.status?.capacity, capacity),
+  });
   return withAnnotation(withPhase(grown, undefined), NO_NODE_EXPANSION_ANNOTATION, 'true');
 }
 

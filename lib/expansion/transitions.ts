@@ -1,11 +1,10 @@
 // What each step and each outcome makes of a claim and its volume. All pure: the writes are elsewhere.
 
 import { WAITING_CONDITION } from '../claim/names.ts';
-import { expansionMayStillRun, isGrowing, pendingClass, withHoldSpent } from '../claim/progress.ts';
+import { isGrowing, pendingClass } from '../claim/progress.ts';
 import type { Reason } from '../claim/reasons.ts';
 import {
   conditionOf,
-  readRecord,
   withCondition,
   withoutConditions,
   withoutRecords,
@@ -13,27 +12,15 @@ import {
   withRetryChanged,
   type Records,
 } from '../claim/records.ts';
-import type { Code } from '../csi/errors.ts';
 import type { Claim, PersistentVolume } from '../kube/objects.ts';
 import type { Call, Resting } from './decide.ts';
-import type { Expand } from './decide-expansion.ts';
-import type { Modify } from './decide-modification.ts';
-import {
-  modifyCanceled,
-  modifyFailed,
-  modifyPending,
-  modifyStarted,
-  modifySucceeded,
-  volumeModified,
-} from './modify-status.ts';
-import type { Failed, Outcome } from './outcome.ts';
-import { resizeAllocated, resizeFailed, resizeStarted, resizeSucceeded, volumeExpanded } from './resize-status.ts';
-import { goalOf, withRetry, type Backoff } from './retry.ts';
+import { expansionFailed, modificationFailed, type Circumstances } from './failures.ts';
+import { modifyCanceled, modifyPending, modifyStarted, modifySucceeded, volumeModified } from './modify-status.ts';
+import type { Outcome } from './outcome.ts';
+import { resizeStarted, resizeSucceeded, volumeExpanded } from './resize-status.ts';
 
 /** Waits that end with a change in who has the volume, after which the call comes at once. */
 const BLOCKED: Reason[] = ['InUse', 'Attached', 'NotAttached'];
-/** The driver is still at work on the volume, so a held pod had better go on waiting. */
-export const STILL_WORKING: (Code | undefined)[] = ['DEADLINE_EXCEEDED', 'ABORTED'];
 
 /** The write that takes the lock. From here on the call counts as running, until its outcome is stored. */
 export function started(claim: Claim, call: Call, lock: Records['Lock'], now: number): Claim {
@@ -66,13 +53,6 @@ export function withdrawn(claim: Claim, before: Claim, locked: Claim): Claim {
   return withoutRecords({ ...claim, status }, 'Lock');
 }
 
-export interface Circumstances {
-  /** The claim when the call was decided. A request that has changed since is not to be punished for the old one. */
-  decided: Claim;
-  backoff: Backoff;
-  now: number;
-}
-
 /** The write that stores an outcome and gives up the lock. */
 export function finished(claim: Claim, outcome: Outcome, circumstances: Circumstances): Claim {
   const unlocked = withoutRecords(claim, 'Lock');
@@ -96,53 +76,6 @@ export function finished(claim: Claim, outcome: Outcome, circumstances: Circumst
 export function volumeFinished(volume: PersistentVolume, claim: Claim, outcome: Outcome): PersistentVolume {
   if (outcome.kind === 'Expanded') return volumeExpanded(volume, claim, outcome);
   return outcome.kind === 'Modified' ? volumeModified(volume, outcome.className) : volume;
-}
-
-function expansionFailed(
-  claim: Claim,
-  { size, mode }: Expand,
-  failed: Failed,
-  { decided, backoff, now }: Circumstances,
-): Claim {
-  const { error, certainty, why, inUse } = failed;
-  const ended =
-    certainty === 'Ended' || (certainty === 'NotCalled' && !expansionMayStillRun(claim)) ? `${size}` : undefined;
-  const refused = error?.code === 'FAILED_PRECONDITION' && inUse;
-
-  let next = certainty === 'NotCalled' ? resizeAllocated(claim, size) : resizeFailed(claim, failed, now);
-  if (mode === 'Offline') {
-    if (error) next = withoutRecords(next, 'RefusedInUse');
-    const sameRequest = goalOf(claim, 'Retry') === goalOf(decided, 'Retry');
-    if (sameRequest && failed.pace !== 'Now' && !STILL_WORKING.includes(error?.code))
-      next = withHoldSpent(next, 'DriverFailed', now);
-  }
-  if (refused) next = withRecord(next, 'RefusedInUse', 'FailedPrecondition', { error: error.message }, now);
-
-  // The refusal itself keeps calls away, for exactly as long as is needed.
-  const pace = refused ? 'Now' : failed.pace;
-  const setback = {
-    goal: goalOf(decided, 'Retry'),
-    cause: error?.code ?? why.reason,
-    why,
-    pace,
-    ended,
-    inUse: inUse && pace !== 'Never',
-  };
-  return withRetry(next, 'Retry', setback, backoff, now);
-}
-
-function modificationFailed(
-  claim: Claim,
-  { className }: Modify,
-  failed: Failed,
-  { decided, backoff, now }: Circumstances,
-): Claim {
-  const { error, certainty, why, pace } = failed;
-  const ended = { Ended: className, MayStillRun: undefined, NotCalled: readRecord(claim, 'ModifyRetry')?.ended }[
-    certainty
-  ];
-  const setback = { goal: goalOf(decided, 'ModifyRetry'), cause: error?.code ?? why.reason, why, pace, ended };
-  return withRetry(modifyFailed(claim, failed, now), 'ModifyRetry', setback, backoff, now);
 }
 
 /** The write that says why nothing is happening, and clears what no longer applies. */

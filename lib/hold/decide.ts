@@ -1,9 +1,9 @@
 import { modeOf } from '../claim/mode.ts';
-import { RESIZER_ANNOTATION } from '../claim/names.ts';
 import type { Subject } from '../claim/observer.ts';
 import { holdIsSpent, pendingSize } from '../claim/progress.ts';
 import { lockedUntil } from '../claim/records.ts';
 import type { PodUser } from '../claim/use.ts';
+import { awaitsMigration } from '../claim/volume.ts';
 import type { Pod } from '../kube/objects.ts';
 import { durationOf } from '../plugin/plugin.ts';
 import type { NewPod } from './gate.ts';
@@ -13,7 +13,7 @@ export const NO_HOLD = {
   NothingPending: 'no volume of it is waiting to grow',
   NotOffline: 'its volume can grow while it runs',
   CannotGrow: 'its volume cannot be handed to the driver',
-  Spent: 'the driver failed, or an earlier hold expired',
+  Spent: 'the expansion failed, or an earlier hold expired',
   PluginUnhealthy: 'the driver is unhealthy',
   Shared: 'another pod uses the volume, so it would not become free',
   DriverFailed: "the driver's own resizer failed while the volume was free",
@@ -28,8 +28,7 @@ export function whyNoHold(subject: Subject): NoHold | undefined {
   const size = pendingSize(claim, volume.capacity);
   if (size === undefined) return 'NothingPending';
   if (modeOf(subject, size, plugin.status?.expansionMode).kind !== 'Offline') return 'NotOffline';
-  if (volume.problem || (volume.migrated && claim.metadata.annotations?.[RESIZER_ANNOTATION] !== volume.driver))
-    return 'CannotGrow';
+  if (volume.problem || awaitsMigration(claim, volume)) return 'CannotGrow';
   if (holdIsSpent(claim)) return 'Spent';
   return plugin.status?.phase === 'Unhealthy' ? 'PluginUnhealthy' : undefined;
 }

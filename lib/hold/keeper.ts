@@ -8,7 +8,9 @@ import { messageOf } from '../output/text.ts';
 import { SECOND } from '../units/duration.ts';
 import type { Holds } from './holds.ts';
 
-const REVIEW_INTERVAL = SECOND;
+const SHORTEST_GAP = SECOND;
+/** A review lists the namespace's pods, and a guard-only hold can last minutes. */
+const LONGEST_GAP = 5 * SECOND;
 
 /**
  * Sees to it that every hold ends, with no help from events or from the expander. It runs beside the webhook that
@@ -19,20 +21,20 @@ export async function keepHolds(
   holds: Holds,
   control: { signal: AbortSignal; log: Logger },
 ): Promise<void> {
-  const withHeldPods = new Set<string>();
+  /** The namespaces with held pods: when one last changed, and when they are next reviewed. */
+  const schedule = new Map<string, { changed: number; due: number }>();
+  const reviewSoon = (namespace: string): unknown => schedule.set(namespace, { changed: Date.now(), due: 0 });
 
-  async function reviewAll(): Promise<void> {
-    for (const namespace of Array.from(withHeldPods)) {
-      // Removed first, so that a pod that is held during the review puts it back.
-      withHeldPods.delete(namespace);
-      const stillHeld = await holds.review(namespace).then(
-        (namespaces) => namespaces.size > 0,
-        (error: unknown) => {
-          control.log.warn({ namespace, cause: messageOf(error) }, 'held pods could not be reviewed');
-          return true;
-        },
-      );
-      if (stillHeld) withHeldPods.add(namespace);
+  async function reviewDue(): Promise<void> {
+    for (const [namespace, entry] of Array.from(schedule)) {
+      if (entry.due > Date.now()) continue;
+      entry.due = Date.now() + Math.min((Date.now() - entry.changed) / 10, LONGEST_GAP);
+      try {
+        // A pod that was held during the review has replaced the entry.
+        if ((await holds.review(namespace)).size === 0 && schedule.get(namespace) === entry) schedule.delete(namespace);
+      } catch (error) {
+        control.log.warn({ namespace, cause: messageOf(error) }, 'held pods could not be reviewed');
+      }
     }
   }
 
@@ -43,13 +45,13 @@ export async function keepHolds(
       {
         labelSelector: HELD_LABEL,
         metadataOnly: true,
-        onChange: (_, { metadata }) => withHeldPods.add(metadata.namespace),
+        onChange: (_, { metadata }) => reviewSoon(metadata.namespace),
         onGap: async () => {
-          for (const namespace of await holds.review()) withHeldPods.add(namespace);
+          for (const namespace of await holds.review()) reviewSoon(namespace);
         },
       },
       control,
     ),
-    repeat(REVIEW_INTERVAL, control.signal, reviewAll),
+    repeat(SHORTEST_GAP, control.signal, reviewDue),
   ]);
 }

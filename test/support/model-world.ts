@@ -176,7 +176,10 @@ export class ModelWorld {
       assert.ok(!this.inUseSince || this.inUseSince !== this.refusedIn, 'a call in the use that was refused');
       if (this.profile.kind === 'AttachedOnly')
         assert.ok(this.attachment || this.#detachedAt > began, 'a call for a volume that was never seen attached');
-      if (this.backingOff?.changes === this.changes) assert.ok(this.now >= this.backingOff.until, 'a retry came early');
+      // Another size is no retry: it is a request that had to wait for an uncertain call to end.
+      const isRetry = previous && goalOf(previous.call) === goalOf(call);
+      if (isRetry && this.backingOff?.changes === this.changes)
+        assert.ok(this.now >= this.backingOff.until, 'a retry came early');
     }
     return (this.flight = { call, deadline } as Flight);
   }

@@ -3,8 +3,8 @@ import { CONDITION_PREFIX, WAITING_CONDITION } from '../../claim/names.ts';
 import { awaitsNode, holdIsSpent, resizePhaseOf, sizesOf } from '../../claim/progress.ts';
 import { conditionOf, lockedUntil, readRecord } from '../../claim/records.ts';
 import { asUser } from '../../claim/use.ts';
+import { mayStillSucceed } from '../../expansion/failures.ts';
 import { currentRetry, pendingRetry } from '../../expansion/retry.ts';
-import { STILL_WORKING } from '../../expansion/transitions.ts';
 import { NO_HOLD } from '../../hold/decide.ts';
 import { hasGate } from '../../hold/gate.ts';
 import type { Claim, Pod } from '../../kube/objects.ts';
@@ -90,7 +90,7 @@ function failureOf({ claim, pods, offline, earlierFailures, now }: Moment): stri
     return 'The driver refuses to grow it while it is in use, so its pod must restart after all. Another run plans that.';
 
   const retry = currentRetry(claim, 'Retry');
-  const isNews = retry && retry.failures > earlierFailures && !STILL_WORKING.some((code) => code === retry.cause);
+  const isNews = retry && retry.failures > earlierFailures && !mayStillSucceed(retry);
   // A restart brings the next call at once. Without one, it is far off for a request that the driver cannot meet.
   const stands = (!offline || pods.length === 0) && pendingRetry({ claim, now }, 'Retry');
   if (retry && (isNews || (stands && HOPELESS.includes(retry.reason)))) return retry.message;

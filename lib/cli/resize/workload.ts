@@ -1,5 +1,5 @@
 // The pods around a claim, and the rule for when one of them may go.
-import { claimsNamedBy, ephemeralClaimsOf } from '../../claim/use.ts';
+import { claimsNamedBy, ephemeralClaimsOf, hasFinished } from '../../claim/use.ts';
 import { findCondition } from '../../kube/conditions.ts';
 import type { Claim, Pod, StatefulSet } from '../../kube/objects.ts';
 import { SECOND } from '../../units/duration.ts';
@@ -86,8 +86,4 @@ export function describeTrouble(pod: Pod | undefined): string {
 
 export function ordinalOf(name: string): number {
   return Number(name.slice(name.lastIndexOf('-') + 1));
-}
-
-function hasFinished({ status }: Pod): boolean {
-  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
 }
