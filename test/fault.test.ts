@@ -10,7 +10,8 @@ import { Workload } from './support/workload.ts';
 const RESIZES = Number(process.env.FAULT_RESIZES ?? 60);
 const SEED = process.env.FAULT_SEED ?? '1';
 const FUNCTIONS = 3;
-const VOLUMES = 40;
+const VOLUMES = 60;
+const LAST_IN_PEACE = 15;
 const EXPAND = ['serve', 'expand', '--retry-interval-start=100ms', '--retry-interval-max=1s'];
 
 const lab = useLab();
@@ -50,7 +51,7 @@ test(`${RESIZES} resizes end safely while functions are killed, events lie and t
 
   async function killEndpoints(dice: Dice) {
     do {
-      await sleep(dice.below(5000));
+      await sleep(dice.below(10_000));
       const victims = dice.percent(20) ? endpoints : [dice.pick(endpoints)];
       for (const endpoint of victims) referee.cut(endpoint);
       tally.add('driver outages');
@@ -59,15 +60,17 @@ test(`${RESIZES} resizes end safely while functions are killed, events lie and t
     } while (referee.faulty);
   }
 
-  // The faults go on until a few seconds after the last resize has begun.
+  // By progress and not by the clock, or a busy machine would do most of the work after the faults have stopped.
+  async function stopFaults() {
+    while (referee.faulty && (tally.counts.resizes ?? 0) < RESIZES - LAST_IN_PEACE) await sleep(100);
+    referee.faulty = false;
+  }
+
   let begun = 0;
-  const more = () => {
-    if (++begun === RESIZES) setTimeout(() => (referee.faulty = false), 5000);
-    return begun <= RESIZES;
-  };
   const began = Date.now();
   await Promise.all([
-    workload.run(more).finally(() => (referee.faulty = false)),
+    workload.run(() => ++begun <= RESIZES).finally(() => (referee.faulty = false)),
+    stopFaults(),
     killFunctions(dice.for('functions')),
     killEndpoints(dice.for('endpoints')),
   ]);

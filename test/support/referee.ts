@@ -32,6 +32,7 @@ interface Book {
   needsNode: boolean;
   use?: Use;
   last?: Seen;
+  onCall?: () => void;
   /** The largest size that was answered with OK. */
   confirmed: bigint;
 }
@@ -77,6 +78,10 @@ export class Referee {
     this.#books.get(volume)!.use = undefined;
   }
 
+  nextCall(volume: string) {
+    return new Promise<void>((resolve) => (this.#books.get(volume)!.onCall = resolve));
+  }
+
   functionKilled() {
     for (const { last } of this.#books.values()) if (last && !last.done) last.maybeOrphan = true;
   }
@@ -91,6 +96,7 @@ export class Referee {
     this.#tally.add('calls');
     for (const fault of this.#judge(book, seen)) this.violations.push(`${volume}, ${seen.size} bytes: ${fault}`);
     book.last = seen;
+    book.onCall?.();
 
     const answer = await this.#answer(volume, book, seen);
     seen.done = true;
@@ -132,11 +138,15 @@ export class Referee {
       return { code: 'FAILED_PRECONDITION' };
     }
     if (this.faulty) this.onDelicateMoment();
-    await sleep(fault('answers after the deadline', 4) ? seen.call.deadline - Date.now() + 2000 : dice.below(300));
+    await sleep(
+      fault('answers after the deadline', 4)
+        ? seen.call.deadline - Date.now() + 2000
+        : dice.below(dice.pick([100, 2000])),
+    );
     if (seen.cut) return { hang: true };
     if (fault('final errors', 8)) return { code: dice.pick(FINAL) };
     if (fault('answers with too few bytes', 2)) return { reply: { capacityBytes: '1' } };
-    if (fault('uncertain errors with no work done', 6)) return { code: dice.pick(UNCERTAIN) };
+    if (fault('uncertain errors with no work done', 12)) return { code: dice.pick(UNCERTAIN) };
 
     const capacity = seen.endpoint.volumes.grow(volume, seen.size);
     if (fault('uncertain errors with the work done', 6)) return { code: dice.pick(UNCERTAIN) };

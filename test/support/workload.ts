@@ -1,7 +1,7 @@
-import { sleep } from '../../lib/async/sleep.ts';
-import { MODE_ANNOTATION } from '../../lib/claim/names.ts';
-import { resizePhaseOf, sizesOf } from '../../lib/claim/progress.ts';
-import { lockedUntil, ourConditions } from '../../lib/claim/records.ts';
+import { sleep, within } from '../../lib/async/sleep.ts';
+import { MODE_ANNOTATION, WAITING_CONDITION } from '../../lib/claim/names.ts';
+import { awaitsNode, isGrowing, resizePhaseOf, sizesOf } from '../../lib/claim/progress.ts';
+import { conditionOf, lockedUntil, ourConditions } from '../../lib/claim/records.ts';
 import { ignoring, isConflict, isNotFound } from '../../lib/kube/errors.ts';
 import {
   ATTACHMENTS,
@@ -22,6 +22,7 @@ import type { Dice, Tally } from './dice.ts';
 import type { Referee, VolumeKind } from './referee.ts';
 
 const KINDS: VolumeKind[] = ['Offline', 'Online', 'Offline', 'Refusing'];
+const PATIENCE = { timeout: 5 * MINUTE, interval: 500 };
 const log = createLogger('test', 'silent');
 
 /** Reports each change until `signal` aborts. */
@@ -87,9 +88,11 @@ export class Workload {
     const pause = () => sleep(dice.below(dice.pick([30, 300, 1500])));
     const edits = async () => {
       await pause();
+      const called = this.#referee.nextCall(claim.spec!.volumeName!);
       await insist(() => ask((tenant.mebibytes += 4)));
-      if (!dice.percent(35)) return;
-      await pause();
+      if (!dice.percent(60)) return;
+      // A change of mind matters most while the driver is at work.
+      await within(PATIENCE.timeout, `claim ${claim.metadata.name} got no call`, called);
       if (dice.percent(50)) await insist(() => ask((tenant.mebibytes += 4)));
       // The API server refuses this once the claim has grown, and then the larger request stands.
       else
@@ -130,9 +133,23 @@ export class Workload {
     if (attaches) {
       await remove(PODS, { name, namespace });
       await pause();
+      await this.#noticed(claim);
     }
     this.#referee.useEnds(volume);
     await (attaches ? remove(ATTACHMENTS, { name }) : remove(PODS, { name, namespace }));
+  }
+
+  /** The attachment stays until a function has had its chance to overlook it, however slow the machine. */
+  async #noticed(claim: Claim) {
+    await eventually(
+      `claim ${claim.metadata.name} to grow, or to wait for its attachment`,
+      async () => {
+        const latest = await this.#world.read(CLAIMS, claim);
+        const waits = conditionOf(latest, WAITING_CONDITION)?.reason === 'Attached';
+        return waits || !isGrowing(latest) || awaitsNode(latest) || this.#referee.violations.length > 0;
+      },
+      PATIENCE,
+    );
   }
 
   async #finished(claim: Claim) {
@@ -146,7 +163,7 @@ export class Workload {
         if (capacity >= request && !resizePhaseOf(latest) && ourConditions(latest).length === 0) return true;
         throw new Error(JSON.stringify({ spec: latest.spec, status: latest.status }));
       },
-      { timeout: 5 * MINUTE, interval: 500 },
+      PATIENCE,
     );
   }
 
@@ -163,6 +180,5 @@ export class Workload {
 }
 
 async function insist<T>(request: () => Promise<T>) {
-  const options = { timeout: 5 * MINUTE, interval: 500 };
-  return (await eventually('the API server', async () => ({ result: await request() }), options)).result;
+  return (await eventually('the API server', async () => ({ result: await request() }), PATIENCE)).result;
 }
