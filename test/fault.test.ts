@@ -36,6 +36,7 @@ test(`${RESIZES} resizes end safely while functions are killed, events lie and t
 
   async function killFunctions(dice: Dice) {
     do {
+      await workload.noneOverdue();
       await sleep(dice.below(2000));
       // A moment chosen by the clock alone mostly finds a function idle.
       if (dice.percent(70))
@@ -51,6 +52,7 @@ test(`${RESIZES} resizes end safely while functions are killed, events lie and t
 
   async function killEndpoints(dice: Dice) {
     do {
+      await workload.noneOverdue();
       await sleep(dice.below(10_000));
       const victims = dice.percent(20) ? endpoints : [dice.pick(endpoints)];
       for (const endpoint of victims) referee.cut(endpoint);

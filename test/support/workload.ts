@@ -41,6 +41,8 @@ export class Workload {
   readonly #referee: Referee;
   readonly #tally: Tally;
   readonly #tenants: { claim: Claim; dice: Dice; mebibytes: number }[] = [];
+  /** When each resize that is under way began. */
+  readonly #began = new Map<object, number>();
 
   constructor(world: World, referee: Referee, tally: Tally) {
     this.#world = world;
@@ -77,9 +79,17 @@ export class Workload {
   async run(more: () => boolean) {
     await Promise.all(
       this.#tenants.map(async (tenant) => {
-        while (more()) await this.#resize(tenant);
+        while (more()) {
+          this.#began.set(tenant, Date.now());
+          await this.#resize(tenant).finally(() => this.#began.delete(tenant));
+        }
       }),
     );
+  }
+
+  /** On a slow machine kills can come faster than a call ends, and progress is promised only once they stop. */
+  async noneOverdue() {
+    while (Math.min(...this.#began.values()) < Date.now() - MINUTE) await sleep(500);
   }
 
   async #resize(tenant: { claim: Claim; dice: Dice; mebibytes: number }) {
