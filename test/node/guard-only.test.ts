@@ -1,8 +1,15 @@
 import test from 'ava';
-import { expander, kubectl, kubectlOn, stories, until } from './support/cluster.ts';
+import { kubectl, kubectlOn, stories, until } from './support/cluster.ts';
 import { LoopDriver } from './support/driver.ts';
 import { Install } from './support/install.ts';
-import { claimOf, growAfterDenial, REPLICAS, resizeStatefulSet, startStatefulSet } from './support/stories.ts';
+import {
+  claimOf,
+  growAfterDenial,
+  proveWebhooks,
+  REPLICAS,
+  resizeStatefulSet,
+  startStatefulSet,
+} from './support/stories.ts';
 
 stories('the guard-only install', !process.env.CSI_RESIZER_BIN && 'set CSI_RESIZER_BIN', () => {
   const install = new Install('manifests', 'manifests/guard-only');
@@ -20,12 +27,13 @@ stories('the guard-only install', !process.env.CSI_RESIZER_BIN && 'set CSI_RESIZ
     await kubectl('-n', 'csi-expander', 'rollout', 'status', 'deployment/csi-expander', '--timeout=4m');
     await guard(driver);
     await driver.pluginReady();
-    await until('check to pass', () => expander('check'));
   });
   test.after.always('uninstall', async () => {
     await install.remove();
     await driver.remove();
   });
+
+  test('check proves both webhooks, after the manifests are applied again', (t) => proveWebhooks(t, driver, install));
 
   test("growth is denied while a pod writes, and the driver's resizer does it afterwards", (t) =>
     growAfterDenial(t, driver));

@@ -1,9 +1,15 @@
 import test from 'ava';
 import { MINUTE } from '../../lib/units/duration.ts';
-import { expander, get, kubectl, stories, tryKubectl, until } from './support/cluster.ts';
+import { get, kubectl, stories, tryKubectl, until } from './support/cluster.ts';
 import { LoopDriver } from './support/driver.ts';
 import { Install } from './support/install.ts';
-import { growAfterDeferral, growAfterDenial, growStatefulSet, restartNeverReadyDriver } from './support/stories.ts';
+import {
+  growAfterDeferral,
+  growAfterDenial,
+  proveWebhooks,
+  growStatefulSet,
+  restartNeverReadyDriver,
+} from './support/stories.ts';
 
 const { code } = await tryKubectl('get', 'crd', 'services.serving.knative.dev', 'brokers.eventing.knative.dev');
 
@@ -39,10 +45,7 @@ stories(
       for (const each of [driver, direct]) await each.remove();
     });
 
-    test('check passes, with two replicas of admit', async (t) => {
-      t.log(await until('check to pass', () => expander('check')));
-      t.is((await pods('admit')).length, 2);
-    });
+    test('check proves both webhooks, after the manifests are applied again', (t) => proveWebhooks(t, driver, install));
 
     test('growth is denied while a pod writes, and afterwards starts expand from zero', (t) =>
       growAfterDenial(t, driver, { beforeGrowth: expandAtZero }));

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { Availability } from './support/availability.ts';
-import { expander, kubectl, stories, tryExpander, until } from './support/cluster.ts';
+import { kubectl, stories, tryExpander, until } from './support/cluster.ts';
 import { LoopDriver } from './support/driver.ts';
 import { Install } from './support/install.ts';
 import { RESTART_ANNOTATION, startOperator } from './support/operator.ts';
@@ -9,6 +9,7 @@ import {
   claimOf,
   growAfterDeferral,
   growAfterDenial,
+  proveWebhooks,
   growStatefulSet,
   REPLICAS,
   resizeStatefulSet,
@@ -32,11 +33,7 @@ stories('the standalone install', false, () => {
     await driver.remove();
   });
 
-  test('check passes, also after the manifests are applied again', async (t) => {
-    t.log(await until('check to pass', () => expander('check')));
-    await install.apply();
-    t.like(await tryExpander('check'), { code: 0 });
-  });
+  test('check proves both webhooks, after the manifests are applied again', (t) => proveWebhooks(t, driver, install));
 
   test('growth is denied while a pod writes, and succeeds once it has stopped', (t) => growAfterDenial(t, driver));
 

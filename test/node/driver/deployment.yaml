@@ -71,8 +71,8 @@ spec:
             - { name: disks, mountPath: /disks }
         - name: csi-resizer
           image: loop-driver
-          # The real one, with its defaults, if the image was built with CSI_RESIZER_BIN. If not, only a place to patch.
-          command: [sh, -c, 'which csi-resizer && exec csi-resizer --csi-address=/csi/csi.sock; exec sleep inf']
+          command: [csi-resizer]
+          args: [--csi-address=/csi/csi.sock]
           volumeMounts:
             - { name: socket-dir, mountPath: /csi }
       volumes:

@@ -53,8 +53,8 @@ export async function buildImages(folder: string): Promise<void> {
 async function fillNpmCache(node: string, folder: string): Promise<string> {
   for (const file of ['package.json', 'package-lock.json']) await cp(join(repository, file), join(folder, file));
   const npm = join(dirname(node), 'npm');
-  output(node, npm, 'ci', '--prefix', folder, '--prefer-offline', '--ignore-scripts', '--no-audit');
-  return output(node, npm, 'config', 'get', 'cache');
+  output(node, npm, 'ci', '--silent', '--prefix', folder, '--prefer-offline', '--ignore-scripts', '--no-audit');
+  return output(node, npm, 'config', 'get', 'cache', '--silent');
 }
 
 async function addBusybox(root: string): Promise<void> {
@@ -81,6 +81,8 @@ async function addDriver(root: string): Promise<void> {
   for (const file of ['node.proto', 'registration.proto']) await cp(join(source, file), join(root, 'driver', file));
   for (const program of ['mkfs.xfs', 'xfs_growfs']) await addProgram(root, locate(program), program);
   if (process.env.CSI_RESIZER_BIN) await addProgram(root, process.env.CSI_RESIZER_BIN, 'csi-resizer');
+  // Without the real one, the bridge patch still needs a container to remove.
+  else await writeFile(join(root, 'usr/local/bin/csi-resizer'), '#!/bin/sh\nexec sleep inf\n', { mode: 0o755 });
 }
 
 /** Copies a program and its libraries to the paths that they have here, where the loader will look for them. */

@@ -31,7 +31,8 @@ function write(name: string, content: string | object): string {
 function start(program: string, flags: Record<string, string | number | boolean>): void {
   const log = openSync(join(work, `log/${program}.log`), 'a');
   const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
-  spawn(program, args, { stdio: ['ignore', log, log] }).on('exit', (code) => {
+  // Linux shares CPU out by session. In one, a whole cluster would get as much as any single other program.
+  spawn(program, args, { stdio: ['ignore', log, log], detached: true }).on('exit', (code) => {
     console.error(`${program} ended with code ${code}`);
     process.exit(1);
   });

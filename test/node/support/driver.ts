@@ -22,7 +22,7 @@ export class LoopDriver {
     this.#manifests = this.#read('test/node/driver/deployment.yaml')
       .replace('attachRequired: true', `attachRequired: ${attachments}`)
       .replace('[controller,', neverReady ? '[controller, --never-ready,' : '$&')
-      .replace('exec csi-resizer', ['$&', ...resizerFlags].join(' '));
+      .replace('--csi-address=/csi/csi.sock', ['$&', ...resizerFlags].join(', '));
   }
 
   async deploy(): Promise<void> {

@@ -3,6 +3,7 @@ import type { ExecutionContext } from 'ava';
 import { Availability } from './availability.ts';
 import { expander, get, until } from './cluster.ts';
 import { LoopDriver } from './driver.ts';
+import type { Install } from './install.ts';
 import { BIG, Tenant, type Disk } from './tenant.ts';
 
 export const REPLICAS = ['db-0', 'db-1', 'db-2'];
@@ -28,11 +29,22 @@ async function finish(t: ExecutionContext, tenant: Tenant, before: Disk, since: 
   t.deepEqual(await tenant.callsFor('data'), ['grew']);
 }
 
+/** `check` proves both webhooks, given a claim and a labelled namespace to try them on. */
+export async function proveWebhooks(t: ExecutionContext, driver: LoopDriver, install: Install): Promise<void> {
+  const tenant = await Tenant.create(t, driver, ['data']);
+  await tenant.allowHolds();
+  // A second apply is what could lose the caBundle.
+  await install.apply();
+  t.regex(await until('check to pass', () => expander('check')), /\b0 with a warning, 0 unproven, 0 failed/);
+}
+
 /** A pod writes, growth is denied, the pod stops, the volume grows, and a new pod sees the data on a bigger disk. */
 export async function growAfterDenial(t: ExecutionContext, driver: LoopDriver, pauses: Pauses = {}): Promise<void> {
   const tenant = await Tenant.create(t, driver, ['data']);
   const before = await startWriter(tenant, 'first');
 
+  // The webhook fails open, so a first request that finds it slow would be admitted, with no way back.
+  await until('the webhook to answer', async () => (await tenant.raise('data', '--dry-run=server')).code === 1);
   const denial = await tenant.raise('data');
   t.is(denial.code, 1);
   t.regex(denial.stderr, /denied the request.*offline.*first/s);

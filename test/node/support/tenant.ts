@@ -42,7 +42,7 @@ export class Tenant {
     const { namespace } = tenant;
     await kubectl('create', 'namespace', namespace);
     t.teardown(async () => {
-      if (!t.passed) t.log(await tenant.kubectl('describe', 'pods,pvc'));
+      if (!t.passed) t.log(await tenant.kubectl('get', 'pods,pvc,events'));
       await kubectl('delete', 'namespace', namespace, '--timeout=4m');
       await kubectl('delete', 'pv', ...claims.map((claim) => tenant.volumeOf(claim)), '--timeout=4m');
     });
