@@ -30,6 +30,8 @@ await build({
   minifyWhitespace: true,
   minifySyntax: true,
   plugins: [shakeClientNode],
+  // node-fetch loads this only as a stand-in for Node's URL, and on Node 24 loading it prints a deprecation warning.
+  alias: { 'whatwg-url': 'node:url' },
 });
 // `run` loads every module that the three functions do.
 execFileSync(process.execPath, ['--import=tsx', 'scripts/save-bytecode.ts', 'run', '--help']);
