@@ -200,6 +200,18 @@ test('a lost connection gets one more try before it ends the hold', async (t) =>
   t.is(world.driver.expansions.length, 2);
 });
 
+test('a refusal while the kubelet is still letting go of the volume keeps the hold', async (t) => {
+  const { world, claim, pod } = await held(t);
+  world.driver.next(EXPAND, { code: 'FAILED_PRECONDITION' });
+  await staysHeld(t, world, pod);
+  await changeStatus(world, claim, (latest) =>
+    withRetryChanged(latest, 'Retry', { notBefore: timestamp(0) }, Date.now()),
+  );
+  await hint(claim);
+  t.regex(await lifted(world, pod), /no volume of it is waiting/);
+  t.is(world.driver.expansions.length, 2);
+});
+
 test('a driver that is still at work keeps the hold', async (t) => {
   const { world, pod } = await held(t);
   world.driver.always(EXPAND, { code: 'ABORTED' });

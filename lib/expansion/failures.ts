@@ -24,6 +24,8 @@ export interface Circumstances {
  */
 export function mayStillSucceed({ cause, failures }: Retry): boolean {
   if (cause === 'DEADLINE_EXCEEDED' || cause === 'ABORTED') return true;
+  // With no attachment to wait for, the pod is gone a moment before the kubelet has unstaged its volume.
+  if (cause === 'FAILED_PRECONDITION') return failures <= 3;
   return failures <= (cause === 'UNAVAILABLE' || cause === 'CANCELLED' ? 1 : 0);
 }
 
