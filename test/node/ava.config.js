@@ -7,5 +7,5 @@ export default {
   concurrency: 1,
   serial: true,
   failFast: true,
-  timeout: '20m',
+  timeout: '35m',
 };

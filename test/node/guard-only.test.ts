@@ -1,4 +1,5 @@
 import test from 'ava';
+import { MINUTE } from '../../lib/units/duration.ts';
 import { kubectl, kubectlOn, stories, until } from './support/cluster.ts';
 import { LoopDriver } from './support/driver.ts';
 import { Install } from './support/install.ts';
@@ -43,7 +44,10 @@ stories('the guard-only install', !process.env.CSI_RESIZER_BIN && 'set CSI_RESIZ
     await tenant.kubectl('annotate', 'pvc', '--all', 'csi-expander.dev/when-in-use=Defer');
     for (const claim of REPLICAS.map(claimOf)) {
       t.like(await tenant.raise(claim), { code: 0 });
-      await until('the driver to refuse the resizer', async () => (await tenant.callsFor(claim)).includes('refused'));
+    }
+    // If its first write conflicts with our Waiting condition, its first call comes a whole backoff later.
+    for (const claim of REPLICAS.map(claimOf)) {
+      await until('a refusal', async () => (await tenant.callsFor(claim)).includes('refused'), 7 * MINUTE);
     }
     await resizeStatefulSet(t, tenant, before);
   });

@@ -12,11 +12,13 @@ interface Variant {
 export class LoopDriver {
   readonly name: string;
   readonly deployment: string;
+  readonly attachments: boolean;
   readonly #id: string;
   readonly #manifests: string;
 
   constructor(id: string, { attachments = true, neverReady = false, resizerFlags = [] }: Variant = {}) {
     this.#id = id;
+    this.attachments = attachments;
     this.name = `csi.${id}.com`;
     this.deployment = `${id}-csi-controller`;
     this.#manifests = this.#read('test/node/driver/deployment.yaml')

@@ -22,11 +22,12 @@ async function startWriter(tenant: Tenant, name: string): Promise<Disk> {
 
 async function finish(t: ExecutionContext, tenant: Tenant, before: Disk, since: number): Promise<void> {
   const grown = `--for=jsonpath={.spec.capacity.storage}=${BIG}`;
-  await tenant.kubectl('wait', 'pv', tenant.volumeOf('data'), grown, '--timeout=4m');
+  await tenant.kubectl('wait', 'pv', tenant.volumeOf('data'), grown, '--timeout=7m');
   t.log(`the volume grew after ${((Date.now() - since) / 1000).toFixed(1)} s`);
   await startWriter(tenant, 'second');
   await tenant.assertGrown(t, 'second', 'data', before);
-  t.deepEqual(await tenant.callsFor('data'), ['grew']);
+  // With no attachment, nothing shows when the kubelet has unstaged the volume, so a call may come a moment too soon.
+  t.regex((await tenant.callsFor('data')).join(), tenant.driver.attachments ? /^grew$/ : /^(refused,)*grew$/);
 }
 
 /** `check` proves both webhooks, given a claim and a labelled namespace to try them on. */
@@ -69,6 +70,7 @@ export async function growAfterDeferral(t: ExecutionContext, driver: LoopDriver,
   await tenant.kubectl('wait', 'pvc/data', '--for=condition=csi-expander.dev/Waiting', '--timeout=4m');
 
   await pauses.beforeGrowth?.();
+  t.deepEqual(await tenant.callsFor('data'), []);
   const since = Date.now();
   await tenant.kubectl('delete', 'pod', 'first');
   await finish(t, tenant, before, since);
