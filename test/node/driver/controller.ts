@@ -26,12 +26,15 @@ export function serveController(name: string, ready: boolean): void {
 
 // The tests read the lines that this prints.
 function expand({ volumeId, capacityRange }: ExpandRequest): object {
+  const capacityBytes = Math.max(capacityRange.requiredBytes, statSync(diskFile(volumeId)).size);
+  const answer = { capacityBytes, nodeExpansionRequired: true };
+  // The specification has a repeated call succeed, whoever has the volume by then.
+  if (capacityBytes === statSync(diskFile(volumeId)).size) return answer;
   if (inUse(volumeId)) {
     console.log(`refused ${volumeId}`);
     throw Object.assign(new Error(`disk ${volumeId} is in use`), { code: status.FAILED_PRECONDITION });
   }
-  const capacityBytes = Math.max(capacityRange.requiredBytes, statSync(diskFile(volumeId)).size);
   truncateSync(diskFile(volumeId), capacityBytes);
   console.log(`grew ${volumeId}`);
-  return { capacityBytes, nodeExpansionRequired: true };
+  return answer;
 }
