@@ -2,8 +2,8 @@ import type { Subject } from '../claim/observer.ts';
 import { explain } from '../claim/reasons.ts';
 import { volumeOf } from '../claim/volume.ts';
 import { writeStatus } from '../claim/write.ts';
-import { announce, type Notice } from '../kube/events.ts';
-import { CLAIMS, type Claim } from '../kube/objects.ts';
+import type { Notice } from '../kube/events.ts';
+import type { Claim } from '../kube/objects.ts';
 import { durationOf } from '../plugin/plugin.ts';
 import { callDriver } from './call-driver.ts';
 import type { Context } from './context.ts';
@@ -29,6 +29,8 @@ export interface Work {
   session: Session;
   /** When the request that this work runs in will be cut off. */
   deadline: number;
+  /** Queues events about the claim. */
+  announce: (notices: Notice[]) => void;
 }
 
 /** Whether a call that starts at `start` is over, and its outcome stored, before the request ends. */
@@ -62,9 +64,8 @@ export async function attempt(work: Work, facts: Facts, call: Call): Promise<Res
     return { dueAt: Date.now() };
   }
 
-  const announced = tell(work, [...startNotices(claim, call), ...secretNotices(subject, call)]);
+  tell(work, [...startNotices(claim, call), ...secretNotices(subject, call)]);
   const outcome = await callWithFailover(work, lock, call, prepared.secrets);
-  await announced;
   return storeUnderLock(work, facts, lock, outcome);
 }
 
@@ -141,7 +142,7 @@ async function store(
     return step.kind === 'Rest' ? rested(next, step, now) : next;
   });
   if (!claim) return { dueAt: Date.now() };
-  await tell(work, outcomeNotices(subject.claim, claim, outcome));
+  tell(work, outcomeNotices(subject.claim, claim, outcome));
   return { claim, dueAt: due };
 }
 
@@ -152,11 +153,11 @@ function secretNotices(subject: Subject, call: Call): Notice[] {
 }
 
 /** Any news about a claim is also the moment to name its ignored annotations. */
-export async function tell({ context, subject }: Work, notices: Notice[]): Promise<void> {
+export function tell({ announce, subject }: Work, notices: Notice[]): void {
   const { warnings } = subject.policy;
   const ignored =
     notices.length > 0 && warnings.length > 0
       ? [{ ...warning('InvalidAnnotation', warnings.join('. ')), once: true }]
       : [];
-  for (const notice of [...notices, ...ignored]) await announce(context, CLAIMS, subject.claim.metadata, notice);
+  announce([...notices, ...ignored]);
 }

@@ -8,7 +8,8 @@ import { conditionOf, lockedUntil, ourConditions, withoutConditions } from '../c
 import type { Volume } from '../claim/volume.ts';
 import { writeStatus } from '../claim/write.ts';
 import { isConflict, isNotFound } from '../kube/errors.ts';
-import { CLAIMS, keyOf, type Claim, type NamespacedRef } from '../kube/objects.ts';
+import { announce, type Notice } from '../kube/events.ts';
+import { CLAIMS, keyOf, type Claim, type Metadata, type NamespacedRef } from '../kube/objects.ts';
 import { messageOf } from '../output/text.ts';
 import type { Context } from './context.ts';
 import { reconcile, type Pass } from './reconcile.ts';
@@ -39,8 +40,16 @@ interface Run {
   wake: AbortController;
 }
 
+interface PassOptions {
+  deadline: number;
+  watched?: Claim;
+  queue: (about: Metadata, notices: Notice[]) => void;
+}
+
 export const WAITING_METRIC = 'csi_expander_waiting_claims';
 const CONCURRENT_READS = 16;
+/** In a burst, events give way to the writes that they tell of. */
+const CONCURRENT_EVENTS = 1;
 
 /** Schedules the work on claims: one run for each in this process, a bounded number for each driver. */
 export class Expander {
@@ -48,6 +57,7 @@ export class Expander {
   readonly #options: ExpanderOptions;
   readonly #runs = new Map<string, Run>();
   readonly #reading = pLimit(CONCURRENT_READS);
+  readonly #announcing = pLimit(CONCURRENT_EVENTS);
   readonly #drivers = new Map<string, LimitFunction>();
   readonly #waiting = new Map<string, string>();
   #stopped = false;
@@ -71,8 +81,9 @@ export class Expander {
   /**
    * Resolves when the claim's outcome is stored and no retry falls due in the caller's stay, or at once if another
    * caller here is at work on it. A caller who only waits for a retry is relieved by the next.
+   * `watched` is the claim as the API server itself has just sent it, which spares the first read.
    */
-  async handle(ref: NamespacedRef, stay: Stay): Promise<void> {
+  async handle(ref: NamespacedRef, stay: Stay, watched?: Claim): Promise<void> {
     const key = keyOf(ref);
     const other = this.#runs.get(key);
     if (other?.working) {
@@ -87,7 +98,8 @@ export class Expander {
       while (this.#runs.get(key) === run) {
         if (this.#stopped) throw new Error('stopping before the work is done; it is left for another instance');
         Object.assign(run, { working: true, again: false });
-        const pass = await this.#pass(ref, stay.deadline);
+        const pass = await this.#pass(ref, stay.deadline, watched);
+        watched = undefined;
         if (run.again) continue;
         const due = pass.dueAt ?? (stay.waitsForLocks ? pass.lockedUntil : undefined);
         if (due === undefined || due > Math.max(stay.waitsUntil, Date.now())) return;
@@ -114,8 +126,12 @@ export class Expander {
     for (const run of this.#runs.values()) run.wake.abort();
   }
 
-  async #pass(ref: NamespacedRef, deadline: number): Promise<Pass> {
-    const pass = await this.#observeAndReconcile(ref, deadline).catch((error: unknown): Pass => {
+  async #pass(ref: NamespacedRef, deadline: number, watched?: Claim): Promise<Pass> {
+    const events: Promise<void>[] = [];
+    const queue = (about: Metadata, notices: Notice[]): void => {
+      for (const notice of notices) events.push(this.#announcing(() => announce(this.#context, CLAIMS, about, notice)));
+    };
+    const pass = await this.#observeAndReconcile(ref, { deadline, watched, queue }).catch((error: unknown): Pass => {
       if (isConflict(error)) return { dueAt: Date.now(), leavesHoldsAlone: true };
       if (isNotFound(error)) return {};
       throw error;
@@ -132,12 +148,13 @@ export class Expander {
         );
       });
     }
+    await Promise.all(events);
     // The pass may have stood back because we are stopping, which must not look like finished work.
     return this.#stopped && pass.claim && !reason && mayNeedWork(pass.claim) ? { dueAt: Date.now() } : pass;
   }
 
-  async #observeAndReconcile(ref: NamespacedRef, deadline: number): Promise<Pass> {
-    const { claim, volume } = await this.#reading(() => this.#read(ref));
+  async #observeAndReconcile(ref: NamespacedRef, { deadline, watched, queue }: PassOptions): Promise<Pass> {
+    const { claim, volume } = await this.#reading(() => this.#read(ref, watched));
     if (!claim) return {};
     if (!mayNeedWork(claim) && !(volume && hasPreResizeCapacity(volume.object))) return { leavesHoldsAlone: true };
     const until = lockedUntil(claim, Date.now());
@@ -147,12 +164,18 @@ export class Expander {
     // What was read may age in this queue, but every write is conditional on it.
     return this.#slotsOf(volume.driver)(async () => {
       const subject = await this.#context.observer.subjectOf(claim, volume);
-      return subject ? reconcile(this.#context, subject, deadline) : this.#leave(claim);
+      if (!subject) return this.#leave(claim);
+      return reconcile({
+        context: this.#context,
+        subject,
+        deadline,
+        announce: (notices) => queue(claim.metadata, notices),
+      });
     });
   }
 
-  async #read(ref: NamespacedRef): Promise<{ claim?: Claim; volume?: Volume }> {
-    const claim = await this.#context.cluster.get(CLAIMS, ref);
+  async #read(ref: NamespacedRef, watched?: Claim): Promise<{ claim?: Claim; volume?: Volume }> {
+    const claim = watched ?? (await this.#context.cluster.get(CLAIMS, ref));
     if (!claim || !(mayNeedWork(claim) || mayNeedTidying(claim))) return { claim };
     return { claim, volume: await this.#context.observer.volume(claim) };
   }

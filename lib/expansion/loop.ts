@@ -7,7 +7,7 @@ import { watch, type Change } from '../kube/watch.ts';
 import type { Logger } from '../output/log.ts';
 import { messageOf } from '../output/text.ts';
 import { SECOND } from '../units/duration.ts';
-import type { Expander } from './expander.ts';
+import type { Expander, Stay } from './expander.ts';
 import {
   listUnfinished,
   listUntidy,
@@ -24,6 +24,7 @@ export interface LoopOptions {
   sweepInterval: number;
 }
 
+const FOR_GOOD: Stay = { deadline: Infinity, waitsUntil: Infinity, waitsForLocks: true };
 const LONGEST_PAUSE = 30 * SECOND;
 
 /** Feeds the expander from watches and a timer, where there is no Knative to do it. */
@@ -106,7 +107,7 @@ export class ExpansionLoop {
     const lockTimer =
       until === undefined ? undefined : setTimeout(() => this.#start(ref), Math.min(until - Date.now(), 2 ** 31 - 1));
     this.#unfinished.set(key, { ...ref, lockTimer });
-    if (!lockTimer) this.#start(ref);
+    if (!lockTimer) this.#start(ref, claim);
   }
 
   async #sweepRegularly(interval: number): Promise<void> {
@@ -131,18 +132,18 @@ export class ExpansionLoop {
     for (const claim of others) if (!this.#unfinished.has(keyOf(claim))) this.#start(claim);
   }
 
-  #start(claim: Unfinished): void {
+  #start(claim: Unfinished, watched?: Claim): void {
     if (this.#signal.aborted) return;
-    const work = this.#handle(claim).finally(() => this.#work.delete(work));
+    const work = this.#handle(claim, watched).finally(() => this.#work.delete(work));
     this.#work.add(work);
   }
 
-  async #handle(claim: Unfinished): Promise<void> {
+  async #handle(claim: Unfinished, watched?: Claim): Promise<void> {
     const { expander, log } = this.#options;
     const key = keyOf(claim);
     for (let failures = 0; !this.#signal.aborted; failures++) {
       try {
-        return await expander.handle(claim, { deadline: Infinity, waitsUntil: Infinity, waitsForLocks: true });
+        return await expander.handle(claim, FOR_GOOD, failures === 0 ? watched : undefined);
       } catch (error) {
         if (this.#signal.aborted) return;
         if (failures === 0)

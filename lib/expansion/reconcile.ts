@@ -1,11 +1,9 @@
-import type { Subject } from '../claim/observer.ts';
 import { pendingClass } from '../claim/progress.ts';
 import { writeStatus } from '../claim/write.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { ATTRIBUTES_CLASSES } from '../kube/objects.ts';
 import { isGuardOnly } from '../plugin/plugin.ts';
 import { attempt, fitsInRequest, tell, type Result, type Work } from './attempt.ts';
-import type { Context } from './context.ts';
 import { decide, dueAt, type Resting } from './decide.ts';
 import type { Facts, Looks } from './facts.ts';
 import { restNotices } from './notices.ts';
@@ -22,8 +20,8 @@ export interface Pass extends Result {
 }
 
 /** Observe, decide, act: once, with at most one call. It rejects with a conflict if the claim changes meanwhile. */
-export async function reconcile(context: Context, subject: Subject, deadline: number): Promise<Pass> {
-  const work = { context, subject, deadline, session: new Session(context, subject.plugin) };
+export async function reconcile(task: Omit<Work, 'session'>): Promise<Pass> {
+  const work = { ...task, session: new Session(task.context, task.subject.plugin) };
   try {
     const pass = await decideAndAct(work);
     // A retry that this request could not finish is left to the next one.
@@ -66,7 +64,7 @@ async function rest(work: Work, step: Resting): Promise<Pass> {
   const { cluster } = work.context;
   const { claim: seen, volume, plugin } = work.subject;
   const claim = await writeStatus(cluster, seen, rested(seen, step, Date.now()));
-  await tell(work, restNotices(seen, claim));
+  tell(work, restNotices(seen, claim));
   if (!isGuardOnly(plugin)) await writeVolume(cluster, volume.object, volumeSettled(volume.object, claim));
   return { claim, dueAt: dueAt(step) };
 }

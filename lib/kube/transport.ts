@@ -1,5 +1,6 @@
 import http from 'node:http';
 import https from 'node:https';
+import { createSecureContext } from 'node:tls';
 import { sleep } from '../async/sleep.ts';
 import { messageOf, printable } from '../output/text.ts';
 import { MINUTE, SECOND } from '../units/duration.ts';
@@ -27,7 +28,7 @@ interface Credentials {
 const DEFAULT_TIMEOUT = 30 * SECOND;
 /** As client-go does. The kubelet renews a projected token long before it expires. */
 const CREDENTIALS_LIFETIME = MINUTE;
-const MAX_CONNECTIONS = 32;
+const MAX_CONNECTIONS = 16;
 const MAX_THROTTLED_TRIES = 10;
 
 /**
@@ -119,6 +120,10 @@ export class Transport {
       await this.#config.applyToHTTPSOptions(options);
       if (Object.values(options.headers ?? {}).some((value) => /[\r\n]/.test(String(value))))
         throw new Error('its token holds a line break: put it on one line');
+      const previous = this.#latest;
+      const sameTls =
+        String(previous?.options.cert) === String(options.cert) && String(previous?.options.ca) === String(options.ca);
+      return (this.#latest = { options, agent: previous && sameTls ? previous.agent : keptAlive(options.agent) });
     } catch (error) {
       this.#credentials = undefined;
       // A parser's message would quote the plugin's output, which may hold a token.
@@ -126,16 +131,17 @@ export class Transport {
       const cause = unreadable ? 'its exec plugin printed no ExecCredential' : messageOf(error);
       throw new Error(`cannot get the kubeconfig's credentials: ${printable(cause) || 'its exec plugin failed'}`);
     }
-    const previous = this.#latest;
-    const sameTls =
-      String(previous?.options.cert) === String(options.cert) && String(previous?.options.ca) === String(options.ca);
-    return (this.#latest = { options, agent: previous && sameTls ? previous.agent : keptAlive(options.agent) });
   }
 }
 
 /** client-node's agent knows the certificates and any proxy, but not that it should keep connections. */
 function keptAlive(agent: https.RequestOptions['agent']): http.Agent {
   if (typeof agent !== 'object') throw new Error('client-node made no HTTP agent for this kubeconfig');
+  if (agent instanceof https.Agent) {
+    // Otherwise the certificates are parsed for each connection, and joined into the pool's key for each request.
+    const { ca, cert, key, ...others } = agent.options;
+    agent.options = { ...others, secureContext: createSecureContext({ ca, cert, key }) };
+  }
   return Object.assign(agent, { keepAlive: true, maxSockets: MAX_CONNECTIONS });
 }
 
