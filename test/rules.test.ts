@@ -266,7 +266,7 @@ test('whatever the gaps between ticks, only a timeout or three failures in a row
 });
 
 const ago = (seconds) => new Date(NOW - seconds * 1000).toISOString();
-for (const [title, { created = 900, restarted = undefined, instance = {}, stored = true }, expected] of [
+for (const [title, { created = 900, restarted = 0, instance = {}, stored = true }, expected] of [
   ['a pod past its timeout', {}, true],
   ['a pod that is older than its new plugin', { created: 10 }, false],
   ['within a timeout of the last restart', { restarted: 299 }, false],
@@ -279,7 +279,7 @@ for (const [title, { created = 900, restarted = undefined, instance = {}, stored
     const plugin = {
       metadata: { creationTimestamp: ago(created) },
       spec: { healthTimeout: '5m', onHealthTimeout: 'RestartPod' },
-      status: { instances: stored ? instances : [], lastRestart: restarted && { at: ago(restarted) } },
+      status: { instances: stored ? instances : [], lastRestart: restarted ? { at: ago(restarted) } : undefined },
     };
     t.is(dueForRestart(plugin, instances, NOW) !== undefined, expected);
   });
