@@ -29,10 +29,12 @@ export async function announce(
   const message = printable(notice.message, MAX_MESSAGE_LENGTH);
   const about = { kind, object: keyOf({ name, namespace }), reason };
   const now = timestamp(Date.now());
+  // Times are whole seconds, so kubectl shows the events of one second in the order of their names.
+  const suffix = notice.once ? reason.toLowerCase() : `${Date.now().toString(16)}-${randomUUID().slice(0, 8)}`;
   try {
     await cluster.create(EVENTS, {
       metadata: {
-        name: `${uid}.${notice.once ? reason.toLowerCase() : randomUUID()}`,
+        name: `${uid}.${suffix}`,
         namespace: namespace ?? 'default',
       },
       involvedObject: { apiVersion, kind, name, namespace, uid },
