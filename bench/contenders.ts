@@ -21,6 +21,21 @@ export const CONTENDER = 'contender';
 
 const kubeconfigOf = ({ lab }: Bench): Promise<string> => lab.kubeconfigForUser(CONTENDER, ['system:masters']);
 
+/** csi-resizer stands for election under its host's name, so two of them on one host would both lead. */
+function startPeer({ peer = '' }: Bench, args: string[]): Program {
+  if (!args.includes('--leader-election')) return new Program(peer, args);
+  return new Program('unshare', [
+    '--map-root-user',
+    '--uts',
+    'sh',
+    '-c',
+    'hostname "peer-$$" && exec "$@"',
+    'sh',
+    peer,
+    ...args,
+  ]);
+}
+
 export async function startResizer(
   bench: Bench,
   who: 'sidecar' | 'peer',
@@ -28,7 +43,7 @@ export async function startResizer(
   flags: string[] = [],
 ): Promise<Contender> {
   const args = [`--csi-address=${driver.endpoint}`, `--kubeconfig=${await kubeconfigOf(bench)}`, ...flags];
-  const program = who === 'peer' ? new Program(bench.peer ?? '', args) : startCli(['sidecar', ...args]);
+  const program = who === 'peer' ? startPeer(bench, args) : startCli(['sidecar', ...args]);
   bench.atEnd(() => program.kill());
   return { program };
 }
