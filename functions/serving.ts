@@ -6,6 +6,7 @@ import { HttpServer, type Listener, type Routes } from '../lib/http/server.ts';
 import type { ClusterChoice } from '../lib/kube/config.ts';
 import { createLogger, LOG_LEVELS, type Logger, type LogLevel } from '../lib/output/log.ts';
 import { SECOND } from '../lib/units/duration.ts';
+import { keepHeapSmall } from './heap.ts';
 import { addClusterOptions, port } from './options.ts';
 
 export interface ServingOptions extends ClusterChoice {
@@ -60,6 +61,7 @@ export async function serve(name: string, options: ServingOptions, build: (host:
   // The plain port comes last, because readiness is asked there.
   for (const listener of [...listeners, { port: options.port }])
     await server.listen({ ...listener, host: options.bindAddress });
+  keepHeapSmall();
   const drained = stopped.then(async () => {
     host.log.info('draining');
     server.beginDrain();

@@ -8,6 +8,7 @@ import { FLAGS } from '../lib/sidecar/flags.ts';
 import { measureStartTime } from '../lib/sidecar/metrics.ts';
 import { settingsFrom } from '../lib/sidecar/settings.ts';
 import { Sidecar } from '../lib/sidecar/sidecar.ts';
+import { keepHeapSmall } from './heap.ts';
 import { connect } from './options.ts';
 
 export function define(command: Command): void {
@@ -43,5 +44,6 @@ async function run(parsed: Parsed<typeof FLAGS>): Promise<void> {
     const routes = { get: { '/healthz/leader-election': checkElection }, metricsPath: settings.http.metricsPath };
     await new HttpServer(routes, registry, log).listen(settings.http);
   }
+  keepHeapSmall();
   await sidecar.run(stop.signal);
 }

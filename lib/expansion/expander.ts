@@ -177,7 +177,10 @@ export class Expander {
   async #read(ref: NamespacedRef, watched?: Claim): Promise<{ claim?: Claim; volume?: Volume }> {
     const claim = watched ?? (await this.#context.cluster.get(CLAIMS, ref));
     if (!claim || !(mayNeedWork(claim) || mayNeedTidying(claim))) return { claim };
-    return { claim, volume: await this.#context.observer.volume(claim) };
+    const volume = await this.#context.observer.volume(claim);
+    // Thousands of these may queue for a driver, and this is half of each.
+    for (const object of [claim, volume?.object]) delete object?.metadata.managedFields;
+    return { claim, volume };
   }
 
   /** A claim that is not ours may be a sidecar's, so conditions from when it was ours go only once it has finished. */
