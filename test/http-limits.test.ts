@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { join } from 'node:path';
 import test, { type ExecutionContext } from 'ava';
@@ -22,6 +22,13 @@ const STRUCTURED = { 'content-type': 'application/cloudevents+json' };
 const idleEvent = (data = '0') => `{"specversion":"1.0","id":"1","source":"test","type":"idle","data":${data}}`;
 const LARGEST = idleEvent().padEnd(MAX_BODY_BYTES);
 
+/** This cap counts address space, of which V8 reserves much that it never touches. A container's limit does not. */
+function untouchedBytes({ child }: LabFunction) {
+  const status = readFileSync(`/proc/${child.pid}/status`, 'utf8');
+  const bytes = (field: string) => Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)![1]) * 1024;
+  return Math.max(0, bytes('VmData') - bytes('VmRSS'));
+}
+
 /** `serve expand` under the memory limit. Its API server accepts connections and never answers. */
 async function startCapped(t: ExecutionContext) {
   const silent = createServer((socket) => socket.on('error', () => {}).unref()).unref();
@@ -35,7 +42,9 @@ async function startCapped(t: ExecutionContext) {
   const server = owned(t, await LabFunction.start(['serve', 'expand'], { kubeconfig, nodeFlags }));
   // Buffers are outside the heap, so only the kernel can cap them.
   if (process.platform === 'linux')
-    succeeded(await runProgram('prlimit', [`--pid=${server.child.pid}`, `--data=${MEMORY_LIMIT}`]));
+    succeeded(
+      await runProgram('prlimit', [`--pid=${server.child.pid}`, `--data=${MEMORY_LIMIT + untouchedBytes(server)}`]),
+    );
   else t.log('NOT CAPPED: only the heap is limited on this system');
   return server;
 }
