@@ -1,4 +1,4 @@
-import { resource, type Claim } from '../lib/kube/objects.ts';
+import { VALIDATING_WEBHOOK_CONFIGURATIONS, type Claim } from '../lib/kube/objects.ts';
 import { untilInEffect } from '../lab/webhook.ts';
 import type { World } from '../lab/world.ts';
 import { messageOf } from '../lib/output/text.ts';
@@ -6,11 +6,6 @@ import { addPlugin, startFunction } from './contenders.ts';
 import { addTypicalPod, alternate, milliseconds, newWorld, times, type Scenario } from './harness.ts';
 import { comparison, median } from './report.ts';
 
-const WEBHOOKS = resource(
-  'admissionregistration.k8s.io/v1',
-  'ValidatingWebhookConfiguration',
-  'validatingwebhookconfigurations',
-);
 /** An attachment costs one read more than a pod, which is a quarter more. */
 const FLAT = 1.5;
 const PATCHES = 200;
@@ -43,8 +38,8 @@ export const admission: Scenario = {
         return median(await inTurn(PATCHES, () => denied(world, used)));
       },
       plain: async () => {
-        await lab.admin.delete(WEBHOOKS, { name: 'csi-expander' });
-        await untilInEffect(lab.admin, WEBHOOKS);
+        await lab.admin.delete(VALIDATING_WEBHOOK_CONFIGURATIONS, { name: 'csi-expander' });
+        await untilInEffect(lab.admin, VALIDATING_WEBHOOK_CONFIGURATIONS);
         return median(await inTurn(PATCHES, () => world.raise(used, `${size++}Mi`)));
       },
     });

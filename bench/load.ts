@@ -14,7 +14,14 @@ import { untilInEffect } from '../lab/webhook.ts';
 import type { World } from '../lab/world.ts';
 import { sleep } from '../lib/async/sleep.ts';
 import { GATE, HELD_LABEL, HOLD_NAMESPACE_LABEL } from '../lib/claim/names.ts';
-import { CLAIMS, NAMESPACES, PODS, resource, type Claim, type Pod } from '../lib/kube/objects.ts';
+import {
+  CLAIMS,
+  NAMESPACES,
+  PODS,
+  VALIDATING_WEBHOOK_CONFIGURATIONS,
+  type Claim,
+  type Pod,
+} from '../lib/kube/objects.ts';
 import { MINUTE, SECOND } from '../lib/units/duration.ts';
 import { Relay } from '../test/support/relay.ts';
 import { addPlugin, CONTENDER, kubeconfigOf, startFunction, startResizer } from './contenders.ts';
@@ -30,11 +37,6 @@ const GATED_PODS = 60;
 const NAMED_CLAIMS = 1000;
 
 const PATIENT = { timeout: 5 * MINUTE, interval: 50 };
-const WEBHOOKS = resource(
-  'admissionregistration.k8s.io/v1',
-  'ValidatingWebhookConfiguration',
-  'validatingwebhookconfigurations',
-);
 
 const padding = (bytes: number): Record<string, string> => ({ padding: 'x'.repeat(bytes) });
 const counted = (count: number): string => count.toLocaleString('en');
@@ -242,8 +244,8 @@ async function throttleEvents({ lab, atEnd }: Bench): Promise<() => number> {
     sideEffects: 'None',
     rules: [{ operations: ['CREATE', 'UPDATE'], apiGroups: ['*'], apiVersions: ['*'], resources: ['events'] }],
   };
-  await lab.admin.create(WEBHOOKS, { metadata: { name: 'throttle' }, webhooks: [webhook] });
-  await untilInEffect(lab.admin, WEBHOOKS);
+  await lab.admin.create(VALIDATING_WEBHOOK_CONFIGURATIONS, { metadata: { name: 'throttle' }, webhooks: [webhook] });
+  await untilInEffect(lab.admin, VALIDATING_WEBHOOK_CONFIGURATIONS);
   return () => refused;
 }
 

@@ -37,6 +37,8 @@ export type ResourceQuota = Namespaced<k8s.V1ResourceQuota>;
 export type StorageClass = Stored<k8s.V1StorageClass>;
 export type VolumeAttachment = Stored<k8s.V1VolumeAttachment>;
 export type AttributesClass = Stored<k8s.V1VolumeAttributesClass>;
+export type ValidatingWebhookConfiguration = Stored<k8s.V1ValidatingWebhookConfiguration>;
+export type MutatingWebhookConfiguration = Stored<k8s.V1MutatingWebhookConfiguration>;
 
 /** A kind of object, and so the type of what the client returns for it. */
 export interface Resource<T> {
@@ -70,6 +72,16 @@ export const ATTRIBUTES_CLASSES = resource<AttributesClass>(
   'storage.k8s.io/v1',
   'VolumeAttributesClass',
   'volumeattributesclasses',
+);
+export const VALIDATING_WEBHOOK_CONFIGURATIONS = resource<ValidatingWebhookConfiguration>(
+  'admissionregistration.k8s.io/v1',
+  'ValidatingWebhookConfiguration',
+  'validatingwebhookconfigurations',
+);
+export const MUTATING_WEBHOOK_CONFIGURATIONS = resource<MutatingWebhookConfiguration>(
+  'admissionregistration.k8s.io/v1',
+  'MutatingWebhookConfiguration',
+  'mutatingwebhookconfigurations',
 );
 
 /** A field selector. */

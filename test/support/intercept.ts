@@ -3,16 +3,10 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { ExecutionContext } from 'ava';
-import { resource, type Metadata } from '../../lib/kube/objects.ts';
+import { resource, VALIDATING_WEBHOOK_CONFIGURATIONS, type Metadata } from '../../lib/kube/objects.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { untilInEffect } from '../../lab/webhook.ts';
-
-const WEBHOOKS = resource(
-  'admissionregistration.k8s.io/v1',
-  'ValidatingWebhookConfiguration',
-  'validatingwebhookconfigurations',
-);
 
 /** Has the API server wait for `action` before it stores a claim's status: a sure way into the gap before a write. */
 export function duringStatusWrites(
@@ -74,8 +68,8 @@ async function intercept(
     namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
     rules: [{ operations: [operation], apiGroups: [''], apiVersions: ['v1'], resources: [plural] }],
   };
-  await lab.admin.create(WEBHOOKS, { metadata: { name: namespace }, webhooks: [webhook] });
-  await untilInEffect(lab.admin, WEBHOOKS);
+  await lab.admin.create(VALIDATING_WEBHOOK_CONFIGURATIONS, { metadata: { name: namespace }, webhooks: [webhook] });
+  await untilInEffect(lab.admin, VALIDATING_WEBHOOK_CONFIGURATIONS);
 }
 
 /** Has an admission policy refuse every update of one object, and waits until it does. */
