@@ -7,6 +7,7 @@ import { connect, durationOption, port } from '../lib/flags/options.ts';
 import { holdQueue } from '../lib/hold/controller.ts';
 import { followCertificate } from '../lib/http/certificate.ts';
 import { Manager, type Managed } from '../lib/runtime/manager.ts';
+import type { Index } from '../lib/runtime/name-index.ts';
 import { MINUTE } from '../lib/units/duration.ts';
 import { addServingOptions, serve, type Host, type Service, type ServingOptions } from './serving.ts';
 
@@ -22,40 +23,44 @@ export function define(command: Command): void {
   addWebhookOptions(addServingOptions(command)).action((options: ServingOptions & WebhookOptions) =>
     serve('admit', options, (host) => {
       const [pods, attachments] = [podIndex(), attachmentIndex()];
-      // Holds end here too, so that they do when `expand` or Knative Eventing is down.
+      // Gates are also lifted here, so that pods start even when `expand` or Knative Eventing is down.
       const queue = holdQueue({ ...host, observer: new Observer(host.cluster, { pods }) });
-      const webhooks = wireWebhooks(host, options, { pods, attachments }, () => manager);
-      const controllers = [{ queue, sweepInterval: 5 * MINUTE, optional: true }, ...webhooks.controllers];
-      const manager: Manager = new Manager({ ...host, controllers, indexes: [pods, attachments] });
-      return { ...webhooks, manager };
+      const controllers = [{ queue, sweepInterval: 5 * MINUTE, optional: true }];
+      return withWebhooks(host, options, controllers, { pods, attachments });
     }),
   );
 }
 
-export function wireWebhooks(
+/** A service that serves the webhooks, and runs `controllers` from watches. */
+export function withWebhooks(
   host: Host,
   options: ServingOptions & WebhookOptions,
-  indexes: Pick<ObserverOptions, 'pods' | 'attachments'>,
-  manager: () => Manager,
-): Service & { controllers: Managed[] } {
+  controllers: Managed[],
+  indexes: Required<Pick<ObserverOptions, 'pods' | 'attachments'>> & Record<string, Index<unknown>>,
+): Service {
   // Connections of its own, so that a user's request never queues behind a sweep.
   const cluster = connect(options);
-  const observer = new Observer(cluster, indexes);
-  const managed = options.manageCertificates ? manageCertificates(host, options.certificateLifetime) : undefined;
+  const observer = new Observer(cluster, { pods: indexes.pods, attachments: indexes.attachments });
+  const certificates = options.manageCertificates ? manageCertificates(host, options.certificateLifetime) : undefined;
+  const manager = new Manager({
+    ...host,
+    controllers: certificates ? [certificates.controller, ...controllers] : controllers,
+    indexes: Object.values(indexes),
+  });
   return {
     routes: {
-      post: admissionRoutes({ ...host, cluster, observer, controllers: () => manager().controllers() }),
-      whyNotReady: managed?.whyNotReady,
+      post: admissionRoutes({ ...host, cluster, observer, controllers: () => manager.controllers() }),
+      whyNotReady: certificates?.whyNotReady,
     },
-    listeners: webhookListeners(options, host, managed),
-    controllers: managed ? [managed.controller] : [],
+    listeners: webhookListeners(options, host, certificates),
+    manager,
   };
 }
 
 export function addWebhookOptions(command: Command): Command {
   return command
     .option('--tls-cert-file <file>', "the webhooks' certificate; a renewed one is served without a restart")
-    .option('--tls-private-key-file <file>', 'its key')
+    .option('--tls-private-key-file <file>', 'the private key of that certificate')
     .option('--tls-port <port>', 'the HTTPS port', port, 8443)
     .addOption(
       new Option('--manage-certificates', 'make and renew the certificates of the webhooks and the bridges').conflicts([

@@ -4,6 +4,7 @@ import { runBridge } from '../lib/bridge/bridge.ts';
 import { bridgeSettings, FLAGS } from '../lib/bridge/settings.ts';
 import { idleNotices, useGoFlags } from '../lib/flags/go-flags.ts';
 import { createLogger } from '../lib/output/log.ts';
+import { stopSignal } from './signals.ts';
 
 export function define(command: Command): void {
   useGoFlags(command, FLAGS, async (parsed) => {
@@ -13,9 +14,7 @@ export function define(command: Command): void {
     const registry = new Registry();
     collectDefaultMetrics({ register: registry });
 
-    const stopping = new AbortController();
-    for (const name of ['SIGTERM', 'SIGINT']) process.once(name, () => stopping.abort());
-    const reason = await runBridge(settings, { log, registry, signal: stopping.signal });
+    const reason = await runBridge(settings, { log, registry, signal: stopSignal() });
     log.info({ reason }, 'exiting');
     process.exit(reason === 'stopped' ? 0 : 1);
   });

@@ -16,7 +16,14 @@ import { findOtherResizer } from '../lib/plugin/other-resizer.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Queue } from '../lib/runtime/queue.ts';
 import { formatDuration } from '../lib/units/duration.ts';
-import { addClientTlsOption, addServingOptions, serve, type Host, type ServingOptions } from './serving.ts';
+import {
+  addClientTlsOption,
+  addRequestTimeoutOption,
+  addServingOptions,
+  serve,
+  type Host,
+  type ServingOptions,
+} from './serving.ts';
 
 export interface ExpansionOptions {
   clientTlsDir?: string;
@@ -27,11 +34,8 @@ export interface ExpansionOptions {
 }
 
 export function define(command: Command): void {
-  addExpansionOptions(addServingOptions(command))
-    .addOption(
-      durationOption('--request-timeout <duration>', "how long a request may last: Knative's timeoutSeconds", '10m'),
-    )
-    .action((options: ServingOptions & ExpansionOptions & { requestTimeout: number }) =>
+  addRequestTimeoutOption(addExpansionOptions(addServingOptions(command))).action(
+    (options: ServingOptions & ExpansionOptions & { requestTimeout: number }) =>
       serve('expand', options, (host) => {
         if (options.requestTimeout <= LOCK_MARGIN)
           host.log.warn(`--request-timeout leaves no time for a call: give more than ${formatDuration(LOCK_MARGIN)}`);
@@ -43,24 +47,35 @@ export function define(command: Command): void {
             const pods = await holds.controller.keysFor({ kind: CLAIMS.kind, ref, deleted: false });
             await holds.process(pods, host.clock.now() + options.requestTimeout);
           } catch (error) {
-            host.log.warn({ namespace: ref.namespace, ...errorFields(error) }, 'held pods could not be reviewed');
+            host.log.warn(
+              { namespace: ref.namespace, ...errorFields(error) },
+              'could not check whether held pods may start',
+            );
           }
         };
         const claims = expansionQueue(host, options, { onCall: measureCalls(host.registry), observer, reviewHolds });
         const handler = cloudEventHandler([claims, holds], { ...host, timeout: options.requestTimeout });
         return { routes: { post: { '/': handler } } };
       }),
-    );
+  );
 }
 
 export function addExpansionOptions(command: Command): Command {
   return addClientTlsOption(command)
     .option('--workers <count>', 'how many claims of one driver are worked on at once', count, 32)
     .addOption(
-      durationOption('--retry-interval-start <duration>', 'the gap after a first failure; it doubles with each', '1s'),
+      durationOption(
+        '--retry-interval-start <duration>',
+        'the delay before the first retry; it doubles with each failure',
+        '1s',
+      ),
     )
     .addOption(
-      durationOption('--retry-interval-max <duration>', 'the longest gap; an infeasible request starts there', '5m'),
+      durationOption(
+        '--retry-interval-max <duration>',
+        'the longest delay between retries; an infeasible request starts with it',
+        '5m',
+      ),
     );
 }
 

@@ -7,10 +7,14 @@ import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Manager, type Managed } from '../lib/runtime/manager.ts';
 import { Queue } from '../lib/runtime/queue.ts';
 import { MINUTE } from '../lib/units/duration.ts';
-import { addClientTlsOption, addServingOptions, serve, type Host, type ServingOptions } from './serving.ts';
-
-/** Knative's default timeoutSeconds. */
-const REQUEST_TIMEOUT = 5 * MINUTE;
+import {
+  addClientTlsOption,
+  addServingOptions,
+  DEFAULT_REQUEST_TIMEOUT,
+  serve,
+  type Host,
+  type ServingOptions,
+} from './serving.ts';
 
 const ADOPTION_SWEEP_INTERVAL = 5 * MINUTE;
 
@@ -23,7 +27,7 @@ export function define(command: Command): void {
     .addOption(
       durationOption(
         '--heartbeat-interval <duration>',
-        "how often a plugin's lastProbeTime is written; no shorter than the time between pings",
+        "how often a plugin's lastProbeTime is written; set it to at least the time between pings",
         '1m',
       ),
     )
@@ -31,9 +35,9 @@ export function define(command: Command): void {
       serve('health', options, (host) => {
         const plugins = healthQueue(host, options, measureCalls(host.registry), options.heartbeatInterval);
         return {
-          routes: { post: { '/': cloudEventHandler([plugins], { ...host, timeout: REQUEST_TIMEOUT }) } },
+          routes: { post: { '/': cloudEventHandler([plugins], { ...host, timeout: DEFAULT_REQUEST_TIMEOUT }) } },
           // This function never scales to zero, so adoption can watch, and adds no request to a ping.
-          manager: new Manager({ ...host, controllers: adoption(host, options) }),
+          manager: new Manager({ ...host, controllers: adoptionControllers(host, options) }),
         };
       }),
     );
@@ -43,8 +47,7 @@ export function addAdoptionOption(command: Command): Command {
   return command.option('--adopt-drivers', 'make a guard-only CSIPlugin for each known driver in the cluster');
 }
 
-/** None unless it is turned on. */
-export function adoption(host: Host, { adoptDrivers }: AdoptionOptions): Managed[] {
+export function adoptionControllers(host: Host, { adoptDrivers }: AdoptionOptions): Managed[] {
   if (!adoptDrivers) return [];
   return [
     { queue: new Queue(new AdoptionController(host), host), sweepInterval: ADOPTION_SWEEP_INTERVAL, optional: true },

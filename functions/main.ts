@@ -7,61 +7,91 @@ import { packageVersion } from '../lib/output/package.ts';
 import { printable } from '../lib/output/text.ts';
 import { DEFAULT_SOCKET, isResizerCommandLine } from '../lib/sidecar/flags.ts';
 
-/** A module that gives a command its arguments, options and action. */
-type Definition = () => Promise<{ define(command: Command): void }>;
-type Commands = Record<string, [summary: string, definition: Definition | Commands, subcommands?: Commands]>;
+interface Entry {
+  summary: string;
+  /** The module that gives the command its arguments, options and action. */
+  load?: () => Promise<{ define(command: Command): void }>;
+  subcommands?: Record<string, Entry>;
+}
 
-const COMMANDS: Commands = {
-  explain: ['say whether a claim can grow now, what blocks it, and what to do', () => import('../lib/cli/explain.ts')],
-  status: ['list unfinished resizes, and StatefulSets that lag', () => import('../lib/cli/status.ts')],
-  df: ['list claims by how full they are', () => import('../lib/cli/df.ts')],
-  resize: ['grow a claim, or a workload one replica at a time', () => import('../lib/cli/resize.ts')],
-  cancel: ['take back the size that an edit asked for', () => import('../lib/cli/cancel.ts')],
-  'sync-template': [
-    "store the true size in a StatefulSet's claim templates, and restart no pod",
-    () => import('../lib/cli/sync-template.ts'),
-  ],
-  release: ['let held pods start now', () => import('../lib/cli/release.ts')],
-  check: ['prove that the install works', () => import('../lib/cli/check.ts')],
-  'prepare-uninstall': [
-    'remove the webhooks and lift every hold, unless a template lags',
-    () => import('../lib/cli/prepare-uninstall.ts'),
-  ],
-  serve: [
-    'run one function',
-    {
-      admit: ['the webhooks: deny or defer unsafe growth, record edits, and hold pods', () => import('./admit.ts')],
-      expand: ['expand volumes when a CloudEvent arrives', () => import('./expand.ts')],
-      rollout: ['carry out VolumeSizes when a CloudEvent arrives', () => import('./rollout.ts')],
-      usage: ['ask for more room for claims that are filling, when a ping arrives', () => import('./usage.ts')],
-      health: ['probe plugins when a CloudEvent arrives', () => import('./health.ts')],
-      source: ["send the functions their CloudEvents, as Knative's ContainerSource", () => import('./source.ts')],
+const FUNCTIONS: Record<string, Entry> = {
+  admit: {
+    summary: 'serve the webhooks: deny or defer unsafe growth, record edits, and hold pods',
+    load: () => import('./admit.ts'),
+  },
+  expand: { summary: 'expand volumes when a CloudEvent arrives', load: () => import('./expand.ts') },
+  rollout: {
+    summary: 'grow the volumes of a VolumeSize when a CloudEvent arrives',
+    load: () => import('./rollout.ts'),
+  },
+  usage: {
+    summary: 'request more space for claims that are filling up, when a ping arrives',
+    load: () => import('./usage.ts'),
+  },
+  health: { summary: 'probe plugins when a CloudEvent arrives', load: () => import('./health.ts') },
+  source: {
+    summary: 'watch the cluster and send CloudEvents, as a Knative ContainerSource',
+    load: () => import('./source.ts'),
+  },
+};
+
+const loadBridgeSetup: Entry['load'] = () => import('../lib/cli/bridge.ts');
+
+const COMMANDS: Record<string, Entry> = {
+  explain: {
+    summary: 'say whether a claim can grow now, what blocks it, and what to do',
+    load: () => import('../lib/cli/explain.ts'),
+  },
+  status: {
+    summary: 'list unfinished resizes, and StatefulSets whose templates are out of date',
+    load: () => import('../lib/cli/status.ts'),
+  },
+  df: { summary: 'list claims by how full they are', load: () => import('../lib/cli/df.ts') },
+  resize: { summary: 'grow a claim, or a workload one replica at a time', load: () => import('../lib/cli/resize.ts') },
+  cancel: { summary: 'cancel the growth that an edit requested', load: () => import('../lib/cli/cancel.ts') },
+  'sync-template': {
+    summary: "update the size in a StatefulSet's claim templates, without restarting its pods",
+    load: () => import('../lib/cli/sync-template.ts'),
+  },
+  release: { summary: 'let held pods start now', load: () => import('../lib/cli/release.ts') },
+  check: { summary: 'check that the install works', load: () => import('../lib/cli/check.ts') },
+  'prepare-uninstall': {
+    summary: 'remove the webhooks and release held pods, unless a template is out of date',
+    load: () => import('../lib/cli/prepare-uninstall.ts'),
+  },
+  serve: { summary: 'run one function', subcommands: FUNCTIONS },
+  run: {
+    summary: 'run all the functions in one process, for clusters without Knative',
+    load: () => import('./run.ts'),
+  },
+  bridge: {
+    summary: "serve a driver's socket over mutual TLS from inside its pod, or add, upgrade or remove a bridge",
+    load: () => import('./bridge.ts'),
+    subcommands: {
+      add: { summary: "replace a driver's resizer with the bridge", load: loadBridgeSetup },
+      upgrade: { summary: "update a driver's bridge to the installed image", load: loadBridgeSetup },
+      remove: { summary: "remove the bridge, and restore the driver's resizer", load: loadBridgeSetup },
     },
-  ],
-  run: ['all the functions in one process, for clusters without Knative', () => import('./run.ts')],
-  bridge: [
-    "serve a driver's socket over mutual TLS, from inside its pod; or add, upgrade or remove a bridge",
-    () => import('./bridge.ts'),
-    {
-      add: ["put the bridge in the place of a driver's resizer", () => import('../lib/cli/bridge.ts')],
-      upgrade: ["give a driver's bridge the install's image", () => import('../lib/cli/bridge.ts')],
-      remove: ['give a driver its resizer back', () => import('../lib/cli/bridge.ts')],
-    },
-  ],
-  certs: ['make or renew the certificates of the webhook and the bridges', () => import('../lib/cli/certs.ts')],
-  demo: ['see it work, on a throwaway API server on this machine', () => import('../lib/cli/demo.ts')],
-  sidecar: ['stand in for csi-resizer beside one driver, with its flags', () => import('./sidecar.ts')],
+  },
+  certs: {
+    summary: 'make or renew the certificates of the webhook and the bridges',
+    load: () => import('../lib/cli/certs.ts'),
+  },
+  demo: { summary: 'run a demo on a temporary API server on this machine', load: () => import('../lib/cli/demo.ts') },
+  sidecar: {
+    summary: "replace csi-resizer in a driver's pod, with the same flags",
+    load: () => import('./sidecar.ts'),
+  },
 };
 
 /** Loads only the command that was asked for, so that no function pays for another's start-up. */
-async function register(parent: Command, commands: Commands, args: string[]): Promise<void> {
+async function register(parent: Command, entries: Record<string, Entry>, args: string[]): Promise<void> {
   const [chosen, ...rest] = args[0] === 'help' ? args.slice(1) : args;
-  for (const [name, [summary, definition, subcommands = {}]] of Object.entries(commands)) {
+  for (const [name, { summary, load, subcommands = {} }] of Object.entries(entries)) {
     const command = parent.command(name).description(summary);
     if (name !== chosen) continue;
-    await register(command, typeof definition === 'function' ? subcommands : definition, rest);
-    if (typeof definition === 'function' && !Object.hasOwn(subcommands, rest[0] ?? ''))
-      (await definition()).define(command);
+    await register(command, subcommands, rest);
+    if (load && !Object.hasOwn(subcommands, rest[0] ?? '')) (await load()).define(command);
   }
 }
 

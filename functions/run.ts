@@ -8,12 +8,11 @@ import { durationOption } from '../lib/flags/options.ts';
 import { holdQueue } from '../lib/hold/controller.ts';
 import { RolloutController } from '../lib/rollout/controller.ts';
 import { volumeSizeIndex } from '../lib/rollout/router.ts';
-import { Manager } from '../lib/runtime/manager.ts';
 import { Queue } from '../lib/runtime/queue.ts';
 import { MINUTE } from '../lib/units/duration.ts';
-import { addWebhookOptions, wireWebhooks, type WebhookOptions } from './admit.ts';
+import { addWebhookOptions, withWebhooks, type WebhookOptions } from './admit.ts';
 import { addExpansionOptions, expansionQueue, type ExpansionOptions } from './expand.ts';
-import { addAdoptionOption, adoption, healthQueue, type AdoptionOptions } from './health.ts';
+import { addAdoptionOption, adoptionControllers, healthQueue, type AdoptionOptions } from './health.ts';
 import { addServingOptions, serve, type ServingOptions } from './serving.ts';
 import { addUsageOptions, usageQueue, type UsageOptions } from './usage.ts';
 
@@ -27,7 +26,7 @@ export function define(command: Command): void {
   addAdoptionOption(command);
   addUsageOptions(addExpansionOptions(addWebhookOptions(addServingOptions(command))))
     .addOption(durationOption('--health-interval <duration>', 'how often plugins are probed', '10s'))
-    .addOption(durationOption('--sweep-interval <duration>', 'how often every claim is looked at', '5m'))
+    .addOption(durationOption('--sweep-interval <duration>', 'how often every claim is checked', '5m'))
     .addOption(durationOption('--usage-interval <duration>', 'how often kubelets are asked for usage', '1m'))
     .action((options: RunOptions) =>
       serve('run', options, (host) => {
@@ -36,11 +35,9 @@ export function define(command: Command): void {
         const [claims, volumeSizes] = [claimIndex(), volumeSizeIndex()];
         const [pods, attachments] = [podIndex(), attachmentIndex()];
         const onCall = measureCalls(host.registry);
-        const webhooks = wireWebhooks(host, options, { pods, attachments }, () => manager);
         const heartbeatInterval = Math.max(options.healthInterval, MINUTE);
         const rollouts = new RolloutController(host, { volumeSizes, claims });
         const controllers = [
-          ...webhooks.controllers,
           { queue: expansionQueue(host, options, { onCall, claims, observer: new Observer(cluster) }), sweepInterval },
           {
             queue: holdQueue({ ...host, observer: new Observer(cluster, { pods }) }, { watchesClaims: true }),
@@ -50,11 +47,9 @@ export function define(command: Command): void {
           { queue: new Queue(rollouts, host), sweepInterval, optional: true },
           { queue: new Queue(new WishController(cluster), host), sweepInterval, optional: true },
           { queue: usageQueue(host, options), sweepInterval: options.usageInterval, optional: true },
-          ...adoption(host, options),
+          ...adoptionControllers(host, options),
         ];
-        const indexes = [claims, volumeSizes, pods, attachments];
-        const manager: Manager = new Manager({ ...host, controllers, indexes });
-        return { ...webhooks, manager };
+        return withWebhooks(host, options, controllers, { claims, volumeSizes, pods, attachments });
       }),
     );
 }

@@ -1,11 +1,11 @@
-import { once, setMaxListeners } from 'node:events';
+import { once } from 'node:events';
 import { join } from 'node:path';
 import { Option, type Command } from 'commander';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import type { Clock } from '../lib/async/clock.ts';
 import { sleep } from '../lib/async/sleep.ts';
 import { readPem, reportExpiries } from '../lib/http/expiry.ts';
-import { addClusterOptions, CLUSTER_CLOCK, connect, port } from '../lib/flags/options.ts';
+import { addClusterOptions, CLUSTER_CLOCK, connect, durationOption, port } from '../lib/flags/options.ts';
 import { HttpServer, type Listener, type Routes } from '../lib/http/server.ts';
 import type { Cluster } from '../lib/kube/cluster.ts';
 import type { ClusterChoice } from '../lib/kube/config.ts';
@@ -13,8 +13,9 @@ import { reportSkew } from '../lib/kube/metrics.ts';
 import { createLogger, LOG_LEVELS, type Logger, type LogLevel } from '../lib/output/log.ts';
 import type { Manager } from '../lib/runtime/manager.ts';
 import { Recorder } from '../lib/runtime/recorder.ts';
-import { SECOND } from '../lib/units/duration.ts';
+import { MINUTE, SECOND } from '../lib/units/duration.ts';
 import { keepHeapSmall } from './heap.ts';
+import { stopSignal } from './signals.ts';
 
 export interface ServingOptions extends ClusterChoice {
   port: number;
@@ -38,9 +39,12 @@ export interface Service {
   routes: Routes;
   /** Besides the plain one on `PORT`. */
   listeners?: Omit<Listener, 'host'>[];
-  /** It starts once the ports are open, and has a say in readiness. */
+  /** It starts once the ports are open, and the process is not ready until its watches work. */
   manager?: Manager;
 }
+
+/** Knative's default `timeoutSeconds`. */
+export const DEFAULT_REQUEST_TIMEOUT = 5 * MINUTE;
 
 /** In a pod, requests keep arriving until every node has dropped it from the Service. */
 const DRAIN_DELAY = process.env.KUBERNETES_SERVICE_HOST ? 3 * SECOND : 0;
@@ -52,22 +56,25 @@ export function addServingOptions(command: Command): Command {
     .addOption(new Option('--log-level <level>', 'the least severe level to log').choices(LOG_LEVELS).default('info'));
 }
 
+export function addRequestTimeoutOption(command: Command): Command {
+  return command.addOption(
+    durationOption('--request-timeout <duration>', "how long a request may last: Knative's timeoutSeconds", '10m'),
+  );
+}
+
 export function addClientTlsOption(command: Command): Command {
   return command.option('--client-tls-dir <folder>', 'holds ca.crt, tls.crt and tls.key, for mutual TLS to bridges');
 }
 
 /** Runs a function until it is told to stop, and then lets it finish what it has begun. */
 export async function serve(name: string, options: ServingOptions, build: (host: Host) => Service): Promise<void> {
-  const stopping = new AbortController();
-  setMaxListeners(0, stopping.signal);
-  const stopped = once(stopping.signal, 'abort');
-  // A second signal finds no listener, and ends the process at once.
-  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
+  const signal = stopSignal();
+  const stopped = once(signal, 'abort');
 
   const [cluster, log] = [connect(options), createLogger(name, options.logLevel)];
   const { clock } = cluster;
   const recorder = new Recorder(cluster, clock, log);
-  const host = { cluster, clock, recorder, log, registry: new Registry(), signal: stopping.signal };
+  const host = { cluster, clock, recorder, log, registry: new Registry(), signal };
   const { routes, listeners = [], manager } = build(host);
   reportSkew(CLUSTER_CLOCK, host);
   reportExpiries(
@@ -91,9 +98,9 @@ export async function serve(name: string, options: ServingOptions, build: (host:
     await sleep(DRAIN_DELAY);
     await server.close();
   });
-  await Promise.all([manager?.run(stopping.signal), drained]);
+  await Promise.all([manager?.run(signal), drained]);
   await recorder.flush();
   host.log.info('stopped');
-  // Look-ups that outlived their admission request would keep the process for no one's benefit.
+  // Reads that outlived their admission request would otherwise keep the process alive.
   process.exit(0);
 }

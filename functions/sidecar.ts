@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { Registry } from 'prom-client';
 import { useGoFlags, type Parsed } from '../lib/flags/go-flags.ts';
+import { CLUSTER_CLOCK, connect } from '../lib/flags/options.ts';
 import { HttpError } from '../lib/http/body.ts';
 import { reportSkew } from '../lib/kube/metrics.ts';
 import { createLogger } from '../lib/output/log.ts';
@@ -10,7 +11,7 @@ import { measureStartTime } from '../lib/sidecar/metrics.ts';
 import { settingsFrom } from '../lib/sidecar/settings.ts';
 import { Sidecar } from '../lib/sidecar/sidecar.ts';
 import { keepHeapSmall } from './heap.ts';
-import { CLUSTER_CLOCK, connect } from '../lib/flags/options.ts';
+import { stopSignal } from './signals.ts';
 
 export function define(command: Command): void {
   useGoFlags(command, FLAGS, async (parsed) => {
@@ -31,15 +32,15 @@ async function run(parsed: Parsed<typeof FLAGS>): Promise<void> {
   const sidecar = new Sidecar({ cluster: connect(choice), log, registry, settings }, connect(choice));
   for (const notice of settings.notices) log.info(notice);
 
-  const stop = new AbortController();
-  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stop.abort());
-  stop.signal.addEventListener('abort', () => log.info('stopping'));
+  const stop = stopSignal();
+  stop.addEventListener('abort', () => log.info('stopping'));
 
   if (settings.http) {
     // Most drivers' manifests ask for no server, and need not pay for loading one.
     const { HttpServer } = await import('../lib/http/server.ts');
     const checkElection = async (): Promise<string> => {
-      if (sidecar.isOverdue) throw new HttpError(500, 'this replica holds the Lease, and has long failed to renew it');
+      if (sidecar.isOverdue)
+        throw new HttpError(500, 'this replica holds the Lease, but has failed to renew it for too long');
       return 'ok';
     };
     measureStartTime(registry);
@@ -47,5 +48,5 @@ async function run(parsed: Parsed<typeof FLAGS>): Promise<void> {
     await new HttpServer(routes, registry, log).listen(settings.http);
   }
   keepHeapSmall();
-  await sidecar.run(stop.signal);
+  await sidecar.run(stop);
 }

@@ -12,7 +12,9 @@ import { addServingOptions, serve, type ServingOptions } from './serving.ts';
 export function define(command: Command): void {
   addServingOptions(command)
     .addOption(new Option('--sink <url>', "the Broker's address").env('K_SINK').argParser(url).makeOptionMandatory())
-    .addOption(durationOption('--sweep-interval <duration>', 'how often unfinished work is sent again', '5m'))
+    .addOption(
+      durationOption('--sweep-interval <duration>', 'how often events are sent again for unfinished work', '5m'),
+    )
     .action(({ sink, sweepInterval, ...options }: ServingOptions & { sink: URL; sweepInterval: number }) =>
       serve('source', options, (host) => {
         const [claims, volumeSizes] = [claimIndex(), volumeSizeIndex()];

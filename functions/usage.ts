@@ -4,24 +4,21 @@ import { loadKubeConfig, type ClusterChoice } from '../lib/kube/config.ts';
 import { clusterAuthority } from '../lib/kube/credentials.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Queue } from '../lib/runtime/queue.ts';
-import { MINUTE } from '../lib/units/duration.ts';
 import { UsageController } from '../lib/usage/controller.ts';
 import { Kubelets } from '../lib/usage/kubelets.ts';
-import { addServingOptions, serve, type Host, type ServingOptions } from './serving.ts';
+import { addServingOptions, DEFAULT_REQUEST_TIMEOUT, serve, type Host, type ServingOptions } from './serving.ts';
 
 export interface UsageOptions extends ClusterChoice {
   kubeletInsecureTls?: boolean;
 }
 
-/** The controller bounds its own requests. A VolumeSize that waits for a dead node must not keep another from a worker. */
+/** In effect unlimited, so that a dead node blocks no other VolumeSize. The controller limits its own requests. */
 const WORKERS = 100_000;
-/** Knative's default. */
-const REQUEST_TIMEOUT = 5 * MINUTE;
 
 export function define(command: Command): void {
   addUsageOptions(addServingOptions(command)).action((options: ServingOptions & UsageOptions) =>
     serve('usage', options, (host) => {
-      const handler = cloudEventHandler([usageQueue(host, options)], { ...host, timeout: REQUEST_TIMEOUT });
+      const handler = cloudEventHandler([usageQueue(host, options)], { ...host, timeout: DEFAULT_REQUEST_TIMEOUT });
       return { routes: { post: { '/': handler } } };
     }),
   );
@@ -30,12 +27,12 @@ export function define(command: Command): void {
 export function addUsageOptions(command: Command): Command {
   return command.option(
     '--kubelet-insecure-tls',
-    "do not verify kubelets' certificates: whoever can intercept that traffic can then grow volumes to their limits",
+    "do not verify kubelets' certificates: anyone who can intercept that traffic can then grow volumes to their limits",
   );
 }
 
 export function usageQueue(host: Host, options: UsageOptions): Queue {
-  // Connections of its own, so that a round never stands in the way of a call or a turn.
+  // Connections of its own, so that reading kubelets never delays an expansion or a rollout.
   const cluster = connect(options);
   const config = loadKubeConfig(options, process.env);
   const kubelets = new Kubelets({

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createAuthority, issue, type KeyPair, type Subject, type Validity } from '../lib/certs/issue.ts';
-import { MINUTE } from '../lib/units/duration.ts';
+import { DAY } from '../lib/units/duration.ts';
 import { LOOPBACK } from './ports.ts';
 
 /** A folder laid out as a mounted TLS Secret. */
@@ -14,7 +14,7 @@ export interface TlsFiles {
 
 export const LOOPBACK_SERVER: Subject = { commonName: 'localhost', usage: 'server', names: [LOOPBACK, 'localhost'] };
 
-const forAYear = (): Validity => ({ from: Date.now(), until: Date.now() + 365 * 24 * 60 * MINUTE });
+const forAYear = (): Validity => ({ from: Date.now(), until: Date.now() + 365 * DAY });
 
 /** A throwaway certificate authority. */
 export class LabAuthority {

@@ -22,7 +22,7 @@ export async function eventually<T>(
     } catch (error) {
       failure = `: ${messageOf(error)}`;
     }
-    if (isLastTry) throw new Error(`waited in vain for ${what}${failure}`);
+    if (isLastTry) throw new Error(`timed out waiting for ${what}${failure}`);
     // Dozens of tests wait at once, and their polls would take the CPU from what they wait for.
     await sleep(Math.max(interval, Math.min((Date.now() - began) / 10, LONGEST_GAP)));
   }

@@ -1,19 +1,10 @@
 import type { V1CSIDriver, V1Node } from '@kubernetes/client-node';
 import type { Cluster } from '../../lib/kube/cluster.ts';
-import {
-  resource,
-  type Claim,
-  type PersistentVolume,
-  type Pod,
-  type StorageClass,
-  type Stored,
-  type VolumeAttachment,
-} from '../../lib/kube/objects.ts';
+import type { Claim, PersistentVolume, Pod, StorageClass, Stored, VolumeAttachment } from '../../lib/kube/objects.ts';
 import type { Volumes } from '../volumes.ts';
 import type { Informer } from './informer.ts';
 
 export const NODE_NAME = 'node-1';
-export const CSI_DRIVERS = resource<Stored<V1CSIDriver>>('storage.k8s.io/v1', 'CSIDriver', 'csidrivers');
 
 export type PodState = 'Ready' | 'Unready' | 'CrashLooping' | 'Succeeded';
 

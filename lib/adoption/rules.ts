@@ -2,10 +2,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ADOPTED_FIELDS_ANNOTATION, ADOPTED_LABEL } from '../claim/names.ts';
 import { FIELD_MANAGER } from '../kube/field-manager.ts';
+import type { Fields } from '../kube/fields.ts';
 import type { NewPlugin } from '../plugin/known-drivers.ts';
 import { isGuardOnly, type Plugin } from '../plugin/plugin.ts';
-
-type Fields = Record<string, unknown>;
 
 /** What the API server puts in for the fields that a row may leave out. */
 const DEFAULTS: Fields = { whenInUse: 'Deny', timeout: '2m' };

@@ -31,3 +31,14 @@ export async function within<T>(milliseconds: number, message: string, work: Pro
     clearTimeout(timer);
   }
 }
+
+/** The result of `work`, or the signal's reason as soon as it aborts. The work itself is not stopped. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}

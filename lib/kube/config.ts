@@ -3,7 +3,8 @@ import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { printable } from '../output/text.ts';
 import { ConfigError } from './errors.ts';
-import { isTrue, mergeKubeconfigs, textOf, type Fields, type KubeconfigDocument } from './kubeconfig-files.ts';
+import { isTrue, textOf, type Fields } from './fields.ts';
+import { mergeKubeconfigs, type KubeconfigDocument } from './kubeconfig-files.ts';
 import { proxyFor } from './proxy.ts';
 
 export const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -35,7 +36,7 @@ const NO_CLUSTER =
  */
 export function loadKubeConfig(choice: ClusterChoice, env: NodeJS.ProcessEnv): ClusterConfig {
   const inPod = Boolean(env.KUBERNETES_SERVICE_HOST) && existsSync(`${SERVICE_ACCOUNT}/token`);
-  // It also goes past any proxy, which a pod is given for its traffic out of the cluster.
+  // This also ignores any proxy, since a pod's proxy is meant for traffic that leaves the cluster.
   if (inPod && !choice.asKubectl && !choice.kubeconfig && !choice.context && !env.KUBECONFIG)
     return serviceAccount(choice, env);
 
@@ -115,7 +116,7 @@ function serviceAccount(choice: ClusterChoice, env: NodeJS.ProcessEnv): ClusterC
   };
 }
 
-function podNamespace(env: NodeJS.ProcessEnv): string {
+export function podNamespace(env: NodeJS.ProcessEnv): string {
   const file = `${SERVICE_ACCOUNT}/namespace`;
   return env.POD_NAMESPACE || (existsSync(file) && readFileSync(file, 'utf8').trim()) || 'default';
 }

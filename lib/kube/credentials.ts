@@ -10,7 +10,7 @@ import { MINUTE } from '../units/duration.ts';
 import type { ClusterConfig } from './config.ts';
 import { ConfigError } from './errors.ts';
 import { runExecPlugin, type ExecCredential } from './exec-plugin.ts';
-import { fieldsOf, isTrue, textOf, type Fields } from './kubeconfig-files.ts';
+import { fieldsOf, isTrue, textOf, type Fields } from './fields.ts';
 import { isLoopback } from './proxy.ts';
 
 export interface Credentials {

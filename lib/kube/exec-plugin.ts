@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
 import { messageOf } from '../output/text.ts';
 import type { ClusterConfig } from './config.ts';
-import { fieldsOf, isTrue, listOf, textOf, type Fields } from './kubeconfig-files.ts';
+import { fieldsOf, isTrue, listOf, textOf, type Fields } from './fields.ts';
 
 export interface ExecCredential {
   token: string;
@@ -25,7 +25,7 @@ export async function runExecPlugin({ user, cluster }: ClusterConfig, ca: Buffer
   const interactive = exec.interactiveMode !== 'Never' && isatty(0);
   if (exec.interactiveMode === 'Always' && !interactive)
     throw new Error(
-      `its exec plugin ${command} needs a terminal (interactiveMode: Always), and standard input is none`,
+      `its exec plugin ${command} needs a terminal (interactiveMode: Always), but standard input is not one`,
     );
 
   const spec = { interactive, ...(isTrue(exec.provideClusterInfo) && { cluster: clusterInfo(cluster, ca) }) };

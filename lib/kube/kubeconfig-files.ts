@@ -3,8 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { CORE_SCHEMA, loadAll, Type, YAMLException } from 'js-yaml';
 import { messageOf, printable } from '../output/text.ts';
 import { ConfigError } from './errors.ts';
-
-export type Fields = Record<string, unknown>;
+import { isFields, textOf, type Fields } from './fields.ts';
 
 export interface KubeconfigDocument {
   'current-context'?: string;
@@ -77,25 +76,4 @@ function withAbsolutePaths(fields: Fields, folder: string): Fields {
   if (isFields(exec) && /[\\/]/.test(textOf(exec.command)))
     result.exec = { ...exec, command: resolve(folder, textOf(exec.command)) };
   return result;
-}
-
-export function textOf(value: unknown): string {
-  return typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean' ? String(value) : '';
-}
-
-/** Go reads YAML 1.1, which has more words for it. */
-export function isTrue(value: unknown): boolean {
-  return value === true || /^(y|yes|on)$/i.test(textOf(value));
-}
-
-export function listOf(value: unknown): unknown[] {
-  return Array.isArray(value) ? value : [];
-}
-
-export function fieldsOf(value: unknown): Fields {
-  return isFields(value) ? value : {};
-}
-
-function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

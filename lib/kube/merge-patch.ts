@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-
-type Fields = Record<string, unknown>;
+import { isFields, type Fields } from './fields.ts';
 
 /** The JSON merge patch that turns `before` into `after`; undefined if they would be stored the same. */
 export function mergePatch(before: object, after: object): Fields | undefined {
@@ -25,8 +24,4 @@ function difference(before: Fields, after: Fields): Fields | undefined {
     }
   }
   return changes.length > 0 ? Object.fromEntries(changes) : undefined;
-}
-
-function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
-import { sleep } from '../async/sleep.ts';
+import { sleep, unlessAborted } from '../async/sleep.ts';
 import { messageOf, printable } from '../output/text.ts';
 import { MINUTE, SECOND } from '../units/duration.ts';
 import type { ClusterConfig } from './config.ts';
@@ -21,11 +21,11 @@ export interface ApiRequest {
   timeout?: number;
   /** Cancels the request wherever it is, which then fails with the signal's reason. */
   signal?: AbortSignal;
-  /** Never sends it a second time. For a step that cannot be undone, whose caller must look again before a retry. */
+  /** Never sends it a second time. For a step that cannot be undone, whose caller must check again before a retry. */
   once?: boolean;
   /** A user to impersonate. */
   as?: string;
-  /** Hears each warning of the answer, even of a refusal. */
+  /** Receives each warning of the answer, even of a refusal. */
   onWarning?: (warning: string) => void;
 }
 
@@ -88,6 +88,7 @@ export class Transport {
     // Many requests may share one signal, which Node would report as a leak.
     if (signal) setMaxListeners(0, signal);
     for (let tries = 1, renewed = false; ; tries++) {
+      // Neither an exec plugin nor a proxy that is still connecting reacts to the signal.
       const credentials = await unlessAborted(this.#credentials.get(), signal);
       try {
         return await attempt(credentials);
@@ -162,17 +163,6 @@ export class Transport {
       return new ConfigError(`${message}: check the kubeconfig's "server" and certificates`);
     return error instanceof ConfigError ? new ConfigError(message) : new ConnectionError(message);
   }
-}
-
-/** Neither an exec plugin nor a proxy that is still connecting hears of a signal, and nobody need wait for them. */
-function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  if (!signal) return work;
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort);
-    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
 }
 
 /** The kubeconfig may impersonate too, and its groups must not be added to the user's. */

@@ -2,7 +2,7 @@ import type { Address } from '../csi/channel.ts';
 import { parseEndpoint, type Endpoint } from '../csi/endpoint.ts';
 import type { Reader } from '../kube/cluster.ts';
 import { findCondition } from '../kube/conditions.ts';
-import { PODS, type Pod } from '../kube/objects.ts';
+import { PODS, UNFINISHED_PODS, type Pod } from '../kube/objects.ts';
 import { formatSelector } from '../kube/selector.ts';
 import type { Plugin, PluginSpec } from './plugin.ts';
 
@@ -32,7 +32,7 @@ export async function findInstances(
   const pods = await cluster.list(PODS, {
     namespace: search.namespace,
     labelSelector: formatSelector(search.selector),
-    fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
+    fieldSelector: UNFINISHED_PODS,
   });
   return pods
     .filter((pod) => !pod.metadata.deletionTimestamp)

@@ -1,4 +1,4 @@
-import { repeat, sleep } from '../async/sleep.ts';
+import { repeat, sleep, unlessAborted } from '../async/sleep.ts';
 import type { Address } from '../csi/channel.ts';
 import { Connection, type CallReport } from '../csi/connection.ts';
 import { formatEndpoint } from '../csi/endpoint.ts';
@@ -29,17 +29,19 @@ export async function awaitDriver(
   stop: AbortSignal,
   log: Logger,
 ): Promise<Driver | undefined> {
-  let said = { message: '', at: 0 };
+  let logged = { cause: '', at: 0 };
   for (let pause = FIRST_PAUSE; !stop.aborted; pause = Math.min(2 * pause, LONGEST_PAUSE)) {
     const connection = new Connection(address);
-    const meeting = meet(connection, timeout, stop).catch((error: unknown) => diagnose(error, address).message);
-    const met = await unlessStopped(meeting, stop);
-    if (typeof met === 'object') return met;
+    // Closing a connection does not end its calls, and a driver that hangs must not delay a shutdown.
+    const found = await unlessAborted(handshake(connection, timeout, stop), stop).catch(
+      (error: unknown) => diagnose(error, address).message,
+    );
+    if (typeof found === 'object') return found;
     connection.close();
-    if (met === undefined) break;
-    if (met !== said.message || Date.now() > said.at + REMINDER_INTERVAL) {
-      log.info({ address: formatEndpoint(address.endpoint), cause: met }, 'waiting for the driver');
-      said = { message: met, at: Date.now() };
+    if (stop.aborted) break;
+    if (found !== logged.cause || Date.now() > logged.at + REMINDER_INTERVAL) {
+      log.info({ address: formatEndpoint(address.endpoint), cause: found }, 'waiting for the driver');
+      logged = { cause: found, at: Date.now() };
     }
     await sleep(pause, stop);
   }
@@ -47,7 +49,7 @@ export async function awaitDriver(
 }
 
 /** The driver, or why it cannot be used yet. */
-async function meet(connection: Connection, timeout: number, stop: AbortSignal): Promise<Driver | string> {
+async function handshake(connection: Connection, timeout: number, stop: AbortSignal): Promise<Driver | string> {
   const calls: CallReport[] = [];
   const report = (call: CallReport): void => void calls.push(call);
   if (!(await isReady(connection, Date.now() + timeout, report))) return 'it says that it is not ready';
@@ -63,13 +65,4 @@ async function meet(connection: Connection, timeout: number, stop: AbortSignal):
     }),
   );
   return { name, abilities, calls, lost: lost.signal };
-}
-
-/** Closing a connection does not end its calls, and a driver that hangs must not hold up a shutdown. */
-function unlessStopped<T>(work: Promise<T>, stop: AbortSignal): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const giveUp = (): void => resolve(undefined);
-    stop.addEventListener('abort', giveUp);
-    work.finally(() => stop.removeEventListener('abort', giveUp)).then(resolve, reject);
-  });
 }

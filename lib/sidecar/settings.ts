@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { idleNotices, type Parsed, type Values } from '../flags/go-flags.ts';
 import { parseEndpoint, type Endpoint } from '../csi/endpoint.ts';
-import { SERVICE_ACCOUNT } from '../kube/config.ts';
+import { podNamespace } from '../kube/config.ts';
 import { printable } from '../output/text.ts';
 import { MINUTE } from '../units/duration.ts';
 import type { Candidacy } from './election.ts';
@@ -27,7 +26,7 @@ export interface Settings {
 
 const MODIFY_GATE = 'VolumeAttributesClass';
 const ALWAYS_ON_GATES = ['AnnotateFsResize', 'RecoverVolumeExpansionFailure', 'ReleaseLeaderElectionOnExit'];
-/** For `--resync-period=0`. The sweep is what mends a lost event, so it cannot be turned off. */
+/** For `--resync-period=0`. Only the sweep recovers from a missed change, so it cannot be turned off. */
 const DEFAULT_SWEEP_INTERVAL = 10 * MINUTE;
 
 /** Checks the flags against each other, and turns them into what the sidecar needs. */
@@ -73,8 +72,8 @@ function electionFrom(flags: Values<typeof FLAGS>, env: NodeJS.ProcessEnv): Sett
     );
   }
   return {
-    // external-resizer's order. It ignores the kubeconfig's namespace, so we must, to meet it on one Lease.
-    namespace: flags['leader-election-namespace'] || env.POD_NAMESPACE || ownNamespace() || 'default',
+    // external-resizer's order. It ignores the kubeconfig's namespace, so we do too, or we would use another Lease.
+    namespace: flags['leader-election-namespace'] || podNamespace(env),
     // Pods on the host's network share its name, and would each take the Lease for their own.
     identity: `${hostname()}_${randomUUID()}`,
     labels: flags['leader-election-labels'],
@@ -82,11 +81,6 @@ function electionFrom(flags: Values<typeof FLAGS>, env: NodeJS.ProcessEnv): Sett
     renewDeadline,
     retryPeriod,
   };
-}
-
-function ownNamespace(): string | undefined {
-  const file = `${SERVICE_ACCOUNT}/namespace`;
-  return existsSync(file) ? readFileSync(file, 'utf8').trim() : undefined;
 }
 
 function gateNotices(gates: Record<string, boolean>): string[] {
