@@ -10,7 +10,7 @@ import { Workload } from '../support/workload.ts';
 const RESIZES = Number(process.env.FAULT_RESIZES ?? 60);
 const SEED = process.env.FAULT_SEED ?? '1';
 const FUNCTIONS = 3;
-const VOLUMES = 60;
+const VOLUMES = Number(process.env.FAULT_VOLUMES ?? 60);
 const LAST_IN_PEACE = 15;
 const EXPAND = ['serve', 'expand', '--retry-interval-start=100ms', '--retry-interval-max=1s'];
 

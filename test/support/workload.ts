@@ -23,6 +23,7 @@ import type { Referee, VolumeKind } from './referee.ts';
 
 const KINDS: VolumeKind[] = ['Offline', 'Online', 'Offline', 'Refusing'];
 const PATIENCE = { timeout: 5 * MINUTE, interval: 500 };
+const REREAD = 10_000;
 const log = createLogger('test', 'silent');
 
 /** Reports each change until `signal` aborts. */
@@ -43,6 +44,8 @@ export class Workload {
   readonly #tenants: { claim: Claim; dice: Dice; mebibytes: number }[] = [];
   /** When each resize that is under way began. */
   readonly #began = new Map<object, number>();
+  /** Of each claim, as the watch last saw it. */
+  readonly #versions = new Map<string, string>();
 
   constructor(world: World, referee: Referee, tally: Tally) {
     this.#world = world;
@@ -67,9 +70,10 @@ export class Workload {
       if (bytes > world.driver.volumes.sizeOf(volume)!) this.#referee.violations.push(`${what} is not ${quantity} yet`);
       highest.set(what, bytes);
     };
-    follow(world, CLAIMS, signal, (_, { metadata, spec, status }) =>
-      check(`claim ${metadata.name}`, spec!.volumeName!, status?.capacity?.storage),
-    );
+    follow(world, CLAIMS, signal, (_, { metadata, spec, status }) => {
+      this.#versions.set(metadata.name, metadata.resourceVersion);
+      check(`claim ${metadata.name}`, spec!.volumeName!, status?.capacity?.storage);
+    });
     follow(world, VOLUMES, signal, (_, { metadata: { name }, spec }) =>
       check(`volume ${name}`, name, spec?.capacity?.storage),
     );
@@ -151,30 +155,31 @@ export class Workload {
 
   /** The attachment stays until a function has had its chance to overlook it, however slow the machine. */
   async #noticed(claim: Claim) {
-    await eventually(
-      `claim ${claim.metadata.name} to grow, or to wait for its attachment`,
-      async () => {
-        const latest = await this.#world.read(CLAIMS, claim);
-        const waits = conditionOf(latest, WAITING_CONDITION)?.reason === 'Attached';
-        return waits || !isGrowing(latest) || awaitsNode(latest) || this.#referee.violations.length > 0;
-      },
-      PATIENCE,
-    );
+    await this.#until(claim, 'to grow, or to wait for its attachment', (latest) => {
+      const waits = conditionOf(latest, WAITING_CONDITION)?.reason === 'Attached';
+      return waits || !isGrowing(latest) || awaitsNode(latest) || this.#referee.violations.length > 0;
+    });
   }
 
   async #finished(claim: Claim) {
-    const world = this.#world;
-    await eventually(
-      `claim ${claim.metadata.name} to finish`,
-      async () => {
-        const latest = await world.read(CLAIMS, claim);
-        if (resizePhaseOf(latest) === 'NodeResizePending') await this.#expandOnNode(latest);
-        const { request, capacity } = sizesOf(latest);
-        if (capacity >= request && !resizePhaseOf(latest) && ourConditions(latest).length === 0) return true;
-        throw new Error(JSON.stringify({ spec: latest.spec, status: latest.status }));
-      },
-      PATIENCE,
-    );
+    await this.#until(claim, 'to finish', async (latest) => {
+      if (resizePhaseOf(latest) === 'NodeResizePending') await this.#expandOnNode(latest);
+      const { request, capacity } = sizesOf(latest);
+      if (capacity >= request && !resizePhaseOf(latest) && ourConditions(latest).length === 0) return true;
+      throw new Error(JSON.stringify({ spec: latest.spec, status: latest.status }));
+    });
+  }
+
+  /** It reads the claim again only after a change, or after a while in case the watch has missed one. */
+  async #until(claim: Claim, what: string, check: (latest: Claim) => boolean | Promise<boolean>) {
+    let last: { claim: Claim; version?: string; at: number } | undefined;
+    const read = async () => {
+      const version = this.#versions.get(claim.metadata.name);
+      if (!last || last.version !== version || Date.now() > last.at + REREAD)
+        last = { claim: await this.#world.read(CLAIMS, claim), version, at: Date.now() };
+      return last.claim;
+    };
+    await eventually(`claim ${claim.metadata.name} ${what}`, async () => check(await read()), PATIENCE);
   }
 
   /** Guarded by the version, as the kubelet's write is, so that it cannot wipe out a newer lock. */
