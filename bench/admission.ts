@@ -18,7 +18,7 @@ async function inTurn(count: number, patch: () => Promise<unknown>): Promise<num
 
 async function denied(world: World, claim: Claim): Promise<void> {
   const answer = await world.raise(claim, '1Ti').then(() => 'it was admitted', messageOf);
-  if (!answer.includes('only supports offline')) throw new Error(`a patch should have been denied, but: ${answer}`);
+  if (!answer.includes('denied the request')) throw new Error(`a patch should have been denied, but: ${answer}`);
 }
 
 export const admission: Scenario = {

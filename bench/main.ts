@@ -67,6 +67,10 @@ for (const [name, { run, ...labOptions }] of Object.entries(SCENARIOS)) {
       atEnd: (cleanup: () => unknown) => cleanups.push(cleanup),
     };
     for await (const row of run(bench)) console.log(formatRow(row));
+  } catch (error) {
+    // A whole run takes half an hour, so one failure does not end it.
+    console.error(`The scenario ${name} FAILED:`, error);
+    process.exitCode = 1;
   } finally {
     for (const cleanup of cleanups.reverse()) await cleanup();
   }

@@ -47,7 +47,7 @@ export const release: Scenario = {
       releases(bench, 'sidecar'),
       bench.peer ? releases(bench, 'peer') : undefined,
     ]);
-    yield comparison('From release to the call, after 70 s in use', 's', 0.01, ours, peer);
+    yield comparison('From release to the call after 70 s in use, `sidecar`', 's', 0.01, ours, peer);
   },
 };
 
@@ -77,6 +77,6 @@ export const takeover: Scenario = {
       ours: () => takeOver(bench, 'sidecar'),
       peer: bench.peer ? () => takeOver(bench, 'peer') : undefined,
     });
-    yield comparison("Takeover after the leader's driver dies", 's', 0.05, ours, peer);
+    yield comparison("Takeover after the leader's driver dies, `sidecar`", 's', 0.05, ours, peer);
   },
 };

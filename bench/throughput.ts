@@ -45,7 +45,13 @@ export const burst: Scenario = {
       expand: burst(() => startExpand(bench)),
     });
     yield comparison('200 claims at once, `sidecar`, both tuned', 's', 1, secondsOf(sidecar) ?? [], secondsOf(peer));
-    yield comparison('The same, as events to `serve expand`', 's', 1.3, secondsOf(expand) ?? [], secondsOf(peer));
+    yield comparison(
+      '200 claims at once, as events to `serve expand`',
+      's',
+      1.3,
+      secondsOf(expand) ?? [],
+      secondsOf(peer),
+    );
   },
 };
 
@@ -57,7 +63,13 @@ export const defaults: Scenario = {
       sidecar: burst(() => startResizer(bench, 'sidecar', world.driver)),
       peer: bench.peer ? burst(() => startResizer(bench, 'peer', world.driver)) : undefined,
     });
-    yield comparison('The same, both on their defaults', 's', 0.05, secondsOf(sidecar) ?? [], secondsOf(peer));
+    yield comparison(
+      '200 claims at once, `sidecar`, both on their defaults',
+      's',
+      0.05,
+      secondsOf(sidecar) ?? [],
+      secondsOf(peer),
+    );
   },
 };
 
@@ -79,7 +91,7 @@ export const scale: Scenario = {
       yield { work: `2,000 claims at once, ${name}`, ours, ratio, target: 'linear (≤ 2.2 × 1,000)', met: ratio <= 2.2 };
       const memory = all.map((sample) => sample.memory);
       yield {
-        work: 'Peak memory for those',
+        work: `Peak memory for those, ${name}`,
         ours: spread(memory, 'MiB'),
         target: '< 150 MiB',
         met: median(memory) < 150,
