@@ -43,12 +43,12 @@ export class AdoptionController implements Controller {
       const patch = correctionOf(plugin, wanted);
       if (!patch) return 'Done';
       await this.#cluster.patch(PLUGINS, plugin.metadata, patch);
-      const message = 'It follows what this release knows of the driver. Fields that someone has edited are kept.';
+      const message = "Updated to this release's settings for the driver. Fields that someone has edited are kept.";
       this.#recorder.record(PLUGINS, plugin.metadata, normal('AdoptionUpdated', message));
     } else if ((await this.sweep()).some((key) => key.name === name)) {
       // Another replica, or a person, may be quicker.
       const made = await this.#cluster.create(PLUGINS, adopted(wanted)).catch(ignoring(isConflict));
-      const message = `The cluster has this driver, so its volumes are now guarded. Your edits are kept. To own the plugin, remove its label ${ADOPTED_LABEL}.`;
+      const message = `Created because the cluster has this driver, so its volumes are now guarded. Your edits are kept. To stop automatic updates of the plugin, remove its label ${ADOPTED_LABEL}.`;
       if (made) this.#recorder.record(PLUGINS, made.metadata, normal('Adopted', message));
     }
     return 'Done';

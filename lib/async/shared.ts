@@ -7,8 +7,8 @@ interface Read<T> {
 }
 
 /**
- * Lets concurrent callers share a read without anyone getting an answer older than their question: who asks while a
- * read of the same key is under way shares the next one. A read is cancelled when the signals of all its callers have
+ * Lets concurrent callers share a read, and gives none of them an answer from before its call: a caller that arrives
+ * during a read of the same key waits for the next one. A read is cancelled when the signals of all its callers have
  * aborted. Nothing is kept once the callers have gone.
  */
 export function shareFreshReads<T>(

@@ -15,7 +15,7 @@ export interface CallReport {
 export const VERSION_HEADER = 'csi-expander-version';
 const MAX_VERSION_LENGTH = 64;
 
-/** Calls to one driver over one gRPC channel. Who opens it closes it. */
+/** Calls to one driver over one gRPC channel. The caller must close it. */
 export class Connection {
   readonly #client: Client;
   /** Of the last reply. A driver's own socket sends none, and neither does an older bridge. */

@@ -126,5 +126,5 @@ function whichCertificate(failure: string, { driver, clientTlsDir = '' }: Addres
   if (/altnames/.test(failure)) return `the bridge's certificate does not name ${driver}`;
   if (/unable to (verify|get)|self.signed|signature failure/.test(failure))
     return "the bridge's certificate comes from an authority that we do not trust";
-  return 'the bridge ended the handshake, as it does when it does not trust our client certificate: its log says why';
+  return 'the bridge ended the handshake, probably because it does not trust our client certificate: see its log';
 }

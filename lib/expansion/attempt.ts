@@ -39,7 +39,7 @@ export async function attempt(task: Reconciliation, facts: Facts, call: Call): P
   if (!mayCall(task)) return clock.now() + SECOND;
   const timeout = timeoutAt(task, clock.now());
   if (timeout === undefined)
-    throw new Error("the request would end before the call's timeout; it is left for the next event or sweep");
+    throw new Error("the request would end before the call's timeout; the next event or sweep will retry");
 
   const prepared = await readSecrets(task, call);
   if ('why' in prepared) {
@@ -103,7 +103,7 @@ async function afterFailure(
   lock: Lock,
   failed: Failed,
 ): Promise<{ outcome: Outcome } & Partial<Facts>> {
-  // We are giving way, and whoever takes over should not wait out a backoff for our loss.
+  // We are stopping or no longer lead, and the next instance should not back off because of that.
   if (lostConnection(failed) && !mayCall(task)) failed = { ...failed, meaning: { ...failed.meaning, pace: 'Now' } };
   const mode = failed.call.kind === 'Expand' && failed.call.mode;
   if (mode !== 'Offline' && (mode !== 'Online' || task.sidecar?.retriesWhileInUse)) return { outcome: failed };
@@ -165,6 +165,6 @@ function secretEvents({ managed }: Reconciliation, call: Call): NewEvent[] {
 function timeoutEvents({ managed: { plugin } }: Reconciliation, timeout: number): NewEvent[] {
   if (timeout >= durationOf(plugin, 'timeout')) return [];
   const given = formatDuration(Math.floor(timeout / SECOND) * SECOND);
-  const message = `The call has ${given}, and not the plugin's timeout of ${plugin.spec.expansion.timeout}, because it must end within the function's --request-timeout. A call that runs out of time is made again.`;
+  const message = `The call's timeout is ${given} instead of the plugin's ${plugin.spec.expansion.timeout}, because the call must end within the function's --request-timeout. A call that times out is retried.`;
   return [{ ...normal('TimeoutShortened', message), once: true }];
 }

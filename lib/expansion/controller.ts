@@ -61,7 +61,7 @@ export class ExpansionController extends ClaimRouter implements Controller {
 
     const volume = await observer.volume(claim);
     if (!mayNeedWork(claim) && !(volume && hasPreResizeCapacity(volume.object))) return 'Done';
-    // What was read may age in this pool, but every write is conditional on it.
+    // The claim may change while it waits in this pool. That is safe, since every write carries its resourceVersion.
     const hasPlace = volume && (await request.enterPool(volume.driver));
     const managed = volume && (await observer.withVolume(claim, volume));
     if (!managed) return this.#leave(claim);

@@ -29,7 +29,7 @@ export interface GrpcOptions {
   log: Logger;
   onCall: CallObserver;
   findInstances(plugin: Plugin): Promise<Instance[]>;
-  /** The Lease of a resizer that we stand back for. */
+  /** The Lease of another resizer, which then makes the calls instead of us. */
   findOtherResizer(plugin: Plugin): Promise<string | undefined>;
 }
 
@@ -57,7 +57,7 @@ export class GrpcDriver implements DriverClient {
     const link = await this.#next();
     if (link) return { kind: 'Connected', ...link.abilities };
     // Tenants read this, so it names causes and no addresses.
-    const cause = [...new Set(this.#troubles)].join('; ') || 'no pod of it is ready';
+    const cause = [...new Set(this.#troubles)].join('; ') || 'none of its pods is ready';
     return { kind: 'Unreachable', advertised, cause };
   }
 

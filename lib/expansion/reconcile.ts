@@ -13,8 +13,8 @@ import type { Driver, Facts, Looks } from './rules/facts.ts';
 import { volumeSettled } from './rules/status.ts';
 import { lockShortened, rested } from './rules/transitions.ts';
 
-/** During a turn a pod is down, so a function that has no watch looks for itself and waits for no event. */
-const TURN_POLL = 500;
+/** While a claim is marked its pod is down, so a function without a watch polls instead of waiting for an event. */
+const MARK_POLL = 500;
 
 const LOOKS: { [At in keyof Looks]: (task: Reconciliation) => Promise<Looks[At]> } = {
   driver: ({ driver }) => driver.connect(),
@@ -52,7 +52,7 @@ export async function reconcileClaim(task: Reconciliation, driver?: Driver): Pro
   let step = decide(facts);
   for (; step.kind === 'Look'; step = decide(facts))
     facts = { ...facts, [step.at]: await LOOKS[step.at](task), now: clock.now() };
-  if (step.kind === 'Locked') return afterLock(task.request, await doubtLock(task, step.until));
+  if (step.kind === 'Locked') return afterLock(task.request, await limitLock(task, step.until));
 
   const due = await (step.kind === 'Rest' ? rest(task, facts, step) : attempt(task, facts, step));
   // An online call holds no pod.
@@ -61,13 +61,13 @@ export async function reconcileClaim(task: Reconciliation, driver?: Driver): Pro
   return due !== undefined && due > clock.now() && timeoutAt(task, due) === undefined ? 'Done' : requeueAt(due);
 }
 
-/** The holder's next write is another change, so the sender of an event need not wait in case the holder has died. */
+/** An event's request does not wait for the lock: the holder's next write causes another event, and a sweep covers its death. */
 export function afterLock({ deadline }: Request, until: number): Result {
   return deadline === Infinity ? requeueAt(until) : 'Done';
 }
 
 /** A lock from a clock that is fast may guard a real call, so it is cut to the length of one. */
-async function doubtLock(
+async function limitLock(
   { cluster, clock, managed: { claim, plugin } }: Reconciliation,
   until: number,
 ): Promise<number> {
@@ -85,5 +85,5 @@ async function rest(task: Reconciliation, facts: Facts, step: Resting): Promise<
   task.report(claim, restEvents(seen, claim));
   if (!isGuardOnly(plugin)) await writeVolume(cluster, volume.object, volumeSettled(volume.object, claim));
   const polls = request.deadline < Infinity && waitingReasonOf(claim) === 'Marked' && markOf(claim, clock.now());
-  return polls ? clock.now() + TURN_POLL : dueAt(step);
+  return polls ? clock.now() + MARK_POLL : dueAt(step);
 }

@@ -37,7 +37,7 @@ export function claimIndex(): ClaimIndex {
   return new Index(CLAIMS, (claim) => (mayNeedWork(claim) ? slimClaim(claim) : undefined));
 }
 
-/** Judged by the claim alone, so it may say yes in vain but never no. */
+/** Judged by the claim alone, so it has false positives, but no false negatives. */
 export function mayNeedWork(claim: Claim): boolean {
   const { request, allocated = 0n } = sizesOf(claim);
   const onlyNodeLeft = awaitsNode(claim) && request <= allocated;
@@ -53,7 +53,7 @@ export function mayNeedTidying(claim: Claim): boolean {
   );
 }
 
-/** Until then a claim needs no closer look. */
+/** When the claim's lock expires, if it has one whose length is plausible. Until then there is nothing to do. */
 export function believedLock(claim: Claim, now: number): number | undefined {
   const until = lockedUntil(claim, now);
   return until !== undefined && isBelievable(until, now) ? until : undefined;

@@ -99,7 +99,7 @@ function describeOtherResizer(lease: Findings['otherResizer']): Statement {
   return {
     status: 'True',
     reason: 'LeaseHeld',
-    message: `Standing back: another resizer holds Lease ${lease}, and makes the calls. Remove it from the driver's pods, or make this plugin guard-only.`,
+    message: `Another resizer holds Lease ${lease}, so csi-expander does not call the driver. Remove that resizer from the driver's pods, or make this plugin guard-only.`,
   };
 }
 

@@ -35,7 +35,7 @@ const SHORTEST_POLL = SECOND;
 const LONGEST_POLL = 5 * SECOND;
 const WORKERS = 8;
 
-/** A CloudEvent's request does not wait for a hold to end: whoever watches pods sees to that. */
+/** A CloudEvent's request does not wait for a hold to end: the process that watches pods ends it. */
 export function holdQueue(context: HoldContext & { signal: AbortSignal }, options?: { watchesClaims: boolean }): Queue {
   return new Queue(new HoldController(context, options), { ...context, workers: WORKERS, longestWait: 0 });
 }
@@ -118,7 +118,10 @@ export class HoldController implements Controller {
       await writeStatus(cluster, claim, withHoldSpent(claim, reason, clock.now(), decision.kind === 'Lift')).catch(
         (error: unknown) => {
           if (isConflict(error)) throw error;
-          log.warn({ claim: keyOf(claim.metadata), ...errorFields(error) }, 'a spent hold could not be recorded');
+          log.warn(
+            { claim: keyOf(claim.metadata), ...errorFields(error) },
+            'could not record on the claim that its hold has ended',
+          );
         },
       );
     }
@@ -127,7 +130,7 @@ export class HoldController implements Controller {
   async #keep({ metadata }: Pod, { claims, until }: HoldDecision & { kind: 'Keep' }): Promise<void> {
     const names = claims.map((claim) => claim.metadata.name).join(', ');
     const release = command`kubectl expand release ${metadata.name} -n ${metadata.namespace}`;
-    const message = `Waiting for the volume of claim ${names} to detach and grow, until ${timestamp(until)} or the end of a call that has begun by then. To start the pod now: ${release}`;
+    const message = `Waiting for the volume of claim ${names} to detach and grow. The wait ends at ${timestamp(until)} at the latest, unless a call to the driver is running then. To start the pod now: ${release}`;
     this.#context.recorder.record(PODS, metadata, { ...normal('HeldForExpansion', message), once: true });
   }
 

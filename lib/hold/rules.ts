@@ -1,4 +1,4 @@
-// When a pod is held, and when its hold ends. docs/holds.md has the bound that these rules give.
+// When a pod is held, and when its hold ends. docs/architecture.md has the bound that these rules give.
 import { markOf } from '../claim/mark.ts';
 import { modeOf } from '../claim/mode.ts';
 import { PREFIX } from '../claim/names.ts';
@@ -24,9 +24,9 @@ import type { NewPod } from './gate.ts';
 
 /** Why a claim holds no pod, with the words for the pod's event. */
 export const NO_HOLD = {
-  NothingPending: 'no volume of it is waiting to grow',
+  NothingPending: 'none of its volumes is waiting to grow',
   NotOffline: 'its volume can grow while it runs',
-  CannotGrow: 'its volume cannot be handed to the driver',
+  CannotGrow: "its volume cannot be expanded now; see the claim's conditions",
   Spent: 'the expansion failed, or an earlier hold expired',
   PluginUnhealthy: 'the driver is unhealthy',
   HealthUnknown: "the driver's health is unknown, because it has not been probed lately",
@@ -121,7 +121,7 @@ export function otherResizerIsCalling(claim: Claim): boolean {
   return isFree && Boolean(hasBegun) && !conditionOf(claim, 'ControllerResizeError') && !readRecord(claim, 'Retry');
 }
 
-/** Who is about to take a free volume because its hold is over. A call that began now would hold it again, or race it. */
+/** The pod that is about to take a free volume because its hold is over. A call that began now would hold it again, or race it. */
 export function endingHold(
   { claim, maxHold, now }: { claim: Claim; maxHold: number; now: number },
   held: HeldPod[],

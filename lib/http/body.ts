@@ -52,11 +52,11 @@ export function readBody(request: IncomingMessage): Promise<Buffer> {
       const crowded = bufferedBytes > MAX_BUFFERED_BYTES && held() > MAX_BUFFERED_BYTES / 2048;
       if (bytes <= MAX_BODY_BYTES && !crowded) return;
       request.off('data', collect).pause();
-      reject(crowded ? new HttpError(429, 'too many large bodies at once: send it again') : tooLarge());
+      reject(crowded ? new HttpError(429, 'too many large bodies at once: retry later') : tooLarge());
     };
     request.on('data', collect);
     request.on('end', () => resolve(Buffer.concat(chunks)));
-    request.on('error', () => reject(new HttpError(400, 'the body broke off')));
+    request.on('error', () => reject(new HttpError(400, 'the connection closed before the body was complete')));
   }).finally(() => {
     bufferedBytes -= held();
     chunks.length = 0;

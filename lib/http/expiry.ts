@@ -1,11 +1,11 @@
-// An expired certificate fails at the other end of a connection, where nobody looks. So its owner says so too.
+// An expired certificate fails at the other end of a connection, where nobody looks. So the process that holds it reports it too.
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { Gauge, type Registry } from 'prom-client';
 import type { Logger } from '../output/log.ts';
-import { MINUTE, SECOND, timestamp } from '../units/duration.ts';
+import { DAY, HOUR, SECOND, timestamp } from '../units/duration.ts';
 
-export const DAY = 24 * 60 * MINUTE;
+export { DAY };
 /** We and cert-manager both renew well before this. */
 export const EXPIRY_NOTICE = 21 * DAY;
 export const HOW_TO_RENEW =
@@ -65,5 +65,5 @@ export function reportExpiries(
     }
   };
   complain();
-  setInterval(complain, 60 * MINUTE).unref();
+  setInterval(complain, HOUR).unref();
 }

@@ -112,8 +112,7 @@ export class HttpServer {
 
   #limited(handler: Handler): Handler {
     return async (request) => {
-      if (this.#inFlight >= MAX_REQUESTS_IN_FLIGHT)
-        throw new HttpError(429, 'too many requests at once: send it again');
+      if (this.#inFlight >= MAX_REQUESTS_IN_FLIGHT) throw new HttpError(429, 'too many requests at once: retry later');
       this.#inFlight++;
       try {
         return await handler(request);
@@ -136,7 +135,7 @@ export class HttpServer {
   #refuse(error: unknown, request: Request, response: Response): void {
     // 503 and not 500, because Knative's ApiServerSource does not retry a 500. Anyone may ask, so the cause is only logged.
     const refusal =
-      error instanceof HttpError ? error : new HttpError(503, 'the work could not be finished; the log says why');
+      error instanceof HttpError ? error : new HttpError(503, "the request failed; see the function's log");
     if (refusal !== error) this.#log.error({ path: request.path, ...errorFields(error) }, 'a request failed');
     if (this.#draining || !request.complete) response.set('connection', 'close');
     response

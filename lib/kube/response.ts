@@ -19,7 +19,7 @@ export function readBody(response: IncomingMessage, maxBytes = Infinity): Promis
       response.destroy();
     });
     response.on('end', () => resolve(Buffer.concat(chunks.splice(0))));
-    response.on('error', (error) => reject(brokeOff(messageOf(error))));
+    response.on('error', (error) => reject(cutShort(messageOf(error))));
   });
 }
 
@@ -44,9 +44,9 @@ export async function* jsonLines<T>(chunks: AsyncIterable<Buffer>): AsyncGenerat
       if (chunk.length > 0) unfinished.push(chunk);
     }
   } catch (error) {
-    throw error instanceof ConnectionError ? error : brokeOff(messageOf(error));
+    throw error instanceof ConnectionError ? error : cutShort(messageOf(error));
   }
-  if (unfinished.length > 0) throw brokeOff('its last line is not whole');
+  if (unfinished.length > 0) throw cutShort('its last line is incomplete');
 }
 
 export function warningsOf({ headers }: IncomingMessage): string[] {
@@ -72,10 +72,10 @@ function parse<T>(json: Buffer | undefined): T {
     return JSON.parse(String(json));
   } catch {
     // The parser's message would quote the answer, which may be a Secret.
-    throw brokeOff('its JSON is not whole');
+    throw cutShort('its JSON is incomplete');
   }
 }
 
-function brokeOff(cause: string): ConnectionError {
-  return new ConnectionError(`the API server's answer broke off: ${printable(cause)}`);
+function cutShort(cause: string): ConnectionError {
+  return new ConnectionError(`the API server's response was cut short: ${printable(cause)}`);
 }

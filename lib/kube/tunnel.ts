@@ -73,7 +73,9 @@ async function httpTunnel(
   socket.destroy();
   if (statusCode === 407) throw refusedLogin();
   if (statusCode >= 500 || statusCode === 429) throw new Error(`the proxy answered ${statusCode}`);
-  throw new ConfigError(`the proxy answered ${statusCode}: have it allow ${target}, or add the server to NO_PROXY`);
+  throw new ConfigError(
+    `the proxy answered ${statusCode}: configure it to allow ${target}, or add the server to NO_PROXY`,
+  );
 }
 
 function refusedLogin(): ConfigError {

@@ -14,7 +14,7 @@ export interface Watcher<T> extends WatchSelection {
    * ended. If it fails, it is run again.
    */
   onGap(): Promise<void> | void;
-  /** Hears when the watch has opened, and of each failure. Before the first call it is not open. */
+  /** Called when the watch has opened, and after each failure. Before the first call it is not open. */
   onHealth?(open: boolean, error?: unknown): void;
 }
 
@@ -27,9 +27,9 @@ type State<T> =
 /** The pause grows from `first` to `longest`, and up to half of it is left out at random. */
 const BACKOFF = {
   Failed: { first: 100, factor: 2, longest: 2 * SECOND },
-  // A CRD or a right that is missing. It begins quickly, because an API server that is starting answers so too.
+  // A CRD or a permission is missing. The first retry is quick, because an API server that is starting answers the same.
   Missing: { first: SECOND, factor: 2, longest: MINUTE },
-  // Each try at these two costs a look at everything.
+  // Each retry of these two lists everything again.
   Expired: { first: 500, factor: 4, longest: 30 * SECOND },
   CatchUpFailed: { first: 250, factor: 2, longest: 10 * SECOND },
 };
@@ -134,8 +134,8 @@ class Watch<T extends { metadata: Metadata }> {
     this.#log.warn(
       { resource: this.#resource.plural, ...errorFields(error) },
       failure === 'Missing'
-        ? 'a watch lacks its CRD or a right; it will be tried again every minute'
-        : 'a watch failed; it will be tried again',
+        ? 'a watch failed because its CRD or a permission is missing; retrying every minute'
+        : 'a watch failed; retrying',
     );
   }
 

@@ -9,5 +9,5 @@ export function bridgeChangeOf({ metadata }: Plugin): string | undefined {
 
 /** Follows the name of a plugin. */
 export function describeBridgeChange(driver: string, action: string): string {
-  return `is paused while its bridge is changed, so no pod is evicted. If that command was cut off, run it again (${command`csi-expander bridge ${action} ${driver}`})`;
+  return `is paused while its bridge is changed, so no pod is evicted. If that command was interrupted, run it again (${command`csi-expander bridge ${action} ${driver}`})`;
 }

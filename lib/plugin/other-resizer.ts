@@ -23,7 +23,7 @@ export function leaseNamespacesOf(spec: Pick<PluginSpec, 'leaseNamespace' | 'pod
   return [...new Set(['kube-system', ...ofServices])];
 }
 
-/** The one among `leases` that makes us stand back, as "namespace/name". */
+/** The live Lease of another resizer among `leases`, as "namespace/name". */
 export function otherResizerAmong(leases: Lease[], { metadata, spec }: Plugin, now: number): string | undefined {
   const [name, namespaces] = [resizerLeaseName(metadata.name), leaseNamespacesOf(spec)];
   const held = leases.find(
@@ -44,8 +44,8 @@ export async function listResizerLeases(
 }
 
 /**
- * The live Lease of another resizer for this driver, as "namespace/name". It takes the health function's word that
- * there is none, which spares each resize a read.
+ * The live Lease of another resizer for this driver, as "namespace/name". If the plugin's status says that
+ * there is none, that is trusted, which saves each resize a read.
  */
 export async function findOtherResizer(
   cluster: Pick<Cluster, 'list' | 'clock'>,

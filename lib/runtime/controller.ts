@@ -1,7 +1,7 @@
 // The contract between a controller and the runtime, which is the same for CloudEvents, watches and timers.
 import type { Ref, Resource } from '../kube/objects.ts';
 
-/** News of one object. Unless it is `watched`, anyone may have sent it: it says where to look, and no more. */
+/** A change to one object. Unless it is `watched`, anyone may have sent it: it says where to look, and no more. */
 export interface Change {
   kind: string;
   ref: Ref;
@@ -42,11 +42,11 @@ export interface Request {
 export interface Router {
   /** For logs. */
   name: string;
-  /** The kinds whose changes it wants to hear of. */
+  /** The kinds whose changes it receives. */
   watches: Resource<unknown>[];
   /** The keys that a change concerns. For a watched change it should need no request. */
   keysFor(change: Change): Key[] | Promise<Key[]>;
-  /** Every key that may have work left. It makes up for changes that were missed. */
+  /** Every key that may have work left. This recovers from missed changes. */
   sweep(): Promise<Key[]>;
 }
 

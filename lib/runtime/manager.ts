@@ -54,7 +54,7 @@ export class Manager {
   whyNotReady(): string | undefined {
     const limit = this.#options.cluster.clock.now() - TOLERATED_FAILURE;
     const failing = [...this.#failing].filter(([, since]) => since < limit).map(([what]) => what);
-    return failing.length > 0 ? `not working yet, or any more: ${failing.join(', ')}` : undefined;
+    return failing.length > 0 ? `these have not started yet, or keep failing: ${failing.join(', ')}` : undefined;
   }
 
   /** For each controller, false if its last sweep failed, as it does when its CRD or its rights are missing. */
@@ -126,7 +126,7 @@ export class Manager {
       for (const key of await controller.keysFor(change)) queue.add(key);
     } catch (error) {
       const fields = { controller: controller.name, kind: change.kind, ...errorFields(error) };
-      this.#options.log.warn(fields, 'a change could not be followed; the next sweep makes up for it');
+      this.#options.log.warn(fields, 'could not handle a change; the next sweep will retry');
     }
   }
 

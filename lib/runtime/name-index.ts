@@ -1,8 +1,8 @@
 import type { Metadata, Ref, Resource } from '../kube/objects.ts';
 
 /**
- * A little about each object of one kind, kept up to date by the manager's watch. It may lag, so it says where to
- * look and is never the ground for a write.
+ * A few fields of each object of one kind, kept up to date by the manager's watch. It may lag, so it only says what to
+ * read, and no write is based on it.
  */
 export class Index<Value, T extends { metadata: Metadata } = { metadata: Metadata }> {
   readonly resource: Resource<T>;
@@ -33,7 +33,7 @@ export class Index<Value, T extends { metadata: Metadata } = { metadata: Metadat
     );
   }
 
-  /** Without an object, the entry goes. */
+  /** Without an object, the entry is removed. */
   update({ namespace = '', name }: Ref, object?: unknown): void {
     const value = object === undefined ? undefined : this.#project(object as never);
     const values = this.#namespaces.get(namespace) ?? new Map<string, Value>();

@@ -33,12 +33,12 @@ export class Pool {
     return oldest?.since ?? this.#clock.now();
   }
 
-  /** A place, if there is one for this key now. Nobody who could have had it is waiting. */
+  /** Takes a place if one is free for this key. That skips no waiting key, since those get a place as soon as it is free. */
   tryEnter(key: Key): Leave | undefined {
     return this.#hasRoom(key) ? this.#take(key) : undefined;
   }
 
-  /** Resolves with the way to leave; or with undefined, if `withdraw` comes first. */
+  /** Resolves with a function that frees the place, or with undefined after `withdraw`. */
   enter(key: Key): Promise<Leave | undefined> {
     return new Promise((admit) => {
       const leave = this.tryEnter(key);

@@ -22,11 +22,11 @@ export interface QueueOptions {
 
 interface Item {
   key: Key;
-  /** It waits for a time, and the next to ask for the key takes it over. */
+  /** Set while it waits for its requeue time. A new request for the key aborts the wait and replaces the item. */
   delayed?: AbortController;
-  /** It was asked for again after its reads had begun, which may have been too early to see the cause. */
+  /** The key was added again after its reads had begun, so they may have missed the change. */
   dirty: boolean;
-  /** Where it waits, or has its place. */
+  /** The pool in which it waits or runs. */
   pool?: Pool;
   leave?: Leave;
 }
@@ -35,7 +35,7 @@ const DEFAULT_WORKERS = 32;
 /** A little less than the time between sweeps. */
 const LONGEST_WAIT = 4.5 * MINUTE;
 const FAILURE_BACKOFF = { first: 250, longest: 30 * SECOND };
-/** A pool is slow when it is full, and someone has been in it for this long. */
+/** A pool is slow when it is full, and its oldest work has run for this long. */
 const SLOW = 3 * SECOND;
 
 /** Schedules one controller's keys: each once at a time, a bounded number at once, urgent first, and fairly. */
@@ -70,8 +70,8 @@ export class Queue {
   }
 
   /**
-   * For a CloudEvent: resolves when each key is done, is due too late for this request, or is in another's hands. A
-   * failure is the sender's to retry. It comes last, since work that goes on after the answer may be cut off.
+   * For a CloudEvent: resolves when each key is done, is due after this request, or belongs to another request. The
+   * sender retries a failure. That is thrown only after all keys have ended, since Knative may stop a pod that has answered.
    */
   async process(keys: Key[], deadline: number): Promise<void> {
     const waitsUntil = Math.min(this.#options.clock.now() + this.#options.longestWait, deadline);
@@ -84,7 +84,7 @@ export class Queue {
     await Promise.all(this.#background);
   }
 
-  /** A new item for the key; undefined if one that is queued or at work will see to it. */
+  /** A new item for the key; undefined if the key is already queued or running. */
   #claim({ name, namespace, urgent }: Key): Item | undefined {
     const id = keyOf({ name, namespace });
     const known = this.#items.get(id);
@@ -177,7 +177,7 @@ export class Queue {
       item.leave = await entering;
       answered.abort();
     }
-    if (signal.aborted) throw new Error('stopping before the work is done; it is left for another instance');
+    if (signal.aborted) throw new Error('the process is stopping; another instance will resume this work');
     return item.leave !== undefined;
   }
 

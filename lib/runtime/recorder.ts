@@ -32,12 +32,12 @@ const MAX_TRIES = 5;
 const RETRY_BACKOFF = { first: SECOND, longest: 10 * SECOND };
 const LONGEST_FLUSH = 5 * SECOND;
 
-/** Logs events, and stores them one at a time beside the work. A lost or slow event never delays what it tells of. */
+/** Logs events, and stores them one at a time beside the work. A lost or slow event never delays the work. */
 export class Recorder {
   readonly #cluster: Pick<Client, 'create'>;
   readonly #clock: Clock;
   readonly #log: Logger;
-  /** Recent `once` events. It only spares requests. */
+  /** Recent `once` events. This only saves requests. */
   readonly #remembered = new Set<string>();
   #last = Promise.resolve();
   #pending = 0;

@@ -72,9 +72,9 @@ export class Election {
       if (!lease || !this.#namesUs(lease)) return;
       const spec = { ...lease.spec, holderIdentity: '', leaseDurationSeconds: 1, renewTime: microTime() };
       await this.#cluster.replace(LEASES, { ...lease, spec }, this.#patience());
-      this.#log.info('gave up the Lease');
+      this.#log.info('released the Lease');
     } catch (error) {
-      this.#log.warn({ cause: messageOf(error) }, 'could not give up the Lease; it will expire');
+      this.#log.warn({ cause: messageOf(error) }, 'could not release the Lease; it will expire');
     }
   }
 
@@ -91,8 +91,8 @@ export class Election {
         complaint = undefined;
       } catch (error) {
         const cause = messageOf(error);
-        const mend = isForbidden(error) ? `: it takes get, create and update on leases in ${lease.namespace}` : '';
-        if (cause !== complaint) this.#log.warn({ cause }, `cannot use the Lease${mend}`);
+        const fix = isForbidden(error) ? `: grant get, create and update on leases in ${lease.namespace}` : '';
+        if (cause !== complaint) this.#log.warn({ cause }, `cannot use the Lease${fix}`);
         complaint = cause;
         pause = Math.min(PAUSE_AFTER_FAILURE, retryPeriod / 2);
       }
@@ -137,7 +137,7 @@ export class Election {
     }
     const actual = await this.#read();
     if (!this.#namesUs(actual)) this.#endTerm('the Lease was taken or deleted');
-    // Nothing is there even after a create: the namespace is missing, and haste will not help.
+    // Nothing is there even after a create: the namespace is missing, so an immediate retry would not help.
     if (!current && !actual) throw new Error(`there is no namespace ${this.#candidacy.lease.namespace}`);
     return 0;
   }

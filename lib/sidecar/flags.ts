@@ -46,9 +46,13 @@ export const FLAGS = {
   'csi-address': flag(TEXT, DEFAULT_SOCKET, "the driver's socket"),
   timeout: flag(POSITIVE_DURATION, '10s', 'how long one call to the driver may take'),
   workers: flag(COUNT, '10', 'how many claims are worked on at once'),
-  'retry-interval-start': flag(POSITIVE_DURATION, '1s', 'the pause after a first failure, which then doubles'),
-  'retry-interval-max': flag(POSITIVE_DURATION, '5m', 'the longest pause between tries'),
-  'resync-period': flag(DURATION, '10m', 'how often every claim is looked at, beside the watch'),
+  'retry-interval-start': flag(
+    POSITIVE_DURATION,
+    '1s',
+    'the delay before the first retry; it doubles with each failure',
+  ),
+  'retry-interval-max': flag(POSITIVE_DURATION, '5m', 'the longest delay between retries'),
+  'resync-period': flag(DURATION, '10m', 'how often every claim is checked, in addition to the watch'),
   'handle-volume-inuse-error': flag(
     SWITCH,
     'true',
@@ -67,7 +71,7 @@ export const FLAGS = {
   'leader-election': flag(SWITCH, 'false', "work only while holding external-resizer's Lease"),
   'leader-election-namespace': flag(TEXT, '', "where the Lease is (default: POD_NAMESPACE, or the pod's own)"),
   'leader-election-lease-duration': flag(POSITIVE_DURATION, '15s', 'how long the others wait for a silent leader'),
-  'leader-election-renew-deadline': flag(POSITIVE_DURATION, '10s', 'how long a leader works on without a renewal'),
+  'leader-election-renew-deadline': flag(POSITIVE_DURATION, '10s', 'how long a leader keeps working without a renewal'),
   'leader-election-retry-period': flag(POSITIVE_DURATION, '5s', 'how often the Lease is renewed'),
   'leader-election-labels': flag(LABELS, '', 'key:value labels that the leader puts on the Lease'),
 

@@ -100,6 +100,6 @@ function missingRightReporter(log: Logger): (resource: string) => void {
       resource === ATTACHMENTS.plural
         ? ['get, list and watch', 'a volume counts as free as soon as its pods are gone']
         : ['get', "a StorageClass's csi-expander.dev annotations are not seen"];
-    log.warn({ resource }, `working without the right to ${verbs} ${resource}: ${loss}`);
+    log.warn({ resource }, `working without permission to ${verbs} ${resource}: ${loss}`);
   };
 }

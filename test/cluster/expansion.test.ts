@@ -401,7 +401,7 @@ test('endpoints come from ready pods, and healthy ones are tried first', async (
   });
   const claim = await world.raise(await world.claim(), '2Gi');
   hintAndGo(expand, claim);
-  t.regex((await waitsFor(world, claim, 'PluginUnavailable')).message!, /no pod of it is ready/);
+  t.regex((await waitsFor(world, claim, 'PluginUnavailable')).message!, /none of its pods is ready/);
   await pod('ready', 'True');
   await growsTo(world, claim, '2Gi');
 
@@ -509,7 +509,7 @@ test('a timeout that would outlast the request is shortened, and an event says s
   const { message } = await eventually('the event', async () =>
     (await world.eventsOf(claim)).find(({ reason }) => reason === 'TimeoutShortened'),
   );
-  t.regex(message, /The call has \d\ds, and not the plugin's timeout of 2m/);
+  t.regex(message, /The call's timeout is \d\ds instead of the plugin's 2m/);
 });
 
 async function grantSecrets({ namespace }) {

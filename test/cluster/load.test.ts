@@ -202,7 +202,10 @@ test.serial('with only the list of volumes failing, `run` works on, and is not r
 
   await caughtUp(world);
   const answer = await fetch(`${run.url}/readyz`);
-  t.deepEqual([answer.status, await answer.text()], [503, 'not working yet, or any more: the expansion sweep\n']);
+  t.deepEqual(
+    [answer.status, await answer.text()],
+    [503, 'these have not started yet, or keep failing: the expansion sweep\n'],
+  );
   await setRules(rules);
   await ready(run);
 });

@@ -374,7 +374,7 @@ scenario('an offline driver is not called while an attachment remains', async (t
   await expect({ waiting: 'Attached', events: ['Warning Attached'] });
   await world.remove(ATTACHMENTS, attachment);
   await expect({ ...awaitingNode(6), events: [...awaitingNode(6).events, 'Warning Attached'] });
-  t.notRegex(world.sidecar.output, /without the right/);
+  t.notRegex(world.sidecar.output, /without permission/);
 });
 
 scenario("with the right to read it, a StorageClass's mode overrules the driver's", async (t) => {
@@ -397,7 +397,7 @@ scenario(
     await expect({ waiting: 'InUse', events: ['Warning InUse'] });
     await world.remove(PODS, pod);
     await expect({ ...awaitingNode(6), events: [...awaitingNode(6).events, 'Warning InUse'] });
-    const lacking = () => world.sidecar.logs.filter(({ msg }) => msg.startsWith('working without the right'));
+    const lacking = () => world.sidecar.logs.filter(({ msg }) => msg.startsWith('working without permission'));
     await eventually('both warnings', () => lacking().length >= 2);
     t.deepEqual(
       lacking().map(({ resource }) => resource),

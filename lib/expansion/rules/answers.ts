@@ -34,7 +34,7 @@ const ANSWERS: Partial<Record<Code, Meaning>> = {
   ABORTED: STILL_WORKING,
   UNAVAILABLE: CONNECTION_LOST,
   CANCELLED: CONNECTION_LOST,
-  // gRPC itself may say this of a call that goes on. Said again and again, it is the driver's word on a quota.
+  // gRPC itself may say this of a call that goes on. When it repeats, it is the driver reporting a quota.
   RESOURCE_EXHAUSTED: { ...CONNECTION_LOST, certainAfter: 3 },
   FAILED_PRECONDITION: { ...FAILED, mayLackSecret: false },
   INVALID_ARGUMENT: INFEASIBLE,
@@ -49,7 +49,7 @@ export const CALLS = {
     retry: 'Retry',
     failureEvent: 'VolumeResizeFailed',
     answers: ANSWERS,
-    fix: "Lower the request to a size that it can do (above the claim's capacity)",
+    fix: "Lower the request to a size that the driver accepts (above the claim's capacity)",
     work: 'expansion',
   },
   Modify: {

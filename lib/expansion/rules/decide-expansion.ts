@@ -58,7 +58,7 @@ export function decideExpansion(facts: Facts): Look | Rest | Expand {
   if (mode.kind === 'Offline') {
     if (!use) return look('use');
     if (use.kind !== 'Free') {
-      // That needs no second outage.
+      // Recording the earlier call needs no second outage.
       if (hasGrownUnrecorded(facts, size) && driver.kind === 'Connected')
         return { kind: 'Expand', size, mode: 'Online', nodeOnly: true };
       if (markOf(claim, now)) return answerMark(facts, size);

@@ -1,4 +1,4 @@
-// The events that tell of each write. Their reasons are external-resizer's, where it has one.
+// The events for each write. Their reasons are external-resizer's, where it has one.
 
 import { WAITING_CONDITION } from '../../claim/names.ts';
 import { isReason, REASONS } from '../../claim/reasons.ts';
@@ -50,7 +50,7 @@ export function outcomeEvents(before: Claim, after: Claim, outcome: Outcome): Ne
 
 export function restEvents(before: Claim, after: Claim): NewEvent[] {
   const canceled = wasCanceled(before, after)
-    ? [normal('VolumeModifyCanceled', 'The claim no longer names a class, so the change is given up')]
+    ? [normal('VolumeModifyCanceled', 'The claim no longer names a class, so the change is canceled')]
     : [];
   return [...canceled, ...waitEvents(before, after)];
 }

@@ -19,7 +19,7 @@ export interface Backoff {
 }
 
 export interface Circumstances {
-  /** The claim when the call was decided. A request that has changed since is not to be punished for the old one. */
+  /** The claim when the call was decided. A request that has changed since does not inherit the old one's backoff. */
   decided: Claim;
   policy: Pick<Policy, 'mode' | 'failedPrecondition'>;
   backoff: Backoff;

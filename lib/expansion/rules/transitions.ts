@@ -103,7 +103,7 @@ export function volumeFinished(volume: PersistentVolume, claim: Claim, outcome: 
 
 /** The write that says why nothing is happening, and clears what no longer applies. */
 export function rested({ claim, isSidecar, now }: Facts, { expansion, modification }: Resting): Claim {
-  // The other resizer may be a sidecar of ours, which has its own word to say.
+  // The other resizer may be a sidecar of ours, which writes its own Waiting condition.
   const reason = waitingReasonOf(claim);
   const isOurs =
     !isExplainedBySidecar(claim) &&

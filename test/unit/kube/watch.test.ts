@@ -168,7 +168,7 @@ for (const code of [403, 404]) {
     await clock.advance(10 * MINUTE);
     t.true(count('version') <= 26);
     t.is(logs.length, 1);
-    t.regex(logs[0]!.msg!, /lacks its CRD or a right/);
+    t.regex(logs[0]!.msg!, /its CRD or a permission is missing/);
     delete fails.version;
     await clock.advance(MINUTE);
     t.is(health.at(-1), true);
