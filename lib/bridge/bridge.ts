@@ -28,7 +28,7 @@ export async function runBridge(
   const { socketPath, metricsPath } = settings;
   const certificate = settings.tls && followCertificate(settings.tls, log);
   if (certificate) reportExpiries({ bridge: () => certificate().cert }, { log, registry });
-  else log.warn('serving without TLS: whoever reaches this port can resize volumes');
+  else log.warn('serving without TLS: anyone who can reach this port can resize volumes');
 
   const calls = new Counter({
     name: 'csi_expander_bridge_calls_total',
@@ -56,7 +56,7 @@ export async function runBridge(
 
   const server = forwardingServer(socketPath, (method, code) => {
     calls.inc({ method, code });
-    log.debug({ method, code }, 'passed a call on');
+    log.debug({ method, code }, 'forwarded a call');
   });
   const closeGrpc = await serveGrpc(server, { ...settings.grpc, certificate }, log.child({ server: 'grpc' }));
   const health = new HttpServer({ get: probes, metricsPath }, registry, log.child({ server: 'health' }));
@@ -67,8 +67,8 @@ export async function runBridge(
   await followPresence(socketPath, ending, (now) => {
     present = now;
     connected.set(Number(now));
-    if (now) log.info({ socket: socketPath }, 'the driver is there');
-    else log.warn({ socket: socketPath }, 'the driver has gone');
+    if (now) log.info({ socket: socketPath }, 'connected to the driver');
+    else log.warn({ socket: socketPath }, 'lost the connection to the driver');
     if (!now && settings.exitOnConnectionLoss) lost.abort();
   });
 

@@ -42,7 +42,7 @@ function mutualTlsServer(certificate: CertificateSource, accept: (socket: Socket
   const complain = (cause: string): void => {
     if (Date.now() - lastComplaint < MINUTE) return;
     lastComplaint = Date.now();
-    log.warn({ cause: printable(cause) }, 'refused a client; more of these are not logged for a minute');
+    log.warn({ cause: printable(cause) }, 'refused a client; further refusals are not logged for a minute');
   };
 
   const served = certificate();

@@ -40,17 +40,17 @@ const SOCKET: Kind<string> = {
 
 export const FLAGS = {
   'csi-address': flag(SOCKET, '/run/csi/socket', "the driver's socket"),
-  port: flag(PORT, '9810', 'where to serve the driver'),
+  port: flag(PORT, '9810', "the port on which to serve the driver's gRPC API"),
   'bind-address': flag(TEXT, '', 'the interface of --port and --health-port (default: all)'),
   'tls-cert-file': flag(TEXT, '', "the bridge's certificate, which must name the driver"),
-  'tls-private-key-file': flag(TEXT, '', 'its key'),
-  'client-ca-file': flag(TEXT, '', "the authority that callers' certificates must come from"),
+  'tls-private-key-file': flag(TEXT, '', "the private key of the bridge's certificate"),
+  'client-ca-file': flag(TEXT, '', 'the certificate authority that must have signed client certificates'),
   insecure: flag(SWITCH, 'false', 'serve plain TCP, to anyone who can reach the port'),
-  'exit-on-connection-loss': flag(SWITCH, 'false', 'exit with code 1 when the driver goes away'),
+  'exit-on-connection-loss': flag(SWITCH, 'false', 'exit with code 1 when the connection to the driver is lost'),
 
   'probe-timeout': flag(POSITIVE_DURATION, '3s', 'how long /healthz waits for the driver'),
-  'health-port': flag(PORT, `${DEFAULT_HEALTH_PORT}`, 'where to serve /healthz, /readyz and the metrics'),
-  'http-endpoint': flag(LISTEN_ADDRESS, '', 'instead of --health-port, as host:port'),
+  'health-port': flag(PORT, `${DEFAULT_HEALTH_PORT}`, 'the port for /healthz, /readyz and the metrics'),
+  'http-endpoint': flag(LISTEN_ADDRESS, '', 'a host:port to use instead of --health-port'),
   'metrics-address': flag(LISTEN_ADDRESS, '', 'a second address for the metrics'),
   ...COMPONENT_FLAGS,
 };
@@ -77,12 +77,13 @@ function tlsFiles(values: Values<typeof FLAGS>): BridgeSettings['tls'] {
   const names = ['tls-cert-file', 'tls-private-key-file', 'client-ca-file'] as const;
   const missing = names.filter((name) => !values[name]).map((name) => `--${name}`);
   if (values.insecure) {
-    if (missing.length < names.length) throw new Error('--insecure turns TLS off: drop it, or the certificate flags');
+    if (missing.length < names.length)
+      throw new Error('--insecure turns TLS off: remove either it or the certificate flags');
     return undefined;
   }
   if (missing.length > 0) {
     throw new Error(
-      `mutual TLS needs ${missing.join(', ')}: "csi-expander certs --bridge NAMESPACE/DRIVER" makes the files, and --insecure serves plain TCP instead`,
+      `mutual TLS needs ${missing.join(', ')}: "csi-expander certs --bridge NAMESPACE/DRIVER" creates the files, and --insecure serves plain TCP instead`,
     );
   }
   return {

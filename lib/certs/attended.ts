@@ -31,7 +31,8 @@ export interface CertsRequest {
 }
 
 const MOST_CONFLICTS = 50;
-const OVERTAKEN = 'someone else changed a certificate or a webhook meanwhile; nothing is lost: run this again';
+const OVERTAKEN =
+  'another process changed a certificate or a webhook at the same time; nothing is lost: run this again';
 const SPREADING = { Trusted: 'the new authority', Issued: 'the new certificates' };
 
 /** Brings every certificate up to date. It may be cut off anywhere, and the next run resumes. */
@@ -67,7 +68,7 @@ export async function ensureCertificates(context: CertsContext, request: CertsRe
       }
       const left = pause.until - clock.now();
       context.say(
-        `Waiting ${formatDuration(Math.max(1, Math.ceil(left / SECOND)) * SECOND)} for ${SPREADING[pause.phase]} to reach the pods. It is safe to stop, and to run this again.`,
+        `Waiting ${formatDuration(Math.max(1, Math.ceil(left / SECOND)) * SECOND)} for ${SPREADING[pause.phase]} to reach the pods. You can stop now, and resume by running this again.`,
       );
       authorityWaitedFor = certOf(authority);
       await clock.sleep(left + 1);
@@ -99,12 +100,12 @@ async function prepare(
     inventory.bridges.find((bridge) => isListed(bridge) && bridge.secret.belongsToCertManager)?.secret.title;
   if (theirs) {
     throw new Error(
-      `cert-manager looks after ${theirs}, and the two would undo each other's work: let it renew the certificates, or remove its component and that object first`,
+      `cert-manager manages ${theirs}, and the two would undo each other's work: let it renew the certificates, or remove its component and that object first`,
     );
   }
   for (const name of new Set([inventory.authority.ref, ...named].map((ref) => ref.namespace))) {
     if (!(await cluster.get(NAMESPACES, { name })))
-      throw new Error(`there is no namespace ${name}: apply the manifests that make it, or fix the name`);
+      throw new Error(`there is no namespace ${name}: apply the manifests that create it, or fix the name`);
   }
 
   for (const { kind } of WEBHOOK_CONFIGURATIONS.filter(
@@ -116,7 +117,9 @@ async function prepare(
     // Unlike the controller, which a Role invites, the command takes on no Secret of someone else's unasked.
     if (!isListed(bridge)) return secret.wasMadeByUs && !secret.belongsToCertManager;
     if (secret.exists || isIn(named, bridge)) return true;
-    context.say(`${secret.title}: gone, so its bridge is forgotten; --bridge ${formatBridge(bridge)} brings it back`);
+    context.say(
+      `${secret.title}: deleted by someone else, so it is no longer renewed; to recreate it, pass --bridge ${formatBridge(bridge)}`,
+    );
     return false;
   });
   return { inventory, bridges: formatBridges(inventory.bridges.filter(isListed)) };

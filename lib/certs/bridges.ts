@@ -60,7 +60,7 @@ export async function applyCertificateObjects(context: CertsContext, issuer: Iss
   for (const [kind, manifest] of objectsOf(issuer, bridge)) {
     const created = await cluster.create(kind, manifest).catch(ignoring(isConflict));
     if (!created) await cluster.patch(kind, manifest.metadata, manifest);
-    context.say(`${kind.kind} ${keyOf(manifest.metadata)}: ${created ? 'made' : 'up to date'}`);
+    context.say(`${kind.kind} ${keyOf(manifest.metadata)}: ${created ? 'created' : 'up to date'}`);
   }
 }
 

@@ -122,7 +122,7 @@ class CertificateController implements Controller {
     try {
       if (theirs) {
         const advice = leftoverAdvice(inventory.caBundles, secrets);
-        this.#warn([advice ?? `cert-manager looks after ${theirs}, so no certificate is made or renewed here`]);
+        this.#warn([advice ?? `cert-manager manages ${theirs}, so csi-expander does not issue or renew certificates`]);
         return 'Done';
       }
       inventory.bridges = inventory.bridges.filter(({ secret }) => !secret.belongsToCertManager);
@@ -170,6 +170,6 @@ function warningsOf({ unreachable }: Inventory, pause: Pause): string[] {
       `the certificate of the bridge ${formatBridge(bridge)} cannot be renewed (${printable(messageOf(bridge.error))}). Run: ${certsCommand(bridge)}`,
   );
   return pause.kind === 'Blocked'
-    ? [...warnings, 'the replacement of the authority waits for those bridges']
+    ? [...warnings, 'the certificate authority is not replaced until those bridges can be renewed']
     : warnings;
 }

@@ -42,7 +42,9 @@ export async function renew(context: CertsContext, inventory: Inventory, setting
       throw new WriteFailed(target.title, error);
     });
   }
-  throw new Error('the certificates do not stay as they are written: see whether a mutating webhook changes them');
+  throw new Error(
+    'the certificates keep changing after they are written: check whether a mutating webhook changes them',
+  );
 }
 
 async function write(context: CertsContext, inventory: Inventory, settings: Settings, step: Write): Promise<void> {
@@ -61,7 +63,7 @@ async function write(context: CertsContext, inventory: Inventory, settings: Sett
         bridges,
         rotation: formatRotation(step.rotation),
       });
-      return context.say(report(authority, 'made'));
+      return context.say(report(authority, 'created'));
     }
     case 'ListBridges':
       return authority.write(cluster, { bridges: step.bridges });
@@ -72,7 +74,7 @@ async function write(context: CertsContext, inventory: Inventory, settings: Sett
       return context.say(`${step.store.title}: now trusts the authority`);
     case 'DropOthers':
       await step.store.trust(cluster, step.authorities);
-      return context.say(`${step.store.title}: trusts no other authority any more`);
+      return context.say(`${step.store.title}: no longer trusts any other authority`);
     case 'Issue': {
       const { issue } = await import('./issue.ts');
       const { secret, subject } = step.holder;
@@ -83,11 +85,11 @@ async function write(context: CertsContext, inventory: Inventory, settings: Sett
         'tls.key': key,
         ...(isNew && { 'ca.crt': step.authorities.join('') }),
       });
-      return context.say(report(secret, isNew ? 'made' : 'renewed'));
+      return context.say(report(secret, isNew ? 'created' : 'renewed'));
     }
   }
 }
 
-export function report({ title, keyPair }: TlsSecret, what: 'made' | 'renewed' | 'kept'): string {
+export function report({ title, keyPair }: TlsSecret, what: 'created' | 'renewed' | 'kept'): string {
   return `${title}: ${what}, valid until ${timestamp(expiryOf(keyPair) ?? 0).slice(0, 10)}`;
 }

@@ -31,7 +31,7 @@ export function chooseServed(last: Served, { authority, webhook, client, caBundl
 
 /** Undefined if the API server accepts what is served. */
 export function whyNotServing(
-  { keyPair, distrustedBy, advice = 'the log says why' }: Served,
+  { keyPair, distrustedBy, advice = 'see the log for the cause' }: Served,
   now: number,
 ): string | undefined {
   if (!keyPair) return `the webhooks have no certificate yet; ${advice}`;

@@ -71,5 +71,5 @@ function judge(about: string, expiry: number, now: number): Finding[] {
   const [left, when] = [expiry - now, timestamp(expiry)];
   if (left <= 0) return [finding('failed', about, `The certificate expired at ${when}. ${HOW_TO_RENEW}.`)];
   if (left < EXPIRY_NOTICE) return [finding('warning', about, `The certificate expires at ${when}. ${HOW_TO_RENEW}.`)];
-  return [finding('ok', about, `The certificate is good for ${Math.floor(left / DAY)} more days.`)];
+  return [finding('ok', about, `The certificate is valid for ${Math.floor(left / DAY)} more days.`)];
 }

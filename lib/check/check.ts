@@ -41,6 +41,6 @@ export async function checkInstall(cluster: Cluster): Promise<Finding[]> {
 function checkClock({ clock }: Cluster): Finding[] {
   const seconds = Math.round((Date.now() - clock.now()) / SECOND);
   if (seconds === 0) return [];
-  const message = `This machine's is ${Math.abs(seconds)} s ${seconds > 0 ? 'ahead of' : 'behind'} the API server's. Check time synchronization on both.`;
+  const message = `This machine's clock is ${Math.abs(seconds)} s ${seconds > 0 ? 'ahead of' : 'behind'} the API server's. Check time synchronization on both.`;
   return [finding('warning', 'clock', message)];
 }

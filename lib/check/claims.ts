@@ -12,7 +12,10 @@ export async function checkClaims(cluster: Cluster): Promise<Finding[]> {
     const about = `claim ${keyOf(claim.metadata)}`;
     if (missingRight) return [finding('unproven', 'claims', `You lack the right to ${missingRight}.`)];
     const why = diagnosis.state === 'InUse' ? await whyNoHoldHelps(cluster, claim, sizesOf(claim).request) : undefined;
-    if (why) findings.push(finding('warning', about, `It is deferred, and no hold will help: ${why}`));
+    if (why)
+      findings.push(
+        finding('warning', about, `Its resize is deferred, and restarting its pod will not complete it: ${why}`),
+      );
   }
-  return findings.length > 0 ? findings : [finding('ok', 'claims', 'No deferred claim is beyond the help of a hold.')];
+  return findings.length > 0 ? findings : [finding('ok', 'claims', 'No deferred resize is stuck.')];
 }

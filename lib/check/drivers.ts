@@ -29,16 +29,23 @@ export async function checkDrivers(cluster: Cluster): Promise<Finding[]> {
 
 async function checkForRival(cluster: Cluster, plugin: Plugin): Promise<Finding[]> {
   const about = `driver ${plugin.metadata.name}`;
-  const fix = "Remove it from the driver's pods, or make the plugin guard-only.";
+  const fix = "Remove it from the driver's pods, or make the CSIPlugin guard-only.";
   const leases = await listResizerLeases(cluster, plugin.metadata.name);
   const now = cluster.clock.now();
   const held = otherResizerAmong(leases, plugin, now);
-  if (held) return [finding('failed', about, `A competing resizer holds Lease ${held}, so we make no calls. ${fix}`)];
+  if (held)
+    return [
+      finding(
+        'failed',
+        about,
+        `A competing resizer holds Lease ${held}, so csi-expander does not call the driver. ${fix}`,
+      ),
+    ];
 
   const findings = leases
     .filter((lease) => isLive(lease, now))
     .map(({ metadata }) => {
-      const message = `Lease ${keyOf(metadata)} is live, and is ignored, because only one in ${leaseNamespacesOf(plugin.spec).join(' or ')} counts. If the driver's own resizer holds it, both of us call the driver: set the plugin's spec.leaseNamespace to ${metadata.namespace}.`;
+      const message = `Lease ${keyOf(metadata)} is held, but csi-expander only respects a Lease in ${leaseNamespacesOf(plugin.spec).join(' or ')}. If the driver's own resizer holds it, two resizers call the driver: set the CSIPlugin's spec.leaseNamespace to ${metadata.namespace}.`;
       return finding('warning', about, message);
     });
 

@@ -17,14 +17,14 @@ export async function checkEdits(cluster: Cluster): Promise<Finding[]> {
   });
   const isUsed = namespaces.length > 0;
   if (!webhooks[0]) {
-    const message = `They are not installed, so the label ${EDITS_ENABLED} does nothing. ${REAPPLY}. If "csi-expander certs" makes your certificates, run that afterwards.`;
+    const message = `They are not installed, so the label ${EDITS_ENABLED} does nothing. ${REAPPLY}. If "csi-expander certs" issues your certificates, run it again afterwards.`;
     return isUsed ? [finding('failed', about, message)] : [];
   }
 
   // An upgrade adds them to a configuration whose older webhook has its caBundle already.
   const bare = webhooks.filter(({ clientConfig }) => !clientConfig.caBundle).map(({ name }) => name);
   if (bare.length > 0) {
-    const message = `These have no caBundle, so a size edit fails in a namespace labelled ${EDITS_ENABLED}: ${bare.join(', ')}. Run "csi-expander certs", or see why cert-manager has set none.`;
+    const message = `These webhooks have no caBundle, so a size edit fails in a namespace labelled ${EDITS_ENABLED}: ${bare.join(', ')}. Run "csi-expander certs", or check why cert-manager has not injected one.`;
     return [finding(isUsed ? 'failed' : 'warning', about, message)];
   }
   if (!isUsed) return [];

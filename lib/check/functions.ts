@@ -26,8 +26,8 @@ export interface Install {
 
 const NEEDED = {
   expand: { controller: 'expansion', without: 'no volume grows, and no pod is evicted' },
-  health: { controller: 'health', without: 'no plugin is probed' },
-  rollout: { controller: 'rollout', without: 'no VolumeSize or edit is carried out' },
+  health: { controller: 'health', without: 'no driver is probed' },
+  rollout: { controller: 'rollout', without: 'VolumeSizes and size edits have no effect' },
 } as const;
 
 export async function checkFunctions(cluster: Cluster): Promise<Finding[]> {
@@ -62,7 +62,7 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads, has
   const needed = (['expand', 'health', 'rollout'] as const).filter((name) => hasRollouts || name !== 'rollout');
   const missing = needed.filter((name) => !(NEEDED[name].controller in controllers) && !runs(workloads, name));
   if (missing.length > 0 && !isInCluster && workloads.length === 0) {
-    const message = `The webhooks are outside the cluster, so there is no telling whether these run: ${missing.join(', ')}.`;
+    const message = `The webhooks run outside the cluster, so this command cannot check whether these functions run: ${missing.join(', ')}.`;
     // Without an answer, the webhooks' own findings say as much.
     return webhook ? [finding('unproven', 'functions', message)] : [];
   }
@@ -71,10 +71,12 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads, has
     const cause = missing.includes(name)
       ? `Nothing in namespace ${namespace} runs it, so ${without}. Install the chart, or apply manifests/standalone, manifests/guard-only or knative/.`
       : controllers[controller] === false &&
-        `It cannot list what it works on, so ${without}. Its CRD or its rights are missing. ${REAPPLY}. The log of "run" has the cause.`;
+        `It cannot list its resources, so ${without}. Its CRD or its rights are missing. ${REAPPLY}. The log of "run" has the cause.`;
     if (cause) problems.push(finding('failed', `function ${name}`, cause));
   }
-  return problems.length > 0 ? problems : [finding('ok', 'functions', `These are ready: ${needed.join(', ')}.`)];
+  return problems.length > 0
+    ? problems
+    : [finding('ok', 'functions', `These functions are ready: ${needed.join(', ')}.`)];
 }
 
 const runs = (workloads: Workload[], name: FunctionName): boolean =>
@@ -88,11 +90,11 @@ async function checkRights(cluster: Cluster, install: Install, plugins: Plugin[]
     for (const { functions, namespace, account } of install.workloads) {
       const ref = account && functions.includes(name) ? { namespace, name: account } : undefined;
       if (ref && !(await accountMay(cluster, ref, right)))
-        findings.push(finding('failed', `function ${name}`, `Its account ${keyOf(ref)} ${message}`));
+        findings.push(finding('failed', `function ${name}`, `Its service account ${keyOf(ref)} ${message}`));
     }
   };
   if (called.length > 0) {
-    const message = `may not patch volumes, as in a guard-only install, so nothing expands those of ${called.join(', ')}. Make those plugins guard-only, or use the full install.`;
+    const message = `may not patch volumes, as in a guard-only install, so nothing expands the volumes of ${called.join(', ')}. Make those CSIPlugins guard-only, or use the full install.`;
     await need('expand', { verb: 'patch', resource: 'persistentvolumes' }, message);
   }
   if (!install.hasRollouts) return findings;

@@ -10,30 +10,34 @@ export function judgeHealth(plugin: Plugin, now: number): Finding {
   const { metadata, status = {} } = plugin;
   const about = `driver ${metadata.name}`;
   const change = bridgeChangeOf(plugin);
-  if (change) return finding('failed', about, `Its plugin ${describeBridgeChange(metadata.name, change)}.`);
+  if (change) return finding('failed', about, `Its CSIPlugin ${describeBridgeChange(metadata.name, change)}.`);
   const ready = findCondition(status.conditions, 'Ready');
   if (!ready)
     return finding(
       'failed',
       about,
-      'Its plugin has no status: the health function has not looked at it yet, or is not running.',
+      'Its CSIPlugin has no status: the health function has not checked it yet, or is not running.',
     );
   if (isHeartbeatLate(plugin, now)) {
     const what = isGuardOnly(plugin)
-      ? `The health function last looked at its plugin at ${status.lastProbeTime}, so other functions may be out of reach too.`
+      ? `The health function last checked its CSIPlugin at ${status.lastProbeTime}, so other functions may be unreachable too.`
       : `It ${describeStale(status)}, and no pod is evicted or held for it.`;
-    const message = `${what} Either the health function is down, gets no pings or cannot write; its log says which.`;
+    const message = `${what} The health function is down, gets no pings, or cannot write the status. Check its log.`;
     return finding('failed', about, message);
   }
   if (ready.status !== 'True') {
     const look = command`kubectl describe csiplugin ${metadata.name}`;
-    return finding('failed', about, `Its plugin is ${status.phase}. ${ready.message} See: ${look}`);
+    return finding('failed', about, `Its CSIPlugin is ${status.phase}. ${ready.message} See: ${look}`);
   }
   if ((ready.observedGeneration ?? Infinity) < (metadata.generation ?? 0))
-    return finding('unproven', about, 'Its plugin has changed since the health function last looked at it.');
+    return finding(
+      'unproven',
+      about,
+      'Its CSIPlugin has changed since the health function last checked it. Run this again in a minute.',
+    );
   if (!status.lastProbeTime) {
     const message =
-      'It was healthy once, and its status does not say when: the health function or the CRD is from an older release. Upgrade both.';
+      'Its status says that it is healthy, but not when it was probed: the health function or the CRD is from an older release. Upgrade both.';
     return finding('unproven', about, message);
   }
   return finding('ok', about, ready.message ?? 'It is healthy.');

@@ -123,7 +123,7 @@ function judgeEventing(install: Install, ours: Eventing): Finding[] {
     finding('failed', 'Knative', `${what} ${REAPPLY}.`),
   );
   if (!hasOwnSource(install) || ours.apiServerSources.length === 0) return [...unready, ...missing];
-  const message = `Both our own source and ApiServerSources feed the functions, which keeps them from scaling to zero. Delete one of the two: see "Upgrading from them" in docs/knative.md.`;
+  const message = `Both csi-expander's ContainerSource and ApiServerSources send events to the functions, which keeps them from scaling to zero. Delete one of the two: see "Upgrading from them" in docs/knative.md.`;
   return [...unready, ...missing, finding('warning', 'Knative', message)];
 }
 
@@ -174,7 +174,7 @@ function* findMissing(
     const [kind, , to] = route;
     if (!served.includes(to)) continue;
     if (!isSent(route)) yield `No ApiServerSource sends the changes of a ${kind}.`;
-    if (!isDelivered(route)) yield `No Trigger takes the events of a ${kind} to ${to}.`;
+    if (!isDelivered(route)) yield `No Trigger delivers the events of a ${kind} to ${to}.`;
   }
 }
 

@@ -42,11 +42,11 @@ export function judgeOwnResizer(
     return say('failed', `Its csi-resizer is down, so no volume grows: ${resizer.workload} has no ready pod.`);
   const old = runOut(leases, now);
   if (old) {
-    const cause = `Lease ${keyOf(old.metadata)} has run out`;
+    const cause = `Lease ${keyOf(old.metadata)} has expired`;
     return isUnused
       ? say(
           'warning',
-          `${cause}, and no StorageClass or volume uses the driver. If it was uninstalled, delete that Lease and the plugin.`,
+          `${cause}, and no StorageClass or volume uses the driver. If it was uninstalled, delete that Lease and the CSIPlugin.`,
         )
       : say(
           'failed',
@@ -54,7 +54,7 @@ export function judgeOwnResizer(
         );
   }
   if (!resizer && !leases[0]) {
-    const message = `Its csi-resizer was not found, and nothing else would grow its volumes. A provider may run it out of sight. If it runs in the cluster, outside ${leaseNamespacesOf(spec).join(' and ')}, set the plugin's spec.leaseNamespace.`;
+    const message = `Its csi-resizer was not found, and nothing else would grow its volumes. Your cloud provider may run it outside the cluster. If it runs in the cluster, outside ${leaseNamespacesOf(spec).join(' and ')}, set the CSIPlugin's spec.leaseNamespace.`;
     return say('unproven', message);
   }
 
@@ -65,7 +65,7 @@ export function judgeOwnResizer(
   if (!resizer)
     return say(
       'unproven',
-      `Its csi-resizer runs out of sight. Deferred growth works only if that has ${RESIZER_FLAG}, which is not the default.`,
+      `Its csi-resizer's flags cannot be read, because its workload was not found. Deferred growth works only if it runs with ${RESIZER_FLAG}, which is not the default.`,
     );
   return resizer.countsHeldPods ? say('warning', `Deferred growth may not work: ${describeHeldPodTrap(resizer)}`) : [];
 }

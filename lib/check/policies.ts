@@ -95,7 +95,7 @@ export async function checkPolicies(cluster: Cluster): Promise<Finding[]> {
     ];
     if (accounts.length === 0) continue;
     if (!enforced.some((name) => name.includes(policy))) {
-      const message = `It is not installed, or has no binding that denies, so ${accounts.join(', ')} may ${verb} ${what} without limit. ${REAPPLY}.`;
+      const message = `It is not installed, or has no binding with the Deny action, so ${accounts.join(', ')} may ${verb} ${what} without limit. ${REAPPLY}.`;
       problems.push(finding('failed', about, message));
       continue;
     }
@@ -114,8 +114,15 @@ export async function checkPolicies(cluster: Cluster): Promise<Finding[]> {
   const about = 'admission policies';
   if (refusals + untried.length === 0)
     return [finding('unproven', about, 'No service account is bound to a ClusterRole of csi-expander.')];
-  const rest = untried.length > 0 ? ` These are installed, and no dry run can try them: ${untried.join(', ')}.` : '';
-  return [finding('ok', about, `They refused all ${refusals} forbidden dry runs, made as our accounts.${rest}`)];
+  const rest =
+    untried.length > 0 ? ` These policies are installed, but a dry run cannot test them: ${untried.join(', ')}.` : '';
+  return [
+    finding(
+      'ok',
+      about,
+      `They refused all ${refusals} forbidden dry runs, sent as csi-expander's service accounts.${rest}`,
+    ),
+  ];
 }
 
 /** `account` is "namespace/name". */
@@ -131,9 +138,12 @@ async function tryAs(
     return { result: 'failed', message };
   }
   if (!refusal.includes(policy))
-    return { result: 'unproven', message: `A dry run as ${account} was refused before it got there: ${refusal}` };
+    return {
+      result: 'unproven',
+      message: `A dry run as ${account} was refused before it reached the policy: ${refusal}`,
+    };
   if (!harmless || !(await refusalOf(harmless(options)))?.includes(policy)) return undefined;
-  const message = `It refuses ${account} a patch of ${what} that changes nothing, so a mutating webhook adds a change of its own. Have that webhook skip this account.`;
+  const message = `It refuses an empty patch of ${what} by ${account}, which means that a mutating webhook adds a change of its own. Configure that webhook to skip this account.`;
   return { result: 'failed', message };
 }
 

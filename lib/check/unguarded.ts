@@ -16,7 +16,7 @@ export function findUnguarded(classes: StorageClass[], plugins: Plugin[]): Findi
     const names = open.filter(({ provisioner }) => provisioner === driver).map(({ metadata }) => metadata.name);
     const known = pluginFor(driver);
     const advice = known
-      ? 'Turn on adoption, or apply this:'
+      ? 'Enable the adoption of known drivers (see docs/drivers.md), or apply this:'
       : 'Apply this if its volumes must be detached to grow. If they can grow in use, first change the mode to Online:';
     const message = `It has no CSIPlugin, so the claims of StorageClass ${names.join(', ')} are not guarded. ${advice}`;
     const manifest = dump(known ?? guardOnlyPlugin(driver, { mode: 'Offline' }));

@@ -88,7 +88,7 @@ function judgeFunctions({ version, install: { webhook, workloads } }: Versions):
     );
   if (new Set(workloads.map(({ image }) => tagOf(image))).size > 1) {
     const images = workloads.map(({ name, image }) => `${name} has ${image}`);
-    messages.push(`The functions run different images: ${images.join(', ')}. Give them all the same one.`);
+    messages.push(`The functions run different images: ${images.join(', ')}. Use the same image for all of them.`);
   }
   return messages.map((message) => finding('warning', 'versions', message));
 }

@@ -49,7 +49,7 @@ export async function checkGuard(cluster: Cluster): Promise<Finding[]> {
     probe: () => probeGuard(cluster, claim, sizesOf(claim).request + 1n),
   }));
   const impossible =
-    'Only the growth of a bound claim of an expandable class reaches it, and there is no such claim. Run this again once there is.';
+    'Testing it needs a bound claim whose StorageClass allows expansion, and there is no such claim. Run this again once there is one.';
   return [await prove(cluster, about, config, attempts, impossible)];
 }
 
@@ -66,7 +66,7 @@ export async function checkHolds(cluster: Cluster): Promise<Finding[]> {
     what: `a pod in namespace ${name}`,
     probe: () => probeHolds(cluster, name),
   }));
-  const impossible = `No namespace has the label ${label}, so no pod reaches it, and none is ever held. Label one, and run this again.`;
+  const impossible = `No namespace has the label ${label}, so the webhook is never called and no pod is held. Label a namespace, and run this again.`;
   return [await prove(cluster, about, config, attempts, impossible)];
 }
 
@@ -96,19 +96,23 @@ export async function prove(
     if (probed.kind === 'Answered') return finding('ok', about, `It answered a dry run of ${what}.`);
     if (probed.kind === 'Silent') {
       const cause = probed.excuse ?? (await findFault(cluster, config)) ?? UNSEEN_CAUSES;
-      return finding('failed', about, `It gave no verdict on a dry run of ${what}, and it fails open. ${cause}`);
+      return finding(
+        'failed',
+        about,
+        `It did not answer a dry run of ${what}, so requests are admitted without it. ${cause}`,
+      );
     }
-    obstacle = `The dry run of ${what} was refused before it got there: ${probed.error.message}`;
+    obstacle = `The dry run of ${what} was refused before it reached the webhook: ${probed.error.message}`;
   }
   const fault = await findFault(cluster, config);
   return fault ? finding('failed', about, fault) : finding('unproven', about, obstacle);
 }
 
-const UNSEEN_CAUSES = `Either the API server cannot reach its port, or does not trust its certificate: the API server's log says which, after "failed calling webhook".`;
+const UNSEEN_CAUSES = `The API server either cannot reach its port or does not trust its certificate. Search the API server's log for "failed calling webhook".`;
 
 async function findFault(cluster: Cluster, { caBundle, service }: ClientConfig): Promise<string | undefined> {
   if (!service) return undefined;
-  if (!caBundle) return 'It has no caBundle. Run "csi-expander certs", or see why cert-manager has set none.';
+  if (!caBundle) return 'It has no caBundle. Run "csi-expander certs", or check why cert-manager has not injected one.';
   if (await hasReadyEndpoint(cluster, service)) return undefined;
   return `Service ${keyOf(service)} has no ready pod. See: ${command`kubectl get pods -n ${service.namespace}`}`;
 }

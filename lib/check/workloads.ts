@@ -87,7 +87,7 @@ function workloadOf(
 export function whyNotReady({ metadata, status }: KnativeObject<unknown>): string | undefined {
   const ready = findCondition(status?.conditions, 'Ready');
   if (!ready || (status?.observedGeneration ?? Infinity) < (metadata.generation ?? 0))
-    return "Knative has not looked at its present spec yet, or Knative's controller is not running.";
+    return "Knative has not reconciled its current spec yet, or Knative's controller is not running.";
   if (ready.status === 'True') return undefined;
   const part = status?.conditions?.find((each) => each !== ready && each.status === 'False') ?? ready;
   const cause = [part.type, part.reason, part.message?.replace(/\.$/, '')].filter(Boolean).join(': ');

@@ -24,8 +24,8 @@ interface BridgeOptions extends Omit<SessionOptions, 'output'>, Choices {
 export function define(command: Command): void {
   const action = command.name() as Plan['action'];
   addClusterOptions(command)
-    .argument('<driver>', 'its name, as in "kubectl get csidrivers"', driverName)
-    .option('-n, --namespace <name>', "the driver's namespace (default: it is looked for)")
+    .argument('<driver>', 'the name of the driver, as in "kubectl get csidrivers"', driverName)
+    .option('-n, --namespace <name>', "the driver's namespace (default: search the cluster)")
     .option('--workload <kind/name>', "the driver's controller: deployment/NAME or statefulset/NAME", workloadName)
     .option('--resizer <container>', "the driver's resizer, if the pod has several");
   if (action !== 'remove') {
@@ -36,14 +36,15 @@ export function define(command: Command): void {
       .option('--run-as-user <uid>', "the owner of the socket (default: the resizer's, or the driver's)", userId);
   }
   command
-    .option('-y, --yes', 'do not ask')
-    .option('--dry-run', 'show the change, and make none')
+    .option('-y, --yes', 'do not ask for confirmation')
+    .option('--dry-run', 'show the changes without making them')
     .addOption(
-      new Option('-o, --output <format>', 'json for programs; yaml, with --dry-run, for Git').choices(['json', 'yaml']),
+      new Option('-o, --output <format>', 'json, or yaml (with --dry-run) to commit to Git').choices(['json', 'yaml']),
     )
-    .addOption(durationOption('--timeout <duration>', 'how long to wait for the rollout, and for the plugin', '10m'))
+    .addOption(durationOption('--timeout <duration>', 'how long to wait for the rollout, and for the CSIPlugin', '10m'))
     .action((driver: string, options: BridgeOptions) => {
-      if (options.output === 'yaml' && !options.dryRun) throw new Error('-o yaml only prints: add --dry-run');
+      if (options.output === 'yaml' && !options.dryRun)
+        throw new Error('-o yaml prints the changes without making them: add --dry-run');
       // With either format, standard output carries the result alone.
       return inSession({ ...options, output: options.output && 'json' }, (session) =>
         run(session, action, driver, options),
@@ -68,7 +69,7 @@ async function run(
 
   if (dryRun) terminal.say('Dry run: nothing was changed.');
   else {
-    if (!options.yes) await terminal.confirmOrStop('Go on?');
+    if (!options.yes) await terminal.confirmOrStop('Continue?');
     const context = { cluster, timeout, say: (line: string) => terminal.say(line) };
     await (action === 'remove' ? removeBridge : addBridge)(context, plan);
   }
@@ -91,12 +92,12 @@ function asYaml(plan: Plan): string {
     ? [
         ...(giveBack ? [`So that two resizers never work at once, first run: ${giveBack}`] : []),
         "Drop the bridge's patch and its other objects, or else apply this strategic merge patch.",
-        ...(plugin ? ['The last document is the plugin to keep.'] : []),
+        ...(plugin ? ['The last document is the CSIPlugin to keep.'] : []),
       ]
     : [
         ...(step ? [`First run: ${step}`] : []),
         'The first document is a strategic merge patch, and the others are objects to apply.',
-        'Apply the plugin once the patch has rolled out, so that two resizers never work at once.',
+        'Apply the CSIPlugin once the patch has rolled out, so that two resizers never work at once.',
       ];
   const others = [...(needsCertificate ? certificateObjects(issuer, bridge) : []), ...plan.roles];
   const documents = [workloadPatch(plan), ...others, ...(plugin ? [plugin] : [])];
@@ -126,5 +127,5 @@ function bridgePort(text: string): number {
 
 function userId(text: string): number {
   if (/^\d{1,10}$/.test(text) && Number(text) < 2 ** 31) return Number(text);
-  throw new InvalidArgumentError("Give a user's number, such as 0 or 65532.");
+  throw new InvalidArgumentError('Give a numeric user ID, such as 0 or 65532.');
 }

@@ -10,7 +10,7 @@ import type { Session, SessionOptions } from './session.ts';
 export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
     .argument('<target...>', 'statefulset/NAME or pvc/NAME')
-    .option('--dry-run', 'say what would be cancelled, and change nothing')
+    .option('--dry-run', 'show what would be cancelled, and change nothing')
     .action((words: string[], options: SessionOptions & { dryRun?: boolean }) =>
       inSession(options, (session) => cancel(session, words, options.dryRun ?? false)),
     );
@@ -24,19 +24,21 @@ async function cancel(session: Session, words: string[], dryRun: boolean): Promi
   const { metadata } = await getNamed(session, resource, name);
   const wish = metadata.annotations?.[WANTED_SIZE_ANNOTATION];
 
-  if (wish === undefined) terminal.say(`${kind}/${name} has no wish to cancel`);
+  if (wish === undefined) terminal.say(`${kind}/${name} has no size edit to cancel`);
   else {
     const patch = { metadata: { uid: metadata.uid, annotations: { [WANTED_SIZE_ANNOTATION]: null } } };
     await cluster.patch(resource, metadata, patch, { dryRun });
-    terminal.say(`${kind}/${name}: cancelled the wish for ${wish}${dryRun ? ' (dry run)' : ''}`);
+    terminal.say(`${kind}/${name}: cancelled the size edit to ${wish}${dryRun ? ' (dry run)' : ''}`);
     terminal.aside(
-      'A claim whose request is raised already still grows, and none shrinks. Take the size out of your manifests too, or the next apply asks for it again.',
+      'A claim whose request was already raised still grows, and no volume shrinks. Revert the size in your manifests too, or the next apply requests it again.',
     );
   }
   for (const { metadata: other, spec } of (await listVolumeSizes(cluster, namespace)) ?? []) {
     if (!spec.size || spec.target.kind !== resource.kind || spec.target.name !== name) continue;
     const stop = shell`kubectl delete volumesize ${other.name} -n ${namespace}`;
-    terminal.warn(`VolumeSize ${other.name} itself asks for ${spec.size}, which goes on. To stop that: ${stop}`);
+    terminal.warn(
+      `VolumeSize ${other.name} still asks for ${spec.size}, and is not cancelled. To stop it, run: ${stop}`,
+    );
   }
   terminal.result({ namespace, kind: resource.kind, name, cancelled: wish !== undefined, dryRun });
 }

@@ -11,9 +11,13 @@ type Options = ClusterChoice & Omit<CertsRequest, 'bridges'> & { bridge?: Bridge
 export function define(command: Command): void {
   addClusterOptions(command)
     .option('-n, --namespace <name>', 'where csi-expander is installed (default: where its webhooks point)')
-    .option('--bridge <namespace/driver>', "a driver's bridge, which later runs remember; may be repeated", addBridge)
+    .option(
+      '--bridge <namespace/driver>',
+      "also issue a certificate for this driver's bridge, now and in later runs; may be repeated",
+      addBridge,
+    )
     .option('--renew', 'renew certificates that are not yet due')
-    .option('--new-authority', 'replace the authority, and with it every certificate')
+    .option('--new-authority', 'replace the certificate authority and every certificate')
     .addOption(durationOption('--propagation <duration>', 'how long a changed Secret may take to reach the pods', '3m'))
     .action(async (options: Options) => {
       const cluster = connect({ ...options, asKubectl: true });

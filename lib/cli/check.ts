@@ -9,7 +9,7 @@ const LABEL_WIDTH = 10;
 
 export function define(command: Command): void {
   addSessionOptions(command)
-    .option('--strict', 'also fail on what could not be proven')
+    .option('--strict', 'also fail if a check is unproven, which means that it could not be run')
     .action((options: SessionOptions & { strict?: boolean }) =>
       inSession(options, async ({ cluster, terminal }) => {
         const findings = await checkInstall(cluster);

@@ -10,7 +10,7 @@ interface Demo {
 
 export function define(command: Command): void {
   command
-    .option('--keep', 'leave the cluster up until Ctrl-C, and say how to reach it')
+    .option('--keep', 'keep the cluster running until Ctrl-C, and print how to connect to it')
     .action((options: { keep?: boolean }) => loadDemo().main(options));
 }
 

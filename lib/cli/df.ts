@@ -25,10 +25,10 @@ async function df({ cluster, terminal, namespace }: Session, everywhere: boolean
   });
   if (missingRights.length > 0)
     terminal.aside(
-      `You lack the right to ${missingRights.join(' and ')}, so the only figures are those that a VolumeSize with spec.auto has kept.`,
+      `You lack the right to ${missingRights.join(' and ')}, so usage is shown only where a VolumeSize with spec.auto has recorded it.`,
     );
   if (missingRights.some((right) => right.includes('proxy')))
-    terminal.aside('That right also allows commands in any container, so it is for administrators only.');
+    terminal.aside('That right also allows running commands in any container, so grant it only to administrators.');
 }
 
 export function tableOf(items: DiskUsage[], { bars }: { bars: boolean }): string[][] {
@@ -65,5 +65,5 @@ export function describeUsage(usage: DiskUsage | undefined): string | undefined 
 }
 
 function originOf({ source, sampledAt }: DiskUsage): string {
-  return source === 'VolumeSize' ? `kept by a VolumeSize at ${sampledAt}` : '';
+  return source === 'VolumeSize' ? `recorded by a VolumeSize at ${sampledAt}` : '';
 }

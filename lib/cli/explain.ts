@@ -18,7 +18,7 @@ const LABEL_WIDTH = 15;
 export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
     .argument('<claim>', 'NAME or pvc/NAME')
-    .argument('[size...]', 'the size that you have in mind, which can decide the mode')
+    .argument('[size...]', 'the size to check, since some volumes grow online only up to a limit')
     .action((claim: string, size: string[], options: SessionOptions) =>
       inSession(options, (session) => explain(session, [claim, ...size])),
     );
@@ -78,13 +78,13 @@ async function explain(session: Session, words: string[]): Promise<void> {
     field('Mode', crossesLater ? `Online, but Offline past ${report.offlineWhenCrossing}` : report.mode);
     field('Can grow now', `${canGrowNow === null ? 'unknown' : canGrowNow ? 'yes' : 'no'} (${state})`);
     field('Details', message);
-    field('No hold helps', noHold);
+    field('Needs action', noHold);
     for (const each of report.volumeSizes) {
       field('VolumeSize', `${each.name}${each.size ? ` wants ${each.size}` : ''} (${each.state}). ${each.message}`);
       field('Auto', each.auto && `${each.auto.reason}. ${each.auto.message}`);
     }
     for (const warning of report.warnings) terminal.warn(warning);
     if (missingRight && !expansion)
-      terminal.aside(`You lack the right to ${missingRight}, so this is only what the claim itself says.`);
+      terminal.aside(`You lack the right to ${missingRight}, so this report is based only on the claim's own status.`);
   });
 }

@@ -42,15 +42,15 @@ function describeStep({ replica, method, mayEvict }: PlannedStep): string {
   const lowering = request > replica.size ? `lower the request from ${formatBytes(request)}, ` : '';
   switch (method.kind) {
     case 'Done':
-      return 'none: it has the size';
+      return 'none: it already has the size';
     case 'Online':
       return `${lowering}grow it online; no pod is evicted`;
     case 'Free':
-      return `${lowering}grow it while no pod has it${mayEvict ? '; evict its pod if that is running by then' : ''}`;
+      return `${lowering}grow it while no pod uses it${mayEvict ? '; evict its pod if that is running by then' : ''}`;
     case 'Evict':
-      return `${lowering}evict ${isReady(method.pod) ? '' : 'unready '}pod ${method.pod.metadata.name}, and hold the next while the volume grows (${infoOf(replica)?.maxHold} at most)`;
+      return `${lowering}evict ${isReady(method.pod) ? '' : 'unready '}pod ${method.pod.metadata.name}, and hold its replacement while the volume grows (${infoOf(replica)?.maxHold} at most)`;
     case 'Operator':
-      return `${lowering}ask for the size, and leave the restart of pod ${method.pod.metadata.name} to you. ${method.advice}`;
+      return `${lowering}request the size, and wait for you to restart pod ${method.pod.metadata.name}. ${method.advice}`;
   }
 }
 
@@ -81,8 +81,8 @@ function howToChangeTemplate(set: StatefulSet, inGit: string): string[] {
   if (owner) return [`${inGit}): in ${owner.kind} ${owner.name}, whose operator owns the StatefulSet.`];
   return [
     `1. ${inGit}).`,
-    `2. Templates cannot be edited, so remove the StatefulSet alone; its pods keep running: ${command`kubectl delete statefulset ${name} --cascade=orphan -n ${namespace}`}`,
+    `2. Templates cannot be edited, so delete only the StatefulSet. Its pods keep running: ${command`kubectl delete statefulset ${name} --cascade=orphan -n ${namespace}`}`,
     '3. Apply or sync it again.',
-    `Or, in place of 2 and 3: ${command`kubectl expand sync-template ${`statefulset/${name}`} -n ${namespace}`}`,
+    `Or, instead of steps 2 and 3, run: ${command`kubectl expand sync-template ${`statefulset/${name}`} -n ${namespace}`}`,
   ];
 }

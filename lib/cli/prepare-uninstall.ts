@@ -19,7 +19,7 @@ const LAST_ADMISSION = 5 * SECOND;
 
 export function define(command: Command): void {
   addSessionOptions(command)
-    .option('--ignore-lagging-templates', "go on although a StatefulSet's next apply will be refused")
+    .option('--ignore-lagging-templates', "continue even if a StatefulSet's next apply will be refused")
     .action((options: Options) => inSession(options, (session) => prepareUninstall(session, options)));
 }
 
@@ -31,7 +31,7 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
   const lagging = ignoreLaggingTemplates ? [] : await findLagging();
   if (lagging.length > 0) {
     terminal.result({ statefulSets: lagging, claims: [], pods: [] });
-    throw new Error(refusal('and nothing was changed', lagging));
+    throw new Error(refusal('the uninstall has stopped, and nothing was changed', lagging));
   }
 
   // This stops new turns too: one evicts only after both webhooks have answered its dry runs.
@@ -54,7 +54,12 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
   if (last.failures.length > 0) throw new Error(last.failures.join('\n'));
   terminal.say('No pod is held.');
   if (statefulSets.length > 0 && !ignoreLaggingTemplates)
-    throw new Error(refusal('for an edit that came while it ran. The webhooks are already removed', statefulSets));
+    throw new Error(
+      refusal(
+        'the uninstall has stopped, because a size was edited while it ran. The webhooks are already removed',
+        statefulSets,
+      ),
+    );
 }
 
 function describe(lag: Lag): string {
@@ -65,11 +70,11 @@ function describeClaim(claim: GrownClaim): string {
   return `Claim ${keyOf(claim)} has grown to ${claim.request}. Declare that in its manifest: the API server now refuses the old size, and some tools then delete the claim.`;
 }
 
-function refusal(state: string, lags: Lag[]): string {
+function refusal(outcome: string, lags: Lag[]): string {
   return [
-    `the uninstall has stopped, ${state}. Without csi-expander, the API server would refuse the next apply of these, and some tools then delete the object:`,
+    `${outcome}. Without csi-expander, the API server would refuse the next apply of these StatefulSets, and some tools then delete the object:`,
     ...lags.map(describe),
-    'Fix them, and uninstall again. To go on regardless, run "kubectl expand prepare-uninstall --ignore-lagging-templates", and then "helm uninstall" with --no-hooks.',
-    'To keep the install, run "helm rollback" to its present revision, or Helm will refuse to upgrade it.',
+    'Fix them, and uninstall again. To uninstall anyway, run "kubectl expand prepare-uninstall --ignore-lagging-templates", and then "helm uninstall" with --no-hooks.',
+    'To keep the install, run "helm rollback" to its current revision, or Helm will refuse to upgrade it.',
   ].join('\n');
 }

@@ -25,6 +25,6 @@ export function takeReference<K extends Kind>(words: string[], kinds: K[]): { ki
 /** For a command that takes one object and nothing else. */
 export function onlyReference<K extends Kind>(words: string[], kinds: K[]): { kind: K; name: string } {
   const { rest, ...reference } = takeReference(words, kinds);
-  if (rest.length > 0) throw new Error(`name one object only: "${printable(rest.join(' '), 80)}" is too much`);
+  if (rest.length > 0) throw new Error(`name one object only: remove "${printable(rest.join(' '), 80)}"`);
   return reference;
 }

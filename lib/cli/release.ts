@@ -23,9 +23,9 @@ export interface Released {
 export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
     .argument('[pods...]', 'NAME or pod/NAME')
-    .option('--all', 'every held pod of the namespace')
-    .option('-A, --all-namespaces', 'every held pod of the cluster')
-    .option('--dry-run', 'list them, and change nothing')
+    .option('--all', 'release every held pod in the namespace')
+    .option('-A, --all-namespaces', 'release every held pod in the cluster')
+    .option('--dry-run', 'list the pods, and change nothing')
     .action((pods: string[], options: ReleaseOptions) =>
       inSession(options, (session) => release(session, pods, options)),
     );
@@ -89,7 +89,7 @@ async function warnOfCalls({ cluster, terminal }: Session, pod: Pod): Promise<vo
     const claim = await cluster.get(CLAIMS, { namespace: pod.metadata.namespace, name }).catch(() => undefined);
     if (claim && lockedUntil(claim, cluster.clock.now()))
       terminal.warn(
-        `The driver is at work on the volume of claim ${name}, and may refuse to attach it until it has finished.`,
+        `The driver is still changing the volume of claim ${name}, and may refuse to attach it until it has finished.`,
       );
   }
 }

@@ -37,9 +37,9 @@ export function define(command: Command): void {
     .argument('<target>', 'pvc/NAME, statefulset/NAME or deployment/NAME')
     .argument('<size...>', 'such as 20Gi, or +5Gi')
     .option('--template <name>', 'which volumeClaimTemplate, or which volume of the pod, if there are several')
-    .option('-y, --yes', 'do not ask')
+    .option('-y, --yes', 'do not ask for confirmation')
     .option('--dry-run', 'show the plan, and change nothing')
-    .option('--detach', 'write a VolumeSize, which the cluster carries out, and return')
+    .option('--detach', 'create a VolumeSize and exit, so that the resize runs in the cluster')
     .addOption(durationOption('--timeout <duration>', 'how long to wait for one volume to grow', '15m'))
     .addOption(
       durationOption(
@@ -57,7 +57,7 @@ export function define(command: Command): void {
       const { kind, name, rest } = takeReference([first, ...words], ['pvc', 'statefulset', 'deployment']);
       if (rest.length === 0) throw new Error('the size is missing: give one such as 20Gi or +5Gi');
       if (kind === 'pvc' && template !== undefined)
-        throw new Error('--template goes only with statefulset/NAME or deployment/NAME');
+        throw new Error('--template works only with statefulset/NAME or deployment/NAME');
       const size = readSize(rest.join(' '));
       await inSession(options, (session) => resize(session, { kind: KINDS[kind], name, template }, size, options));
     });
@@ -71,7 +71,7 @@ async function resize(session: Session, target: Target, size: TypedSize, options
     return terminal.result({ ...planAsJson(plan), dryRun: true }, () => terminal.say('Dry run: nothing was changed.'));
 
   if (!options.yes && plan.steps.some(({ method }) => method.kind !== 'Done'))
-    await terminal.confirmOrStop('Growth cannot be undone. Go on?');
+    await terminal.confirmOrStop('Growth cannot be undone. Continue?');
   await (options.detach ? detach(session, plan, options) : follow(session, plan, options));
 }
 
@@ -98,7 +98,7 @@ async function planFor(session: Session, target: Target, typed: TypedSize, optio
     );
     if (larger)
       throw new Error(
-        `claim ${larger.replica.claim.metadata.name} asks for more, and a VolumeSize never lowers a request: leave out --detach`,
+        `claim ${larger.replica.claim.metadata.name} already requests more, and a VolumeSize never lowers a request: leave out --detach`,
       );
     await declareSize(cluster, plan.rollout, { dryRun: true });
   }
@@ -130,7 +130,11 @@ async function follow({ cluster, terminal }: Session, plan: Plan, options: Resiz
     },
   })
     .finally(() => recorder.flush())
-    .catch(failWith(`No later claim was touched, and a pod that is held starts by itself. To go on: ${again}${flags}`));
+    .catch(
+      failWith(
+        `The remaining claims were not changed, and a held pod starts by itself. To resume, run: ${again}${flags}`,
+      ),
+    );
 
   const left = whatIsLeft(plan);
   terminal.result({ ...planAsJson(plan), dryRun: false, whatIsLeft: left }, () => {
@@ -144,7 +148,7 @@ async function detach({ cluster, terminal }: Session, plan: Plan, options: Resiz
   const { name, namespace } = metadata;
   const flags = flagsOf(options, ['context', 'kubeconfig']);
   terminal.result({ ...planAsJson(plan), dryRun: false, volumeSize: name }, () => {
-    terminal.say(`VolumeSize ${name} asks for ${spec.size}, and the cluster carries that out.`, 'good');
+    terminal.say(`VolumeSize ${name} asks for ${spec.size}, and the resize continues in the cluster.`, 'good');
     if (spec.suspend) terminal.warn('It is suspended, so nothing begins until its spec.suspend is removed.');
     terminal.say(`To follow it: ${command`kubectl get volumesize ${name} -n ${namespace} --watch`}${flags}`);
     terminal.say(`To stop it: ${command`kubectl delete volumesize ${name} -n ${namespace}`}${flags}`);

@@ -21,7 +21,7 @@ export interface SessionOptions extends ClusterChoice {
 
 export function addSessionOptions(command: Command): Command {
   return addClusterOptions(command).addOption(
-    new Option('-o, --output <format>', 'print the result for programs').choices(['json']),
+    new Option('-o, --output <format>', 'print the result as JSON').choices(['json']),
   );
 }
 

@@ -95,7 +95,8 @@ async function status({ cluster, terminal, namespace }: Session, everywhere: boo
   for (const plugin of plugins.filter((each) => isStale(each, cluster.clock.now())))
     terminal.warn(`Driver ${plugin.metadata.name} ${describeStale(plugin.status ?? {})}. Run: kubectl expand check`);
   const lacking = resizes.find(({ facts }) => facts.missingRight)?.facts.missingRight;
-  if (lacking) terminal.aside(`You lack the right to ${lacking}, so this is only what the claims themselves say.`);
+  if (lacking)
+    terminal.aside(`You lack the right to ${lacking}, so this report is based only on the claims' own status.`);
 }
 
 function firstSentence(message: string): string {

@@ -6,7 +6,7 @@ import { addNamespaceOption, addSessionOptions, inSession, type Session, type Se
 export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
     .argument('<statefulset...>', 'NAME or statefulset/NAME')
-    .option('--dry-run', 'say what would be stored, and change nothing')
+    .option('--dry-run', 'show the new template sizes, and change nothing')
     .action((words: string[], options: SessionOptions & { dryRun?: boolean }) =>
       inSession(options, (session) => sync(session, words, options.dryRun ?? false)),
     );
@@ -21,8 +21,8 @@ async function sync({ cluster, terminal, namespace }: Session, words: string[], 
     );
   terminal.say(
     changes.length === 0
-      ? `statefulset/${name} unchanged: no template lags`
-      : 'Declare the new size in your manifest too. Otherwise its next apply is refused, on which some tools delete the StatefulSet.',
+      ? `statefulset/${name} unchanged: its volumeClaimTemplates are up to date`
+      : 'Declare the new size in your manifest too. Otherwise its next apply is refused, and some tools then delete the StatefulSet.',
   );
   terminal.result({ namespace, name, changes, dryRun });
 }

@@ -88,8 +88,9 @@ export class Terminal {
   /** Throws unless the answer is yes. */
   async confirmOrStop(question: string): Promise<void> {
     const answer = await this.confirm(question);
-    if (answer === undefined) throw new Error('nobody answered, so nothing was changed: pass --yes to go on unasked');
-    if (!answer) throw new Error('declined, so nothing was changed');
+    if (answer === undefined)
+      throw new Error('the prompt got no answer, so nothing was changed: pass --yes to skip it');
+    if (!answer) throw new Error('you declined, so nothing was changed');
   }
 
   #paint(text: string, tone: Tone, stream: NodeJS.WriteStream): string {

@@ -62,27 +62,36 @@ export function diagnose(facts: ClaimFacts, asked?: bigint): Diagnosis {
   if (found) return found;
 
   if (!expansion)
-    return unknown(`That cannot be told without the right to ${missingRight}, and the claim gives no current reason.`);
+    return unknown(
+      `You need the right to ${missingRight} to find out, because the claim's status gives no current reason.`,
+    );
   if (expansion.kind === 'Unmanaged')
-    return diagnosis('Unmanaged', null, 'Its driver has no CSIPlugin, so csi-expander neither guards nor grows it.');
+    return diagnosis(
+      'Unmanaged',
+      null,
+      'Its driver has no CSIPlugin, so csi-expander neither checks nor resizes this claim.',
+    );
   const { kind, driver, phase, guardOnly } = expansion;
   if (kind === 'Unreadable') return blocked(expansion.why);
   if (phase === 'Unknown')
     return unknown(
       `Its driver ${describeStale(expansion)}. An administrator can find the cause with: kubectl expand check`,
     );
-  if (phase === 'Unhealthy') return blocked(explain('PluginUnavailable', { driver, cause: 'its plugin is unhealthy' }));
+  if (phase === 'Unhealthy')
+    return blocked(explain('PluginUnavailable', { driver, cause: 'its CSIPlugin is unhealthy' }));
   if (kind === 'Unheard')
     return unknown(`Its driver has not answered a probe yet. See: ${command`kubectl describe csiplugin ${driver}`}`);
   if (kind !== 'Online' && !use && !attached)
-    return unknown(`Whether a node has the volume cannot be told without the right to ${missingRight}.`);
+    return unknown(`You need the right to ${missingRight} to see whether a node is using the volume.`);
 
   const why = {
     Online: 'It can grow while it is in use.',
-    Offline: 'No node has the volume.',
+    Offline: 'No node is using the volume.',
     AttachedOnly: 'The volume is attached.',
   }[kind];
-  const due = guardOnly ? "The call is up to the driver's own resizer." : 'The call to the driver is due.';
+  const due = guardOnly
+    ? "The driver's own resizer is responsible for the resize."
+    : 'csi-expander will call the driver next.';
   if (isGrowing(claim)) return diagnosis('Requested', true, `${why} ${due}`);
   const { name, namespace } = claim.metadata;
   const resize = command`kubectl expand resize ${`pvc/${name}`} ${sizeWord(claim, asked)} -n ${namespace}`;
@@ -98,12 +107,12 @@ function whyNotExpandable({ claim, managed, refusedByClass }: ClaimFacts): strin
   if (refusedByClass) return `StorageClass ${name} does not exist, or does not allow expansion. Ask an administrator.`;
   if (!managed || managed.storageClass?.allowVolumeExpansion) return undefined;
   const fix = command`kubectl patch storageclass ${name} -p ${'{"allowVolumeExpansion":true}'}`;
-  return `StorageClass ${name} does not allow expansion. If its driver can expand: ${fix}`;
+  return `StorageClass ${name} does not allow expansion. If its driver supports expansion, run: ${fix}`;
 }
 
 function stepUnderWay({ claim, now }: ClaimFacts): Diagnosis | undefined {
   if (!isGrowing(claim)) return undefined;
-  if (lockedUntil(claim, now)) return diagnosis('Resizing', true, 'The driver is at work on the volume.');
+  if (lockedUntil(claim, now)) return diagnosis('Resizing', true, 'The driver is resizing the volume.');
   const error = conditionOf(claim, 'NodeResizeError')?.message;
   if (error || resizePhaseOf(claim) === 'NodeResizeInfeasible') {
     const message = `The volume has grown, but its file system has not: ${error ?? 'see its events'}`;
@@ -111,7 +120,7 @@ function stepUnderWay({ claim, now }: ClaimFacts): Diagnosis | undefined {
   }
   if (!awaitsNode(claim) || waitingReasonOf(claim) === 'NodeExpansion') return undefined;
   const message =
-    'The volume has grown. Its file system follows while a pod that uses the claim runs; with some drivers, only once that pod has been restarted.';
+    'The volume has grown. The kubelet grows its file system while a pod uses the claim. With some drivers, you must restart that pod first.';
   return diagnosis('FileSystemResizePending', true, message);
 }
 
@@ -135,7 +144,7 @@ function lastWord(facts: ClaimFacts): Diagnosis | undefined {
   if (!isGrowing(claim)) return undefined;
   const error = conditionOf(claim, 'ControllerResizeError');
   if (error) return diagnosis(error.type, false, error.message ?? '');
-  return conditionOf(claim, 'Resizing') && diagnosis('Resizing', true, 'A resizer is at work on the volume.');
+  return conditionOf(claim, 'Resizing') && diagnosis('Resizing', true, 'A resizer is resizing the volume.');
 }
 
 /** Whether we have just looked at what the reason is about, and found no obstacle there. */

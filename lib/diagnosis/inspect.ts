@@ -77,7 +77,7 @@ export async function whyNoHoldHelps(cluster: Cluster, claim: Claim, size: bigin
   if (method?.kind === 'Refuse') return lowerFirst(method.why.message);
   if (size !== sizesOf(claim).request || !holdIsSpent(claim)) return undefined;
   const resize = command`kubectl expand resize ${`pvc/${name}`} ${formatBytes(size)} -n ${namespace}`;
-  return `claim ${name} holds no more pods: ${NO_HOLD.Spent}. To try again: ${resize}`;
+  return `claim ${name} no longer holds new pods: ${NO_HOLD.Spent}. To retry, run: ${resize}`;
 }
 
 /** Undefined if the cluster has no such resource, or the user may not read it. */

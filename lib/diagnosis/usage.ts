@@ -51,7 +51,7 @@ export async function readUsage(cluster: Cluster, namespace?: string, only?: Cla
     throw new Error(`you lack the right to ${rights} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}`);
   }
 
-  const noRight = (right: string): Finding => ({ reason: 'MissingRights', message: `You may not ${right}.` });
+  const noRight = (right: string): Finding => ({ reason: 'MissingRights', message: `You lack the right to ${right}.` });
   const ask = (node: string): Promise<Answer> =>
     askThroughProxy(cluster, node).catch((error: unknown) => {
       if (!isForbidden(error) || !messageOf(error).includes('"nodes/proxy"'))

@@ -102,7 +102,7 @@ test('a driver is bridged, upgraded twice and given back as it was, and two resi
   const port = await reservePort();
   world.behavior.stops = () => false;
   const cutOff = start(t, `bridge add ${target} --port=${port} --yes`);
-  await said(cutOff, `the turn of claim ${namespace}/${inTurn.metadata.name} to end`);
+  await said(cutOff, `the resize of claim ${namespace}/${inTurn.metadata.name} to end`);
   t.is((await read()).metadata.generation, 1);
   await mark(null);
   await Promise.all([said(cutOff, 'to stop'), runBridge(t, world, port)]);
@@ -136,7 +136,7 @@ test('a driver is bridged, upgraded twice and given back as it was, and two resi
   const call = await eventually('the call', () => world.driver.expansions[0]);
   t.deepEqual(call.request.secrets, { token: 'planted' });
   const removal = start(t, `bridge remove ${target} --yes`);
-  await said(removal, `the call for claim ${namespace}/${claim.metadata.name} to end`);
+  await said(removal, `the driver call for claim ${namespace}/${claim.metadata.name} to end`);
   t.deepEqual(containerNames((await read()).spec.template), ['csi-provisioner', BRIDGE, 'plugin']);
   finish();
   succeeded(await removal.ended);
@@ -230,7 +230,7 @@ test('a workload is chosen unasked only if it alone matches, and has the rights 
 test('an edit made while the command asks is not overwritten', async (t) => {
   const { original, target, read } = await deploy(t);
   const asking = start(t, `bridge add ${target}`);
-  await said(asking, 'Go on?');
+  await said(asking, 'Continue?');
   const edit = [{ op: 'replace', path: '/spec/template/spec/containers/2/image', value: 'example.com/disks:2' }];
   const edited = await lab.admin.patch(WORKLOADS.Deployment, original.metadata, edit);
   asking.child.stdin.end('y\n');

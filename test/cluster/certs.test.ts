@@ -109,7 +109,7 @@ function observed(afterWrite) {
 test.serial('the first run makes everything, and the second changes nothing', async (t) => {
   t.regex(
     succeeded(await certs('--bridge', `kube-system/${DRIVER}`)),
-    /csi-expander-webhook-tls: made, valid until \d{4}-/,
+    /csi-expander-webhook-tls: created, valid until \d{4}-/,
   );
   const first = await snapshot();
   t.deepEqual(await brokenLinks(first), []);
@@ -188,7 +188,7 @@ test.serial(
 test.serial('of two changes of authority at once, the overtaken one stops', async (t) => {
   const overtake = async () => void succeeded(await certs('--new-authority', '--propagation=1ms'));
   await t.throwsAsync(ensure({ newAuthority: true }, { wait: overtake }), {
-    message: /someone else .* run this again/,
+    message: /another process .* run this again/,
   });
   t.deepEqual(await brokenLinks(await snapshot()), []);
 });
@@ -206,7 +206,7 @@ test.serial('mistakes are refused before anything is written', async (t) => {
   const annotate = (value) =>
     lab.admin.patch(SECRETS, REFS.bridge, { metadata: { annotations: { 'cert-manager.io/certificate-name': value } } });
   await annotate('bridge');
-  t.regex(await refusal(), /cert-manager looks after Secret kube-system\//);
+  t.regex(await refusal(), /cert-manager manages Secret kube-system\//);
   await annotate(null);
   t.deepEqual(await snapshot(), before);
 });
@@ -226,6 +226,6 @@ test.serial('certificates are renewed in their last third, and the authority in 
 
 test.serial('a bridge whose Secret was deleted is forgotten', async (t) => {
   await lab.admin.delete(SECRETS, REFS.bridge);
-  t.regex(succeeded(await certs()), /gone, so its bridge is forgotten/);
+  t.regex(succeeded(await certs()), /deleted by someone else, so it is no longer renewed/);
   t.notRegex(succeeded(await certs()), /bridge/);
 });

@@ -84,8 +84,8 @@ test.serial('webhooks that fail open in silence fail the check, and resize evict
     cli('resize pvc/data-0 2Gi --yes', { kubeconfig }),
   ]);
   t.is(down.code, 1);
-  t.regex(down.about('validating webhook'), /^failed: It gave no verdict/);
-  t.regex(down.about('hold webhook'), /^failed: It gave no verdict/);
+  t.regex(down.about('validating webhook'), /^failed: It did not answer a dry run/);
+  t.regex(down.about('hold webhook'), /^failed: It did not answer a dry run/);
   t.regex(asAdmin.stderr, /the webhook that holds pods did not answer/);
   t.regex(
     asEditor.stderr,
@@ -146,7 +146,7 @@ test('check lists unguarded drivers, rival resizers, the in-use flag, old certif
   t.regex(about('Secret csi-expander/csi-expander-client-tls'), /^failed: The certificate expired/);
   t.regex(
     about(`claim ${unlabelled.namespace}/data-0`),
-    /^warning: It is deferred, and no hold will help.*does not allow holds/,
+    /^warning: Its resize is deferred, and restarting its pod will not complete it.*does not allow holds/,
   );
   t.is(about(`claim ${mended.namespace}/data-0`), '');
 });
@@ -171,7 +171,9 @@ test("check is not misled by a tenant's Lease, and says how to make a Lease coun
   const { about } = await check();
   t.regex(
     about(`driver ${served.world.driverName}`),
-    new RegExp(`^ok: .*\nwarning: Lease .* is ignored.*spec.leaseNamespace to ${served.world.namespace}\\.$`),
+    new RegExp(
+      `^ok: .*\nwarning: Lease .* only respects a Lease in .*spec.leaseNamespace to ${served.world.namespace}\\.$`,
+    ),
   );
   t.notRegex(about(`driver ${guarded.world.driverName}`), /warning|unproven|failed/);
 });
@@ -193,7 +195,7 @@ test('check names a StorageClass whose annotations make no sense', async (t) => 
 
 test("check tells how far the user's clock is from the API server's", async (t) => {
   const { stdout } = await runCli(['check'], { kubeconfig: lab.kubeconfig, env: FAST_CLOCK });
-  t.regex(stdout, /^warning +clock: This machine's is (359\d|360\d) s ahead of the API server's/m);
+  t.regex(stdout, /^warning +clock: This machine's clock is (359\d|360\d) s ahead of the API server's/m);
   t.is((await check()).about('clock'), '');
 });
 
@@ -259,7 +261,7 @@ test('explain goes by the size, the class and the mode', async (t) => {
 
   const expected = {
     used: /Online, but Offline past 4Gi\nCan grow now: +yes/,
-    'used 5Gi': /no \(InUse\)[^]*offline expansion past 4Gi[^]*No hold helps: .*has no controller/,
+    'used 5Gi': /no \(InUse\)[^]*offline expansion past 4Gi[^]*Needs action: .*has no controller/,
     pending: /no \(Unbound\)/,
     foreign: /unknown \(Unmanaged\)/,
     fixed: /no \(NotExpandable\)/,

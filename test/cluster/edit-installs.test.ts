@@ -47,10 +47,10 @@ test.serial('after an upgrade, check says which webhooks lack a caBundle, and ce
   const [trusted] = await bundles();
   await apply(read(file));
   t.deepEqual((await bundles()).filter(Boolean), [trusted]);
-  t.regex(await checked(), /^warning: These have no caBundle.*templates\.edits.*Run "csi-expander certs"/);
+  t.regex(await checked(), /^warning: These webhooks have no caBundle.*templates\.edits.*Run "csi-expander certs"/);
   const world = await newWorld(t, lab);
   await allowEdits(world);
-  t.regex(await checked(), /^failed: These have no caBundle/);
+  t.regex(await checked(), /^failed: These webhooks have no caBundle/);
   await allowEdits(world, null);
 
   succeeded(await cli('certs'));

@@ -203,7 +203,7 @@ test('a claim’s wish keeps to its Deployment’s VolumeSize, and a manifest ma
   await own.until('Grown');
   t.deepEqual([await release.db.sizes(), (await release.volumeSizes()).length], [['2Gi/2Gi'], 1]);
 
-  t.regex(succeeded(await cli('cancel pvc/data')), /cancelled the wish for 2Gi/);
+  t.regex(succeeded(await cli('cancel pvc/data')), /cancelled the size edit to 2Gi/);
   await world.cluster.delete(VOLUME_SIZES, own.object.metadata);
   t.regex(await release.apply({ size: '1Gi' }), /keeps its request of 2Gi/);
   t.like(await release.diff(), { code: 0, stdout: '' });

@@ -257,7 +257,7 @@ test.serial(
     ]);
     t.is(checked.code, 1);
     t.regex(checked.problems, /^failed driver .*was last probed at .*health is unknown/);
-    t.regex(explained.stdout, /^Health: +Unknown[^]*^No hold helps: .*health is unknown/m);
+    t.regex(explained.stdout, /^Health: +Unknown[^]*^Needs action: .*health is unknown/m);
     t.regex(listed.stderr, /Warning: Driver .*health is unknown/);
     t.deepEqual(db.stopped, ['db-0']);
   },

@@ -193,7 +193,7 @@ test.serial('the rights are confined, and check proves it', async (t) => {
   t.notRegex(findings[0].message, /ca-bundles|stores-certificates/, 'both were tried');
   t.deepEqual(await findIssuer(lab.admin), { kind: 'Managed', namespace });
   const said = succeeded(await runCli(['certs'], { kubeconfig: lab.kubeconfig }));
-  t.regex(said, /Secret storage\/csi-expander-authority: made/, 'certs finds the namespace');
+  t.regex(said, /Secret storage\/csi-expander-authority: created/, 'certs finds the namespace');
 });
 
 test.serial("a webhook's stamp on a Secret is not taken for our doing", async (t) => {
@@ -241,7 +241,7 @@ test.serial('two replicas agree on one authority, restore what is lost, and serv
       return (await Promise.all(ports.map(shownAt))).every((shown) => shown === cert);
     });
   await untilAllAgree();
-  t.is(replicas.flatMap(({ logs }) => logs.filter(({ msg }) => /authority: made/.test(msg))).length, 1);
+  t.is(replicas.flatMap(({ logs }) => logs.filter(({ msg }) => /authority: created/.test(msg))).length, 1);
   t.deepEqual(
     warningsOf(replicas).filter((line) => /certificate|reconciling/.test(line)),
     [],
@@ -278,7 +278,7 @@ test.serial('two replicas agree on one authority, restore what is lost, and serv
   const said = await runCli(['certs', '-n', namespace, `--bridge=${bridge.namespace}/${unplugged.driver}`], {
     kubeconfig: lab.kubeconfig,
   });
-  t.regex(succeeded(said), /Secret storage\/csi-expander-authority: kept[^]*RoleBinding .*no-plugin.csi.test: made/);
+  t.regex(succeeded(said), /Secret storage\/csi-expander-authority: kept[^]*RoleBinding .*no-plugin.csi.test: created/);
   await lab.admin.delete(SECRETS, secretOf(unplugged));
   await grantCertificate(asAdmin(), issuer, unplugged);
   t.true(isSignedBy((await read(secretOf(unplugged))).keyPair.cert, authority));
@@ -306,7 +306,7 @@ test.serial(
     owned(t, program);
 
     for (const replica of replicas) {
-      await replica.until('it to leave all to cert-manager', () => replica.output.includes('cert-manager looks after'));
+      await replica.until('it to leave all to cert-manager', () => replica.output.includes('cert-manager manages'));
       t.regex(await readiness(replica), /no certificate yet/);
     }
     t.false((await read(AUTHORITY)).exists);

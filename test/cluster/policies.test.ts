@@ -142,7 +142,7 @@ test.serial(
   'check proves the policies, and names an account that escapes them or a policy that only warns',
   async (t) => {
     const pod = await lab.admin.get(PODS, targets.get(PODS));
-    t.regex(await checked(), /^ok admission policies: They refused all \d\d .*try them: only-probes-with-pods\.$/);
+    t.regex(await checked(), /^ok admission policies: They refused all \d\d .*test them: only-probes-with-pods\.$/);
     t.deepEqual(await lab.admin.get(PODS, pod.metadata), pod);
 
     const setAction = (action) =>
@@ -164,7 +164,7 @@ test.serial(
     t.regex(findings, /^failed policy only-lifts-holds: It does not apply to storage\/extra, which may patch pods/m);
     t.regex(
       findings,
-      /^failed policy only-takes-turns: .*no binding that denies, so .*storage\/my-csi-expander-rollout/m,
+      /^failed policy only-takes-turns: .*no binding with the Deny action, so .*storage\/my-csi-expander-rollout/m,
     );
   },
 );

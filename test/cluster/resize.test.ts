@@ -115,7 +115,7 @@ test('interrupted in a call, it goes on where it was, and a relative size is not
   t.is(interrupted.code, 130);
   t.true(
     interrupted.stderr.includes(
-      `To go on: kubectl expand resize statefulset/db 2Gi -n ${world.namespace} --context lab`,
+      `To resume, run: kubectl expand resize statefulset/db 2Gi -n ${world.namespace} --context lab`,
     ),
   );
 
@@ -130,7 +130,7 @@ test('interrupted in a call, it goes on where it was, and a relative size is not
   t.deepEqual(db.stopped, ['db-1', 'db-0']);
   t.is(db.fewestReady, 1);
   t.deepEqual(await db.sizes(), ['2Gi/2Gi', '2Gi/2Gi']);
-  t.regex((await cli('resize sts/db 2Gi')).stdout, /none: it has the size[^]*Done/);
+  t.regex((await cli('resize sts/db 2Gi')).stdout, /none: it already has the size[^]*Done/);
 });
 
 test('killed while a pod is held, the same command finishes that turn with no second eviction', async (t) => {
@@ -232,7 +232,7 @@ test('a dry run, a no, and no answer change nothing; one replica means downtime'
   t.regex(dry.stderr, /20G is decimal.*about 18.6Gi[^]*only replica, so this means downtime[^]*more than 10 times/);
   t.regex(dry.stderr, /20G is not a whole number of GiB.*19Gi is safe/);
   t.like(await cli('resize pvc/data-db-0 2Gi', { input: 'n\n' }), { code: 1 });
-  t.regex((await cli('resize pvc/data-db-0 2Gi')).stderr, /nobody answered.*--yes/);
+  t.regex((await cli('resize pvc/data-db-0 2Gi')).stderr, /the prompt got no answer.*--yes/);
   t.regex((await cli('resize pvc/data-db-0 500Mi')).stderr, /less than the 1Gi.*cannot shrink/);
 
   t.deepEqual(await db.claim(0), before);

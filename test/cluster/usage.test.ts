@@ -433,8 +433,8 @@ test.serial("df and explain fall back on a VolumeSize's figures, and name the ri
       .split('\n'),
     [
       'NAME CAPACITY USED AVAILABLE USE% INODES% NOTE',
-      'data-2 1Gi 768Mi 256Mi 75% 0% kept by a VolumeSize',
-      'data-1 1Gi 256Mi 768Mi 25% 0% kept by a VolumeSize',
+      'data-2 1Gi 768Mi 256Mi 75% 0% recorded by a VolumeSize',
+      'data-1 1Gi 256Mi 768Mi 25% 0% recorded by a VolumeSize',
       'data-0 1Gi - - - - MissingRights',
       'data-3 1Gi - - - - NotMounted',
     ],

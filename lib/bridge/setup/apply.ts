@@ -44,15 +44,15 @@ export async function addBridge(context: Context, plan: Plan): Promise<void> {
     const kind: Resource<unknown> = manifest.kind === ROLES.kind ? ROLES : ROLE_BINDINGS;
     const created = await cluster.create(kind, manifest).catch(ignoring(isConflict));
     if (!created) await cluster.patch(kind, manifest.metadata, manifest);
-    say(`${kind.kind} ${keyOf(manifest.metadata)}: ${created ? 'made' : 'up to date'}`);
+    say(`${kind.kind} ${keyOf(manifest.metadata)}: ${created ? 'created' : 'up to date'}`);
   }
   await announce(cluster, driver, plan.action);
   if (mergePatch(workload.spec.template, plan.template)) await awaitCallsAndTurns(context, driver);
   if (await writeWorkload(cluster, plan)) say(`${titleOf(workload)}: changed`);
   await awaitRollout(context, plan, plan.record.resizer?.container.name);
 
-  if (await writePlugin(cluster, plan)) say(`CSIPlugin ${driver}: ${plan.facts.plugin ? 'changed' : 'made'}`);
-  if (workload.spec.replicas === 0) say(`${titleOf(workload)} has no replicas, so the bridge was not tried.`);
+  if (await writePlugin(cluster, plan)) say(`CSIPlugin ${driver}: ${plan.facts.plugin ? 'changed' : 'created'}`);
+  if (workload.spec.replicas === 0) say(`${titleOf(workload)} has no replicas, so the bridge was not tested.`);
   else await awaitPlugin(context, plan);
   await announce(cluster, driver, null);
 }
@@ -61,7 +61,7 @@ async function awaitPlugin(context: Context, { facts: { driver, workload } }: Pl
   const { cluster, say } = context;
   await waitFor(context, async () => {
     const plugin = await cluster.get(PLUGINS, { name: driver });
-    if (!plugin) throw new Error(`CSIPlugin ${driver} has been deleted: run this again to make it`);
+    if (!plugin) throw new Error(`CSIPlugin ${driver} has been deleted: run this again to recreate it`);
     return pendingPlugin(plugin, await podsOf(cluster, workload), cluster.clock.now());
   });
   say(`CSIPlugin ${driver}: ready`);
@@ -153,12 +153,14 @@ async function awaitRollout(context: Context, { action, facts, record }: Plan, l
     const { spec } = workload.spec.template;
     const hasBridge = spec.containers.some(isBridge);
     if (action === 'remove' ? hasBridge : !hasBridge || findResizer(spec, undefined, record.resizer))
-      throw new Error(`something has undone the change to ${title}: make it where that workload is declared`);
+      throw new Error(
+        `something has undone the change to ${title}: make the change where that workload is declared, such as in Git`,
+      );
 
     const pods = await podsOf(cluster, workload);
     for (const { metadata } of stuckPods(workload, pods)) {
       await cluster.delete(PODS, metadata).catch(ignoring(isNotFound, isConflict));
-      say(`Pod ${keyOf(metadata)}: deleted, since a StatefulSet replaces no pod that is not ready`);
+      say(`Pod ${keyOf(metadata)}: deleted, because a StatefulSet does not replace a pod that is not ready`);
     }
     return pendingRollout(workload, pods, leaving);
   });
@@ -212,7 +214,7 @@ async function waitFor({ cluster, say, timeout }: Context, pending: () => Promis
     if (what === undefined) return;
     if (cluster.clock.now() >= deadline)
       throw new Error(
-        `gave up after ${formatDuration(timeout)} of waiting for ${what}\nRun the same command to resume. "bridge remove" gives the driver its resizer back.`,
+        `gave up after ${formatDuration(timeout)} of waiting for ${what}\nRun the same command to resume. To restore the driver's own resizer, run "bridge remove".`,
       );
     if (what !== said) say(`Waiting for ${(said = what)}`);
     await cluster.clock.sleep(POLL_INTERVAL);

@@ -13,14 +13,14 @@ export function describePlan(plan: Plan): string[] {
   const { namespace } = workload.metadata;
   const secret = `Secret ${keyOf({ namespace, name: bridgeSecret(driver) })}`;
   const certificate = [
-    `${secret} holds the bridge's certificate, and is made if it is missing.`,
+    `${secret} holds the bridge's certificate, and is created if it is missing.`,
     ...certificateObjects(issuer, { namespace, driver }).map(
-      ({ kind, metadata }) => `${kind} ${keyOf(metadata)} serves to renew it.`,
+      ({ kind, metadata }) => `${kind} ${keyOf(metadata)} is needed to renew it.`,
     ),
   ];
   const others =
     plan.action === 'remove'
-      ? [`${secret} and the Roles made for the bridge are deleted, if there are any.`]
+      ? [`${secret} and the Roles created for the bridge are deleted, if there are any.`]
       : [
           ...(plan.secure ? certificate : []),
           ...plan.roles
@@ -56,7 +56,7 @@ function describePlugin({ facts: { driver, plugin: before }, plugin: after }: Pl
   const title = `CSIPlugin ${driver}`;
   if (after === undefined) return before ? [`${title}: it stays as it is.`] : [];
   if (after === null) return [`${title}: it is deleted.`];
-  if (!before) return [`${title}: it is made, with this spec.`, ...indented(after.spec, 2)];
+  if (!before) return [`${title}: it is created, with this spec.`, ...indented(after.spec, 2)];
   const [was, is] = [savePlugin(before), after].map(({ adopted }) => adopted !== undefined);
   const adoption = was === is ? '' : `, and it is ${is ? 'adopted again' : 'no longer adopted'}`;
   return [`${title}: its spec changes${adoption}.`, ...indented(mergePatch(before.spec, after.spec) ?? {}, 2)];

@@ -111,10 +111,11 @@ async function chooseWorkload(
 
   const how = 'with -n NAMESPACE and --workload KIND/NAME';
   const titles = (workloads: Workload[]): string => workloads.slice(0, 10).map(titleOf).join(', ');
-  if (found.length > 1) throw new Error(`several workloads may be ${driver} (${titles(found)}): choose one ${how}`);
-  const others = inReach.length > 0 ? ` These have CSI sidecars: ${titles(inReach)}.` : '';
+  if (found.length > 1)
+    throw new Error(`several workloads may be the controller of ${driver} (${titles(found)}): choose one ${how}`);
+  const others = inReach.length > 0 ? ` These workloads have CSI sidecars: ${titles(inReach)}.` : '';
   throw new Error(
-    `no Deployment or StatefulSet${namespace ? ` in namespace ${printable(namespace)}` : ''} is known to be the controller of ${driver}: name it ${how}.${others} A driver that a provider runs out of sight cannot have a bridge.`,
+    `no Deployment or StatefulSet${namespace ? ` in namespace ${printable(namespace)}` : ''} is known to be the controller of ${driver}: name it ${how}.${others} A driver whose controller your cloud provider runs outside the cluster cannot have a bridge.`,
   );
 }
 

@@ -89,7 +89,7 @@ export function planBridge(action: 'add' | 'upgrade', facts: Facts, choices: Cho
     resizer === undefined &&
       'The bridge was added by hand, and no old revision has the resizer that it replaced, so "bridge remove" cannot restore that.',
     (settings.timeout ?? 0) > LONGEST_CALL &&
-      `The resizer gives a call ${formatDuration(settings.timeout ?? 0)}, and a plugin gives at most ${formatDuration(LONGEST_CALL)}. A call that takes longer is retried.`,
+      `The resizer's timeout is ${formatDuration(settings.timeout ?? 0)}, but a CSIPlugin allows at most ${formatDuration(LONGEST_CALL)}. A call that takes longer is retried.`,
     ...access.templated.map(
       (name) =>
         `The expand Secret of StorageClass ${name} depends on the claim, so its volumes grow only where you apply a Role like manifests/examples/expand-secret.yaml.`,
@@ -107,7 +107,7 @@ export function planRemoval(facts: Facts, choices: Choices): Plan {
   const resizer = back ? saveResizer(before.spec, back) : savedResizer(facts, old, choices);
   if (resizer === undefined && hasBridge)
     throw new Error(
-      `the bridge in ${titleOf(workload)} was added by hand, and no old revision has the resizer that it replaced. Delete the plugin, apply the driver's own manifests to bring the resizer back, and run this again`,
+      `the bridge in ${titleOf(workload)} was added by hand, and no old revision has the resizer that it replaced. Delete the CSIPlugin, apply the driver's own manifests to bring the resizer back, and run this again`,
     );
 
   const record = { driver, resizer: resizer ?? null, plugin: old?.plugin };
@@ -123,7 +123,7 @@ export function planRemoval(facts: Facts, choices: Choices): Plan {
       wanted = unbridgedPlugin(plugin) ?? null;
       const outcome = wanted ? 'it becomes guard-only' : 'it is deleted, since its mode is unknown too';
       warnings.push(
-        `Nothing records what the plugin was before the bridge, so ${outcome}. Delete any Roles that were made by hand for the bridge.`,
+        `There is no record of the CSIPlugin from before the bridge, so ${outcome}. Delete any Roles that were made by hand for the bridge.`,
       );
     }
   }
@@ -136,7 +136,7 @@ function recordIn({ driver, workload, plugin }: Facts): BridgeRecord | undefined
   const namespace = plugin?.spec.pods?.namespace;
   if (namespace && namespace !== workload.metadata.namespace)
     throw new Error(
-      `CSIPlugin ${driver} calls a bridge in namespace ${namespace}, and not in ${titleOf(workload)}: pass -n ${namespace}, or delete the plugin if the driver has moved`,
+      `CSIPlugin ${driver} calls a bridge in namespace ${namespace}, and not in ${titleOf(workload)}: pass -n ${namespace}, or delete the CSIPlugin if the driver has moved`,
     );
   const record = recordOf(workload);
   if (record instanceof Error) throw record;
@@ -185,7 +185,7 @@ function workloadWarnings({ workload, install }: Facts, bridge: Container): (str
   return [
     ...managerWarnings(workload),
     hostNetwork === true &&
-      `The pod is on the host's network, so the bridge takes port ${portOf(bridge)} of its node, and our pods must be able to reach that.`,
+      `The pod is on the host's network, so the bridge takes port ${portOf(bridge)} of its node. The pods of csi-expander must be able to reach that port.`,
     lacking.length > 0 &&
       `The install pulls its image with ${lacking.join(', ')}. The driver's pod or its account needs such a pull Secret too.`,
     containers.some(({ name }) => name === 'volumemodifier') &&

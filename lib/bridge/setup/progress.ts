@@ -10,7 +10,7 @@ import type { Plugin } from '../../plugin/plugin.ts';
 import { isBridge, type Workload } from './workload.ts';
 
 export function pendingClaim(claim: Claim, now: number): string | undefined {
-  const what = lockedUntil(claim, now) ? 'call for' : markOf(claim, now) && 'turn of';
+  const what = lockedUntil(claim, now) ? 'driver call for' : markOf(claim, now) && 'resize of';
   return what && `the ${what} claim ${keyOf(claim.metadata)} to end`;
 }
 
@@ -41,10 +41,10 @@ export function pendingRollout(workload: Workload, pods: Pod[], leaving?: string
 
 export function pendingPlugin(plugin: Plugin, pods: Pod[], now: number): string | undefined {
   const { metadata, status } = plugin;
-  if (isStale(plugin, now)) return `a probe of the bridge; the plugin ${describeStale(status ?? {})}`;
+  if (isStale(plugin, now)) return `a probe of the bridge; the CSIPlugin ${describeStale(status ?? {})}`;
   const ready = findCondition(status?.conditions, 'Ready');
   if (!ready || ready.observedGeneration !== metadata.generation) return 'the first probe of the bridge';
-  if (ready.status !== 'True') return `the plugin to be Ready; ${ready.message}`;
+  if (ready.status !== 'True') return `the CSIPlugin to be Ready; ${ready.message}`;
   // After an upgrade, the status may still tell of the old pods.
   const seen = status?.instances?.some(
     ({ podUID, phase }) => phase === 'Healthy' && (!podUID || pods.some((pod) => pod.metadata.uid === podUID)),
@@ -71,7 +71,7 @@ function troubleOf({ metadata, status }: Pod): string | undefined {
   const scheduled = findCondition(status?.conditions, 'PodScheduled');
   if (scheduled?.status === 'False') {
     const advice = scheduled.message?.includes('free ports') ? ' Delete an old pod to free its ports.' : '';
-    return `pod ${metadata.name} has no node: ${scheduled.message}${advice}`;
+    return `pod ${metadata.name} cannot be scheduled: ${scheduled.message}${advice}`;
   }
   const stuck = status?.containerStatuses?.find(({ state }) =>
     /BackOff|Err|Invalid/.test(state?.waiting?.reason ?? ''),

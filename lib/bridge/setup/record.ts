@@ -52,6 +52,6 @@ export function recordOf(workload: Workload): BridgeRecord | Error | undefined {
   }
   const drop = command`kubectl annotate ${workload.kind.toLowerCase()} ${name} -n ${namespace} ${`${RECORD_ANNOTATION}-`}`;
   return new Error(
-    `the annotation ${RECORD_ANNOTATION} of ${titleOf(workload)} is damaged. Correct it, or drop it so that the resizer is taken from an old revision: ${drop}`,
+    `the annotation ${RECORD_ANNOTATION} of ${titleOf(workload)} is damaged. Fix it, or remove it so that the resizer is taken from an old revision: ${drop}`,
   );
 }

@@ -114,7 +114,7 @@ function newBridge(spec: PodSpec, resizer: Container | undefined, options: Bridg
   const client = resizer ?? spec.containers.find(isProvisioner);
   if (!client)
     throw new Error(
-      `the pod has neither a resizer nor a provisioner to show the way to the socket: give --resizer one of ${namesOf(spec.containers)}`,
+      `the pod has neither a resizer nor a provisioner, so the driver's socket cannot be found: give --resizer one of ${namesOf(spec.containers)}`,
     );
   const socket = socketOf(client, options.csiAddress);
   if (socket instanceof Error) throw socket;
@@ -187,7 +187,8 @@ function choosePorts(spec: PodSpec, resizer: Container | undefined, options: Bri
   const free = (from: number): number => (taken.has(from) ? free(from + 1) : from);
   const port = options.port ?? free(DEFAULT_PORT);
   const owner = containers.find(({ ports }) => ports?.some(({ containerPort }) => containerPort === port));
-  if (owner) throw new Error(`container ${owner.name} has port ${port}: give --port another, or leave it out`);
+  if (owner)
+    throw new Error(`container ${owner.name} has port ${port}: choose another with --port, or leave that flag out`);
   taken.add(port);
   return [port, free(DEFAULT_PORT + 1)];
 }

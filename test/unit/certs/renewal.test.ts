@@ -211,8 +211,8 @@ test('a replica is ready only with a certificate that each caBundle covers, and 
 });
 
 for (const [title, marked, expected] of [
-  ['nothing is marked', [], /the log says why$/],
-  ['cert-manager is in use', ['validating', 'webhook', 'client'], /the log says why$/],
+  ['nothing is marked', [], /see the log for the cause$/],
+  ['cert-manager is in use', ['validating', 'webhook', 'client'], /see the log for the cause$/],
   [
     'cert-manager has gone',
     ['webhook', 'client'],

@@ -142,7 +142,7 @@ test('a timeout is never shortened, and one that is too long is cut with a warni
   t.is(planWith('--csiTimeout=2m5s').plugin.spec.expansion.timeout, '2m5s');
   const { plugin, warnings } = planWith('--timeout=1h');
   t.is(plugin.spec.expansion.timeout, '10m');
-  t.regex(warnings[0], /gives a call 1h, and a plugin gives at most 10m/);
+  t.regex(warnings[0], /timeout is 1h, but a CSIPlugin allows at most 10m/);
 });
 
 test("a known driver's plugin starts from its row, and an adopted one is adopted no longer", (t) => {

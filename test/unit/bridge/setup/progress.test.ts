@@ -34,7 +34,7 @@ const ROLLOUTS = {
   'a host port that the old pod has': [
     workload({ replicas: 2 }),
     [pod(BRIDGE, { conditions: [{ type: 'PodScheduled', status: 'False', message: 'No free ports.' }] })],
-    /has no node: No free ports. Delete an old pod/,
+    /cannot be scheduled: No free ports. Delete an old pod/,
   ],
 };
 for (const [title, [object, pods, expected]] of Object.entries(ROLLOUTS)) {
