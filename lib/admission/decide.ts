@@ -74,11 +74,15 @@ export function decideGrowth({ managed, requester, stored, now, use }: Growth): 
 function howToRetry(use: InUse, { claim, policy }: ManagedClaim): string {
   // Waiting for the volume to be free would be waiting for the data to go.
   if (use.kind === 'Pods' && use.losses.length > 0) return '';
-  const retry = use.kind === 'Pods' ? 'Ask again once it is free' : 'Ask again once it has detached';
-  const wait = `${retry}, or annotate the claim with ${WHEN_IN_USE_ANNOTATION}=Defer to have it wait.`;
-  if (policy.whenInUse !== 'Restart')
-    return `${wait} With ${WHEN_IN_USE_ANNOTATION}=Restart, in a namespace labelled ${EDITS_ENABLED}, this edit is enough for a pod that has a controller. `;
+  const retry = use.kind === 'Pods' ? 'Retry when the volume is free' : 'Retry when the volume has detached';
+  const wait = `${retry}, or annotate the claim with ${WHEN_IN_USE_ANNOTATION}=Defer to have the request wait.`;
+  if (policy.whenInUse !== 'Restart') {
+    const [pod, ...others] = use.kind === 'Pods' ? use.pods : [];
+    // Restart is offered only where it can work: a pod without an owner would not come back.
+    if (!pod?.owner || others.length > 0) return `${wait} `;
+    return `${wait} With ${WHEN_IN_USE_ANNOTATION}=Restart, in a namespace labelled ${EDITS_ENABLED}, this edit restarts the pod for you. `;
+  }
   // Where Restart works, the mutating webhook has taken the raise out before it gets here.
   const label = command`kubectl label namespace ${claim.metadata.namespace} ${EDITS_ENABLED} --overwrite`;
-  return `Restart acts as Deny unless the namespace allows edits (${label}) and their webhook answers (kubectl expand check). ${wait} `;
+  return `Restart acts as Deny unless the namespace allows edits (${label}) and the webhook for edits answers (kubectl expand check). ${wait} `;
 }

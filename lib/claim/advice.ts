@@ -53,16 +53,16 @@ export function howToFree({ use, claim, size, now }: Blocked): string {
   if (stuck) return `Pod ${stuck.name} is long past its grace period, and ${MAY_NEVER_END}. See: ${look}`;
   const [pod, ...others] = use.pods.filter(({ terminatingAt }) => terminatingAt === undefined);
   if (!pod)
-    return `The pod is ending, and the volume should then detach. It ${MAY_NEVER_END}; if it stays, see: ${look}`;
+    return `The pod is terminating, and the volume should then detach. It ${MAY_NEVER_END}; if it stays, see: ${look}`;
   if (others.length > 0)
-    return 'Stop all of these pods at the same time: the volume is free only when the last has gone.';
+    return 'Stop all of these pods at the same time: the volume is free only when the last one has stopped.';
   return howToRestart(pod, claim, size);
 }
 
 function howToRestart(pod: PodUser, claim: Claim, size: string): string {
   const { name, namespace } = claim.metadata;
   if (!pod.claims.includes(name))
-    return `It is an ephemeral volume, which goes with its pod: raise the size in the pod's template.`;
+    return `It is an ephemeral volume, which is deleted with its pod: raise the size in the pod's template.`;
   if (pod.owner?.kind === 'Job') return 'Wait for the Job to finish.';
   const operatorRestart = operatorsOwnRestart(pod, namespace);
   if (!pod.owner)
@@ -70,7 +70,7 @@ function howToRestart(pod: PodUser, claim: Claim, size: string): string {
 
   const resizeClaim = command`kubectl expand resize ${`pvc/${name}`} ${size} -n ${namespace}`;
   if (holdIsSpent(claim))
-    return `An earlier hold ended without growth, so a restart alone would not be held. To try again: ${resizeClaim}`;
+    return `An earlier hold ended before the volume grew, so the next pod would not wait for it. To retry: ${resizeClaim}`;
   if (operatorRestart) {
     return isGrowing(claim)
       ? `${WITH_HOLDS}, the new pod waits for the volume to grow. ${operatorRestart}`

@@ -105,7 +105,7 @@ export function readClassSettings(storageClass: StorageClass): ClassSettings {
   const known = [MODE, CROSSING, WHEN].map(({ annotation }) => annotation);
   const unknown = Object.keys(storageClass.metadata.annotations ?? {})
     .filter((key) => key.toLowerCase().startsWith(PREFIX) && !known.map(folded).includes(folded(key)))
-    .map((key) => `${printable(key, 80)} on ${where} is no setting; it must be one of ${known.join(', ')}`);
+    .map((key) => `${printable(key, 80)} on ${where} is not a known setting; it must be one of ${known.join(', ')}`);
   const aboutMode = [mode.problem, crossing.problem, ...unknown].filter((problem) => problem !== undefined);
   return {
     mode: mode.value,

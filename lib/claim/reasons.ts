@@ -20,7 +20,7 @@ function blocked(blockage: Blockage): string {
   return `The ${blockage.because}, and the volume is in use by ${describeUse(blockage.use)}. ${howToFree(blockage)}`;
 }
 
-/** Every reason for which a claim waits, with the next step. docs/reasons.md has a row for each. */
+/** Every reason for which a claim waits, with the next step. docs/why-is-it-waiting.md has a row for each. */
 const ROWS = {
   InUse: row(blocked, 'InUse'),
   Attached: row(blocked, 'Attached'),
@@ -31,37 +31,37 @@ const ROWS = {
   ),
   NodeExpansion: row(
     ({ size }: { size: string }) =>
-      `The file system must first finish growing to ${size}, which needs a running pod that uses the claim. The larger request follows by itself.`,
+      `The file system must first finish growing to ${size}, which needs a running pod that uses the claim. The volume then grows to the larger request.`,
   ),
   Marked: row(
     ({ size }: { size: string }) =>
-      `It is this claim's turn to grow to ${size}. Its next pod is held, and the driver is called as soon as the volume is free and the request is raised.`,
+      `This claim is the next to grow to ${size}. Its next pod is held, and the driver is called as soon as the volume is free and the request is raised.`,
   ),
   Queued: row(
     ({ driver }: { driver: string }) =>
-      `The driver ${driver} is busy with other volumes, and this one follows in its turn. The flag --workers sets how many grow at once.`,
+      `The driver ${driver} is busy with other volumes, and this one is queued. The flag --workers sets how many grow at once.`,
   ),
   HoldEnding: row(
     ({ pod }: { pod: string }) =>
-      `The hold has ended, so no call starts while ${pod} takes the volume. The request goes on waiting after that.`,
+      `The hold has ended and ${pod} is about to use the volume, so the driver is not called. The request waits until the volume is free again.`,
   ),
   OtherResizer: row(({ driver, lease }: { driver: string; lease?: string }) =>
     lease
-      ? `Another resizer holds Lease ${lease}, so the calls to ${driver} are left to it. If nothing happens, see its log.`
+      ? `Another resizer holds Lease ${lease}, so the calls to ${driver} are left to it. If nothing happens, check its log.`
       : `The volume is free, and the call is up to the resizer of ${driver}, whose backoff can last five minutes. Keep the volume unused until then.`,
   ),
   PluginUnavailable: row(
     ({ driver, cause }: { driver: string; cause: string }) =>
-      `The driver ${driver} cannot be reached (${cause}). Work goes on by itself when it answers. See its pods, and its CSIPlugin if it has one.`,
+      `The driver ${driver} cannot be reached (${cause}). Growth resumes when it answers. Check its pods, and its CSIPlugin if it has one.`,
     'PluginUnavailable',
   ),
   Backoff: row(
     ({ error, refusedFree }: { error: string; refusedFree?: boolean }) =>
-      `The driver failed with ${error}. ${refusedFree ? 'It also refused while the volume was free, so a restart does not help. ' : ''}If that goes on, see the driver's log.`,
+      `The driver failed with ${error}. ${refusedFree ? 'It also refused while the volume was free, so a restart does not help. ' : ''}The call is retried. If it keeps failing, check the driver's log.`,
   ),
   Infeasible: row(
     ({ error, fix }: { error: string; fix: string }) =>
-      `The driver cannot do this: ${error}. ${fix}, and it is tried at once.`,
+      `The driver cannot do this: ${error}. ${fix}, and it is retried at once.`,
   ),
   UnsuitableSize: row(
     ({ driver, rule, size, better }: { driver: string; rule: string; size: string; better?: string }) =>
@@ -80,7 +80,7 @@ const ROWS = {
   ),
   VolumeUpdateRefused: row(
     ({ volume, error }: { volume: string; error: string }) =>
-      `The driver has done its part, but the API server refused to record that on volume ${volume}: ${error}. Allow csi-expander to patch the volume.`,
+      `The driver has changed the volume, but the API server refused to record that on volume ${volume}: ${error}. Allow csi-expander to patch the volume.`,
   ),
   StorageClassMissing: row(
     ({ name }: { name: string }) =>
@@ -94,12 +94,12 @@ const ROWS = {
   ),
   ClaimDeleted: row(
     ({ volume }: { volume: string }) =>
-      `The claim has been deleted, so volume ${volume} is left as it is. Its data goes when its last pod ends, unless its reclaim policy is Retain.`,
+      `The claim has been deleted, so volume ${volume} is left as it is. Its data is deleted when its last pod stops, unless its reclaim policy is Retain.`,
     'ClaimDeleted',
   ),
   NotMigrated: row(
     ({ driver }: { driver: string }) =>
-      `This in-tree volume waits for kube-controller-manager to hand it over with the annotation ${RESIZER_ANNOTATION}=${driver}. If that does not come, see its log.`,
+      `This in-tree volume waits for kube-controller-manager to hand it over with the annotation ${RESIZER_ANNOTATION}=${driver}. If the annotation does not appear, check that controller's log.`,
   ),
   SecretMissing: row(
     ({ secret }: { secret: NamespacedRef }) =>
@@ -107,11 +107,11 @@ const ROWS = {
   ),
   SecretForbidden: row(
     ({ secret }: { secret: NamespacedRef }) =>
-      `We are forbidden to read Secret ${keyOf(secret)}, which the volume names. Grant "get" on it to the expander's service account, with a Role and RoleBinding in namespace ${secret.namespace}.`,
+      `csi-expander is forbidden to read Secret ${keyOf(secret)}, which the volume names. Grant "get" on it to the expander's service account, with a Role and RoleBinding in namespace ${secret.namespace}.`,
   ),
   SecretNotOnVolume: row(
     ({ volume, error }: { volume: string; error?: string }) =>
-      `${error ? `The driver failed with ${error}. ` : ''}The StorageClass names an expand Secret, but volume ${volume} was made without it, so no credentials are sent. Add spec.csi.controllerExpandSecretRef (name and namespace) with: ${command`kubectl edit pv ${volume}`}`,
+      `${error ? `The driver failed with ${error}. ` : ''}The StorageClass names an expand Secret, but volume ${volume} was created without it, so no credentials are sent. Add spec.csi.controllerExpandSecretRef (name and namespace) with: ${command`kubectl edit pv ${volume}`}`,
   ),
   AttributesClassMissing: row(
     ({ name }: { name: string }) =>

@@ -1,4 +1,4 @@
-// The second part of the table in reasons.ts: what a rollout can wait for. docs/reasons.md has a row for each.
+// The second part of the table in reasons.ts: what a rollout can wait for. docs/why-is-it-waiting.md has a row for each.
 import { command, printable } from '../output/text.ts';
 import type { Reason } from './reasons.ts';
 
@@ -60,7 +60,7 @@ const ROWS = {
       `The window cannot be read: ${cause}. Give five cron fields, such as "0 2 * * 6", and a time zone such as Europe/Berlin.`,
   ),
   NoClaims: stop(({ cause }: Cause) => `There is nothing to grow yet: ${cause}.`),
-  Unbound: wait('Readiness', ({ claim }: OfClaim) => `claim ${claim} to be made and bound to a volume`),
+  Unbound: wait('Readiness', ({ claim }: OfClaim) => `claim ${claim} to be created and bound to a volume`),
   Suspended: {
     ...stop(({ owner }: { owner: string }) => `Nothing begins until spec.suspend is removed from ${owner}.`),
     event: 'Normal' as const,
@@ -68,7 +68,7 @@ const ROWS = {
   Superseded: wait(
     'Growth',
     ({ other }: { other: string }) =>
-      `VolumeSize ${other}, which has the same claims. This one was made for an edit's wish, and can be deleted.`,
+      `VolumeSize ${other}, which has the same claims. This one was created automatically after an edit, and can be deleted.`,
   ),
   RecommendOnly: {
     ...stop<object>(
@@ -80,7 +80,7 @@ const ROWS = {
 
   Unmanaged: stop(
     ({ claim }: OfClaim) =>
-      `The driver of claim ${claim} has no CSIPlugin, so nothing says whether it can grow a volume in use. Have an administrator add one, or edit the claim yourself.`,
+      `The driver of claim ${claim} has no CSIPlugin, so csi-expander cannot tell whether it can grow a volume in use. Have an administrator add one, or edit the claim yourself.`,
   ),
   PluginNotReady: fault(
     'Growth',
@@ -100,16 +100,16 @@ const ROWS = {
   RequestRefused: stop(
     ({ claim, cause }: OfClaim & Cause) => `The API server refuses the new size of claim ${claim}: ${cause}`,
   ),
-  RequestFailed: stop(({ cause }: Cause) => `A request to the API server has failed, and is tried again: ${cause}`),
+  RequestFailed: stop(({ cause }: Cause) => `A request to the API server has failed, and will be retried: ${cause}`),
 
   WouldLoseData: stop(({ cause }: Cause) => cause),
   CannotRestart: stop(
     ({ claim, cause }: OfClaim & Cause) =>
-      `The volume of claim ${claim} can grow only while no pod has it, and ${cause}`,
+      `The volume of claim ${claim} can grow only while no pod uses it, and ${cause}`,
   ),
   NoHold: stop(
     ({ claim, cause }: OfClaim & Cause) =>
-      `The volume of claim ${claim} can grow only while no pod has it, and the next pod would not wait for that: ${cause}`,
+      `The volume of claim ${claim} can grow only while no pod uses it, and the next pod would not wait for that: ${cause}`,
   ),
   OperatorRestart: stop(
     ({ pod, advice }: OfPod & { advice: string }) =>
@@ -125,17 +125,20 @@ const ROWS = {
   ),
   ResizerFailed: stop(
     ({ claim, pod, cause, fix }: OfClaim & OfPod & Cause & { fix: string }) =>
-      `The driver's own resizer has failed on claim ${claim} (${cause}), and would keep pod ${pod} down until its next try, which may be minutes away. So the pod is left running. To restart it all the same: ${fix}`,
+      `The driver's own resizer has failed on claim ${claim} (${cause}), and would keep pod ${pod} down until its next retry, which may be minutes away. So the pod is left running. To restart it anyway: ${fix}`,
   ),
   ResizerDown: fault(
     'Readiness',
     ({ driver, lease }: { driver: string; lease: string }) =>
-      `The resizer of driver ${driver} has stopped renewing Lease ${lease}, so nothing would grow. See its pods, or delete the Lease if it no longer uses one.`,
+      `The resizer of driver ${driver} has stopped renewing Lease ${lease}, so nothing would grow. Check its pods, or delete the Lease if it no longer uses one.`,
   ),
-  NotPlanned: stop(({ cause }: Cause) => `${cause} Another run plans that.`),
+  NotPlanned: stop(({ cause }: Cause) => `${cause} Run the command again to get a new plan.`),
 
   WindowClosed: wait('Readiness', ({ opens }: { opens: string }) => `the window, which opens at ${opens}`),
-  AnotherTurn: wait('Growth', ({ holder }: { holder: string }) => `the turn of ${holder} to end`),
+  AnotherTurn: wait(
+    'Growth',
+    ({ holder }: { holder: string }) => `${holder} to finish, because only one replica restarts at a time`,
+  ),
   UpdateInProgress: wait(
     'Readiness',
     ({ workload, namespace }: { workload: string; namespace: string }) =>
@@ -153,7 +156,7 @@ const ROWS = {
   OrderedReady: wait(
     'Readiness',
     ({ pod, peer, trouble, fix }: OfPod & { peer: string; trouble: string; fix: string }) =>
-      `${peer}, which ${trouble}. Pod ${pod} is down too and its volume has yet to grow, but under OrderedReady it would not be made again until then. If they can only recover together, change the StatefulSet to Parallel, which restarts no pod: ${fix}`,
+      `${peer}, which ${trouble}. Pod ${pod} is down too and its volume has yet to grow, but under OrderedReady it would not be recreated until then. If they can only recover together, change the StatefulSet to Parallel, which restarts no pod: ${fix}`,
   ),
   EvictionDelayed: wait(
     'Readiness',
@@ -162,12 +165,12 @@ const ROWS = {
   BudgetRefused: wait(
     'Readiness',
     ({ pod, cause, fix }: OfPod & Cause & { fix: string }) =>
-      `a budget to allow the eviction of pod ${pod}. ${cause}. ${fix}`,
+      `a PodDisruptionBudget to allow the eviction of pod ${pod}. ${cause}. ${fix}`,
   ),
   LeaderProtected: wait(
     'Readiness',
     ({ pod, cause }: OfPod & Cause) =>
-      `a switchover: pod ${pod} is the leader, and a budget does not let it go. ${cause}. Make another replica the leader, and this goes on by itself.`,
+      `a switchover: pod ${pod} is the leader, and a PodDisruptionBudget forbids its eviction. ${cause}. Make another replica the leader, and the rollout resumes.`,
   ),
   EvictionForbidden: stop(({ pod, cause }: OfPod & Cause) => `The API server refuses to evict pod ${pod}: ${cause}`),
 
@@ -198,7 +201,7 @@ const ROWS = {
   NoPod: wait(
     'Readiness',
     ({ claim }: OfClaim) =>
-      `a pod to use claim ${claim}: its volume has grown, and its file system follows when one runs`,
+      `a pod to use claim ${claim}: its volume has grown, and its file system grows when a pod mounts it`,
   ),
   Starting: step('Readiness', ({ pod, trouble }: OfPod & { trouble: string }) => `${pod}, which ${trouble}`),
 
@@ -208,7 +211,7 @@ const ROWS = {
   ),
   PodMissing: stop(
     ({ claim, fix }: OfClaim & { fix: string }) =>
-      `The volume of claim ${claim} has grown, but its pod has not come back, so no other is evicted. If it is meant to stay away: ${fix}`,
+      `The volume of claim ${claim} has grown, but its pod has not come back, so no other pod is evicted. If the pod was removed on purpose, resume with: ${fix}`,
   ),
   GrowthFailed: stop(({ claim, cause }: OfClaim & Cause) => `The volume of claim ${claim} did not grow. ${cause}`),
 };

@@ -120,7 +120,7 @@ async function plan(
 async function orphan({ cluster, say }: SyncContext, ref: NamespacedRef, owner: string): Promise<Saved | undefined> {
   for (let attempt = 1; ; attempt++) {
     const holder = await takeWorkload(cluster, { ...workloadOf(ref), uid: owner }, HOLDER);
-    if (holder) throw refusal(ref, `the turn of ${holder} is under way. Run this again once it has ended`);
+    if (holder) throw refusal(ref, `${holder} is restarting one of its pods. Run this again once that has finished`);
     let saved: Saved;
     try {
       const planned = await plan(cluster, ref, await cluster.get(STATEFUL_SETS, ref));
@@ -148,7 +148,7 @@ async function orphan({ cluster, say }: SyncContext, ref: NamespacedRef, owner: 
       if (!isConflict(error)) throw error;
       if (attempt < MOST_ATTEMPTS) continue;
       await cleanUp(cluster, ref);
-      throw refusal(ref, 'it keeps changing. Run this again once it is at rest');
+      throw refusal(ref, 'it keeps changing. Run this again once it is stable');
     }
   }
 }
@@ -184,7 +184,7 @@ async function untilReplaceable(cluster: Cluster, ref: NamespacedRef, saved: Sav
     const set = await cluster.get(STATEFUL_SETS, ref);
     if (set?.metadata.uid !== saved.original.metadata.uid) return set;
     if (cluster.clock.now() > deadline)
-      throw new Error(`the garbage collector has not let the old StatefulSet go in ${formatDuration(ORPHAN_TIMEOUT)}`);
+      throw new Error(`the garbage collector has not removed the old StatefulSet in ${formatDuration(ORPHAN_TIMEOUT)}`);
     await takeWorkload(cluster, workloadOf(ref), HOLDER);
     await cluster.clock.sleep(SECOND / 5);
   }
@@ -248,7 +248,7 @@ async function readSaved(cluster: Cluster, ref: NamespacedRef): Promise<Saved | 
   }
   throw refusal(
     ref,
-    `Secret ${secret.metadata.name} holds no StatefulSet that this command saved. Look at it, and delete it`,
+    `Secret ${secret.metadata.name} holds no StatefulSet that this command saved. Check its contents, and then delete it`,
   );
 }
 

@@ -78,7 +78,7 @@ async function repeatSteps(
     const { message, patience, until, others } = pause;
     if (!patience) throw new Error([message, ...others].join('\n'));
     if (waited[patience] > timeouts[patience])
-      throw new Error([inVain(message, timeouts[patience]), ...others].join('\n'));
+      throw new Error([describeTimeout(message, timeouts[patience]), ...others].join('\n'));
     audience.onWait(message);
     await clock.sleep(until - clock.now(), signal);
     waited[patience] += clock.now() - began;
@@ -117,11 +117,11 @@ async function takeStep(
   }
 }
 
-function inVain(message: string, timeout: number): string {
+function describeTimeout(message: string, timeout: number): string {
   const cause = message.startsWith(WAITING_FOR)
-    ? ` for ${message.slice(WAITING_FOR.length)}`
+    ? ` waiting for ${message.slice(WAITING_FOR.length)}`
     : `: ${lowerFirst(message)}`;
-  return `waited ${formatDuration(timeout)} in vain${cause}`;
+  return `timed out after ${formatDuration(timeout)}${cause}`;
 }
 
 /** News of the claims in `open` that have finished, which it removes from there. */
@@ -133,7 +133,7 @@ function takeFinished(open: Set<string>, { replicas }: Facts): [Claim, NewEvent]
       const { name } = claim.metadata;
       const message = hasSize({ claim, size })
         ? `Claim ${name} has ${formatBytes(sizesOf(claim).capacity)}`
-        : `The volume of claim ${name} has grown; its file system follows when a pod uses it`;
+        : `The volume of claim ${name} has grown; its file system grows when a pod mounts it`;
       return [claim, normal('Grown', message)];
     });
 }

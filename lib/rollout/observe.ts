@@ -87,7 +87,7 @@ async function inspect(
     if (probed.kind === 'Answered') return probed.answer;
     if (probed.kind === 'Refused') return requestRefusal(replica, probed.error);
     const silence = probed.excuse ? `answered "${probed.excuse}"` : 'did not answer';
-    const cause = `There is no telling how claim ${claim.metadata.name} would grow: you lack the right to ${right}, and the webhook, which would say, ${silence}`;
+    const cause = `csi-expander cannot tell how claim ${claim.metadata.name} would grow: you lack the right to ${right}, and the webhook, which was asked instead, ${silence}`;
     return obstacle('WebhookUnavailable', { cause });
   }
 }

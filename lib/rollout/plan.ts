@@ -104,7 +104,7 @@ async function tryEvictions(cluster: RolloutClient, evictions: Restart[], facts:
     if (refusal.reason === 'BudgetRefused') throw new Error(`pod ${name} cannot be evicted. ${cause}`);
     warnings.push(
       refusal.reason === 'LeaderProtected'
-        ? `Pod ${name} is the leader, and a budget does not let it go. Its turn waits until you have made another replica the leader.`
+        ? `Pod ${name} is the leader, and a PodDisruptionBudget forbids its eviction. It is not restarted until you have made another replica the leader.`
         : refusal.message,
     );
   }
@@ -128,7 +128,7 @@ function restartWarnings({ replica, pod }: Restart, facts: Facts): string[] {
     set &&
       changesRevision(pod, set) &&
       `The pod template of StatefulSet ${set.metadata.name} has changed, and an evicted pod may come back with the change.`,
-    ephemeral.length > 0 && `The ephemeral volumes of pod ${name} go with it: ${ephemeral.join(', ')}.`,
+    ephemeral.length > 0 && `The ephemeral volumes of pod ${name} are deleted with it: ${ephemeral.join(', ')}.`,
   ].filter((warning) => typeof warning === 'string');
 }
 
@@ -153,7 +153,7 @@ async function vetOwnResizer(
   const retries = resizer ? !resizer.countsHeldPods : !marks;
   if (!retries) for (const { replica, pod } of restarts) refuseFor(whyResizerWontCall(replica, pod, facts));
   const slow =
-    "The driver's own resizer makes the calls, and meets a volume in use, so a pod may stay down until its next retry: up to five minutes.";
+    "The driver's own resizer makes the calls, and its first call will find the volume in use, so a pod may stay down until its next retry: up to five minutes.";
   if (!resizer)
     return {
       retries,

@@ -105,7 +105,7 @@ function whyReplaced({ rollout, replicas }: Facts, unbound: string[]): Obstacle 
     unbound.find((claim) => approved?.has(claim)) ??
     replicas.find(({ claim: { metadata } }) => approved && approved.get(metadata.name)?.uid !== metadata.uid)?.claim
       .metadata.name;
-  return name ? obstacle('NotPlanned', { cause: `Claim ${name} has been deleted, and may be made anew.` }) : undefined;
+  return name ? obstacle('NotPlanned', { cause: `Claim ${name} has been deleted, and may be recreated.` }) : undefined;
 }
 
 function whyEmpty({ rollout: { target }, replicas, unbound }: Facts): Obstacle | undefined {

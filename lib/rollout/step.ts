@@ -211,7 +211,7 @@ async function evictPod(context: Context, replica: Replica, pod: Pod): Promise<O
   const refusal = await tryEviction(cluster, replica, pod, facts, { signal: AbortSignal.timeout(timeLeft) });
   if (refusal) return waitFor(refusal, replica);
   const ephemeral = ephemeralClaimsOf(pod);
-  const loss = ephemeral.length > 0 ? `; its ephemeral volumes go with it: ${ephemeral.join(', ')}` : '';
+  const loss = ephemeral.length > 0 ? `; its ephemeral volumes are deleted with it: ${ephemeral.join(', ')}` : '';
   context.onEvent(replica.claim, normal('Evicted', `Evicted pod ${pod.metadata.name}${loss}`));
   return AGAIN;
 }

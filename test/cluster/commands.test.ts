@@ -89,7 +89,7 @@ test.serial('webhooks that fail open in silence fail the check, and resize evict
   t.regex(asAdmin.stderr, /the webhook that holds pods did not answer/);
   t.regex(
     asEditor.stderr,
-    /you lack the right to get persistentvolumes, and the webhook, which would say, did not answer/,
+    /you lack the right to get persistentvolumes, and the webhook, which was asked instead, did not answer/,
   );
   t.deepEqual([await world.read(PODS, pod), await world.read(CLAIMS, claim)], [pod, claim]);
 

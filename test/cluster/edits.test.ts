@@ -49,7 +49,7 @@ for (const tool of ['kubectl apply', SERVER_SIDE]) {
     const foretold = await release.dryRun({ size: '2Gi' });
     t.deepEqual([wishOf(await release.read()), await release.volumeSizes()], [undefined, []]);
     t.is(await release.apply({ size: '2Gi' }), foretold);
-    t.regex(foretold, /kubectl expand status.*cannot be seen.*kubectl expand cancel statefulset\/db -n /);
+    t.regex(foretold, /kubectl expand status.*does not cancel it.*kubectl expand cancel statefulset\/db -n /);
 
     await release.untilGrown('2Gi');
     const set = await release.read();
@@ -320,7 +320,7 @@ test('status and check name a lagging replica; sync-template waits for a turn an
   const renewTime = new Date().toISOString().replace('Z', '000Z');
   const metadata = { namespace, name: 'csi-expander-turn-statefulset-db' };
   await cluster.create(LEASES, { metadata, spec: { holderIdentity: 'another', leaseDurationSeconds: 300, renewTime } });
-  t.regex((await cli('sync-template db')).stderr, /left as it is: the turn of another is under way/);
+  t.regex((await cli('sync-template db')).stderr, /left as it is: another is restarting one of its pods/);
   await cluster.delete(LEASES, metadata);
 
   const template = { spec: { containers: [{ name: 'app', image: 'app:2' }] } };

@@ -191,7 +191,7 @@ test('a driver that fails four times lifts the hold, and none follows until the 
   await hint(claim);
   t.regex(
     (await waitsFor(world, claim, 'InUse')).message!,
-    /a restart alone would not be held.*resize pvc\/data-0 2Gi/,
+    /the next pod would not wait for it.*resize pvc\/data-0 2Gi/,
   );
   await world.remove(PODS, started);
   await world.raise(claim, '3Gi');

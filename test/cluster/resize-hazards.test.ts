@@ -57,9 +57,9 @@ test('the plan and an event name the ephemeral volumes that go with a pod', asyn
   const { code, stderr } = await cli(RESIZE);
 
   t.is(code, 0, stderr);
-  t.regex(stderr, /ephemeral volumes of pod db-0 go with it: db-0-cache/);
+  t.regex(stderr, /ephemeral volumes of pod db-0 are deleted with it: db-0-cache/);
   const events = await world.eventsOf(await db.claim(0));
-  t.regex(events.find(({ reason }) => reason === 'Evicted')?.message ?? '', /go with it: db-0-cache/);
+  t.regex(events.find(({ reason }) => reason === 'Evicted')?.message ?? '', /are deleted with it: db-0-cache/);
 });
 
 test('three runs at once, one for each replica, take turns with no budget', async (t) => {
@@ -68,7 +68,7 @@ test('three runs at once, one for each replica, take turns with no budget', asyn
   const runs = [0, 1, 2].map((ordinal) => start(`resize pvc/data-db-${ordinal} 2Gi`));
   // The first eviction stays in flight until each other run has either sent its own or stood back.
   let sent = 0;
-  const standingBack = () => runs.filter(({ stdout }) => stdout.includes('waiting for the turn of')).length;
+  const standingBack = () => runs.filter(({ stdout }) => stdout.includes('only one replica restarts')).length;
   await duringEvictions(t, lab, world.namespace, async ({ dryRun }) => {
     if (!dryRun && ++sent < 3) await eventually('the other runs', () => sent + standingBack() >= 3);
     return undefined;
@@ -258,7 +258,7 @@ test('a budget that never lets the leader go is in the plan, and a switchover en
 
   const run = start(RESIZE);
   await run.until('the wait', () => run.stdout.includes('waiting for a switchover: pod db-1 is the leader'));
-  t.regex(run.stderr, /Pod db-1 is the leader, and a budget does not let it go/);
+  t.regex(run.stderr, /Pod db-1 is the leader, and a PodDisruptionBudget forbids its eviction/);
   t.deepEqual(db.stopped, ['db-0']);
   await label(world, 'db-0', { 'spilo-role': 'master' });
   await label(world, 'db-1', { 'spilo-role': null });

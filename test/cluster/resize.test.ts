@@ -78,7 +78,10 @@ test('a replica that stays down ends the run, with no ready one evicted or raise
 
   t.is(code, 1);
   t.regex(stdout, /it was down before, too/);
-  t.regex(stderr, /in vain for pod db-1, which is not ready.*: db-2 is not evicted while it is down/);
+  t.regex(
+    stderr,
+    /timed out after \S+ waiting for pod db-1, which is not ready.*: db-2 is not evicted while it is down/,
+  );
   t.deepEqual(db.stopped, ['db-1']);
   t.like(await db.sizes(), { 0: '1Gi/1Gi', 2: '1Gi/1Gi' });
 });
@@ -156,7 +159,7 @@ test('a volume that never comes free keeps its request, and its pod is let go', 
   const { code, stderr } = await cli(`${RESIZE} --timeout 8s`);
 
   t.is(code, 1);
-  t.regex(stderr, /in vain for the volume of claim data-db-0 to detach; pod db-0 is held/);
+  t.regex(stderr, /timed out after \S+ waiting for the volume of claim data-db-0 to detach; pod db-0 is held/);
   await world.until(PODS, (await db.pod(0))!, ({ spec }) => spec?.nodeName);
   t.deepEqual([await db.sizes(), await ourAnnotations(world)], [['1Gi/1Gi'], [{}]]);
 });
@@ -246,7 +249,7 @@ test('a free claim grows with no pod, and a policy that a killed run left behind
   const { code, stdout } = await cli('resize pvc/data-0 2gi --yes');
 
   t.is(code, 0);
-  t.regex(stdout, /its file system follows when a pod uses it/);
+  t.regex(stdout, /its file system grows when a pod mounts it/);
   t.is(world.bytesOf(claim), 2n ** 31n);
   t.deepEqual(await ourAnnotations(world), [{ [POLICY]: 'Deny' }]);
 });

@@ -102,7 +102,7 @@ test('while no event reaches the expander, no pod is evicted and no request is r
   const { code, stderr } = await cli('resize sts/db 2Gi --yes --timeout 3s');
 
   t.is(code, 1);
-  t.regex(stderr, /in vain for csi-expander to see the request/);
+  t.regex(stderr, /timed out after \S+ waiting for csi-expander to see the request/);
   t.deepEqual([db.stopped, await db.sizes(), await ourAnnotations(world)], [[], ['1Gi/1Gi'], [{}]]);
 });
 

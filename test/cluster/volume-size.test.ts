@@ -165,7 +165,7 @@ test('a failure stops the rollout after one eviction, and the command that it na
   );
 
   world.driver.always('ControllerExpandVolume', {});
-  succeeded(await paste(t, lab, commandIn(message.slice(message.indexOf('To try again')))));
+  succeeded(await paste(t, lab, commandIn(message.slice(message.indexOf('To retry')))));
   await size.until('Grown');
   t.deepEqual(db.stopped, ['db-1', 'db-1', 'db-0']);
 });

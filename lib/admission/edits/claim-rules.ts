@@ -82,7 +82,7 @@ export function decideRequest({ claim, old, managed, use, namespace: labelled }:
     kind: 'recorded',
     patch: [keep, ...replace],
     warnings: [
-      `Claim ${name} keeps its request of ${formatBytes(request)}: a VolumeSize has grown it, and a volume cannot shrink to ${formatBytes(asked)}. To end this warning, declare ${formatBytes(request)}.`,
+      `Claim ${name} keeps its request of ${formatBytes(request)}: a VolumeSize has grown it, and a volume cannot shrink to ${formatBytes(asked)}. To stop this warning, set ${formatBytes(request)} in your manifest.`,
     ],
   };
 }

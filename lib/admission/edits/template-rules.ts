@@ -93,7 +93,7 @@ export function decideTemplates(facts: TemplateFacts): Verdict {
 }
 
 export function howToFollow(follow: string, cancel: string): string {
-  return `Follow it with: ${follow}. A return to the stored size cannot be seen, and cancels nothing. To stop it: ${cancel}`;
+  return `Follow it with: ${follow}. Setting the old size again does not cancel it. To cancel it: ${cancel}`;
 }
 
 /** What the namespace lacks for a wish to be carried out. */
@@ -123,7 +123,7 @@ function whyUnreachable(
     return `StorageClass ${className} does not allow volume expansion. If its driver can expand, have an administrator set allowVolumeExpansion.`;
   if (driver)
     return whyUnsuitable({ volume: sample?.volume ?? { driver, capacity: 0n }, policy: limits }, size)?.message;
-  return `driver ${storageClass.provisioner} of StorageClass ${className} has no CSIPlugin, so nothing says how its volumes grow. Have an administrator add one.`;
+  return `driver ${storageClass.provisioner} of StorageClass ${className} has no CSIPlugin, so csi-expander cannot tell how its volumes grow. Have an administrator add one.`;
 }
 
 function describeEdit(edit: SizeEdit, facts: TemplateFacts): string {

@@ -34,7 +34,7 @@ export function decide(facts: Facts): Move {
   const move = decideNext(facts);
   if (move.kind !== 'Begin' || waitingReasonOf(move.replica.claim) !== 'Marked') return move;
   // The answer to an earlier mark would pass for an answer to this one.
-  const detail = 'it has yet to notice that an earlier mark has gone';
+  const detail = 'it is still reporting on an earlier attempt';
   return wait(obstacle('Marking', { claim: move.replica.claim.metadata.name, detail }), move.replica);
 }
 

@@ -89,7 +89,7 @@ function awaitedFileSystem(replica: Replica, { endangered }: Facts): Obstacle {
     operatorsOwnRestart(user, namespace) ??
     (controllerOf(pod)
       ? `Once the other replicas are ready: ${command`kubectl delete pod ${user.name} -n ${namespace}`}`
-      : 'It has no controller, so you must make it again yourself.');
+      : 'It has no controller, so you must recreate it yourself.');
   const advice = `Some drivers do that only at the next mount, so if this lasts, pod ${user.name} may need a restart. ${restart}`;
   return obstacle('FileSystemPending', { claim: name, detail: error, advice });
 }

@@ -78,11 +78,11 @@ function decideRestart(replica: Replica, { endangered, holdsAreOff, now }: Surro
   };
   if (others.length > 0) return cannotRestart('share it');
   if (!user.claims.includes(name)) return cannotRestart('owns it');
-  if (!controllerOf(pod)) return cannotRestart('has no controller to make it again');
+  if (!controllerOf(pod)) return cannotRestart('has no controller to recreate it');
   if (!mayBeHeld({ metadata: pod.metadata })) return cannotRestart('is of a kind that is never held');
   if (pinned)
     return noHold(
-      'its template sets nodeName, and such a pod cannot have a gate. Use a nodeSelector, or scale to zero.',
+      'its template sets nodeName, and such a pod cannot have a scheduling gate. Use a nodeSelector, or scale to zero.',
     );
   if (holdsAreOff) return noHold(holdsAreOff);
 

@@ -98,7 +98,7 @@ function decideRestart(replica: Replica, restart: Restart, facts: Facts): Move {
   if (!isRaised(replica)) {
     if (facts.rollout.attended || !infoOf(replica)?.guardOnly) return { kind: 'Raise', replicas: [replica] };
     const advice =
-      "The driver's own resizer would be refused now, so the request is raised once the pod has been stopped.";
+      'The driver would refuse its own resizer while the pod runs, so the request is raised once the pod has been stopped.';
     return wait(obstacle('OperatorRestart', { pod: name, advice }), replica);
   }
   // Nobody is told to restart a pod for an expander that is not there.
@@ -128,7 +128,7 @@ function failedTurn({ claim, turn, size }: Replica, { rollout, now }: Facts): Ob
   if (why.until || rollout.attended) return why;
   const { name, namespace } = claim.metadata;
   const again = command`kubectl annotate pvc ${name} ${`${TURN_ANNOTATION}-`} -n ${namespace}`;
-  return { ...why, message: `${why.message} No more pods are evicted for this size. To try again: ${again}` };
+  return { ...why, message: `${why.message} No more pods are evicted for this size. To retry: ${again}` };
 }
 
 export function isRaised({ claim, size }: Replica): boolean {

@@ -154,6 +154,6 @@ function describeDone({ rollout: { size }, replicas }: Facts): { reason: string;
       reason: 'AlreadyLarger',
       message: `Every claim already has more than ${quantity}. A volume cannot shrink, so this size changes nothing.`,
     };
-  const unmounted = replicas.every(hasSize) ? '' : ' A file system that is not mounted follows when a pod uses it.';
+  const unmounted = replicas.every(hasSize) ? '' : ' A file system that is not mounted grows when a pod mounts it.';
   return { reason: 'Grown', message: `Every claim has at least ${quantity}.${unmounted}` };
 }

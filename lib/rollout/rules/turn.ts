@@ -141,7 +141,7 @@ function afterGrowth(replica: Replica, turn: Turn, facts: Facts): Move {
     return wait(obstacle('PodMissing', { claim: name, fix }), replica);
   }
   const before = turn.wasUp ? '' : '; it was down before, too';
-  const message = `Waited ${formatDuration(limit)} in vain for ${title}, which ${describeTrouble(pod)}${before}`;
+  const message = `Timed out after ${formatDuration(limit)} waiting for ${title}, which ${describeTrouble(pod)}${before}`;
   return { kind: 'End', claim, event: warning('ReplicaNotReady', message) };
 }
 

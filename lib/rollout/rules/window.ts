@@ -22,7 +22,7 @@ export function readWindow({ schedule, duration, timeZone = 'UTC' }: WindowSpec,
   try {
     const cron = new Cron(schedule, { timezone: timeZone, mode: '5-part' });
     const nextAfter = (time: number): number => cron.nextRun(new Date(time))?.getTime() ?? Infinity;
-    if (nextAfter(now) === Infinity) return invalid(`"${schedule}" never comes`);
+    if (nextAfter(now) === Infinity) return invalid(`"${schedule}" matches no date`);
     // The first start after `length` ago is either that of the open window, or of the next.
     return { length, opensAt: (time) => Math.max(time, nextAfter(time - length)) };
   } catch (error) {

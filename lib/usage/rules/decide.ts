@@ -187,11 +187,11 @@ function causeOf(facts: UsageFacts, auto: AutoSpec, neediest: Due, due: Measurem
   const why =
     percentOf(share) >= parseInt(auto.threshold)
       ? `The threshold is ${auto.threshold}.`
-      : 'Growth that began later might not end in time.';
+      : 'It grows now because it could fill up before a later resize finished.';
   const forecast =
     lasts < LONGEST_FORECAST
       ? `should last about ${roughDuration(lasts)}`
-      : 'should last until usage rises: it has no recent rate';
+      : 'should last, because usage has not risen recently';
   // The largest, so that no other claim that is due can pass its old file system off as a grown one.
   const { claim: before, sample } = largest(due, (each) => each.sample.bytes.total) ?? neediest;
   return {

@@ -1,4 +1,4 @@
-// What `status.auto.reason` can be. docs/usage.md has a row for each.
+// What `status.auto.reason` can be. docs/grow-automatically.md has a row for each.
 import type { NamespacedRef } from '../../kube/objects.ts';
 import { command, printable } from '../../output/text.ts';
 
@@ -28,7 +28,7 @@ const ROWS = {
   BelowThreshold: quiet(({ usage, next }: Usage & { next: string }) => `${usage} ${next}`),
   Growing: quiet(
     ({ usage, size }: Usage & { size: string }) =>
-      `${usage} The claims are to grow to ${size}, and the Ready condition says how far they are.`,
+      `${usage} The claims will grow to ${size}, and the Ready condition shows the progress.`,
   ),
   Recommended: quiet(
     ({ usage, size }: Usage & { size: string }) =>
@@ -54,7 +54,7 @@ const ROWS = {
   ),
   FileSystemNotGrown: warn(
     ({ usage }: Usage) =>
-      `${usage} Its volume has grown and its file system has not, so it is not grown again until that follows. Some drivers do that only at the next mount, and a shared file system never does.`,
+      `${usage} Its volume has grown and its file system has not, so it is not grown again until the file system has caught up. Some drivers do that only at the next mount, and a shared file system never does.`,
   ),
   InodesNotGrown: warn(
     ({ usage }: Usage) =>
@@ -62,7 +62,7 @@ const ROWS = {
   ),
   NoRelief: warn(
     ({ usage, streak }: Usage & { streak: number }) =>
-      `${usage} ${streak} growths in a row have not brought it below the threshold, so the next waits until usage rises. Raise spec.auto.threshold above what the file system or the application keeps for itself.`,
+      `${usage} It has grown ${streak} times in a row and is still above the threshold, so it grows again only when usage rises. Raise spec.auto.threshold above what the file system or the application keeps for itself.`,
   ),
 
   NoClaims: warn(({ cause }: { cause: string }) => `There is nothing to measure. ${cause}`),
@@ -72,15 +72,15 @@ const ROWS = {
   ),
   KubeletUntrusted: warn(
     ({ node, cause }: OfNode) =>
-      `The certificate of the kubelet of node ${node} cannot be verified (${cause}). Have the cluster's authority sign it, with the kubelet's serverTLSBootstrap. Or start csi-expander with --kubelet-insecure-tls: whoever can intercept that traffic can then read every node's figures, and forge some to grow volumes to their limits and restart their pods.`,
+      `The certificate of the kubelet of node ${node} cannot be verified (${cause}). Have the cluster's certificate authority sign it, with the kubelet's serverTLSBootstrap. Or start csi-expander with --kubelet-insecure-tls: whoever can intercept that traffic can then read every node's usage data, and forge it to grow volumes to their limits and restart their pods.`,
   ),
   KubeletUnreachable: warn(
     ({ node, cause }: OfNode) =>
-      `The kubelet of node ${node} gave no figures: ${cause}. Check the node, that csi-expander can reach its kubelet's port, and that the kubelet accepts service account tokens.`,
+      `The kubelet of node ${node} reported no usage: ${cause}. Check the node, that csi-expander can reach its kubelet's port, and that the kubelet accepts service account tokens.`,
   ),
   BlockMode: warn(
     ({ claim }: OfClaim) =>
-      `There are no figures for claim ${claim}: it is a block device, and only its application knows how full it is. Set spec.size instead.`,
+      `There is no usage data for claim ${claim}: it is a block device, and only its application knows how full it is. Set spec.size instead.`,
   ),
   AwaitingSample: quiet(
     ({ claim }: OfClaim) =>
@@ -88,9 +88,9 @@ const ROWS = {
   ),
   NoFigures: note(
     ({ claim }: OfClaim) =>
-      `The kubelet has no recent figures for claim ${claim}. They come up to two minutes after a mount, and only from a driver with GET_VOLUME_STATS.`,
+      `The kubelet has no recent usage data for claim ${claim}. It arrives up to two minutes after a mount, and only from a driver with GET_VOLUME_STATS.`,
   ),
-  NotMounted: note(({ claim }: OfClaim) => `There are no figures for claim ${claim}, because no pod has it mounted.`),
+  NotMounted: note(({ claim }: OfClaim) => `There is no usage data for claim ${claim}, because no pod has it mounted.`),
 };
 
 export type UsageReason = keyof typeof ROWS;

@@ -5,6 +5,7 @@ import { facts, FREE, IN_USE, NOW } from '../../support/facts.ts';
 const advertises = (expansionMode) => ({ plugin: { status: { expansionMode } } });
 const UNREADABLE = { unreadable: { reason: 'StorageClassMissing', message: 'Create the class again.' } };
 const DOOMED = { ...IN_USE, losses: [{ pod: 'db-0', claim: 'wal', cause: 'Deleted' }] };
+const OWNED = { ...IN_USE, pods: [{ ...IN_USE.pods[0], owner: { kind: 'Deployment', name: 'db', group: 'apps' } }] };
 const ATTACHED = { kind: 'Attachments', attachments: [{ name: 'va', node: 'a' }] };
 const DEFERRED = /^Growth of shop\/data to 3Gi is deferred until the volume is free, and cannot be cancelled/;
 
@@ -17,7 +18,9 @@ for (const [title, { use, ...world }, kind, ...told] of [
   ['an offline driver', {}, 'look'],
   ['offline and free', { use: FREE }, 'admitted'],
   ['offline and in use', { use: IN_USE }, 'denied', /^claim shop\/data cannot grow from 1Gi to 3Gi.*pod db-0.*=Defer/],
-  ['offline and attached', { use: ATTACHED }, 'denied', /Ask again once it has detached.*volumeattachment va$/],
+  ['a pod with no owner is not offered Restart', { use: IN_USE }, 'denied', /request wait\. Stop the pod/],
+  ['a pod with an owner is', { use: OWNED }, 'denied', /=Restart, in a namespace labelled .* restarts the pod for you/],
+  ['offline and attached', { use: ATTACHED }, 'denied', /Retry when the volume has detached.*volumeattachment va$/],
   ['a pod that keeps a deleted claim', { use: DOOMED }, 'denied', /on node a. Do not stop pod db-0/],
   ['Defer', { use: IN_USE, policy: { whenInUse: 'Defer' } }, 'deferred', DEFERRED, /kubectl delete pod/],
   ['Defer, and a deleted claim', { use: DOOMED, policy: { whenInUse: 'Defer' } }, 'deferred', DEFERRED, /^Do not stop/],

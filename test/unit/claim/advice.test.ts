@@ -40,7 +40,7 @@ for (const [title, { name = 'data', claim, losses = [], ...pod }, advice] of [
   ],
   ['a spent hold', { owner: STRIMZI, claim: { stored: [STORED.spent] } }, /^An earlier hold ended/],
   ['an ephemeral volume', { owner: SET, claims: [] }, /raise the size in the pod's template/],
-  ['a pod that is ending', { terminatingAt: NOW }, /^The pod is ending.*describe node a$/],
+  ['a pod that is ending', { terminatingAt: NOW }, /^The pod is terminating.*describe node a$/],
   ['a pod on a dead node', { terminatingAt: NOW - 60_000 }, /long past its grace period, and may never end.*node a$/],
   [
     'a deleted claim',

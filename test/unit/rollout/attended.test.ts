@@ -20,7 +20,7 @@ async function runWith(error) {
 test('an outage or throttling is waited for until the timeout', async (t) => {
   for (const error of [new ConnectionError('reset'), new ApiError(429, { message: 'slow down' })]) {
     const { ended, waited } = await runWith(error);
-    t.is(ended.message, `waited 1m in vain for the API server (${error.message})`);
+    t.is(ended.message, `timed out after 1m waiting for the API server (${error.message})`);
     t.true(waited >= 60_000);
   }
 });

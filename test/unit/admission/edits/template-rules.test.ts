@@ -60,7 +60,7 @@ for (const [title, world, ...told] of [
 ] as const) {
   test(`the warnings: ${title}`, (t) => {
     const { warnings } = decide(world);
-    const expected = [...told, /status -n shop.*cancels nothing.*kubectl expand cancel statefulset\/db -n shop$/];
+    const expected = [...told, /status -n shop.*does not cancel it.*kubectl expand cancel statefulset\/db -n shop$/];
     t.is(warnings.length, expected.length);
     expected.forEach((pattern, at) => t.regex(warnings[at], pattern));
   });

@@ -39,7 +39,7 @@ const ROWS = {
   'the mark is getting old': [marked({ mark: 29 }), /^Advance \S+ to Marked$/],
   'the mark has run out': [marked({ claim: ANSWERED, mark: -1 }), /^End data-db-2$/],
   'someone else has stopped the pod': [marked({ claim: ANSWERED, pod: HELD }), /^End data-db-2$/],
-  'an earlier answer is still there': [{ 2: { claim: ANSWERED } }, /^Wait Marking.*earlier mark/],
+  'an earlier answer is still there': [{ 2: { claim: ANSWERED } }, /^Wait Marking.*earlier attempt/],
 
   'all is well': [evicting(), /^Evict db-2$/],
   'a peer has gone down since': [evicting({}, { 0: { claim: GROWN, pod: DOWN } }), /to Withdrawing$/],

@@ -30,7 +30,7 @@ test('a window that cannot be read says what is wrong with it', (t) => {
     [{ schedule: '0 0 2 * * 6' }, /is not a schedule/],
     [{ schedule: '2030-01-01T00:00:00' }, /is not a schedule/],
     [{ schedule: 'saturday\x1b' }, /^\P{Cc}+$/u],
-    [{ schedule: '0 0 30 2 *' }, /never comes/],
+    [{ schedule: '0 0 30 2 *' }, /matches no date/],
     [{ timeZone: 'Berlin' }, /"Berlin" is not a time zone/],
   ] as const) {
     const why = readWindow({ ...SATURDAYS, ...change }, Date.parse('2030-01-01'));
