@@ -89,7 +89,7 @@ test('one of three replicas is replaced: its volume grows while the others run, 
   await staysHeld(t, world, pod);
   t.regex(
     (await eventually('the event', async () => (await world.eventsOf(pod))[0])).message!,
-    /Waiting for the volume of claim data-0 to detach and grow, until .*kubectl expand release/,
+    /Waiting for the volume of claim data-0 to detach and grow\. The wait ends at .*kubectl expand release/,
   );
 
   await world.remove(ATTACHMENTS, attachment);
@@ -165,7 +165,7 @@ test('a pod that brings the gate along gets no second one, and is lifted', async
     spec: { schedulingGates: [{ name: GATE }] },
   });
   t.deepEqual(pod.spec?.schedulingGates, [{ name: GATE }]);
-  t.regex(await lifted(world, pod), /no volume of it is waiting/);
+  t.regex(await lifted(world, pod), /none of its volumes is waiting/);
 });
 
 test('a pod with two claims waits for both', async (t) => {
@@ -204,7 +204,7 @@ for (const code of ['INTERNAL', 'FAILED_PRECONDITION', 'INVALID_ARGUMENT']) {
     const stillAttached = { code, details: 'still attached' };
     world.driver.next(EXPAND, stillAttached, stillAttached, stillAttached);
     await hint(claim);
-    t.regex(await lifted(world, pod), /no volume of it is waiting/);
+    t.regex(await lifted(world, pod), /none of its volumes is waiting/);
     t.is(world.bytesOf(claim), 2n * GI);
   });
 }
@@ -226,7 +226,7 @@ test('each cause has its own tries in a hold, and hold-again begins them anew', 
   const next = await newPod();
   world.driver.next(EXPAND, ...failures('UNAVAILABLE', 3));
   await deliver(quick, objectEvent(CLAIMS, claim));
-  t.regex(await lifted(world, next), /no volume of it is waiting/);
+  t.regex(await lifted(world, next), /none of its volumes is waiting/);
   t.is(world.driver.expansions.length, 12);
 });
 
@@ -238,11 +238,11 @@ test('a driver that is still at work keeps the hold', async (t) => {
 });
 
 for (const [what, change, why] of [
-  ['the claim is deleted', (world, claim) => world.remove(CLAIMS, claim), /no volume of it is waiting/],
+  ['the claim is deleted', (world, claim) => world.remove(CLAIMS, claim), /none of its volumes is waiting/],
   [
     'the plugin is deleted',
     (world) => world.cluster.delete(PLUGINS, { name: world.driverName }),
-    /no volume of it is waiting/,
+    /none of its volumes is waiting/,
   ],
   [
     'the mode becomes Online',
@@ -371,7 +371,7 @@ for (const [what, before, during] of [
       return {};
     });
     await hint(claim);
-    for (const pod of pods) t.regex(await lifted(world, pod), /no volume of it is waiting/);
+    for (const pod of pods) t.regex(await lifted(world, pod), /none of its volumes is waiting/);
   });
 }
 
@@ -410,7 +410,7 @@ test('a mark whose writer has died ends its hold, and one that would last too lo
   await mark(world, claim, 8);
   const pod = await world.pod({ claims: [claim], node: null });
   t.true(hasGate(pod));
-  t.regex(await lifted(world, pod), /no volume of it is waiting/);
+  t.regex(await lifted(world, pod), /none of its volumes is waiting/);
 });
 
 test("guard-only: the resizer's call in progress keeps the gate past maxHold", async (t) => {
@@ -452,7 +452,7 @@ test("guard-only: errors from before the detach lift nothing, and the resizer's 
     allocatedResourceStatuses: { storage: 'NodeResizePending' },
   };
   await world.cluster.patch(CLAIMS, claim.metadata, { status }, { subresource: 'status' });
-  t.regex(await lifted(world, pod), /no volume of it is waiting/);
+  t.regex(await lifted(world, pod), /none of its volumes is waiting/);
   t.deepEqual(world.driver.calls, []);
 });
 
