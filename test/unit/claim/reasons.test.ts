@@ -3,8 +3,8 @@ import test from 'ava';
 import { REASONS } from '../../../lib/claim/reasons.ts';
 import { ROLLOUT_REASONS } from '../../../lib/claim/rollout-reasons.ts';
 
-test('docs/reasons.md has a cause and a fix for exactly the reasons that the code has', (t) => {
-  const page = readFileSync(new URL('../../../docs/reasons.md', import.meta.url), 'utf8');
+test('docs/why-is-it-waiting.md has a cause and a fix for exactly the reasons that the code has', (t) => {
+  const page = readFileSync(new URL('../../../docs/why-is-it-waiting.md', import.meta.url), 'utf8');
   const documented = Array.from(page.matchAll(/^\| `(\w+)` +\| \S.+\| \S.+\|$/gm), ([, reason]) => reason);
   t.deepEqual(documented, [...Object.keys(REASONS), ...Object.keys(ROLLOUT_REASONS)]);
 });

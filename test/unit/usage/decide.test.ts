@@ -313,8 +313,8 @@ test('the status of 1,000 claims stays small, and has the fullest', (t) => {
   t.true(JSON.stringify(rounds.status).length < 8000);
 });
 
-test('docs/usage.md explains exactly the reasons that the code has', (t) => {
-  const page = readFileSync(new URL('../../../docs/usage.md', import.meta.url), 'utf8');
+test('docs/grow-automatically.md explains exactly the reasons that the code has', (t) => {
+  const page = readFileSync(new URL('../../../docs/grow-automatically.md', import.meta.url), 'utf8');
   const documented = Array.from(page.matchAll(/^\| `([A-Z]\w+)` +\| \S.+\| \S.+\|$/gm), ([, reason]) => reason);
   t.deepEqual(documented, Object.keys(USAGE_REASONS));
 });
