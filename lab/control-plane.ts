@@ -45,6 +45,9 @@ export async function apiServerFlags(
     '--service-account-issuer=https://kubernetes.default.svc',
     '--authorization-mode=RBAC',
     '--allow-privileged',
+    // Before Kubernetes 1.34, VolumeAttributesClasses are off by default.
+    '--feature-gates=VolumeAttributesClass=true',
+    '--runtime-config=storage.k8s.io/v1beta1=true',
     // Even a Service's address stays on this machine.
     '--service-cluster-ip-range=127.1.0.0/24',
     '--endpoint-reconciler-type=none',

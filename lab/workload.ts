@@ -43,9 +43,9 @@ export class LabWorkload {
     this.#world = world;
     this.#labels = labels;
     this.ref = { namespace: world.namespace, name };
-    for (const pod of world.node.pods.all()) this.#hear(pod, false);
+    for (const pod of world.node.pods.all()) this.#onChange(pod, false);
     this.fewestReady = this.readyCount;
-    world.node.pods.listeners.add((pod, deleted) => this.#hear(pod, deleted));
+    world.node.pods.listeners.add((pod, deleted) => this.#onChange(pod, deleted));
   }
 
   /** Three replicas by default, each with a claim from every template. It resolves when they are ready. */
@@ -135,7 +135,7 @@ export class LabWorkload {
     await this.#world.until(BUDGETS, { metadata }, (now) => now.status?.observedGeneration === now.metadata.generation);
   }
 
-  #hear(pod: Pod, deleted: boolean): void {
+  #onChange(pod: Pod, deleted: boolean): void {
     const { name, namespace, uid, labels, deletionTimestamp } = pod.metadata;
     if (namespace !== this.ref.namespace) return;
     if (!Object.entries(this.#labels).every(([key, value]) => labels?.[key] === value)) return;

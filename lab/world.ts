@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { V1CSIPersistentVolumeSource, V1PersistentVolumeClaimSpec, V1PodSpec } from '@kubernetes/client-node';
 import type { Cluster } from '../lib/kube/cluster.ts';
-import { ignoring, isConflict } from '../lib/kube/errors.ts';
+import { ignoring, isConflict, isNotFound } from '../lib/kube/errors.ts';
 import {
   ATTACHMENTS,
+  ATTRIBUTES_CLASSES,
+  BETA_ATTRIBUTES_CLASSES,
   CLAIMS,
   EVENTS,
   NAMESPACES,
@@ -125,6 +127,12 @@ export class World {
     const { name = this.driverName, annotations, ...fields } = options;
     const body = { metadata: { name, annotations }, provisioner: this.driverName, allowVolumeExpansion: true };
     return this.cluster.create(STORAGE_CLASSES, { ...body, ...fields });
+  }
+
+  async attributesClass(name: string, parameters: Record<string, string>, driverName = this.driverName): Promise<void> {
+    const body = { metadata: { name }, driverName, parameters };
+    const created = await this.cluster.create(ATTRIBUTES_CLASSES, body).catch(ignoring(isNotFound));
+    if (!created) await this.cluster.create(BETA_ATTRIBUTES_CLASSES, body);
   }
 
   /** Makes the default class, unless it is there. */

@@ -19,11 +19,11 @@ spec:
   size: ${SIZE}
 `;
 
-/** The last act. It needs `run` to be watching. */
+/** The last step. It needs `run` to be watching. */
 export async function declareSize(stage: Stage): Promise<void> {
   const { lab, narrator } = stage;
   narrator.chapter('A size is declared, and three replicas grow by themselves');
-  if (!lab.binaries.controllers) return narrator.say(`This act is skipped: ${NO_CONTROLLERS}.`);
+  if (!lab.binaries.controllers) return narrator.say(`This step is skipped: ${NO_CONTROLLERS}.`);
 
   narrator.say('The real controller manager and scheduler now start, and `run` watches the cluster.');
   await lab.startControllers();
@@ -33,7 +33,7 @@ export async function declareSize(stage: Stage): Promise<void> {
   await stage.kubectl('-n', NAMESPACE, 'get', 'statefulset', 'db');
 
   await narrator.kubectl(lab, ['apply', '-f', '-'], { input: VOLUME_SIZE });
-  narrator.say('Nobody does anything more. This is what a watch sees:\n');
+  narrator.say('No further command is needed. This is what happens to the pods:\n');
   const stopTelling = tellTurns(narrator, world);
   await stage.kubectl('-n', NAMESPACE, 'wait', 'volumesize/db', '--for=condition=Ready', '--timeout=3m');
   stopTelling();

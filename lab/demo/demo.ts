@@ -10,7 +10,7 @@ export async function runDemo(narrator: Narrator, keepUntil?: () => Promise<unkn
   const stage = new Stage(narrator);
   narrator.say(
     'Starting a real etcd and API server on loopback, and the functions.\n' +
-      "The demo plays the rest: Knative's events, the kubelet and, until the last act, the controllers.",
+      "The demo simulates the rest: Knative's events, the kubelet and, until the last step, the controllers.",
   );
   try {
     await stage.open();

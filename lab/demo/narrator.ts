@@ -44,7 +44,7 @@ export class Narrator {
     if (stderr) this.#print(indented(stderr), code === 0 ? 'yellow' : 'red');
     if (stdout) this.#print(indented(stdout));
     const wentAsTold = expected === 'succeeds' ? code === 0 : stderr.includes('denied the request');
-    if (!wentAsTold) throw new Error(`the demo expects that this command ${expected}, and it ended otherwise`);
+    if (!wentAsTold) throw new Error(`the demo expects that this command ${expected}, but it ended otherwise`);
   }
 
   #print(text: string, style?: Style): void {

@@ -9,7 +9,7 @@ const log = createLogger('lab', 'silent');
 
 /** Every object of a kind, kept current by a watch. */
 export class Informer<T extends { metadata: Metadata }> {
-  /** They hear of changes in the order in which the API server stored them. */
+  /** They are told of changes in the order in which the API server stored them. */
   readonly listeners = new Set<Listener<T>>();
   readonly #objects = new Map<string, T>();
 
@@ -17,10 +17,10 @@ export class Informer<T extends { metadata: Metadata }> {
     const onGap = async (): Promise<void> => {
       const listed = await cluster.list(resource);
       const uids = new Set(listed.map(({ metadata }) => metadata.uid));
-      for (const object of this.all()) if (!uids.has(object.metadata.uid)) this.#hear(object, true);
-      for (const object of listed) this.#hear(object, false);
+      for (const object of this.all()) if (!uids.has(object.metadata.uid)) this.#onChange(object, true);
+      for (const object of listed) this.#onChange(object, false);
     };
-    const onChange = (change: string, object: T): void => this.#hear(object, change === 'DELETED');
+    const onChange = (change: string, object: T): void => this.#onChange(object, change === 'DELETED');
     void watch(cluster, resource, { onGap, onChange }, { signal, log });
   }
 
@@ -37,7 +37,7 @@ export class Informer<T extends { metadata: Metadata }> {
     if (this.get(object.metadata)) this.#store(object);
   }
 
-  #hear(object: T, deleted: boolean): void {
+  #onChange(object: T, deleted: boolean): void {
     if (!deleted) this.#store(object);
     else if (this.get(object.metadata)?.metadata.uid === object.metadata.uid)
       this.#objects.delete(keyOf(object.metadata));

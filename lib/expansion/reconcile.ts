@@ -2,7 +2,7 @@ import { markOf } from '../claim/mark.ts';
 import { pendingClass } from '../claim/progress.ts';
 import { isBelievable, LOCK_MARGIN, waitingReasonOf, writeStatus } from '../claim/records.ts';
 import { writeVolume } from '../claim/volume.ts';
-import { ATTRIBUTES_CLASSES } from '../kube/objects.ts';
+import { ATTRIBUTES_CLASSES, BETA_ATTRIBUTES_CLASSES } from '../kube/objects.ts';
 import { durationOf, isGuardOnly } from '../plugin/plugin.ts';
 import { requeueAt, type Request, type Result } from '../runtime/controller.ts';
 import { attempt, timeoutAt } from './attempt.ts';
@@ -23,10 +23,8 @@ const LOOKS: { [At in keyof Looks]: (task: Reconciliation) => Promise<Looks[At]>
     (await observer.attachments(managed.volume)).some(({ settled }) => settled),
   async parameters({ cluster, managed }) {
     const name = pendingClass(managed.claim) ?? '';
-    // Kubernetes serves these classes as v1 from 1.34 on.
     const found =
-      (await cluster.get(ATTRIBUTES_CLASSES, { name })) ??
-      (await cluster.get({ ...ATTRIBUTES_CLASSES, apiVersion: 'storage.k8s.io/v1beta1' }, { name }));
+      (await cluster.get(ATTRIBUTES_CLASSES, { name })) ?? (await cluster.get(BETA_ATTRIBUTES_CLASSES, { name }));
     return found ? (found.parameters ?? {}) : null;
   },
 };

@@ -73,6 +73,8 @@ export const ATTRIBUTES_CLASSES = resource<AttributesClass>(
   'VolumeAttributesClass',
   'volumeattributesclasses',
 );
+/** Kubernetes serves only this version before 1.34. */
+export const BETA_ATTRIBUTES_CLASSES = { ...ATTRIBUTES_CLASSES, apiVersion: 'storage.k8s.io/v1beta1' };
 export const VALIDATING_WEBHOOK_CONFIGURATIONS = resource<ValidatingWebhookConfiguration>(
   'admissionregistration.k8s.io/v1',
   'ValidatingWebhookConfiguration',

@@ -32,7 +32,7 @@ test('the demo tells its story, keeps a cluster on which its suggestions work, a
           /db .*20Gi +3\/3 +True/,
           /Never fewer than 2/,
         ]
-      : [/This act is skipped/]),
+      : [/This step is skipped/]),
   ]) {
     t.regex(rest, moment);
     rest = rest.slice(rest.search(moment));

@@ -1,16 +1,7 @@
 import test from 'ava';
 import { sleep } from '../../lib/async/sleep.ts';
 import { readRecord } from '../../lib/claim/records.ts';
-import {
-  ATTACHMENTS,
-  CLAIMS,
-  LEASES,
-  PODS,
-  SECRETS,
-  STORAGE_CLASSES,
-  VOLUMES,
-  ATTRIBUTES_CLASSES,
-} from '../../lib/kube/objects.ts';
+import { ATTACHMENTS, CLAIMS, LEASES, PODS, SECRETS, STORAGE_CLASSES, VOLUMES } from '../../lib/kube/objects.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { accountUser } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';
@@ -586,11 +577,7 @@ test('a class is applied while the size waits for the volume to be free', async 
     plugin: { expansion: { extraModifyMetadata: true } },
   });
   await world.pod({ claims: [claim] });
-  await world.cluster.create(ATTRIBUTES_CLASSES, {
-    metadata: { name: world.namespace },
-    driverName: world.driverName,
-    parameters: { iops: '9' },
-  });
+  await world.attributesClass(world.namespace, { iops: '9' });
   await hint(
     expand,
     await world.cluster.patch(CLAIMS, claim.metadata, { spec: { volumeAttributesClassName: world.namespace } }),

@@ -11,7 +11,7 @@ import { sleep } from '../../lib/async/sleep.ts';
 import { GATE, HELD_LABEL } from '../../lib/claim/names.ts';
 import { Observer } from '../../lib/claim/observer.ts';
 import { hasGate } from '../../lib/claim/use.ts';
-import { ATTACHMENTS, ATTRIBUTES_CLASSES, CLAIMS, PODS } from '../../lib/kube/objects.ts';
+import { ATTACHMENTS, CLAIMS, PODS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { GI, growsTo, waitingOf, waitsFor } from '../support/claims.ts';
 import { throttleEvents } from '../support/intercept.ts';
@@ -135,11 +135,7 @@ test.serial(
 
     await world.pod({ claims: [claim] });
     const name = world.namespace;
-    await world.cluster.create(ATTRIBUTES_CLASSES, {
-      metadata: { name },
-      driverName: world.driverName,
-      parameters: { iops: '9' },
-    });
+    await world.attributesClass(name, { iops: '9' });
     await world.cluster.patch(CLAIMS, claim.metadata, {
       spec: { volumeAttributesClassName: name, resources: { requests: { storage: '2Gi' } } },
     });

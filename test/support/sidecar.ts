@@ -1,6 +1,6 @@
 import test, { type ExecutionContext } from 'ava';
 import { resizerLeaseName } from '../../lib/kube/lease.ts';
-import { ATTRIBUTES_CLASSES, CLAIMS, LEASES, NAMESPACES, resource, type Claim } from '../../lib/kube/objects.ts';
+import { CLAIMS, LEASES, NAMESPACES, resource, type Claim } from '../../lib/kube/objects.ts';
 import { startCli } from '../../lab/cli.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';
@@ -146,7 +146,7 @@ export async function caughtUp(world: World) {
 /** Its name is the namespace's, with `suffix`. */
 export async function attributesClass(world: World, suffix: string, parameters: object, driverName = world.driverName) {
   const name = `${world.namespace}-${suffix}`;
-  await world.cluster.create(ATTRIBUTES_CLASSES, { metadata: { name }, driverName, parameters });
+  await world.attributesClass(name, parameters, driverName);
   return name;
 }
 
