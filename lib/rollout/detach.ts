@@ -3,6 +3,7 @@ import type { Client } from '../kube/cluster.ts';
 import { ignoring, isNotFound } from '../kube/errors.ts';
 import { formatBytes } from '../units/quantity.ts';
 import type { AttendedRollout } from './plan.ts';
+import { isAutomatic } from './superseded.ts';
 import { VOLUME_SIZES, type Target, type VolumeSize } from './volume-size.ts';
 
 /** Sets the size of the target's VolumeSize, or makes one. Its other settings stay. */
@@ -15,7 +16,7 @@ export async function declareSize(
   if (!all)
     throw new Error('this cluster has no VolumeSize resource: have csi-expander upgraded, or leave out --detach');
   const spec = { size: formatBytes(size) };
-  const known = all.find((each) => isSameTarget(each.spec.target, target));
+  const known = findVolumeSize(all, target);
   if (known) {
     const { uid } = known.metadata;
     return cluster.patch(VOLUME_SIZES, known.metadata, { metadata: { uid }, spec }, options);
@@ -26,7 +27,13 @@ export async function declareSize(
   return cluster.create(VOLUME_SIZES, { metadata, spec: { target, ...spec } }, options);
 }
 
+/** A person's comes first. Changing the automatic one that it supersedes would restart pods outside its window. */
+export function findVolumeSize(all: VolumeSize[], target: Target): VolumeSize | undefined {
+  const found = all.filter(({ metadata, spec }) => !metadata.deletionTimestamp && isSameTarget(spec.target, target));
+  return found.find((each) => !isAutomatic(each)) ?? found[0];
+}
+
 /** Where there is only one template, it need not be named. */
-export function isSameTarget(a: Target, b: Target): boolean {
+function isSameTarget(a: Target, b: Target): boolean {
   return a.kind === b.kind && a.name === b.name && (!a.template || !b.template || a.template === b.template);
 }

@@ -5,15 +5,15 @@ import { readSelection } from './snapshot.ts';
 import { VOLUME_SIZES, type VolumeSize } from './volume-size.ts';
 
 /**
- * A VolumeSize that was made for a wish gives way to a person's for the same claims, which may have a window. Helm
- * applies that one after the StatefulSet. It resolves with that one's name.
+ * The name of a person's VolumeSize that has the same claims as this automatic one. The person's wins, because it may
+ * have a window. Both can exist because Helm applies a chart's VolumeSize after its StatefulSet.
  */
 export async function findSuperseding(cluster: Reader, ours: VolumeSize): Promise<string | undefined> {
-  if (!isAsMade(ours)) return undefined;
+  if (!isAutomatic(ours)) return undefined;
   const { namespace } = ours.metadata;
   const { kind, name = '', template } = ours.spec.target;
   const others = (await cluster.list(VOLUME_SIZES, { namespace })).filter(
-    (each) => !isAsMade(each) && !each.metadata.deletionTimestamp,
+    (each) => !isAutomatic(each) && !each.metadata.deletionTimestamp,
   );
   const claim = others.length > 0 && kind === CLAIMS.kind ? await cluster.get(CLAIMS, { namespace, name }) : undefined;
   for (const { metadata, spec } of others) {
@@ -25,7 +25,7 @@ export async function findSuperseding(cluster: Reader, ours: VolumeSize): Promis
   return undefined;
 }
 
-/** Once someone has changed its spec, it is theirs. */
-function isAsMade({ metadata }: VolumeSize): boolean {
+/** Whether it was created after an edit, and nobody has changed its spec since. */
+export function isAutomatic({ metadata }: VolumeSize): boolean {
   return metadata.labels?.[FOR_WISH_LABEL] !== undefined && metadata.generation === 1;
 }
