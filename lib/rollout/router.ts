@@ -91,7 +91,10 @@ export class RolloutRouter implements SourceRouter {
     const concerns = (summary: Summary): boolean => {
       if (kind === STATEFUL_SETS.kind) return summary.target.kind === kind && summary.target.name === ref.name;
       if (!watched || !object) return true;
-      return kind === CLAIMS.kind ? concernsClaim(summary, object as Claim) : concernsPod(summary, object as Pod);
+      if (kind === CLAIMS.kind) return concernsClaim(summary, object as Claim);
+      // Only a pod that comes or goes can give a ready VolumeSize work. Each look costs a read of its whole target.
+      if (summary.isReady && !deleted && (object as Pod).status?.phase === 'Running') return false;
+      return concernsPod(summary, object as Pod);
     };
     return summaries?.filter(concerns).map(keyOfSummary) ?? [];
   }

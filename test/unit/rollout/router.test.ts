@@ -46,6 +46,18 @@ for (const [title, target, reason, object, concerned] of [
   });
 }
 
+test('a ready VolumeSize is read again only for a pod that comes or goes', async (t) => {
+  const isConcerned = async (reason, phase, deleted = false) => {
+    const object = { ...pod(), status: { phase } };
+    const change = { kind: 'Pod', ref: object.metadata, object, deleted, watched: true };
+    return (await routerFor(SET, reason).keysFor(change)).length > 0;
+  };
+  t.false(await isConcerned('Grown', 'Running'));
+  t.true(await isConcerned('Grown', 'Pending'));
+  t.true(await isConcerned('Grown', 'Running', true));
+  t.true(await isConcerned('PeerDown', 'Running'));
+});
+
 test("the end of an attachment concerns the VolumeSize of its volume's claim, and no other", async (t) => {
   const keysFor = (persistentVolumeName, deleted) => {
     const object = { spec: { source: { persistentVolumeName } } };
