@@ -23,7 +23,7 @@ export interface Growth {
   use?: Use;
 }
 
-/** The verdict on a raised request, or a wish to know first whether the volume is in use. */
+/** The verdict on a raised request, or `look` if the caller must first read whether the volume is in use. */
 export function decideGrowth({ managed, requester, stored, now, use }: Growth): Verdict | { kind: 'look' } {
   const { claim, volume, plugin, policy } = managed;
   const { request } = sizesOf(claim);
@@ -72,7 +72,7 @@ export function decideGrowth({ managed, requester, stored, now, use }: Growth): 
 }
 
 function howToRetry(use: InUse, { claim, policy }: ManagedClaim): string {
-  // Waiting for the volume to be free would be waiting for the data to go.
+  // Freeing the volume would delete data, so no retry is suggested.
   if (use.kind === 'Pods' && use.losses.length > 0) return '';
   const retry = use.kind === 'Pods' ? 'Retry when the volume is free' : 'Retry when the volume has detached';
   const wait = `${retry}, or annotate the claim with ${WHEN_IN_USE_ANNOTATION}=Defer to have the request wait.`;

@@ -9,9 +9,9 @@ import { command } from '../output/text.ts';
 
 export type Probed<T> =
   | { kind: 'Answered'; answer: T; server?: Server }
-  /** The request went through, and the webhook gave no verdict. `excuse` is its own word on why. */
+  /** The request went through, and the webhook gave no verdict. `excuse` is its warning that says why. */
   | { kind: 'Silent'; excuse?: string }
-  /** Something else refused it, perhaps before the webhook's turn. */
+  /** Something else refused it, perhaps before the webhook was called. */
   | { kind: 'Refused'; error: ApiError };
 
 const PROBE_NAME = 'csi-expander-probe';
@@ -26,6 +26,11 @@ export function probeGuard(cluster: Client, claim: Claim, size: bigint): Promise
     spec: { resources: { requests: { storage } } },
   };
   return probe((options) => cluster.patch(CLAIMS, claim.metadata, patch, options));
+}
+
+/** Whether the webhook holds the pod of a marked claim. An older one holds only once the request is raised. */
+export function supportsMarks(probed: Probed<ExpansionInfo>): boolean {
+  return probed.kind === 'Answered' && 'marks' in probed.answer;
 }
 
 /** Asks the mutating webhook whether it would hold the claim's next pod, which an older one does not say. */
@@ -44,7 +49,7 @@ export function probeHolds(
   return probe((options) => cluster.create(PODS, pod, options));
 }
 
-/** Asks whether the webhooks for edits see the new claims of a namespace. Its name is one that a replica's could have. */
+/** Asks whether the webhooks for edits see the new claims of a namespace. The claim is named like a replica's. */
 export function probeEdits(cluster: Client, namespace: string): Promise<Probed<object>> {
   const claim = {
     metadata: { namespace, name: `${PROBE_NAME}-0`, annotations: { [PROBE_ANNOTATION]: '' } },
@@ -53,7 +58,7 @@ export function probeEdits(cluster: Client, namespace: string): Promise<Probed<o
   return probe((options) => cluster.create(CLAIMS, claim, options));
 }
 
-/** Why a new pod of the namespace would not be held, with the fix; undefined if the webhook stands ready. */
+/** Why a new pod of the namespace would not be held, with the fix; undefined if holds work. */
 export async function whyHoldsAreOff(cluster: Client, namespace: string): Promise<string | undefined> {
   const probed = await probeHolds(cluster, namespace);
   if (probed.kind === 'Answered') return undefined;
@@ -64,7 +69,7 @@ export async function whyHoldsAreOff(cluster: Client, namespace: string): Promis
   return `the webhook that holds pods did not answer a dry run in namespace ${namespace}. It needs the label ${HOLD_NAMESPACE_LABEL}=enabled there; an administrator can find the cause with: kubectl expand check`;
 }
 
-export async function whyUnlabelled(cluster: Client, name: string): Promise<string | undefined> {
+async function whyUnlabelled(cluster: Client, name: string): Promise<string | undefined> {
   const namespace = await cluster.get(NAMESPACES, { name });
   if (namespace?.metadata.labels?.[HOLD_NAMESPACE_LABEL] === 'enabled') return undefined;
   const fix = command`kubectl label namespace ${name} ${`${HOLD_NAMESPACE_LABEL}=enabled`} --overwrite`;
@@ -73,7 +78,7 @@ export async function whyUnlabelled(cluster: Client, name: string): Promise<stri
 
 async function probe<T>(write: (options: WriteOptions) => Promise<unknown>): Promise<Probed<T>> {
   const warnings: string[] = [];
-  // A quota or a pod security standard refuses only after the webhook has answered, which takes nothing from the proof.
+  // A quota or a pod security standard refuses only after the webhook has answered, so the answer still counts.
   const error = await write({ dryRun: true, onWarning: (warning) => warnings.push(warning) }).then(
     () => undefined,
     (cause: unknown) => {

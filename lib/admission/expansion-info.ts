@@ -28,13 +28,13 @@ export type ExpansionInfo =
       /** Why the driver cannot take this size. */
       unsuitable?: Explanation;
       sizeStep?: string;
-      /** Whether a node has the volume. It is looked up only for an offline one, and by no older webhook. */
+      /** Whether a node has the volume. It is set only for an offline volume, and older webhooks leave it out. */
       inUse?: boolean;
       /** The hold webhook knows marks. Older ones leave it out. */
       marks?: true;
     });
 
-/** If `size` were asked for anew, once any step under way has ended. */
+/** How the claim would grow to `size`, once any expansion in progress has finished. */
 export function expansionInfoOf(managed: ManagedClaim | undefined, size: bigint, now: number): ExpansionInfo {
   if (!managed) return { kind: 'Unmanaged' };
   const { claim, volume, plugin } = managed;

@@ -17,10 +17,10 @@ export async function mutate({ request, observer, now, signal }: Review): Promis
   const pod = checkPod(request.object);
   const judge = (): Promise<ClaimVerdict[]> =>
     judgeClaims(observer, { namespace, names: claimsNamedBy(pod), now, signal });
-  // A probe asks about the next pod, for which the present one will have made way.
+  // A probe asks about the next pod. The present pod will have stopped by then, so it does not count as sharing.
   if (probeOf(request, pod) !== undefined)
     return probeAnswer({ holds: (await judge()).some(({ noHold }) => !noHold || noHold === 'Shared') });
-  // A copy of a held pod may bring the gate along. With the label it is found, and lifted in its turn.
+  // A copy of a held pod may bring the gate along. Without the label, that gate would never be lifted.
   if (hasGate(pod)) return { kind: 'held', patch: gatingPatch(pod) };
   // The API server refuses a gate beside a node's name.
   if (pod.spec?.nodeName) return { kind: 'admitted' };

@@ -13,7 +13,7 @@ const PREFIX = 'csi-expander answers the probe: ';
 const SERVER_PREFIX = 'csi-expander runs: ';
 const MAX_PROBE_LENGTH = 32;
 
-/** What the probe asks; undefined if the request is none. A real write never is one, whatever it carries. */
+/** What the probe asks; undefined if the request is not a probe. Only a dry run can be one. */
 export function probeOf(
   { dryRun }: AdmissionRequest,
   { metadata }: { metadata?: { annotations?: Record<string, unknown> } },

@@ -58,7 +58,7 @@ export function admissionRoutes({
     judge: (review: EditReview) => Promise<Verdict>,
     { failsClosed = false } = {},
   ): Handler {
-    // Prometheus sees no increase in a series that is born with its first count.
+    // Prometheus sees no increase in a series that starts at 1.
     verdicts.inc({ webhook, verdict: 'unsure' }, 0);
     return async (incoming) => {
       const { request } = checkReview(await readJson(incoming));

@@ -1,13 +1,13 @@
-// What dies with a pod. Everything that stops a pod, or advises stopping one, asks here first.
+// The claims that are deleted when a pod stops. All code that stops a pod, or advises stopping one, checks this first.
 import type { Claim } from '../kube/objects.ts';
 
-/** A claim that goes, with its data, once a pod has ended. */
+/** A claim that is deleted, with its data, once a pod has stopped. */
 export interface Loss {
   claim: string;
   cause: 'Deleted' | 'OwnedByPod';
 }
 
-/** `claims` may include others than the pod's. Its ephemeral volumes are meant to go, and are no loss. */
+/** `claims` may include claims of other pods. Ephemeral volumes are meant to be deleted, so they do not count. */
 export function lossesOf(pod: { uid: string; claims: string[] }, claims: Claim[]): Loss[] {
   return claims.flatMap(({ metadata: { name, deletionTimestamp, ownerReferences } }): Loss[] => {
     if (!pod.claims.includes(name)) return [];

@@ -12,9 +12,9 @@ export type Mode =
   /** `because` is a clause about the driver, for messages. */
   | { kind: 'Offline'; because: string }
   | { kind: 'AttachedOnly' }
-  /** It is the driver's to say, and the driver has not been heard. */
+  /** The mode depends on the driver, which has not answered a probe yet. */
   | { kind: 'Unheard' }
-  /** It is the StorageClass's to say, and that cannot be read. */
+  /** The StorageClass may set the mode, and it is missing or invalid. */
   | { kind: 'Unreadable'; why: Explanation };
 
 /** The one mode rule: how this volume may grow to `size`. */

@@ -1,23 +1,23 @@
-// Names that people and other programs see. Every one of them is a promise.
+// Names that people and other programs see. They are public, and must not change.
 
 export const PREFIX = 'csi-expander.dev/';
 
 export const MODE_ANNOTATION = 'csi-expander.dev/mode';
 export const CROSSING_ANNOTATION = 'csi-expander.dev/offline-when-crossing';
 export const WHEN_IN_USE_ANNOTATION = 'csi-expander.dev/when-in-use';
-/** A new value asks for holds again after they were spent. `resize` sets it, since its user may not write a status. */
+/** A new value allows another hold after a failed one. `resize` sets it, since its user may not write a status. */
 export const HOLD_AGAIN_ANNOTATION = 'csi-expander.dev/hold-again';
-/** Stands while `resize` has set when-in-use for one patch, and holds the value to put back. */
+/** Holds the earlier value of when-in-use while a rollout overrides that for one patch. */
 export const WHEN_IN_USE_BEFORE_ANNOTATION = 'csi-expander.dev/when-in-use-before';
-/** The mark on a claim whose turn has come. */
+/** Marks the claim that a rollout grows next. */
 export const NEXT_ANNOTATION = 'csi-expander.dev/next';
-/** What a rollout remembers of a claim's turn. After a failure it stays, so that no second pod is evicted. */
+/** The progress of the restart of a claim's pod. After a failure it stays, so that no second pod is evicted. */
 export const TURN_ANNOTATION = 'csi-expander.dev/turn';
 /** On a dry run, it asks the webhook to show that it answered. On a claim, its value is the size to ask about. */
 export const PROBE_ANNOTATION = 'csi-expander.dev/probe';
-/** An edit's wish: on a claim a size, and on a StatefulSet a JSON object of sizes by template. */
+/** The size that an edit asked for: on a claim a size, and on a StatefulSet a JSON object of sizes by template. */
 export const WANTED_SIZE_ANNOTATION = 'csi-expander.dev/wanted-size';
-/** Names the VolumeSize that last grew the claim. It outlives that, since a manifest may stay behind for longer. */
+/** Names the VolumeSize that last grew the claim. It is never removed: a manifest may still have the old size. */
 export const GROWN_BY_ANNOTATION = 'csi-expander.dev/grown-by';
 
 export const WAITING_CONDITION = 'csi-expander.dev/Waiting';

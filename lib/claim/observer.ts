@@ -40,9 +40,9 @@ export interface ManagedClaim {
 export interface ObserverOptions {
   /** Replaces the CSIPlugin objects as the source of plugins. */
   findPlugin?: (driver: string) => Plugin | undefined;
-  /** If given, work goes on without the right to read StorageClasses or VolumeAttachments, and this is told. */
+  /** If set, a missing right to read StorageClasses or VolumeAttachments is reported here, and is not an error. */
   onMissingRight?: (resource: string) => void;
-  /** Says which pods to read in a large namespace. It may miss the newest, so no call may rest on such an observer. */
+  /** Says which pods to read in a large namespace. It may miss the newest, so never use it before a driver call. */
   pods?: PodIndex;
   /** The same for the attachments of a large cluster. */
   attachments?: AttachmentIndex;
@@ -60,7 +60,7 @@ export const MOST_SINGLE_READS = 16;
 /** Up to this many objects a list is quick, and needs no index. */
 const SHORT_LIST = 50;
 
-/** Reads the facts about a claim. No answer is older than the question, and none is kept. A signal cancels the reads. */
+/** Reads the facts about a claim. Nothing is cached: each read starts after its call. A signal cancels the reads. */
 export class Observer {
   readonly #cluster: Reader;
   readonly #podIndex?: PodIndex;
@@ -108,7 +108,7 @@ export class Observer {
       const wanted = new Set(names);
       return (await this.#claimsIn(namespace, signal)).filter(({ metadata }) => wanted.has(metadata.name));
     }
-    // A pod may name a claim that no claim could be called.
+    // A pod may name a claim with an invalid name.
     const reads = names
       .filter((name) => /^[a-z0-9][-a-z0-9.]{0,252}$/.test(name))
       .map((name) => this.#cluster.get(CLAIMS, { namespace, name }, { signal }));
@@ -124,7 +124,7 @@ export class Observer {
   async volume(claim: Claim, signal?: AbortSignal): Promise<Volume | undefined> {
     const name = claim.spec?.volumeName;
     const object = name && isBound(claim) ? await this.#cluster.get(VOLUMES, { name }, { signal }) : undefined;
-    // Thousands of these may queue for a driver, and this is half of each.
+    // Thousands of volumes may queue for a driver, and managedFields is half the memory of each.
     delete object?.metadata.managedFields;
     return object && volumeOf(claim, object);
   }
@@ -231,7 +231,7 @@ async function listPods(
   return pods;
 }
 
-/** Attachments cannot be selected by volume, and their names are not ours to guess. */
+/** Attachments cannot be selected by volume, and how they are named is internal to Kubernetes. */
 async function listAttachmentRows(cluster: Reader, signal: AbortSignal): Promise<string[][]> {
   const rows: string[][] = [];
   for await (const row of cluster.rows(ATTACHMENTS, ['Name', 'Attacher', 'PV'], signal)) rows.push(row);

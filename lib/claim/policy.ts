@@ -63,7 +63,7 @@ export function policyOf(
   const crossing = exception ? undefined : parseBytes(expansion.offlineWhenCrossing ?? '');
   const ofClass = typeof storageClass === 'object' ? readClassSettings(storageClass) : { problems: [] };
   const ofClaim = read(WHEN, claim, 'the claim');
-  // Whether a volume must be free is not a tenant's to say.
+  // Only an administrator may say whether a volume must be free.
   const misplaced = [MODE, CROSSING]
     .filter((setting) => valuesOf(setting, claim).length > 0)
     .map(({ annotation }) => `${annotation} on the claim is ignored; it belongs on the StorageClass`);
@@ -125,7 +125,7 @@ function whyUnreadable(
   return explain('InvalidStorageClass', { name: storageClass.metadata.name, problem: modeProblem });
 }
 
-/** Deferred growth cannot be cancelled, so nonsense denies. */
+/** An invalid value means Deny, because deferred growth cannot be cancelled. */
 function whenInUseOf({ value, problem }: Reading<Policy['whenInUse']>): Policy['whenInUse'] | undefined {
   return problem ? 'Deny' : value;
 }

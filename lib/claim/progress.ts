@@ -52,7 +52,7 @@ export function pendingSize(claim: Claim, volumeCapacity: bigint): bigint | unde
   if (!isGrowing(claim)) return undefined;
   const { request, allocated = request } = sizesOf(claim);
 
-  // A step that has begun ends first, whatever has been asked since.
+  // An expansion that has started is finished first, even if the request has changed since.
   if (awaitsNode(claim)) return allocated > volumeCapacity ? allocated : undefined;
   return resizePhaseOf(claim) === 'NodeResizeInfeasible' || expansionMayStillRun(claim) ? allocated : request;
 }
@@ -86,7 +86,7 @@ export function isModifying(claim: Claim): boolean {
   return pendingClass(claim) !== undefined || conditionOf(claim, 'ModifyingVolume') !== undefined;
 }
 
-/** A hold has expired or the driver has failed, and nobody has asked anew since. */
+/** The claim holds no more pods: a hold has expired or the driver has failed, and nobody has asked for a retry. */
 export function holdIsSpent(claim: Claim): boolean {
   const spent = readRecord(claim, 'HoldSpent');
   const { request, holdAgain } = holdTerms(claim);

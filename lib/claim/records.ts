@@ -21,7 +21,7 @@ export interface Records {
 }
 
 export interface Retry {
-  /** The requested bytes or class. Any other goal starts afresh. */
+  /** The requested bytes or class. A different goal resets the backoff. */
   goal: string;
   failures: number;
   /** The gRPC code, or the reason if no call was made. */
@@ -38,7 +38,7 @@ export interface Retry {
   streak?: number;
   /** The failures since the volume became free, by cause, and when a held pod's next try is due. */
   hold?: { holdAgain: string; failures: Record<string, number>; notBefore: string };
-  /** The driver keeps refusing the free volume too, so stopping its pod is no cure. */
+  /** The driver keeps refusing the free volume too, so stopping its pod does not help. */
   refusedFree?: boolean;
 }
 
@@ -108,7 +108,7 @@ export function lockedUntil(claim: Claim, now: number): number | undefined {
   return expires > now ? expires : undefined;
 }
 
-/** Whether a lock that expires then can have come from a right clock, and a call of at most `timeout`. */
+/** False if the lock lasts longer than any call may, which means that its writer's clock was wrong. */
 export function isBelievable(expires: number, now: number, timeout = 0): boolean {
   return expires <= now + Math.max(timeout, LONGEST_CALL) + 2 * LOCK_MARGIN;
 }

@@ -3,11 +3,11 @@ import { command, printable } from '../output/text.ts';
 import type { Reason } from './reasons.ts';
 
 /** Which of `resize`'s timeouts bounds a wait. */
-export type Patience = 'Growth' | 'Readiness';
+export type TimeoutKind = 'Growth' | 'Readiness';
 
 interface Row<Details> {
   /** Absent if someone has to act, in which case `resize` stops. */
-  patience?: Patience;
+  timeout?: TimeoutKind;
   /** The type of the event when a VolumeSize gets this reason. The steps of a turn have none. */
   event?: 'Normal' | 'Warning';
   message(details: Details): string;
@@ -19,20 +19,20 @@ export const WAITING_FOR = 'Waiting for ';
 const stop = <Details>(message: (details: Details) => string): Row<Details> => ({ event: 'Warning', message });
 
 /** Something is broken, and may recover by itself. */
-const fault = <Details>(patience: Patience, message: (details: Details) => string): Row<Details> => ({
+const fault = <Details>(timeout: TimeoutKind, message: (details: Details) => string): Row<Details> => ({
   ...stop(message),
-  patience,
+  timeout,
 });
 
 /** A routine step. */
-const step = <Details>(patience: Patience, awaited: (details: Details) => string): Row<Details> => ({
-  patience,
+const step = <Details>(timeout: TimeoutKind, awaited: (details: Details) => string): Row<Details> => ({
+  timeout,
   message: (details) => WAITING_FOR + awaited(details),
 });
 
-/** Something is in the way that usually passes. */
-const wait = <Details>(patience: Patience, awaited: (details: Details) => string): Row<Details> => ({
-  ...step(patience, awaited),
+/** Something blocks the rollout, and usually clears by itself. */
+const wait = <Details>(timeout: TimeoutKind, awaited: (details: Details) => string): Row<Details> => ({
+  ...step(timeout, awaited),
   event: 'Normal',
 });
 

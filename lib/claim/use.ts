@@ -42,7 +42,7 @@ export interface Attachment {
 /** Pods are looked at first, so `Attachments` means that no pod is left. */
 export type Use =
   | { kind: 'Free'; held: HeldPod[] }
-  /** `losses` are what would die if these pods were stopped. */
+  /** `losses` are the claims that would be deleted if these pods were stopped. */
   | { kind: 'Pods'; pods: [PodUser, ...PodUser[]]; losses: (Loss & { pod: string })[] }
   | { kind: 'Attachments'; attachments: [Attachment, ...Attachment[]] };
 
@@ -76,7 +76,7 @@ export function hasGate({ spec }: Pick<Pod, 'spec'>): boolean {
   return spec?.schedulingGates?.some(({ name }) => name === GATE) ?? false;
 }
 
-export function hasFinished({ status }: Pod): boolean {
+function hasFinished({ status }: Pod): boolean {
   return status?.phase === 'Succeeded' || status?.phase === 'Failed';
 }
 
@@ -87,7 +87,7 @@ export function usesClaim(pod: PodUser, { metadata }: Claim): boolean {
   );
 }
 
-/** Whatever its status: `attached: false` may be an attach that timed out and succeeded. */
+/** An attachment counts in any status: `attached: false` may be an attach that timed out but succeeded. */
 export function asAttachment({ metadata, spec, status }: VolumeAttachment, volume: Volume): Attachment | undefined {
   // A pod that names an in-tree disk directly gets an attachment with the handle in place of a volume's name.
   const inline = spec.source.inlineVolumeSpec?.csi;

@@ -1,6 +1,8 @@
-// A wish is the size that an edit asked for, and that could not be stored. A tenant can write one by hand.
+// A wish is the size in the wanted-size annotation. The webhook puts it there when an edit asks for a size that cannot
+// go into the spec yet, such as a bigger volumeClaimTemplate. A tenant can also write one by hand.
 import type { Claim, Metadata, StatefulSet } from '../kube/objects.ts';
-import { formatBytes, parseBytes } from '../units/quantity.ts';
+import { formatBytes } from '../units/quantity.ts';
+import { parseFields, parseSize } from './annotations.ts';
 import { EDITS_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from './names.ts';
 import { controllerOf, templatesOf } from './stateful-set.ts';
 
@@ -14,17 +16,17 @@ export function allowsEdits(namespace: { metadata?: Partial<Metadata> } | undefi
 }
 
 export function wishOf({ metadata }: Claim): bigint | undefined {
-  return readSize(metadata.annotations?.[WANTED_SIZE_ANNOTATION]);
+  return parseSize(metadata.annotations?.[WANTED_SIZE_ANNOTATION]);
 }
 
-/** Those that can be read, and that name one of its templates. An operator's set has none. */
+/** The readable wishes that name one of its templates. A StatefulSet that an operator owns has none. */
 export function wishesOf(set: StatefulSet): Wishes {
   const text = set.metadata.annotations?.[WANTED_SIZE_ANNOTATION];
   if (text === undefined || controllerOf(set)) return new Map();
-  const sizes = parseEntries(text);
+  const sizes = parseFields(text);
   return new Map(
     templatesOf(set).flatMap(({ name }) => {
-      const size = readSize(sizes.get(name));
+      const size = parseSize(sizes[name]);
       return size ? [[name, size]] : [];
     }),
   );
@@ -34,16 +36,4 @@ export function wishesOf(set: StatefulSet): Wishes {
 export function formatWishes(wishes: Wishes): string {
   const sorted = [...wishes].sort(([a], [b]) => (a < b ? -1 : 1));
   return JSON.stringify(Object.fromEntries(sorted.map(([name, size]) => [name, formatBytes(size)])));
-}
-
-function readSize(text: unknown): bigint | undefined {
-  return (typeof text === 'string' && text.length <= 32 && parseBytes(text)) || undefined;
-}
-
-function parseEntries(text: string): Map<string, unknown> {
-  try {
-    return new Map(Object.entries(JSON.parse(text)));
-  } catch {
-    return new Map();
-  }
 }

@@ -1,6 +1,6 @@
-// Sees to it that every wish has a VolumeSize. Its keys are the names of namespaces.
+// Creates a VolumeSize for each wish that has none. Its keys are the names of namespaces.
 import { createHash } from 'node:crypto';
-import { EDITS_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../claim/names.ts';
+import { WANTED_SIZE_ANNOTATION } from '../claim/names.ts';
 import { allowsEdits, EDITS_ENABLED, wishesOf, wishOf } from '../claim/wish.ts';
 import type { Client, Reader } from '../kube/cluster.ts';
 import { ignoring, isConflict } from '../kube/errors.ts';
@@ -18,7 +18,7 @@ export class WishRouter implements SourceRouter {
   readonly resource = NAMESPACES;
   readonly watches: Resource<unknown>[] = [NAMESPACES, STATEFUL_SETS, CLAIMS, VOLUME_SIZES];
   readonly #cluster: Reader;
-  /** What last mattered about each watched object that does, so that a change of its status costs nothing. */
+  /** The last fingerprint of each relevant object, so that a change of its status causes no reconcile. */
   readonly #seen = new Map<string, string>();
 
   constructor(cluster: Reader) {
@@ -27,17 +27,17 @@ export class WishRouter implements SourceRouter {
 
   keysFor({ kind, ref, deleted, object, watched }: Change): Key[] {
     const keys = [{ name: ref.namespace ?? ref.name }];
-    const essence = essenceOf(kind, object as { metadata?: Partial<Metadata> } | undefined);
+    const fingerprint = fingerprintOf(kind, object as { metadata?: Partial<Metadata> } | undefined);
     if (!watched) {
       // Our own source names a VolumeSize at each step of its turns, and the namespace when a wish needs a look.
       if (kind === VOLUME_SIZES.kind) return deleted || object ? keys : [];
-      return !object || essence ? keys : [];
+      return !object || fingerprint ? keys : [];
     }
     const id = `${kind}/${keyOf(ref)}`;
     const before = this.#seen.get(id);
-    if (essence && !deleted) this.#seen.set(id, essence);
+    if (fingerprint && !deleted) this.#seen.set(id, fingerprint);
     else this.#seen.delete(id);
-    return essence && (deleted || essence !== before) ? keys : [];
+    return fingerprint && (deleted || fingerprint !== before) ? keys : [];
   }
 
   async sweep(): Promise<Key[]> {
@@ -72,11 +72,11 @@ export class WishController extends WishRouter implements Controller {
   }
 }
 
-/** Undefined if the object calls for no VolumeSize, and is none. */
-function essenceOf(kind: string, object: { metadata?: Partial<Metadata> } | undefined): string | undefined {
-  const { uid, generation, annotations, labels } = object?.metadata ?? {};
+/** Changes whenever the namespace may need another VolumeSize. It is undefined for an object that is not relevant. */
+function fingerprintOf(kind: string, object: { metadata?: Partial<Metadata> } | undefined): string | undefined {
+  const { uid, generation, annotations } = object?.metadata ?? {};
   if (kind === VOLUME_SIZES.kind) return `${uid}/${generation}`;
-  if (kind === NAMESPACES.kind) return labels?.[EDITS_NAMESPACE_LABEL] === 'enabled' ? `${uid}` : undefined;
+  if (kind === NAMESPACES.kind) return allowsEdits(object) ? `${uid}` : undefined;
   const wish = annotations?.[WANTED_SIZE_ANNOTATION];
   // A tenant chooses how long that is.
   return typeof wish === 'string' ? `${uid}/${createHash('sha256').update(wish).digest('base64')}` : undefined;

@@ -110,7 +110,7 @@ export interface GrownClaim extends NamespacedRef {
   request: string;
 }
 
-/** Those whose manifests may still have the old size, which only our webhook lets pass. A template's claims have none. */
+/** Claims whose manifests may still have the old size, which only our webhook accepts. A template's claims have none. */
 export function grownClaimsOf(sets: StatefulSet[], claims: Claim[]): GrownClaim[] {
   return claims.flatMap((claim) => {
     const { namespace, name, annotations } = claim.metadata;

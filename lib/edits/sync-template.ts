@@ -84,7 +84,7 @@ function isUntouched(set: StatefulSet | undefined, { original }: Saved): boolean
   return set?.metadata.uid === original.metadata.uid && !set.metadata.deletionTimestamp;
 }
 
-/** Undefined if the templates are true. Dry runs prove that the user may take every step. */
+/** Undefined if the templates already have the right sizes. Dry runs prove that the user may take every step. */
 async function plan(
   cluster: Cluster,
   ref: NamespacedRef,
@@ -177,7 +177,7 @@ async function finish({ cluster, say }: SyncContext, ref: NamespacedRef, saved: 
   }
 }
 
-/** Waits for the garbage collector to let the old set go. It resolves with a new one, if someone has made that. */
+/** Waits for the garbage collector to remove the old set. Resolves with a new one, if someone else has created it. */
 async function untilReplaceable(cluster: Cluster, ref: NamespacedRef, saved: Saved): Promise<StatefulSet | undefined> {
   const deadline = cluster.clock.now() + ORPHAN_TIMEOUT;
   for (;;) {

@@ -1,6 +1,6 @@
 // A rollout that a person has agreed to and watches: the same steps as the controller's, with timeouts.
 import { sizesOf } from '../claim/progress.ts';
-import { rowOf, WAITING_FOR, type Patience } from '../claim/rollout-reasons.ts';
+import { rowOf, WAITING_FOR, type TimeoutKind } from '../claim/rollout-reasons.ts';
 import { ignoring, isConflict, isOutage } from '../kube/errors.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim } from '../kube/objects.ts';
@@ -16,8 +16,8 @@ import { abandon, nextStepAt, step } from './step.ts';
 import { isUnderWay } from './turn.ts';
 import { changeClaim, NO_TURN, type ClaimChange } from './writes.ts';
 
-export interface Audience {
-  timeouts: Record<Patience, number>;
+export interface RunOptions {
+  timeouts: Record<TimeoutKind, number>;
   /** Ends the run after the write under way. */
   signal: AbortSignal;
   onEvent(claim: Claim, event: NewEvent): void;
@@ -28,7 +28,7 @@ export interface Audience {
 interface Pause {
   message: string;
   /** Absent if waiting would not help. */
-  patience?: Patience;
+  timeout?: TimeoutKind;
   until: number;
   isOthersTurn?: boolean;
   /** What each other claim that has been raised is waiting for. */
@@ -39,15 +39,15 @@ const POLL_INTERVAL = SECOND;
 const TRIES_ON_CONFLICT = 5;
 
 /** Rejects at the first failure. However it ends, no pod stays held for it and no Lease stays taken. */
-export async function carryOut(cluster: RolloutClient, { rollout, steps }: Plan, audience: Audience): Promise<void> {
+export async function carryOut(cluster: RolloutClient, { rollout, steps }: Plan, options: RunOptions): Promise<void> {
   try {
     // Running it again is how a person asks for another try.
     if (steps.some(({ replica }) => hasFailed(replica)))
       await changeEach(cluster, rollout, hasFailed, { annotations: NO_TURN });
     const open = steps.filter(({ method }) => method.kind !== 'Done').map(({ replica }) => replica.claim.metadata.name);
-    await repeatSteps(cluster, rollout, new Set(open), audience);
+    await repeatSteps(cluster, rollout, new Set(open), options);
   } catch (error) {
-    // If that fails too, the mark and the Lease run out by themselves.
+    // If that fails too, the mark and the Lease expire.
     await leave(cluster, rollout).catch(() => {});
     throw error;
   }
@@ -57,36 +57,36 @@ async function repeatSteps(
   cluster: RolloutClient,
   rollout: Rollout,
   open: Set<string>,
-  audience: Audience,
+  options: RunOptions,
 ): Promise<void> {
   const { clock } = cluster;
-  const { signal, timeouts } = audience;
+  const { signal, timeouts } = options;
   let waited = { Growth: 0, Readiness: 0 };
   let previous: Pause | undefined;
 
   while (!signal.aborted) {
     const began = clock.now();
     const { events, pause } = await takeStep(cluster, rollout, open, signal);
-    for (const event of events) audience.onEvent(...event);
+    for (const event of events) options.onEvent(...event);
     if (pause === 'Done') return;
-    // Progress starts the timeouts anew, and so does each turn of another run.
+    // Progress resets the timeouts, and so does each turn of another run.
     const isOthersProgress = previous?.isOthersTurn && previous.message !== pause?.message;
     if (events.length > 0 || isOthersProgress) waited = { Growth: 0, Readiness: 0 };
     previous = pause;
     if (!pause) continue;
 
-    const { message, patience, until, others } = pause;
-    if (!patience) throw new Error([message, ...others].join('\n'));
-    if (waited[patience] > timeouts[patience])
-      throw new Error([describeTimeout(message, timeouts[patience]), ...others].join('\n'));
-    audience.onWait(message);
+    const { message, timeout, until, others } = pause;
+    if (!timeout) throw new Error([message, ...others].join('\n'));
+    if (waited[timeout] > timeouts[timeout])
+      throw new Error([describeTimeout(message, timeouts[timeout]), ...others].join('\n'));
+    options.onWait(message);
     await clock.sleep(until - clock.now(), signal);
-    waited[patience] += clock.now() - began;
+    waited[timeout] += clock.now() - began;
   }
   throw new Error('interrupted');
 }
 
-/** It outlasts an API server that is away for a while, and nothing else. */
+/** An outage of the API server becomes a pause. Any other error is thrown. */
 async function takeStep(
   cluster: RolloutClient,
   rollout: Rollout,
@@ -104,7 +104,7 @@ async function takeStep(
     const { why, replica } = outcome;
     const pause = {
       message: why.message,
-      patience: rowOf(why).patience,
+      timeout: rowOf(why).timeout,
       until: nextStepAt(outcome, facts, POLL_INTERVAL),
       isOthersTurn: why.reason === 'AnotherTurn',
       others: othersUnfinished(replica, facts),
@@ -113,7 +113,7 @@ async function takeStep(
   } catch (error) {
     if (!isOutage(error)) throw error;
     const message = `${WAITING_FOR}the API server (${messageOf(error)})`;
-    return { events, pause: { message, patience: 'Growth', until: cluster.clock.now() + POLL_INTERVAL, others: [] } };
+    return { events, pause: { message, timeout: 'Growth', until: cluster.clock.now() + POLL_INTERVAL, others: [] } };
   }
 }
 
@@ -124,7 +124,7 @@ function describeTimeout(message: string, timeout: number): string {
   return `timed out after ${formatDuration(timeout)}${cause}`;
 }
 
-/** News of the claims in `open` that have finished, which it removes from there. */
+/** Removes the finished claims from `open`, and returns an event for each. */
 function takeFinished(open: Set<string>, { replicas }: Facts): [Claim, NewEvent][] {
   const isOver = (replica: Replica): boolean => hasSize(replica) || (isFinished(replica) && !isUnderWay(replica.turn));
   return replicas

@@ -12,8 +12,9 @@ import { MINUTE, SECOND } from '../units/duration.ts';
 import type { Facts, RolloutClient } from './rollout.ts';
 import { RolloutRouter, type RolloutIndexes } from './router.ts';
 import { roundingWarning } from './rules/method.ts';
+import type { Rest } from './rules/move.ts';
 import { ownerOfVolumeSize, readyConditionOf, rolloutOf, statusOf, type ReadyCondition } from './rules/status.ts';
-import { abandon, nextStepAt, step, type Outcome } from './step.ts';
+import { abandon, nextStepAt, step } from './step.ts';
 import { findSuperseding } from './superseded.ts';
 import { VOLUME_SIZES, type VolumeSize } from './volume-size.ts';
 
@@ -25,9 +26,7 @@ export interface RolloutContext {
   turnReserve?: number;
 }
 
-type Rest = Extract<Outcome, { kind: 'Done' | 'Wait' }>;
-
-/** A wait that has lasted is left to events and sweeps, so that the function can scale to zero. */
+/** Polling slows down as a wait lasts. Past this interval it stops, so that the function can scale to zero. */
 const LONGEST_POLL = MINUTE;
 /** No rollout takes this many steps with no wait, unless someone keeps undoing them. */
 const LONGEST_STREAK = 12;
@@ -86,7 +85,7 @@ export class RolloutController extends RolloutRouter implements Controller {
     const { reason, message } = obstacle('RequestFailed', { cause: error.message });
     this.#waiting.set({ namespace, name }, reason);
     const stored = readyConditionOf(volumeSize);
-    // The words may differ each time, and each write comes back as an event.
+    // The message may differ each time, and each write triggers another reconcile.
     if (stored?.reason === reason && stored.observedGeneration === observedGeneration) return;
     const ready = { type: 'Ready', status: 'False', reason, message, observedGeneration };
     const conditions = setCondition<ReadyCondition>(volumeSize.status?.conditions, ready, cluster.clock.now());
@@ -115,7 +114,7 @@ export class RolloutController extends RolloutRouter implements Controller {
       this.#streaks.set(key, streak);
       return requeueAt(clock.now());
     }
-    // The next event or ping brings a request with time enough.
+    // The next event or ping brings a request with enough time left.
     if (outcome.kind === 'Postponed') return 'Done';
 
     const reported = await this.#report(volumeSize, outcome, facts);

@@ -1,4 +1,4 @@
-// One turn at a time for each workload. A Lease's holder is a turn and not a process, so any instance can carry it on.
+// One turn at a time for each workload. A Lease's holder is a turn and not a process, so any instance can resume it.
 import { createHash } from 'node:crypto';
 import { controllerOf, type OwnerReference } from '../claim/stateful-set.ts';
 import type { Client, Reader } from '../kube/cluster.ts';
@@ -9,7 +9,7 @@ import { printable } from '../output/text.ts';
 import { SECOND } from '../units/duration.ts';
 import type { Facts, Replica, RolloutClient } from './rollout.ts';
 
-/** With a `uid`, it owns a Lease that is made for it. */
+/** With a `uid`, it becomes the owner of a new Lease. */
 export type Workload = NamespacedRef & { apiVersion: string; kind: string; uid?: string };
 
 /** manifests/rollout/policy.yaml allows no other name. */
@@ -19,7 +19,7 @@ const RENEW_AFTER = 10 * SECOND;
 const FOR_CLAIM = ' for claim ';
 
 /** By name and not by UID, so that it still counts when a StatefulSet is deleted and made again. */
-export function leaseNameOf({ kind, name }: { kind: string; name: string }): string {
+function leaseNameOf({ kind, name }: { kind: string; name: string }): string {
   const plain = `${kind.toLowerCase()}-${name}`;
   const isUsable = /^[a-z0-9]([-a-z0-9]{0,200}[a-z0-9])$/.test(plain);
   return NAME_PREFIX + (isUsable ? plain : createHash('sha256').update(plain).digest('hex').slice(0, 32));
@@ -73,7 +73,7 @@ export async function holdLeases(cluster: Client, replica: Replica, facts: Facts
   }
 }
 
-/** Keeps all turns of one workload waiting. It resolves with the holder in its way, if there is one. */
+/** Takes a workload's Lease, so that no turn starts. If someone else has it, resolves with that holder instead. */
 export async function takeWorkload(
   cluster: RolloutClient,
   workload: Workload,

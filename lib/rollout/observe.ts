@@ -37,7 +37,7 @@ export async function observe(cluster: RolloutClient, rollout: Rollout): Promise
 
   const inspected = await inspectAll(cluster, facts);
   if (!isOwn) return inspected;
-  // An eviction rests on the last reads before it, and the dry runs may have taken seconds.
+  // The dry runs may have taken seconds, and an eviction needs fresh facts, so the target is read again.
   const fresh = await readTarget(cluster, rollout);
   const known = new Map(inspected.replicas.map((each) => [each.claim.metadata.uid, each]));
   for (const each of fresh.replicas) {

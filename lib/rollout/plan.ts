@@ -1,5 +1,5 @@
 // What a rollout would do, for a person to agree to.
-import { probeGuard } from '../admission/dry-runs.ts';
+import { probeGuard, supportsMarks } from '../admission/dry-runs.ts';
 import { isGrowing, sizesOf } from '../claim/progress.ts';
 import type { Obstacle } from '../claim/rollout-reasons.ts';
 import { controllerOf } from '../claim/stateful-set.ts';
@@ -63,7 +63,7 @@ export async function makePlan(cluster: RolloutClient, rollout: AttendedRollout)
   const evictions = steps.flatMap(({ replica, method }) =>
     method.kind === 'Evict' ? { replica, pod: method.pod } : [],
   );
-  const resizer = await vetOwnResizer(cluster, restarts, facts);
+  const resizer = await checkOwnResizer(cluster, restarts, facts);
   const warnings = [
     ...restarts.flatMap((restart) => restartWarnings(restart, facts)),
     ...(await tryEvictions(cluster, evictions, facts)),
@@ -132,8 +132,8 @@ function restartWarnings({ replica, pod }: Restart, facts: Facts): string[] {
   ].filter((warning) => typeof warning === 'string');
 }
 
-/** The driver's own resizer is at a loss only once the driver has refused it, which takes a request raised in use. */
-async function vetOwnResizer(
+/** The driver's own resizer gets stuck only after the driver has refused it, which needs a request raised in use. */
+async function checkOwnResizer(
   cluster: RolloutClient,
   restarts: Restart[],
   facts: Facts,
@@ -143,8 +143,7 @@ async function vetOwnResizer(
   if (!first || !info?.guardOnly) return { warnings: [] };
   refuseFor(await whyResizerIsDown(cluster, first.replica));
 
-  const probed = await probeGuard(cluster, first.replica.claim, first.replica.size);
-  const marks = probed.kind === 'Answered' && 'marks' in probed.answer;
+  const marks = supportsMarks(await probeGuard(cluster, first.replica.claim, first.replica.size));
   const raisedInUse = ({ replica }: Restart): boolean =>
     isGrowing(replica.claim) || decideMethod(replica, facts).kind === 'Operator';
   if (marks && !restarts.some(raisedInUse)) return { warnings: [] };

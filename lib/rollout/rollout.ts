@@ -1,4 +1,4 @@
-// What a rollout is asked to do, and what it sees. A VolumeSize and `resize` differ only in how they fill in the first.
+// What a rollout is asked to do, and what it reads. A VolumeSize and `resize` differ only in their `Rollout`.
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { awaitsNode, sizesOf } from '../claim/progress.ts';
 import type { Obstacle } from '../claim/rollout-reasons.ts';
@@ -15,7 +15,7 @@ export type RolloutClient = Client & Pick<Cluster, 'clock'>;
 export interface Rollout {
   namespace: string;
   target: Target;
-  /** Who asks, such as "volumesize/db". Any process that gives the same name carries on its turns. */
+  /** Who asks, such as "volumesize/db". Any process that gives the same name resumes its turns. */
   owner: string;
   /** Without one, only the claims' own requests are finished. */
   size?: bigint;
@@ -27,7 +27,7 @@ export interface Rollout {
   supersededBy?: string;
   /** It asks for no size, and so does not finish the claims' own requests either. */
   onlyRecommends?: boolean;
-  /** What makes no sense in these settings. The turn under way is finished all the same. */
+  /** Why these settings are invalid. A turn in progress is still finished. */
   problem?: Obstacle;
   /** Present if a person runs it. */
   attended?: Attendance;
@@ -51,10 +51,10 @@ export interface Approval {
   failures: number;
 }
 
-/** One claim of the target, and what stands around it. */
+/** One claim of the target, with its pods and workload. */
 export interface Replica {
   claim: Claim;
-  /** What it is to have. */
+  /** The size that it should reach. */
   size: bigint;
   /** The unfinished pods that name the claim, scheduled or not. Those that are staying come first. */
   pods: Pod[];
@@ -83,7 +83,7 @@ export interface Facts {
   scaledDown: Claim[];
   /** Claims that carry a turn of this owner, and have left the target. */
   strays: Claim[];
-  /** The namespace's claims that could go with a pod. */
+  /** The namespace's claims that could be deleted when a pod stops. */
   endangered: Claim[];
   pods: Pod[];
   leases: Lease[];
@@ -92,7 +92,7 @@ export interface Facts {
   holdsAreOff?: string;
 }
 
-/** A larger request or wish of the claim's own is met too. A person's plan heeds no wish, and may lower the request. */
+/** A larger request or wish of the claim's own is met too. `resize` ignores wishes, and may lower the request. */
 export function sizeFor({ size = 0n, attended }: Rollout, claim: Claim): bigint {
   const { request, capacity } = sizesOf(claim);
   if (!attended) return [request, wishOf(claim) ?? 0n].reduce((a, b) => (a > b ? a : b), size);

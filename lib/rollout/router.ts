@@ -99,7 +99,7 @@ export class RolloutRouter implements SourceRouter {
     return summaries?.filter(concerns).map(keyOfSummary) ?? [];
   }
 
-  /** Also those that are ready, since a replica may have appeared unseen, and those that left a turn when they went. */
+  /** Includes ready VolumeSizes, since a new replica may have been missed, and deleted ones that left a turn behind. */
   async sweep(): Promise<Key[]> {
     const owners = (this.#claims?.list() ?? []).flatMap((claim) => {
       const turn = turnOf(claim);

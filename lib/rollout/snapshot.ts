@@ -21,7 +21,7 @@ import type { Target } from './volume-size.ts';
 
 const NOTHING: Selection = { expected: [], includes: () => false };
 
-/** With `ownPodsInTurn`, a turn that is under way is spared the namespace's other pods. */
+/** With `ownPodsInTurn`, only the workload's own pods are listed while a turn is in progress. */
 export async function readTarget(
   cluster: RolloutClient,
   asked: Rollout,
@@ -43,7 +43,7 @@ export async function readTarget(
     workload ? (deployment ? [deployment] : []) : readWorkloads(cluster, DEPLOYMENTS, namespace, names, own),
     readPinnedReplicaSets(cluster, own),
     readLeases(cluster, namespace).catch(ignoring(isForbidden)),
-    // After the pods, so that a pod which was let go is never seen beside the claim as it was before.
+    // Read after the pods. Otherwise a released pod beside a stale claim would look as if it had started too early.
     Promise.all(inTurn.map(({ metadata }) => cluster.get(CLAIMS, metadata))),
   ]);
 
@@ -98,7 +98,7 @@ function notFound(namespace: string, { kind, name = '' }: Target): Obstacle {
   return obstacle('TargetNotFound', { kind, name: printable(name), namespace });
 }
 
-/** A plan was for the very claims that it showed. */
+/** A plan applies only to the claims that it showed, and not to new ones with the same names. */
 function whyReplaced({ rollout, replicas }: Facts, unbound: string[]): Obstacle | undefined {
   const approved = rollout.attended?.approved;
   const name =

@@ -1,8 +1,8 @@
 // One step of a rollout: read afresh, decide, act once. The controller and `resize` both repeat it.
 import pLimit from 'p-limit';
-import { probeGuard, probeHolds } from '../admission/dry-runs.ts';
+import { probeGuard, probeHolds, supportsMarks } from '../admission/dry-runs.ts';
 import { isGrowing } from '../claim/progress.ts';
-import { obstacle, type Obstacle } from '../claim/rollout-reasons.ts';
+import { obstacle, rowOf, type Obstacle } from '../claim/rollout-reasons.ts';
 import { ephemeralClaimsOf } from '../claim/use.ts';
 import { ignoring, isConflict, isNotFound } from '../kube/errors.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
@@ -16,7 +16,7 @@ import { REQUESTS_AT_ONCE, requestRefusal, tryEviction, whyRequestsRefused, whyR
 import { hasSize, infoOf, type Facts, type Replica, type Rollout, type RolloutClient } from './rollout.ts';
 import { decide } from './rules/decide.ts';
 import { failuresOf } from './rules/growth.ts';
-import type { Move } from './rules/move.ts';
+import { wait, type Move, type Rest, type Wait } from './rules/move.ts';
 import { isRaised } from './rules/next.ts';
 import { EVICTION_DEADLINE, fail, MARK_DURATION, RETRY_PAUSE } from './rules/turn.ts';
 import { isUp } from './rules/workload.ts';
@@ -32,7 +32,7 @@ export interface StepOptions {
 }
 
 /** After `Again`, the next step is due at once: this one changed something, or found that something had changed. */
-export type Outcome = Extract<Move, { kind: 'Done' | 'Wait' }> | { kind: 'Again' } | { kind: 'Postponed' };
+export type Outcome = Rest | { kind: 'Again' } | { kind: 'Postponed' };
 
 interface Context extends StepOptions {
   cluster: RolloutClient;
@@ -52,18 +52,16 @@ export async function step(
   return { outcome: outcome ?? AGAIN, facts };
 }
 
-/** When to look again. A turn is followed closely, and less so the longer it waits; other waits every `interval`. */
-export function nextStepAt(
-  { why, replica }: Move & { kind: 'Wait' },
-  { rollout, now }: Facts,
-  interval: number,
-): number {
+/** When the next step is due. A turn is polled often, and less often as its phase lasts. Other waits use `interval`. */
+export function nextStepAt({ why, replica }: Wait, { rollout, now }: Facts, interval: number): number {
   const isRetryAfter = ['EvictionDelayed', 'BudgetRefused', 'LeaderProtected'].includes(why.reason);
   if (isRetryAfter && why.until) return why.until;
   const turn = replica?.turn;
-  if (!isUnderWay(turn) || turn.owner !== rollout.owner || why.reason === 'PodMissing')
+  const isOwnTurn = isUnderWay(turn) && turn.owner === rollout.owner;
+  // A grown volume has no mark to renew, so a wait that only a person can end needs no close polling.
+  if (!isOwnTurn || (turn.phase === 'Starting' && !rowOf(why).timeout))
     return Math.min(why.until ?? Infinity, now + interval);
-  // The request is raised when a look finds the volume free, so that is the only pause which lengthens the outage.
+  // Only this pause lengthens the outage: the request is raised by the first step that finds the volume free.
   const shortest = turn.phase === 'Evicting' ? SECOND / 4 : SECOND / 2;
   return now + Math.min(Math.max((now - turn.since) / 40, shortest), 5 * SECOND);
 }
@@ -115,12 +113,12 @@ async function act(context: Context, move: Move): Promise<Outcome> {
 async function raise(context: Context, replicas: Replica[]): Promise<Outcome> {
   const { cluster, facts } = context;
   const refusal = await whyRequestsRefused(cluster, toBeChecked(replicas, facts));
-  if (refusal) return waitFor(refusal);
+  if (refusal) return wait(refusal);
   let outcome = AGAIN;
   await forEach(replicas, async (replica) => {
     const { claim, size } = replica;
     const info = infoOf(replica);
-    // A volume that was seen free gets no way past the webhook, whose denial then says that it no longer is.
+    // A volume that was free is raised without Defer, so that the webhook denies the raise if it is in use again.
     const defer = info?.kind === 'Offline' && info.inUse !== false;
     try {
       await changeClaim(cluster, claim, {
@@ -130,7 +128,7 @@ async function raise(context: Context, replicas: Replica[]): Promise<Outcome> {
       });
       context.onEvent(claim, raised(replica));
     } catch (error) {
-      outcome = waitFor(whyNotRaised(replica, error), replica);
+      outcome = wait(whyNotRaised(replica, error), replica);
     }
   });
   return outcome;
@@ -143,14 +141,14 @@ async function begin(context: Context, replica: Replica, pod: Pod): Promise<Outc
     (await tryEviction(cluster, replica, pod, facts, { dryRun: true })) ??
     (await whyRequestsRefused(cluster, toBeChecked([replica], facts))) ??
     (await whyResizerIsDown(cluster, replica));
-  if (refusal) return waitFor(refusal, replica);
+  if (refusal) return wait(refusal, replica);
 
   const probed = await probeGuard(cluster, claim, size);
   if (probed.kind !== 'Answered' && !facts.rollout.attended) {
     const cause = `The validating webhook did not answer a dry run for claim ${claim.metadata.name}`;
-    return waitFor(obstacle('WebhookUnavailable', { cause }), replica);
+    return wait(obstacle('WebhookUnavailable', { cause }), replica);
   }
-  const marks = probed.kind === 'Answered' && 'marks' in probed.answer;
+  const marks = supportsMarks(probed);
 
   await holdLeases(cluster, replica, facts);
   const now = cluster.clock.now();
@@ -197,7 +195,7 @@ async function advance(context: Context, { replica, turn, raise }: Move & { kind
   } catch (error) {
     if (!request) throw error;
     const why = whyNotRaised(replica, error);
-    return why.reason === 'Detaching' ? waitFor(why, replica) : act(context, fail(replica, turn, why, facts.now));
+    return why.reason === 'Detaching' ? wait(why, replica) : act(context, fail(replica, turn, why, facts.now));
   }
   if (request) context.onEvent(claim, raised(replica));
   return AGAIN;
@@ -209,7 +207,7 @@ async function evictPod(context: Context, replica: Replica, pod: Pod): Promise<O
   const timeLeft = Math.floor(facts.readAt + EVICTION_DEADLINE - cluster.clock.now());
   if (timeLeft <= 0) return AGAIN;
   const refusal = await tryEviction(cluster, replica, pod, facts, { signal: AbortSignal.timeout(timeLeft) });
-  if (refusal) return waitFor(refusal, replica);
+  if (refusal) return wait(refusal, replica);
   const ephemeral = ephemeralClaimsOf(pod);
   const loss = ephemeral.length > 0 ? `; its ephemeral volumes are deleted with it: ${ephemeral.join(', ')}` : '';
   context.onEvent(replica.claim, normal('Evicted', `Evicted pod ${pod.metadata.name}${loss}`));
@@ -228,10 +226,6 @@ function toBeChecked(next: Replica[], { replicas }: Facts): Replica[] {
 
 function raised({ claim, size }: Replica): NewEvent {
   return normal('Raised', `Claim ${claim.metadata.name} asks for ${formatBytes(size)}`);
-}
-
-function waitFor(why: Obstacle, replica?: Replica): Outcome {
-  return { kind: 'Wait', why, replica };
 }
 
 /** Our own webhook's denial means that the volume is in use after all. */

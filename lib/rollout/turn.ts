@@ -1,9 +1,11 @@
-// What is remembered of a turn. It is on the claim, where the function and a user with only `edit` rights both reach it.
+// A turn is the restart of one replica: mark its claim, evict its pod, grow the volume, and wait for the new pod.
+// Its state is an annotation on the claim, which both the function and a user with only `edit` rights can write.
+import { parseFields, parseSize, parseTime } from '../claim/annotations.ts';
 import { TURN_ANNOTATION } from '../claim/names.ts';
 import { isRolloutReason, type Obstacle } from '../claim/rollout-reasons.ts';
 import type { Claim } from '../kube/objects.ts';
 import { printable } from '../output/text.ts';
-import { formatBytes, parseBytes } from '../units/quantity.ts';
+import { formatBytes } from '../units/quantity.ts';
 
 const PHASES = ['Marked', 'Evicting', 'Withdrawing', 'Growing', 'Starting', 'Failed'] as const;
 
@@ -12,9 +14,12 @@ export interface Turn {
   owner: string;
   size: bigint;
   /**
-   * Marked waits for the expander's answer. Evicting is stored before the eviction, and lasts until the volume is free.
-   * Withdrawing evicts no more, but goes on like Evicting if the pod goes all the same.
-   * Growing waits for the driver, and Starting for the file system and the pod. Failed stays, so that no second pod goes.
+   * - Marked waits for the expander to confirm the mark.
+   * - Evicting is stored before the eviction, and lasts until the volume is free.
+   * - Withdrawing cancels the turn. If an eviction in flight still stops the pod, it continues like Evicting.
+   * - Growing waits for the driver.
+   * - Starting waits for the file system and the new pod.
+   * - Failed stays on the claim, so that no second pod is evicted.
    */
   phase: (typeof PHASES)[number];
   /** When the phase began. */
@@ -26,7 +31,7 @@ export interface Turn {
   marks: boolean;
   /** The driver's failures from before the turn. */
   failures: number;
-  /** Of a failed turn. With `until`, no pod went, and it may be tried again then. */
+  /** Why the turn failed. With `until`, no pod was evicted, and the turn may be retried at that time. */
   why?: Obstacle;
 }
 
@@ -38,11 +43,11 @@ export function formatTurn({ size, since, why, ...rest }: Turn): string {
 
 /** Undefined if the claim has none that can be read. A tenant can write one, so every check is made again. */
 export function turnOf({ metadata }: Claim): Turn | undefined {
-  const fields = parseObject(metadata.annotations?.[TURN_ANNOTATION]);
+  const fields = parseFields(metadata.annotations?.[TURN_ANNOTATION]);
   const { owner, podUID, reason, message } = fields;
   const phase = PHASES.find((each) => each === fields.phase);
-  const size = typeof fields.size === 'string' && fields.size.length <= 32 ? parseBytes(fields.size) : undefined;
-  const [since, until] = [timeOf(fields.since), timeOf(fields.until)];
+  const size = parseSize(fields.size);
+  const [since, until] = [parseTime(fields.since), parseTime(fields.until)];
   if (typeof owner !== 'string' || typeof podUID !== 'string' || !phase || !size || !since) return undefined;
 
   const turn: Turn = {
@@ -62,16 +67,4 @@ export function turnOf({ metadata }: Claim): Turn | undefined {
 
 export function isUnderWay(turn: Turn | undefined): turn is Turn {
   return turn !== undefined && turn.phase !== 'Failed';
-}
-
-function timeOf(value: unknown): number | undefined {
-  return (typeof value === 'string' && Date.parse(value)) || undefined;
-}
-
-function parseObject(text = ''): Record<string, unknown> {
-  try {
-    return text ? { ...JSON.parse(text) } : {};
-  } catch {
-    return {};
-  }
 }

@@ -37,12 +37,12 @@ export function turnAnnotations(turn: Turn, markUntil?: number): Annotations {
   return { [TURN_ANNOTATION]: formatTurn(turn), [NEXT_ANNOTATION]: mark ? JSON.stringify(mark) : null };
 }
 
-/** Arms the claim's holds again, if they were ever spent. */
+/** Allows another hold, if an earlier one ended without growth. */
 export function holdAgain(claim: Claim, now: number): Annotations {
   return readRecord(claim, 'HoldSpent') ? { [HOLD_AGAIN_ANNOTATION]: new Date(now).toISOString() } : {};
 }
 
-/** Tells admission that a manifest with a smaller request is merely behind. */
+/** Tells admission that a manifest with a smaller request is only out of date. */
 export function grownBy({ owner, attended }: Rollout): Annotations {
   return attended ? {} : { [GROWN_BY_ANNOTATION]: owner };
 }
@@ -54,11 +54,11 @@ export async function changeClaim(
   { dryRun = false } = {},
 ): Promise<void> {
   const { uid, resourceVersion } = claim.metadata;
-  // A snapshot keeps none of the entries. If they have changed since, so has the version.
+  // The snapshot drops managedFields, so they are read here. The resourceVersion below catches any change since.
   const whole = disown && ownsRequest(claim) ? await cluster.get(CLAIMS, claim.metadata) : undefined;
   const asked = sizesOf(claim).request;
   const policy = { ...claim.metadata.annotations, ...restoredPolicy(claim) }[WHEN_IN_USE_ANNOTATION];
-  const borrows = defer && request !== undefined && request > asked && policy !== 'Defer';
+  const overridesPolicy = defer && request !== undefined && request > asked && policy !== 'Defer';
   const metadata = {
     // A dry run only asks whether the change is allowed.
     ...(dryRun ? { uid } : { resourceVersion }),
@@ -67,13 +67,13 @@ export async function changeClaim(
       ...restoredPolicy(claim),
       ...annotations,
       // If we are killed before the next patch, the next run finds here what to put back.
-      ...(borrows && { [WHEN_IN_USE_ANNOTATION]: 'Defer', [WHEN_IN_USE_BEFORE_ANNOTATION]: policy ?? '' }),
+      ...(overridesPolicy && { [WHEN_IN_USE_ANNOTATION]: 'Defer', [WHEN_IN_USE_BEFORE_ANNOTATION]: policy ?? '' }),
     },
   };
   const changes = request !== undefined && request !== asked;
   const spec = changes ? { resources: { requests: { storage: formatBytes(request) } } } : undefined;
   const changed = await cluster.patch(CLAIMS, claim.metadata, { metadata, spec }, { dryRun, once: changes && !dryRun });
-  if (borrows && !dryRun)
+  if (overridesPolicy && !dryRun)
     await cluster.patch(CLAIMS, claim.metadata, { metadata: { uid, annotations: restoredPolicy(changed) } });
 }
 

@@ -37,7 +37,7 @@ interface Round {
 
 const REQUESTS_AT_ONCE = 8;
 /** How long a claim that must grow waits for the nodes of its target's other claims. */
-const PATIENCE = SECOND;
+const SLOW_NODE_WAIT = SECOND;
 /** The rollout writes the same object. */
 const MOST_CONFLICTS = 5;
 
@@ -134,7 +134,7 @@ export class UsageController implements Controller {
     const all = Promise.all(Array.from(nodes, async (node) => answers.set(node, await round.ask(node))));
     for (;;) {
       const over = new AbortController();
-      await Promise.race([all, clock.sleep(PATIENCE, over.signal)]).finally(() => over.abort());
+      await Promise.race([all, clock.sleep(SLOW_NODE_WAIT, over.signal)]).finally(() => over.abort());
       const isComplete = answers.size === nodes.size;
       const claims = target.claims.map((claim) => ({ ...claim, sample: sampleOf(claim, answers) }));
       const facts = { volumeSize, now: clock.now(), claims, problem: target.problem, offline: true };
@@ -143,7 +143,7 @@ export class UsageController implements Controller {
     }
   }
 
-  /** The plugin costs three reads, so it is looked up only if growth is at hand, or the decision depends on the mode. */
+  /** The plugin costs three reads, so it is looked up only if growth is due, or the decision depends on the mode. */
   async #decide(
     facts: UsageFacts,
     auto: AutoSpec,

@@ -49,7 +49,7 @@ const isOfClaim = matcher<VolumeStats>(
   ),
 );
 
-/** Undefined if it is no summary. One volume's nonsense costs the others nothing. */
+/** Undefined if it is not a summary. An invalid volume is skipped, and the others are kept. */
 export function readSummary(summary: unknown): Samples | undefined {
   if (!isSummary(summary)) return undefined;
   const samples: Samples = new Map();

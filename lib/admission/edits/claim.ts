@@ -33,7 +33,7 @@ async function sizeNewClaim({ request, cluster, signal }: EditReview): Promise<V
 async function changeRequest({ request, observer, cluster, signal }: EditReview): Promise<Verdict> {
   const [claim, old] = [checkClaim(request.object), checkClaim(request.oldObject)];
   const [asked, stored] = [sizesOf(claim).request, sizesOf(old).request];
-  // Ownership is settled before admission. A rollout's own raise carries a wish out, and must not become one.
+  // managedFields is updated before admission, so it identifies a rollout's own raise, which must pass unchanged.
   if (asked === stored || ownsRequest(claim) || probeOf(request, claim) !== undefined) return ADMITTED;
 
   const managed = asked > stored ? await observer.managed({ ...claim, status: old.status }, signal) : undefined;

@@ -33,7 +33,7 @@ export async function editTemplates(review: EditReview): Promise<Verdict> {
   return decideTemplates({ set, old, edits, namespace, storage: new Map(storage) });
 }
 
-/** The claims say which classes count, since the default class may have changed. Without any, the template does. */
+/** Uses the claims' own classes, since the default class may have changed. With no claims, uses the template's. */
 async function readStorage(review: EditReview, set: StatefulSet, edit: SizeEdit): Promise<Storage[]> {
   const { observer, cluster, signal } = review;
   const all = await observer.claims(set.metadata.namespace, undefined, signal);

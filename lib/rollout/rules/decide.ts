@@ -10,7 +10,7 @@ import { wait, type Move } from './move.ts';
 import { decideNext } from './next.ts';
 import { decideTurn } from './turn.ts';
 
-/** The next move of a rollout. It goes only by what the cluster says, so a run can begin where another ended. */
+/** The next move of a rollout. It depends only on the cluster's state, so one process can resume another's work. */
 export function decide(facts: Facts): Move {
   const { rollout, replicas, strays } = facts;
   if (strays[0]) return { kind: 'End', claim: strays[0] };

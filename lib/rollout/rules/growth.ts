@@ -35,7 +35,7 @@ export function failureOf(replica: Replica, { rollout, now }: Facts): Obstacle |
   const retry = currentRetry(claim, 'Retry');
   const earlier = isUnderWay(turn) ? turn.failures : (rollout.attended?.approved?.get(name)?.failures ?? 0);
   if (retry && retry.failures > earlier && hasGivenUp(claim)) return failed(retry.message);
-  // A restart brings the next call at once. Without one, it is far off for a request that the driver cannot meet.
+  // A restart triggers a retry at once. Without one, an infeasible request waits minutes for its next retry.
   if (retry && !isUnderWay(turn) && HOPELESS.includes(retry.reason) && pendingRetry({ claim, now }, 'Retry'))
     return failed(retry.message);
 

@@ -95,7 +95,7 @@ export function usersOf({ claim, pods }: Pick<Replica, 'claim' | 'pods'>): PodUs
   return pods.flatMap((pod) => asUser(pod) ?? []).filter((user) => usesClaim(user, claim));
 }
 
-/** What would die with one of these pods. */
+/** Why stopping one of these pods would lose data. */
 export function whyNotStop(users: PodUser[], claims: Claim[]): Obstacle | undefined {
   const [cause] = users.flatMap((user) => lossesOf(user, claims).map((loss) => describeLoss(user.name, loss)));
   return cause === undefined ? undefined : obstacle('WouldLoseData', { cause });

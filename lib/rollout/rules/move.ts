@@ -20,4 +20,8 @@ export type Move =
   /** Clears what a finished or killed run has left. */
   | { kind: 'Tidy'; claims: Claim[]; leases: Lease[] };
 
-export const wait = (why: Obstacle, replica?: Replica): Move => ({ kind: 'Wait', why, replica });
+export type Wait = Extract<Move, { kind: 'Wait' }>;
+/** The moves that change nothing, and that a VolumeSize's status reports. */
+export type Rest = Wait | { kind: 'Done' };
+
+export const wait = (why: Obstacle, replica?: Replica): Wait => ({ kind: 'Wait', why, replica });

@@ -25,11 +25,11 @@ export function decideNext(facts: Facts): Move {
   if (open.length === 0) return unbound[0] ? wait(obstacle('Unbound', { claim: unbound[0] })) : { kind: 'Done' };
   if (rollout.suspend) return wait(obstacle('Suspended', rollout));
   if (rollout.supersededBy) return wait(obstacle('Superseded', { other: rollout.supersededBy }));
-  // The wish of one of its claims gets no other VolumeSize.
+  // A claim's wish is applied even under recommendOnly, because no other VolumeSize is created for it.
   const isWished = open.some(({ claim, size }) => wishOf(claim) === size);
   if (rollout.onlyRecommends && !isWished) return wait(obstacle('RecommendOnly', {}));
 
-  // Nothing changes while any part is bound to fail.
+  // If any claim cannot grow, none is changed.
   const restarts = new Map<Replica, Restart>();
   const inPlace: Replica[] = [];
   for (const replica of open) {
@@ -56,7 +56,7 @@ export function decideNext(facts: Facts): Move {
     return restart ? { replica, restart } : [];
   });
   const down = queue.filter(({ restart }) => !isReady(restart.pod));
-  // A replica that is down waits for no other, and a ready one waits for all.
+  // A replica that is already down restarts at once. A ready one waits until no other claim is still growing.
   const candidates = down.length > 0 ? down : queue.slice(0, inPlace.length > 0 ? 0 : 1);
   let first: Move | undefined;
   for (const { replica, restart } of candidates) {
@@ -84,7 +84,7 @@ export function whyUnfinished(replica: Replica, facts: Facts): Obstacle {
 
 function awaitGrowth(replicas: Replica[], facts: Facts): Move {
   const waits = replicas.map((replica) => ({ kind: 'Wait' as const, why: whyUnfinished(replica, facts), replica }));
-  // Those that are on their way come first, so that `resize` sees them through before it gives up on another.
+  // Claims that are making progress come first, so that `resize` waits for them before it fails on another.
   return waits.find(({ why }) => isStep(why.reason)) ?? waits[0] ?? { kind: 'Done' };
 }
 

@@ -8,12 +8,11 @@ import { formatBytes, parseBytes } from '../../units/quantity.ts';
 import { hasSize, isFinished, type Facts, type Replica, type Rollout } from '../rollout.ts';
 import type { AutoStatus, VolumeSize, VolumeSizeStatus } from '../volume-size.ts';
 import { decide } from './decide.ts';
-import type { Move } from './move.ts';
+import type { Rest } from './move.ts';
 import { isGrowingInPlace, whyUnfinished } from './next.ts';
 import { fullTitleOf, titleOf } from './target.ts';
 import { readWindow } from './window.ts';
 
-type Rest = Extract<Move, { kind: 'Done' | 'Wait' }>;
 export type ReadyCondition = NonNullable<VolumeSizeStatus['conditions']>[number];
 
 export interface VolumeSizeSummary extends NamespacedRef, Pick<VolumeSizeStatus, 'size' | 'progress'> {
@@ -33,7 +32,7 @@ export function ownerOfVolumeSize(name: string): string {
   return `volumesize/${name}`;
 }
 
-/** Undefined for a command's turn, and for what a tenant has made up. */
+/** Undefined if the owner is a `resize` command, or is not a valid name. */
 export function volumeSizeNameOf(owner: string): string | undefined {
   return /^volumesize\/([a-z0-9][-a-z0-9.]{0,252})$/.exec(owner)?.[1];
 }
@@ -133,7 +132,7 @@ export function statusOf({ metadata, spec, status }: VolumeSize, rest: Rest, fac
   };
 }
 
-/** A step would change nothing, not even the status. It needs none of the facts that only unfinished claims have. */
+/** Whether a step would change nothing, not even the status. The facts from `readTarget` are enough for this. */
 export function isSettled(volumeSize: VolumeSize, facts: Facts): boolean {
   const move = facts.replicas.every(isFinished) ? decide(facts) : undefined;
   const { status } = volumeSize;

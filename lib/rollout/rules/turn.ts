@@ -25,7 +25,7 @@ const MARK_RESERVE = 30 * SECOND;
 const ANSWER_TIMEOUT = MINUTE;
 /** After a turn that was given up with its pod still running. */
 export const RETRY_PAUSE = 2 * MINUTE;
-/** After this much of being refused, the expander's answer is too old to rely on. */
+/** If the eviction is refused for this long, the expander's answer is too old to rely on. */
 const EVICTION_TIMEOUT = 30 * SECOND;
 /** An eviction is cancelled this long after its turn was read, which leaves a webhook its default 10 s. */
 export const EVICTION_DEADLINE = 12 * SECOND;
@@ -44,7 +44,7 @@ export function decideTurn(replica: Replica, turn: Turn, facts: Facts): Move {
   return turn.phase === 'Starting' ? afterGrowth(replica, turn, facts) : whileDown(replica, turn, facts);
 }
 
-/** The turn's pod, while that has yet to go. */
+/** The turn's pod, if it has not been evicted yet. */
 export function podToEvict({ pods }: Pick<Replica, 'pods'>, { phase, podUID }: Turn): Pod | undefined {
   if (!['Marked', 'Evicting', 'Withdrawing'].includes(phase)) return undefined;
   return pods.find((pod) => pod.metadata.uid === podUID && !isTerminating(pod));
@@ -61,7 +61,7 @@ function beforeEviction(replica: Replica, turn: Turn, pod: Pod, facts: Facts): M
   const giveUp =
     turn.phase === 'Evicting' && !facts.rollout.attended ? advance(replica, turn, 'Withdrawing', now) : end(replica);
 
-  // Nothing has been lost yet, so the turn lasts only while it would be begun anew.
+  // The pod is still running, so the turn continues only if the same turn would start now.
   const next = decideNext(facts);
   if (next.kind !== 'Begin' || next.replica !== replica || turn.size !== replica.size) return giveUp;
   if (turn.marks && !markOf(claim, now)) return giveUp;
@@ -129,7 +129,7 @@ function afterGrowth(replica: Replica, turn: Turn, facts: Facts): Move {
       ? awaitedStep(goal, facts, true)
       : obstacle('Starting', { pod: title, trouble: describeTrouble(pod) });
 
-  // A person's own timeout ends the run.
+  // `resize` has its own timeout.
   const isLost = !pod && !set;
   if ((isLost || turn.wasUp) && rollout.attended) return wait(why, replica);
   const limit =

@@ -139,7 +139,7 @@ export function describeTrouble(pod: Pod | undefined): string {
   return waiting?.reason ? `is not ready (${waiting.reason})` : 'is not ready';
 }
 
-/** The workload, as kubectl names it, if its controller has yet to replace a pod. That controller heeds no budget. */
+/** The workload, as kubectl names it, if its controller has yet to replace a pod. No disruption budget stops that. */
 export function updatingWorkload({ set, deployment }: Replica, pods: Pod[]): string | undefined {
   const isUnseen = ({ metadata, status }: StatefulSet | Deployment): boolean =>
     (status?.observedGeneration ?? 0) < (metadata.generation ?? 0);

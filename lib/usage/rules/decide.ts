@@ -1,4 +1,4 @@
-// Whether a target grows, and to what size. Growth costs money and cannot be undone, so each doubt means waiting.
+// Whether a target grows, and to what size. Growth costs money and cannot be undone, so in doubt it waits.
 import { nearestSize, type SizeLimits } from '../../claim/size-limits.ts';
 import type { NamespacedRef } from '../../kube/objects.ts';
 import { autoSize, autoStatusOf, wantedSize } from '../../rollout/rules/status.ts';
@@ -9,7 +9,7 @@ import { percentOf } from '../summary.ts';
 import type { ClaimUsage, UsageFacts } from './facts.ts';
 import { gainWithin, timeToGain } from './history.ts';
 import { describe, LONGEST_FORECAST, measure, mostPressing, type Measurement, type Measurements } from './measure.ts';
-import { finding, foremost, type Finding } from './reasons.ts';
+import { finding, mostImportant, type Finding } from './reasons.ts';
 import { nextChangeAt, recentChanges, timingOf, type Timing } from './timing.ts';
 
 export interface Decision extends Finding, Measurements {
@@ -34,11 +34,11 @@ interface Terms extends Timing {
 
 /** A forecast is padded by this much. */
 const MARGIN = 1.25;
-/** A file system has followed its volume if it grew by at least this part of its due. Some vary a little by themselves. */
+/** A file system counts as grown once it has gained this part of the volume's growth. Some totals vary anyway. */
 const FOLLOWED = 0.25;
 /** After this many growths that left usage above the threshold, the next needs usage to rise. */
 const LONGEST_STREAK = 4;
-/** A full disk cannot rise, and so gets more. */
+/** The usage of a full disk cannot rise, so it gets more attempts. */
 const LONGEST_STREAK_WHEN_FULL = 8;
 const FASTEST_GROWTH = MINUTE;
 
@@ -50,10 +50,10 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
   const unchanged = { ...measurements, size: autoSize(volumeSize), cause, asks: false };
   if (claims.length === 0) return { ...unchanged, ...finding('NoClaims', { cause: facts.problem ?? '' }) };
 
-  // One that only recommends finishes no claim's own request, and so must not wait for that.
+  // Under recommendOnly the rollout does not finish a claim's own request, so waiting for that would never end.
   const underWay = auto.recommendOnly && wantedSize(volumeSize) === undefined ? undefined : sizeUnderWay(facts);
   if (underWay) {
-    const size = refitted(facts, auto);
+    const size = refitToLimits(facts, auto);
     return { ...unchanged, size: size ?? unchanged.size, ...whileGrowing(facts, measurements, size ?? underWay) };
   }
 
@@ -70,7 +70,7 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
     }
     const asked = { ...measurements, size, cause: causeOf(facts, auto, neediest, due), asks: true };
     if (!auto.recommendOnly) return { ...asked, ...whileGrowing(facts, measurements, size) };
-    // A recommendation that followed every turn of the rate would be a write and an event in each round.
+    // A recommendation that followed every change of the rate would cause a write and an event in each round.
     const standing = unchanged.size ?? 0n;
     const stands = standing > neediest.claim.capacity && Math.abs(Number(standing) / Number(size) - 1) <= 0.1;
     const details = { usage: describe(neediest), size: formatBytes(stands ? standing : size) };
@@ -78,7 +78,7 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
   }
 
   const findings = verdicts.filter((verdict) => 'reason' in verdict);
-  const shown = foremost([...findings, ...unmeasured]) ?? belowThreshold(measured, auto);
+  const shown = mostImportant([...findings, ...unmeasured]) ?? belowThreshold(measured, auto);
   const isRelieved = measured.length > 0 && ['BelowThreshold', 'NotMounted'].includes(shown.reason);
   if (!isRelieved) return { ...unchanged, ...shown };
   if (auto.recommendOnly) return { ...measurements, ...shown, asks: false };
@@ -110,7 +110,7 @@ function judge(measurement: Measurement, terms: Terms): Due | Finding | undefine
   return { ...measurement, size };
 }
 
-/** What a claim has yet to reach. With no pod, nobody may raise it, and its file system cannot follow. */
+/** The size that a claim is still growing to. Without a pod, only its volume counts, and only up to its request. */
 function sizeUnderWay({ volumeSize: object, claims }: UsageFacts): bigint | undefined {
   // The rollout's own figure may lag behind the spec, and may have other sources than the spec.
   const reported = object.status?.observedGeneration === object.metadata.generation ? object.status?.size : undefined;
@@ -123,7 +123,7 @@ function sizeUnderWay({ volumeSize: object, claims }: UsageFacts): bigint | unde
 }
 
 /** Replaces a size from before the plugin's limits, which the rollout would refuse for ever. */
-function refitted({ volumeSize, claims, limits = {} }: UsageFacts, auto: AutoSpec): bigint | undefined {
+function refitToLimits({ volumeSize, claims, limits = {} }: UsageFacts, auto: AutoSpec): bigint | undefined {
   const size = autoSize(volumeSize) ?? 0n;
   const isRefused = nearestSize(size, limits) !== size && claims.some(({ capacity }) => capacity < size);
   return (isRefused && fit(size, auto, limits)) || undefined;
@@ -153,7 +153,7 @@ function whileGrowing(
     : late('too little room is left', 'Free some space, and see the Ready condition for what growth waits for.');
 }
 
-/** It may be no more than the claim has. */
+/** At a limit, the result can be the present capacity or less. */
 function nextSize(
   { claim: { capacity }, trends }: Measurement,
   auto: AutoSpec,
@@ -166,7 +166,7 @@ function nextSize(
   return fit(capacity + (needed > step ? needed : step), auto, limits);
 }
 
-/** Rounded up to whole Gi, or to the driver's steps where whole Gi are none; within the limit and the driver's maximum. */
+/** Rounds up to whole Gi, or to a driver's step that does not divide 1Gi. The limit and the driver's maximum cap it. */
 function fit(size: bigint, auto: AutoSpec, { sizeStep = 1n, maxSize = MAX_BYTES }: SizeLimits): bigint {
   const limit = ((parseBytes(auto.limit) ?? 0n) / GIBIBYTE) * GIBIBYTE;
   const most = nearestSize(MAX_BYTES, { sizeStep, maxSize: limit < maxSize ? limit : maxSize });
@@ -191,8 +191,8 @@ function causeOf(facts: UsageFacts, auto: AutoSpec, neediest: Due, due: Measurem
   const forecast =
     lasts < LONGEST_FORECAST
       ? `should last about ${roughDuration(lasts)}`
-      : 'should last, because usage has not risen recently';
-  // The largest, so that no other claim that is due can pass its old file system off as a grown one.
+      : 'should last until usage rises: no recent rise has been measured';
+  // The largest file system is recorded, so that no other claim's old one is later mistaken for a grown one.
   const { claim: before, sample } = largest(due, (each) => each.sample.bytes.total) ?? neediest;
   return {
     time: timestamp(now),

@@ -10,7 +10,7 @@ export type Resource = (typeof RESOURCES)[number];
 /** How fast a resource has filled since one earlier sample, in shares of the whole for each millisecond. */
 export interface Trend {
   rate: number;
-  /** How far ahead it is believed. */
+  /** How far ahead it is extrapolated. */
   reach: number;
 }
 
@@ -20,7 +20,7 @@ export const NOTABLE = 0.01;
 const MOST_SAMPLES = 6;
 const NEWEST_KEPT = 3;
 const SHORTEST_GAP = 10 * SECOND;
-/** A rate is believed for this many times as long as it has lasted, so that a burst does not buy a month of bursts. */
+/** A rate is extrapolated for at most this many times as long as it has lasted, so that a short burst adds little. */
 const REACH = 8;
 /** A file system whose size has changed by more has other overhead, which would pass for a rate. */
 const SAME_SIZE = 0.05;

@@ -115,7 +115,7 @@ export function needsAttention(reason = ''): boolean {
   );
 }
 
-export function foremost(findings: Finding[]): Finding | undefined {
+export function mostImportant(findings: Finding[]): Finding | undefined {
   const order = Object.keys(ROWS);
   return findings.toSorted((a, b) => order.indexOf(a.reason) - order.indexOf(b.reason))[0];
 }

@@ -22,7 +22,7 @@ const BETWEEN_CHANGES = 6 * HOUR;
 
 export function timingOf(facts: UsageFacts): Timing {
   const { volumeSize, claims, offline, now, limits: { maxChangesPerDay } = {} } = facts;
-  // Changes are spread over the day, and the last one that is allowed must last until the first has aged.
+  // Changes are spread over the day, and the last one that is allowed must last until the first is 24 hours old.
   const between = maxChangesPerDay
     ? Math.max(DAY / maxChangesPerDay, nextChangeAt(facts, [...recentChanges(facts), now]) - now)
     : BETWEEN_CHANGES;
