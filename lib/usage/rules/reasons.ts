@@ -28,7 +28,7 @@ const ROWS = {
   BelowThreshold: quiet(({ usage, next }: Usage & { next: string }) => `${usage} ${next}`),
   Growing: quiet(
     ({ usage, size }: Usage & { size: string }) =>
-      `${usage} The claims will grow to ${size}, and the Ready condition shows the progress.`,
+      `${usage} The claims are going to grow to ${size}, and the Ready condition shows the progress.`,
   ),
   Recommended: quiet(
     ({ usage, size }: Usage & { size: string }) =>
