@@ -1,4 +1,4 @@
-// `npm run soak`: resizes go on while the API server is restarted, throttled, away and frozen. docs/testing.md has more.
+// `npm run soak`: resizes go on while the API server is restarted, throttled, away and frozen. CONTRIBUTING.md has more.
 
 import assert from 'node:assert/strict';
 import { setMaxListeners } from 'node:events';

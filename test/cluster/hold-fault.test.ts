@@ -15,7 +15,7 @@ const HOLDS = Number(process.env.FAULT_HOLDS ?? 14);
 const SEED = process.env.FAULT_SEED ?? '1';
 const AT_ONCE = 14;
 const [MAX_HOLD, TIMEOUT] = [8000, 3000];
-/** As docs/holds.md has it. A pod's time of creation is rounded down, and a lock's expiry up. */
+/** As docs/architecture.md has it. A pod's time of creation is rounded down, and a lock's expiry up. */
 const LONGEST_HOLD = MAX_HOLD + TIMEOUT + 6000 + 2000;
 /** For the hold controller's next look, on a machine that the test itself keeps busy. */
 const NEXT_LOOK = 6000;

@@ -14,7 +14,7 @@ const RUNS = Number(process.env.MODEL_RUNS ?? 400);
 const SEED = Number(process.env.MODEL_SEED ?? 1);
 
 const POLL = 2500;
-/** As docs/holds.md has them. A pod's time of creation is rounded down, and a lock's expiry up. */
+/** As docs/architecture.md has them. A pod's time of creation is rounded down, and a lock's expiry up. */
 const LONGEST_HOLD = MAX_HOLD + CALL_TIMEOUT + 6000 + POLL + 2 * SKEW + 1000;
 const LONGEST_HOLD_WITH_A_WRONG_CLOCK = MAX_HOLD + 246_000 + POLL;
 
