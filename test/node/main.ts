@@ -1,4 +1,4 @@
-// `npm run test:node`: builds the images, then runs the given command beside a real node that nothing else can reach.
+// `npm run test:node`: builds the images, then runs the given command beside two real nodes that nothing else can reach.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, rm, symlink } from 'node:fs/promises';
@@ -33,5 +33,5 @@ const [code] = await once(machine, 'exit');
 await removeContainerCgroups(work);
 await Promise.all(['images', 'lib', 'etcd'].map((folder) => rm(join(work, folder), { recursive: true, force: true })));
 if (code === 0) await rm(work, { recursive: true });
-else console.error(`The logs of the node and its pods are in ${join(work, 'log')}`);
+else console.error(`The logs of the nodes and their pods are in ${join(work, 'log')}`);
 process.exit(code ?? 1);

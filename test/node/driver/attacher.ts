@@ -20,11 +20,11 @@ async function settle({ metadata, spec, status }: V1VolumeAttachment): Promise<v
   // The tests give a volume's handle the volume's name.
   const disk = spec.source.persistentVolumeName ?? '';
   if (metadata?.deletionTimestamp) {
-    mark(disk, 'attached', false);
+    mark(disk, 'attached', spec.nodeName, false);
     await attachments(`/${metadata.name}`, { metadata: { finalizers: null } });
   } else if (!status?.attached) {
     await attachments(`/${metadata?.name}`, { metadata: { finalizers: ['example.com/attacher'] } });
-    mark(disk, 'attached', true);
+    mark(disk, 'attached', spec.nodeName, true);
     await attachments(`/${metadata?.name}/status`, { status: { attached: true } });
   }
 }

@@ -1,6 +1,6 @@
 import { statSync, truncateSync } from 'node:fs';
 import { status } from '@grpc/grpc-js';
-import { diskFile, inUse } from './disks.ts';
+import { diskFile, inUse, record } from './disks.ts';
 import { serve } from './serve.ts';
 
 interface ExpandRequest {
@@ -26,6 +26,7 @@ export function serveController(name: string, ready: boolean): void {
 
 // The tests read the lines that this prints.
 function expand({ volumeId, capacityRange }: ExpandRequest): object {
+  record(volumeId, 'called');
   const capacityBytes = Math.max(capacityRange.requiredBytes, statSync(diskFile(volumeId)).size);
   const answer = { capacityBytes, nodeExpansionRequired: true };
   // The specification has a repeated call succeed, whoever has the volume by then.

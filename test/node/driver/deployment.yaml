@@ -92,10 +92,13 @@ spec:
       labels: { app: example-csi-node }
     spec:
       nodeSelector: { example.com/loop-disks: 'true' }
+      tolerations: [{ key: example.com/spare, operator: Exists }]
       containers:
         - name: driver
           image: loop-driver
           args: [node, --name=csi.example.com]
+          env:
+            - { name: NODE_NAME, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
           securityContext: { privileged: true }
           volumeMounts:
             - { name: kubelet, mountPath: /var/lib/kubelet, mountPropagation: Bidirectional }

@@ -1,14 +1,22 @@
-// The "cloud": a folder that controller and node share, with a file for each disk and a marker for each use of one.
-import { existsSync, rmSync, writeFileSync } from 'node:fs';
+// The "cloud": a folder that the controller and all nodes share, with a file for each disk and a journal of its use.
+import { appendFileSync, readFileSync } from 'node:fs';
 
-type Use = 'attached' | 'staged';
+const ENDS = { attached: 'detached', staged: 'unstaged' };
 
 export const diskFile = (id: string): string => `/disks/${id}`;
+const journalFile = (id: string): string => `${diskFile(id)}.journal`;
 
-export function mark(id: string, use: Use, on: boolean): void {
-  if (on) writeFileSync(`${diskFile(id)}.${use}`, '');
-  else rmSync(`${diskFile(id)}.${use}`, { force: true });
+export function record(id: string, entry: string): void {
+  appendFileSync(journalFile(id), `${entry}\n`);
 }
 
-export const inUse = (id: string): boolean =>
-  ['attached', 'staged'].some((use) => existsSync(`${diskFile(id)}.${use}`));
+export function mark(id: string, use: keyof typeof ENDS, node: string, on: boolean): void {
+  record(id, `${on ? use : ENDS[use]} ${node}`);
+}
+
+export function inUse(id: string): boolean {
+  const entries = readFileSync(journalFile(id), 'utf8').split('\n');
+  return Object.entries(ENDS).some(([use, end]) =>
+    entries.some((entry, at) => entry.startsWith(use) && !entries.includes(entry.replace(use, end), at)),
+  );
+}

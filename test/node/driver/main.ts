@@ -1,4 +1,4 @@
-// An offline-only CSI driver whose volumes are files behind loop devices, on one node.
+// An offline-only CSI driver whose volumes are files behind loop devices.
 import { parseArgs } from 'node:util';
 import { playAttacher } from './attacher.ts';
 import { serveController } from './controller.ts';
@@ -10,6 +10,6 @@ const { values, positionals } = parseArgs({
 });
 
 process.on('SIGTERM', () => process.exit(0));
-if (positionals[0] === 'node') serveNode(values.name);
+if (positionals[0] === 'node') serveNode(values.name, process.env.NODE_NAME ?? '');
 else if (positionals[0] === 'attacher') void playAttacher(values.name);
 else serveController(values.name, !values['never-ready']);

@@ -21,23 +21,29 @@ function makeDisk(id: string, bytes: number): void {
   execFileSync('mkfs.xfs', ['-q', diskFile(id)]);
 }
 
-export function serveNode(name: string): void {
+// A container has only the loop devices that existed at its start, often 8. The kernel adds more when mount asks.
+function makeLoopDevices(): void {
+  execFileSync('sh', ['-c', 'for n in $(seq 0 63); do [ -e /dev/loop$n ] || mknod /dev/loop$n b 7 $n; done']);
+}
+
+export function serveNode(name: string, node: string): void {
+  makeLoopDevices();
   const endpoint = `/var/lib/kubelet/plugins/${name}/csi.sock`;
   serve(endpoint, 'node.proto', {
     'csi.v1.Node': {
-      NodeGetInfo: () => ({ nodeId: 'node' }),
+      NodeGetInfo: () => ({ nodeId: node }),
       NodeGetCapabilities: () => ({
         capabilities: ['STAGE_UNSTAGE_VOLUME', 'EXPAND_VOLUME', 'GET_VOLUME_STATS'].map((type) => ({ rpc: { type } })),
       }),
       NodeStageVolume(request: { volumeId: string; stagingTargetPath: string; volumeContext: { bytes: string } }) {
         if (!existsSync(diskFile(request.volumeId))) makeDisk(request.volumeId, Number(request.volumeContext.bytes));
-        mark(request.volumeId, 'staged', true);
+        mark(request.volumeId, 'staged', node, true);
         // The kernel frees a loop device that was made this way once it is unmounted, even by a crash.
         mount(diskFile(request.volumeId), request.stagingTargetPath, '-t', 'xfs', '-o', 'loop');
       },
       NodeUnstageVolume(request: { volumeId: string; path: string }) {
         unmount(request.path);
-        mark(request.volumeId, 'staged', false);
+        mark(request.volumeId, 'staged', node, false);
       },
       NodePublishVolume(request: { stagingTargetPath: string; targetPath: string }) {
         mount(request.stagingTargetPath, request.targetPath, '-o', 'bind');

@@ -3,9 +3,11 @@ import { join } from 'node:path';
 
 const root = '/sys/fs/cgroup';
 
-/** Control groups are the one thing that outlives the namespaces. Removes those of the containers that this node ran. */
+/** Control groups are the one thing that outlives the namespaces. Removes those of the containers that the nodes ran. */
 export async function removeContainerCgroups(work: string): Promise<void> {
-  const log = await readFile(join(work, 'log/containerd.log'), 'utf8').catch(() => '');
+  const nodes = await readdir(join(work, 'log')).catch(() => []);
+  const read = (node: string) => readFile(join(work, 'log', node, 'containerd.log'), 'utf8').catch(() => '');
+  const log = (await Promise.all(nodes.map(read))).join();
   for (const hierarchy of ['', ...(await readdir(root))]) {
     const parent = join(root, hierarchy, 'k8s.io');
     const groups = await readdir(parent).catch(() => []);

@@ -4,12 +4,13 @@ import { existsSync } from 'node:fs';
 import { cp, mkdir, realpath, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { build } from 'esbuild';
-import { locate } from './prerequisites.ts';
+import { locate, postgresFolder } from './prerequisites.ts';
 
 // Knative looks up no digest for an image under dev.local.
 export const images = {
   product: 'dev.local/csi-expander:test',
   driver: 'dev.local/loop-driver:test',
+  postgres: 'dev.local/postgres:test',
   sandbox: 'dev.local/sandbox:test',
 };
 
@@ -47,6 +48,8 @@ export async function buildImages(folder: string): Promise<void> {
   const cache = `${await fillNpmCache(node, join(scratch, 'npm'))}:/cache`;
   bud(images.product, '--build-arg', `BASE_IMAGE=${base}`, '--volume', cache, repository);
   await assemble(images.driver, base, 'ENTRYPOINT ["node", "/driver/main.cjs"]', addDriver);
+  // SIGTERM would have the server wait for its clients to leave.
+  await assemble(images.postgres, base, 'USER 999:999\nSTOPSIGNAL SIGINT', addPostgres);
   const released = process.env.RELEASED_DIR;
   if (released) await assemble(releasedImage, base, RELEASED_SETTINGS, (root) => addRelease(root, released));
 
@@ -97,13 +100,28 @@ async function addDriver(root: string): Promise<void> {
   else await writeFile(join(root, 'usr/local/bin/csi-resizer'), '#!/bin/sh\nexec sleep inf\n', { mode: 0o755 });
 }
 
-/** Copies a program and its libraries to the paths that they have here, where the loader will look for them. */
+async function addPostgres(root: string): Promise<void> {
+  for (const program of ['postgres', 'initdb', 'pg_basebackup', 'pg_isready', 'psql'])
+    await addProgram(root, join(postgresFolder('bindir'), program), program);
+  for (const module of ['dict_snowball', 'libpqwalreceiver', 'plpgsql'])
+    await addWithLibraries(root, join(postgresFolder('pkglibdir'), `${module}.so`));
+  const share = postgresFolder('sharedir');
+  await cp(share, join(root, share), { recursive: true, dereference: true });
+  await mkdir(join(root, 'etc'), { recursive: true });
+  await writeFile(join(root, 'etc/passwd'), 'postgres:x:999:999::/data:/bin/sh\n');
+}
+
 async function addProgram(root: string, program: string | undefined, name: string): Promise<void> {
   if (!program || !existsSync(program)) throw new Error(`cannot find ${program ?? name}`);
   const path = await realpath(program);
+  await addWithLibraries(root, path);
+  if (path !== `/usr/local/bin/${name}`) await link(root, path, `/usr/local/bin/${name}`);
+}
+
+/** Copies a file and its libraries to the paths that they have here, where the loader will look for them. */
+async function addWithLibraries(root: string, path: string): Promise<void> {
   const libraries = output('sh', '-c', 'ldd "$0" 2>/dev/null || true', path).match(/\/\S+(?= \(0x)/g) ?? [];
   for (const file of [path, ...libraries]) await cp(file, join(root, file), { dereference: true });
-  if (path !== `/usr/local/bin/${name}`) await link(root, path, `/usr/local/bin/${name}`);
 }
 
 async function link(root: string, target: string, path: string): Promise<void> {

@@ -1,19 +1,16 @@
-// Runs inside the private namespaces: starts a one-node cluster, then the command, and ends with the command's code.
-import { execFileSync, spawn } from 'node:child_process';
+// Runs inside the private namespaces: starts a two-node cluster, then the command, and ends with the command's code.
+import { spawn } from 'node:child_process';
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, openSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { LabAuthority } from '../../../lab/authority.ts';
 import { eventually } from '../../../lab/eventually.ts';
-import { runProgram, succeeded } from '../../../lab/program.ts';
+import { Host, SERVICE_RANGE } from './host.ts';
 import { images } from './images.ts';
 import { cniPlugins, kubeBinaries } from './prerequisites.ts';
 
 const [work, command, ...commandArguments] = process.argv.slice(2);
-const address = '10.88.0.1';
-const podRange = '10.88.0.0/24';
-const serviceRange = '10.96.0.0/24';
 const kubeconfig = join(work, 'kubeconfig');
 const authority = join(work, 'certificates/apiserver.crt');
 process.env.PATH = `${kubeBinaries}${delimiter}${process.env.PATH}`;
@@ -21,106 +18,55 @@ process.env.KUBECONFIG = process.env.TEST_KUBECONFIG = kubeconfig;
 
 // As on a cluster whose kubelets have signed certificates, and check who asks.
 const kubeletAuthority = await LabAuthority.create();
-const kubeletTls = await kubeletAuthority.write(join(work, 'kubelet-server'), {
-  commonName: 'system:node:node',
-  usage: 'server',
-  names: [address],
-});
-const kubeletClient = await kubeletAuthority.write(join(work, 'kubelet-client'), {
-  commonName: 'kube-apiserver',
-  usage: 'client',
-  organizations: ['system:masters'],
-});
-
-function run(program: string, ...args: string[]): string {
-  return execFileSync(program, args, { encoding: 'utf8', stdio: 'pipe' });
-}
-
-function write(name: string, content: string | object): string {
-  const path = join(work, name);
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, typeof content === 'string' ? content : JSON.stringify(content));
-  return path;
-}
-
-function start(program: string, flags: Record<string, string | number | boolean>): void {
-  const log = openSync(join(work, `log/${program}.log`), 'a');
-  const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
-  // Linux shares CPU out by session. In one, a whole cluster would get as much as any single other program.
-  spawn(program, args, { stdio: ['ignore', log, log], detached: true }).on('exit', (code) => {
-    console.error(`${program} ended with code ${code}`);
-    process.exit(1);
-  });
-}
-
-function isolate(): void {
-  run('hostname', 'node');
-  for (const folder of ['lib', 'log']) {
-    mkdirSync(join(work, folder));
-    run('mount', '--bind', join(work, folder), `/var/${folder}`);
-  }
-  run('mount', '-t', 'tmpfs', 'tmpfs', '/run');
-  // The kubelet insists on these, and they are the whole machine's. It is shown plain files instead.
-  const kernel = {
-    'vm/overcommit_memory': 1,
-    'vm/panic_on_oom': 0,
-    'kernel/panic': 10,
-    'kernel/panic_on_oops': 1,
-    'kernel/keys/root_maxkeys': 1_000_000,
-    'kernel/keys/root_maxbytes': 25_000_000,
-  };
-  for (const [name, value] of Object.entries(kernel)) {
-    run('mount', '--bind', write(`sys/${name}`, `${value}\n`), `/proc/sys/${name}`);
-  }
-  // unshare has cut these mounts off from the host's, so sharing them reaches only our own containers.
-  run('mount', '--make-rshared', '/');
-
-  run('ip', 'link', 'set', 'lo', 'up');
-  // A bridge without an address of its own takes a port's, which changes as pods come and go.
-  run('ip', 'link', 'add', 'pods', 'address', '02:00:00:00:00:01', 'type', 'bridge');
-  run('ip', 'address', 'add', `${address}/24`, 'dev', 'pods');
-  run('ip', 'link', 'set', 'pods', 'up');
-  run('ip', 'route', 'add', serviceRange, 'dev', 'pods');
-}
+const first = Host.first(work);
+const second = await Host.second(first);
 
 async function startControlPlane(): Promise<void> {
+  const kubeletClient = await kubeletAuthority.write(join(work, 'kubelet-client'), {
+    commonName: 'kube-apiserver',
+    usage: 'client',
+    organizations: ['system:masters'],
+  });
   const token = randomUUID();
   const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
-  const key = write('accounts.key', privateKey.export({ type: 'pkcs1', format: 'pem' }));
-  write('kubeconfig', {
+  const key = first.write('accounts.key', privateKey.export({ type: 'pkcs1', format: 'pem' }));
+  const admin = {
     apiVersion: 'v1',
     kind: 'Config',
-    clusters: [{ name: 'node', cluster: { server: `https://${address}:6443`, 'certificate-authority': authority } }],
+    clusters: [
+      { name: 'node', cluster: { server: `https://${first.address}:6443`, 'certificate-authority': authority } },
+    ],
     users: [{ name: 'admin', user: { token } }],
     contexts: [{ name: 'node', context: { cluster: 'node', user: 'admin' } }],
     'current-context': 'node',
-  });
+  };
+  writeFileSync(kubeconfig, JSON.stringify(admin));
 
-  start('etcd', { 'data-dir': join(work, 'etcd'), 'unsafe-no-fsync': true });
-  start('kube-apiserver', {
+  first.start('etcd', { 'data-dir': join(work, 'etcd'), 'unsafe-no-fsync': true });
+  first.start('kube-apiserver', {
     'etcd-servers': 'http://127.0.0.1:2379',
     'cert-dir': dirname(authority),
-    'advertise-address': address,
-    'service-cluster-ip-range': serviceRange,
+    'advertise-address': first.address,
+    'service-cluster-ip-range': SERVICE_RANGE,
     'service-account-issuer': 'https://kubernetes.default.svc',
     'service-account-key-file': key,
     'service-account-signing-key-file': key,
-    'token-auth-file': write('tokens.csv', `${token},admin,admin,system:masters\n`),
+    'token-auth-file': first.write('tokens.csv', `${token},admin,admin,system:masters\n`),
     'authorization-mode': 'RBAC',
     'allow-privileged': true,
     'kubelet-preferred-address-types': 'InternalIP',
     'kubelet-client-certificate': kubeletClient.certFile,
     'kubelet-client-key': kubeletClient.keyFile,
   });
-  await eventually('the API server', () => run('kubectl', 'get', '--raw', '/readyz'));
+  await eventually('the API server', () => first.run('kubectl', 'get', '--raw', '/readyz'));
   const alone = { kubeconfig, 'leader-elect': false, 'secure-port': 0 };
-  const roots = write('roots.crt', `${readFileSync(authority, 'utf8')}\n${kubeletAuthority.keyPair.cert}`);
-  start('kube-controller-manager', { ...alone, 'service-account-private-key-file': key, 'root-ca-file': roots });
-  start('kube-scheduler', alone);
+  const roots = first.write('roots.crt', `${readFileSync(authority, 'utf8')}\n${kubeletAuthority.keyPair.cert}`);
+  first.start('kube-controller-manager', { ...alone, 'service-account-private-key-file': key, 'root-ca-file': roots });
+  first.start('kube-scheduler', alone);
   // Zero leaves the whole machine's connection tracking as it is.
-  start('kube-proxy', {
+  first.start('kube-proxy', {
     kubeconfig,
-    'cluster-cidr': podRange,
+    'cluster-cidr': '10.88.0.0/16',
     'masquerade-all': true,
     'conntrack-max-per-core': 0,
     'conntrack-tcp-timeout-established': 0,
@@ -128,10 +74,10 @@ async function startControlPlane(): Promise<void> {
   });
 }
 
-async function startRuntime(): Promise<void> {
-  const ipam = { type: 'host-local', subnet: podRange, gateway: address, routes: [{ dst: '0.0.0.0/0' }] };
+async function startRuntime(host: Host, archives: string[]): Promise<void> {
+  const ipam = { type: 'host-local', subnet: host.podRange, gateway: host.address, routes: [{ dst: '0.0.0.0/0' }] };
   const plugins = [{ type: 'bridge', bridge: 'pods', isGateway: true, hairpinMode: true, ipam }];
-  const network = write('cni/pods.conflist', { cniVersion: '0.4.0', name: 'pods', plugins });
+  const network = host.write('cni/pods.conflist', { cniVersion: '0.4.0', name: 'pods', plugins });
   const config = `
     version = 2
     disabled_plugins = ["io.containerd.internal.v1.opt"]
@@ -141,21 +87,25 @@ async function startRuntime(): Promise<void> {
     disable_apparmor = true
     disable_hugetlb_controller = true
     cni = { bin_dir = "${cniPlugins}", conf_dir = "${dirname(network)}" }`;
-  start('containerd', { config: write('containerd.toml', config) });
-  await eventually('containerd', () => run('ctr', 'version'));
-  const archives = readdirSync(join(work, 'images')).filter((file) => file.endsWith('.tar'));
+  host.start('containerd', { config: host.write('containerd.toml', config) });
+  await eventually('containerd', () => host.run('ctr', 'version'));
   const load = (file: string) =>
-    runProgram('ctr', ['-n', 'k8s.io', 'images', 'import', join(work, 'images', file)]).then(succeeded);
+    host.runInBackground('ctr', '-n', 'k8s.io', 'images', 'import', join(work, 'images', file));
   await Promise.all(archives.map(load));
 }
 
-async function startKubelet(): Promise<void> {
-  const config = write('kubelet.json', {
+async function startKubelet(host: Host, flags = {}): Promise<void> {
+  const tls = await kubeletAuthority.write(join(work, `kubelet-${host.name}`), {
+    commonName: `system:node:${host.name}`,
+    usage: 'server',
+    names: [host.address],
+  });
+  const config = host.write('kubelet.json', {
     apiVersion: 'kubelet.config.k8s.io/v1beta1',
     kind: 'KubeletConfiguration',
-    tlsCertFile: kubeletTls.certFile,
-    tlsPrivateKeyFile: kubeletTls.keyFile,
-    authentication: { x509: { clientCAFile: kubeletTls.caFile } },
+    tlsCertFile: tls.certFile,
+    tlsPrivateKeyFile: tls.keyFile,
+    authentication: { x509: { clientCAFile: tls.caFile } },
     // The default is a minute.
     volumeStatsAggPeriod: '3s',
     cgroupDriver: 'cgroupfs',
@@ -167,19 +117,28 @@ async function startKubelet(): Promise<void> {
     imageGCHighThresholdPercent: 100,
     evictionHard: { 'memory.available': '100Mi' },
     volumePluginDir: '/var/lib/kubelet/flex',
-    // Nothing here needs names. A command that does may serve DNS at the node's address.
-    clusterDNS: [address],
+    // Nothing here needs names. A command that does may serve DNS at the first node's address.
+    clusterDNS: [first.address],
     clusterDomain: 'cluster.local',
     resolvConf: '',
   });
-  start('kubelet', { kubeconfig, config, 'node-ip': address });
-  await eventually('the node', () => run('kubectl', 'wait', 'node/node', '--for=condition=Ready'));
-  await eventually('the default service account', () => run('kubectl', 'get', 'serviceaccount/default'));
+  host.start('kubelet', { kubeconfig, config, 'node-ip': host.address, ...flags });
+  await eventually(host.name, () => first.run('kubectl', 'wait', `node/${host.name}`, '--for=condition=Ready'));
 }
 
-isolate();
-await Promise.all([startControlPlane(), startRuntime()]);
-await startKubelet();
-console.log(`A node with ${run('kubelet', '--version').trim()} is ready. Its files are in ${work}`);
+const allImages = readdirSync(join(work, 'images')).filter((file) => file.endsWith('.tar'));
+await Promise.all([
+  startControlPlane(),
+  startRuntime(first, allImages),
+  startRuntime(second, ['sandbox.tar', 'driver.tar']),
+]);
+// Only the driver's node plugin and the story in which a volume moves tolerate the second node.
+const spare = {
+  'node-labels': 'example.com/loop-disks=true,example.com/spare=true',
+  'register-with-taints': 'example.com/spare=true:NoSchedule',
+};
+await Promise.all([startKubelet(first), startKubelet(second, spare)]);
+await eventually('the default service account', () => first.run('kubectl', 'get', 'serviceaccount/default'));
+console.log(`Two nodes with ${first.run('kubelet', '--version').trim()} are ready. Their files are in ${work}`);
 const [code] = await once(spawn(command, commandArguments, { stdio: 'inherit' }), 'exit');
 process.exit(code ?? 1);

@@ -22,6 +22,7 @@ const debianPackages = {
   ip: 'iproute2',
   iptables: 'iptables',
   'mkfs.xfs': 'xfsprogs',
+  nsenter: 'util-linux',
   runc: 'runc',
   unshare: 'util-linux',
 };
@@ -31,6 +32,11 @@ export function locate(program: string): string | undefined {
   return folders.map((folder) => join(folder, program)).find((path) => existsSync(path));
 }
 
+/** Where PostgreSQL is installed, or nothing if it is not. */
+export function postgresFolder(kind: 'bindir' | 'pkglibdir' | 'sharedir'): string {
+  return spawnSync('pg_config', [`--${kind}`], { encoding: 'utf8' }).stdout?.trim() ?? '';
+}
+
 /** Everything that this machine lacks, each with its fix. */
 export function missingPrerequisites(): string[] {
   if (process.platform !== 'linux') return ['Linux'];
@@ -38,6 +44,9 @@ export function missingPrerequisites(): string[] {
     .filter(([program]) => !locate(program))
     .map(([program, name]) => `${program} on PATH (Debian: ${name})`);
   if (!cniPlugins) missing.push('the CNI plugins (Debian: containernetworking-plugins)');
+  if (!existsSync(join(postgresFolder('bindir'), 'postgres'))) {
+    missing.push('a PostgreSQL server, with pg_config on PATH (Debian: postgresql)');
+  }
 
   const absent = kubernetes.filter((program) => !existsSync(join(kubeBinaries, program)));
   if (absent.length > 0) missing.push(`KUBEBUILDER_ASSETS to name a folder with ${absent.join(', ')}`);
