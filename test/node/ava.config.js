@@ -7,7 +7,6 @@ export default {
   // The guard-only install is measured against the standalone one.
   sortTestFiles: (a, b) => b.localeCompare(a),
   concurrency: 1,
-  serial: true,
   failFast: true,
   timeout: '15m',
 };

@@ -4,8 +4,8 @@ import { MINUTE, SECOND } from '../../lib/units/duration.ts';
 import { driverImage, kubectl, startKubectl, stories } from './support/cluster.ts';
 import { LoopDriver } from './support/driver.ts';
 import { footprintOf } from './support/footprint.ts';
-import { Install } from './support/install.ts';
-import { lackingKnative, untilAtZero, untilReady } from './support/knative.ts';
+import { Install, useInstall } from './support/install.ts';
+import { lackingKnative, untilAtZero } from './support/knative.ts';
 import { SMALL, Tenant } from './support/tenant.ts';
 import { startWriter } from './support/stories.ts';
 
@@ -22,12 +22,7 @@ stories('the idle Knative install', lackingKnative, () => {
   const install = new Install('knative');
   const driver = new LoopDriver('idle');
 
-  test.before('install', async () => {
-    await Promise.all([install.start(), driver.deploy()]);
-    await untilReady('ksvc,broker,trigger,containersource,pingsource');
-    await driver.bridge();
-  });
-  test.after.always('uninstall', () => Promise.all([install.remove(), driver.remove()]));
+  useInstall(install, driver);
 
   test(`for ${MINUTES} minutes of Jobs and new namespaces, no pod of ours starts or stops`, async (t) => {
     t.timeout((MINUTES + 10) * MINUTE);

@@ -2,23 +2,11 @@ import test from 'ava';
 import { packageFile } from '../../lib/output/package.ts';
 import { Availability } from './support/availability.ts';
 import { expander, kubectl, kubectlOn, stories, tryExpander, until } from './support/cluster.ts';
-import { LoopDriver } from './support/driver.ts';
 import { Install } from './support/install.ts';
 import { lackingKnative, ours, untilAtZero, untilReady } from './support/knative.ts';
-import {
-  declareSize,
-  finishVolumeSize,
-  growAfterDeferral,
-  growAfterDenial,
-  growByVolumeSize,
-  growStatefulSet,
-  proveWebhooks,
-  restartNeverReadyDriver,
-  startStatefulSet,
-} from './support/stories.ts';
+import { sharedStories } from './support/shared-stories.ts';
+import { declareSize, finishVolumeSize, startStatefulSet } from './support/stories.ts';
 import { SMALL } from './support/tenant.ts';
-
-const expandAtZero = () => untilAtZero('expand');
 
 async function scaleBrokerIngress(replicas: number): Promise<void> {
   const eventing = (...args: string[]) => kubectl('-n', 'knative-eventing', ...args);
@@ -28,39 +16,9 @@ async function scaleBrokerIngress(replicas: number): Promise<void> {
 
 stories('the Knative install', lackingKnative, () => {
   const install = new Install('knative');
-  const driver = new LoopDriver('example');
-  const direct = new LoopDriver('direct', { attachments: false });
+  const driver = sharedStories(install, { untilAtZero: () => untilAtZero('expand') });
 
-  test.before('install', async () => {
-    await Promise.all([install.start(), driver.deploy(), direct.deploy()]);
-    await untilReady('ksvc,broker,trigger,containersource,pingsource');
-    for (const each of [driver, direct]) await each.bridge();
-    for (const each of [driver, direct]) await each.pluginReady();
-  });
-  test.after.always('uninstall', async () => {
-    await Promise.all([driver, direct].map((each) => each.unbridge().catch(() => {})));
-    await Promise.all([install.remove(), driver.remove(), direct.remove()]);
-  });
-
-  test('check proves both webhooks, after the manifests are applied again', (t) => proveWebhooks(t, driver, install));
-
-  test('growth is denied while a pod writes, and afterwards starts expand from zero', (t) =>
-    growAfterDenial(t, driver, { beforeGrowth: expandAtZero }));
-
-  test('the same on a driver with no attachments', (t) => growAfterDenial(t, direct));
-
-  test("on that driver, a pod's end starts expand from zero", (t) =>
-    growAfterDeferral(t, direct, { beforeGrowth: expandAtZero }));
-
-  test('a driver that never gets ready is restarted after its timeout', restartNeverReadyDriver);
-
-  test('a VolumeSize grows three replicas that keep writing', async (t) => {
-    await growByVolumeSize(t, driver);
-  });
-
-  test('resize does the same', (t) => growStatefulSet(t, driver));
-
-  test('with the Broker down, check fails and no pod is evicted', async (t) => {
+  test.serial('with the Broker down, check fails and no pod is evicted', async (t) => {
     const { tenant } = await startStatefulSet(t, driver);
     const availability = await Availability.watch(t, tenant.namespace, 3);
     t.teardown(() => scaleBrokerIngress(1));
@@ -91,24 +49,27 @@ stories('the Knative install', lackingKnative, () => {
     );
   });
 
-  test('fed by the ApiServerSources, a VolumeSize grows three replicas too, and they can be upgraded from', async (t) => {
-    await ours('delete', 'containersource/source', 'trigger/reconcile-claims', 'trigger/reconcile-volumesizes');
-    await install.configure({ components: ['knative/apiserver-sources'] }).apply();
-    const { tenant, before } = await startStatefulSet(t, driver);
-    // The new namespace has restarted them.
-    await untilReady('apiserversource,trigger');
-    const availability = await Availability.watch(t, tenant.namespace, 3);
-    await declareSize(tenant);
-    await finishVolumeSize(t, tenant, before, availability);
+  test.serial(
+    'fed by the ApiServerSources, a VolumeSize grows three replicas too, and they can be upgraded from',
+    async (t) => {
+      await ours('delete', 'containersource/source', 'trigger/reconcile-claims', 'trigger/reconcile-volumesizes');
+      await install.configure({ components: ['knative/apiserver-sources'] }).apply();
+      const { tenant, before } = await startStatefulSet(t, driver);
+      // The new namespace has restarted them.
+      await untilReady('apiserversource,trigger');
+      const availability = await Availability.watch(t, tenant.namespace, 3);
+      await declareSize(tenant);
+      await finishVolumeSize(t, tenant, before, availability);
 
-    // As docs/knative.md says.
-    await install.configure({}).apply();
-    await untilReady('containersource');
-    const files = ['sources', 'pod-source', 'triggers'].map(
-      (name) => `--filename=${packageFile(`knative/${name}.yaml`)}`,
-    );
-    await kubectl('delete', ...files);
-    await ours('delete', 'pingsource', 'sweep', 'rollout-sweep');
-    t.regex(await until('check to pass', () => expander('check')), /\b0 failed/);
-  });
+      // As docs/knative.md says.
+      await install.configure({}).apply();
+      await untilReady('containersource');
+      const files = ['sources', 'pod-source', 'triggers'].map(
+        (name) => `--filename=${packageFile(`knative/${name}.yaml`)}`,
+      );
+      await kubectl('delete', ...files);
+      await ours('delete', 'pingsource', 'sweep', 'rollout-sweep');
+      t.regex(await until('check to pass', () => expander('check')), /\b0 failed/);
+    },
+  );
 });

@@ -38,20 +38,16 @@ stories('growth by usage', false, () => {
   test('three replicas write twice their first size, with no failed write and no command', async (t) => {
     const tenant = await Tenant.create(t, driver, REPLICAS.map(claimOf));
     await tenant.allowHolds();
-    const [metadata, selector, pod] = [{ name: 'db' }, { matchLabels: { app: 'db' } }, tenant.writer()];
+    const pod = tenant.writer();
     pod.containers[0].command = ['sh', '-c', STEADY_WRITER];
-    const set = {
-      replicas: REPLICAS.length,
-      podManagementPolicy: 'Parallel',
-      selector,
-      template: { metadata: { labels: selector.matchLabels }, spec: pod },
-      volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: tenant.claimSpec }],
-    };
+    const set = tenant.statefulSet({ replicas: REPLICAS.length, podManagementPolicy: 'Parallel' }, pod);
     const spec = { target: { kind: 'StatefulSet', name: 'db' }, auto: { limit: '5Gi' } };
-    await tenant.create(
-      { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata, spec: set },
-      { apiVersion: 'csi-expander.dev/v1alpha1', kind: 'VolumeSize', metadata, spec },
-    );
+    await tenant.create(set, {
+      apiVersion: 'csi-expander.dev/v1alpha1',
+      kind: 'VolumeSize',
+      metadata: set.metadata,
+      spec,
+    });
     await tenant.ready(...REPLICAS);
     const availability = await Availability.watch(t, tenant.namespace, REPLICAS.length);
 

@@ -15,15 +15,21 @@ export class Availability {
   readonly #leftAt = new Map<string, number>();
 
   /** Resolves once it has seen the `ready` pods that there are now. */
-  static async watch(t: ExecutionContext, namespace: string, ready: number): Promise<Availability> {
+  static async watch(t: ExecutionContext, namespace: string, ready: number, selector = ''): Promise<Availability> {
     const seen = new Availability();
-    const flags = ['--watch', '--output-watch-events', `--output=jsonpath=${LINE}`];
+    const flags = [`--selector=${selector}`, '--watch', '--output-watch-events', `--output=jsonpath=${LINE}`];
     const watch = startKubectl('-n', namespace, 'get', 'pods', ...flags);
     t.teardown(() => watch.kill().then(() => {}));
     createInterface(watch.child.stdout).on('line', (line) => seen.#note(line));
     await until('the watch to begin', () => seen.#ready.size === ready);
     seen.fewest = ready;
     return seen;
+  }
+
+  /** When the pod left, and when its successor was ready. */
+  absenceOf(pod: string): { from: number; to: number } {
+    const from = this.#leftAt.get(pod) ?? NaN;
+    return { from, to: from + 1000 * (this.downtimes.get(pod) ?? NaN) };
   }
 
   get ready(): number {

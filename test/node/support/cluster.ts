@@ -16,6 +16,7 @@ const env = { KUBECONFIG: kubeconfig };
 
 export const productImage = process.env.TEST_IMAGE ?? images.product;
 export const driverImage = process.env.TEST_DRIVER_IMAGE ?? images.driver;
+export const postgresImage = process.env.TEST_POSTGRES_IMAGE ?? images.postgres;
 
 export const splitImage = (image: string): string[] => image.split(/:(?=[^:/]+$)/);
 

@@ -6,9 +6,10 @@ import { driverImage, expander, get, kubectl, kubectlOn, productImage } from './
 interface Variant {
   attachments?: boolean;
   neverReady?: boolean;
+  resizerFlags?: string[];
 }
 
-/** A copy of the loop driver on the cluster's first node, with `id` wherever the shipped example says "example". */
+/** A copy of the loop driver whose controller is on the cluster's first node, with `id` wherever the shipped example says "example". */
 export class LoopDriver {
   readonly name: string;
   readonly deployment: string;
@@ -18,7 +19,7 @@ export class LoopDriver {
   readonly #id: string;
   readonly #manifests: string;
 
-  constructor(id: string, { attachments = true, neverReady = false }: Variant = {}) {
+  constructor(id: string, { attachments = true, neverReady = false, resizerFlags = [] }: Variant = {}) {
     this.#id = id;
     this.attachments = attachments;
     this.name = `csi.${id}.com`;
@@ -26,6 +27,7 @@ export class LoopDriver {
     this.deployment = `${id}-csi-controller`;
     this.#manifests = this.#read('test/node/driver/deployment.yaml')
       .replace('attachRequired: true', `attachRequired: ${attachments}`)
+      .replace('--csi-address=/csi/csi.sock', ['$&', ...resizerFlags].join(', '))
       .replace('[controller,', neverReady ? '[controller, --never-ready,' : '$&');
   }
 
@@ -61,6 +63,12 @@ export class LoopDriver {
     await kubectlOn(['delete', '--ignore-not-found'], this.#pluginAndRole());
   }
 
+  /** A plugin that leaves the calls to the driver's own resizer. */
+  async guard(): Promise<void> {
+    const plugin = { apiVersion: 'csi-expander.dev/v1alpha1', kind: 'CSIPlugin', metadata: { name: this.name } };
+    await kubectlOn(['apply'], [{ ...plugin, spec: { expansion: { mode: 'Offline' } } }]);
+  }
+
   async pluginReady(): Promise<void> {
     await kubectl('wait', `csiplugin/${this.name}`, '--for=condition=Ready', '--timeout=4m');
   }
@@ -81,6 +89,12 @@ export class LoopDriver {
     const log = await kubectl('-n', 'kube-system', 'logs', (await this.pod()).metadata.name, '--container=driver');
     const lines = log.split('\n').map((line) => line.split(' '));
     return lines.filter(([, id]) => id === volume).map(([outcome]) => outcome);
+  }
+
+  /** Every attachment, staging and call of a volume, in order. What was repeated at once is listed once. */
+  async journalOf(volume: string): Promise<string[]> {
+    const read = ['--container=driver', '--', 'uniq', `/disks/${volume}.journal`];
+    return (await kubectl('-n', 'kube-system', 'exec', (await this.pod()).metadata.name, ...read)).trim().split('\n');
   }
 
   #rollout(...args: string[]): Promise<string> {

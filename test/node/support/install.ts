@@ -6,6 +6,7 @@ import { temporaryFolder } from '../../../lab/cleanup.ts';
 import { packageFile } from '../../../lib/output/package.ts';
 import { expander, kubectl, productImage, splitImage } from './cluster.ts';
 import type { LoopDriver } from './driver.ts';
+import { untilReady } from './knative.ts';
 
 interface Settings {
   components?: string[];
@@ -23,6 +24,14 @@ export class Install {
   constructor(...resources: string[]) {
     this.#resources = resources;
     this.configure({});
+  }
+
+  get guardOnly(): boolean {
+    return this.#resources.includes('manifests/guard-only');
+  }
+
+  get #onKnative(): boolean {
+    return this.#resources.includes('knative');
   }
 
   /** From the next `apply` on. */
@@ -47,6 +56,19 @@ export class Install {
     await kubectl('apply', '-k', packageFile('manifests'));
     await expander('certs');
     await this.apply();
+    await (this.#onKnative ? untilReady('ksvc,broker,trigger,containersource,pingsource') : rolledOut());
+  }
+
+  /** Gives a deployed driver its plugin. */
+  async connect(driver: LoopDriver): Promise<void> {
+    await (this.guardOnly ? driver.guard() : driver.bridge());
+    await driver.pluginReady();
+  }
+
+  async disconnect(driver: LoopDriver): Promise<void> {
+    const plugin = `csiplugin/${driver.name}`;
+    if (this.guardOnly) await kubectl('delete', plugin, '--ignore-not-found');
+    else if (await kubectl('get', plugin, '--ignore-not-found')) await driver.unbridge();
   }
 
   async apply(): Promise<void> {
@@ -55,7 +77,7 @@ export class Install {
 
   async remove(): Promise<void> {
     await expander('prepare-uninstall', '--ignore-lagging-templates');
-    if (this.#resources.includes('knative'))
+    if (this.#onKnative)
       await kubectl('delete', 'ksvc', '--all', '--cascade=foreground', '-n', 'csi-expander', '--timeout=2m');
     await kubectl('delete', '-k', this.#folder.path, '--ignore-not-found', '--timeout=2m');
     this.#folder.remove();
@@ -66,16 +88,15 @@ export function rolledOut(namespace = 'csi-expander'): Promise<string> {
   return kubectl('-n', namespace, 'rollout', 'status', 'deployment/csi-expander', '--timeout=4m');
 }
 
-/** Gives the file's stories an install of `run`, and a driver whose plugin `connect` makes. */
-export function useInstall(install: Install, driver: LoopDriver, connect = () => driver.bridge()): void {
+/** Gives the file's stories an install, and drivers that are connected to it. */
+export function useInstall(install: Install, ...drivers: LoopDriver[]): void {
   test.before('install', async () => {
-    await Promise.all([install.start(), driver.deploy()]);
-    await rolledOut();
-    await connect();
-    await driver.pluginReady();
+    await Promise.all([install.start(), ...drivers.map((driver) => driver.deploy())]);
+    await Promise.all(drivers.map((driver) => install.connect(driver)));
   });
   test.after.always('uninstall', async () => {
-    await install.remove();
-    await driver.remove();
+    await Promise.all(drivers.map((driver) => install.disconnect(driver))).finally(() =>
+      Promise.all([install.remove(), ...drivers.map((driver) => driver.remove())]),
+    );
   });
 }

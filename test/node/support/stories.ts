@@ -1,4 +1,4 @@
-// The stories that more than one install must pass.
+// The stories about one pod or one StatefulSet, and the steps that other stories share with them.
 import type { ExecutionContext } from 'ava';
 import { Availability } from './availability.ts';
 import { expander, get, until } from './cluster.ts';
@@ -61,7 +61,12 @@ export async function growAfterDenial(t: ExecutionContext, driver: LoopDriver, p
 }
 
 /** Growth is admitted while a pod writes, and begins by itself when that pod stops. */
-export async function growAfterDeferral(t: ExecutionContext, driver: LoopDriver, pauses: Pauses = {}): Promise<void> {
+export async function growAfterDeferral(
+  t: ExecutionContext,
+  driver: LoopDriver,
+  install: Install,
+  pauses: Pauses = {},
+): Promise<void> {
   const tenant = await Tenant.create(t, driver, ['data']);
   const before = await startWriter(tenant, 'first');
 
@@ -72,7 +77,9 @@ export async function growAfterDeferral(t: ExecutionContext, driver: LoopDriver,
   await tenant.kubectl('wait', 'pvc/data', '--for=condition=csi-expander.dev/Waiting', '--timeout=4m');
 
   await pauses.beforeGrowth?.();
-  t.deepEqual(await tenant.callsFor('data'), []);
+  // The driver's own resizer calls at once and is refused. We make no call until the volume is free.
+  if (install.guardOnly) await until('a refusal', async () => (await tenant.callsFor('data')).includes('refused'));
+  else t.deepEqual(await tenant.callsFor('data'), []);
   const since = Date.now();
   await tenant.kubectl('delete', 'pod', 'first');
   await finish(t, tenant, before, since);
@@ -100,23 +107,14 @@ export async function restartNeverReadyDriver(t: ExecutionContext): Promise<void
 export async function startStatefulSet(t: ExecutionContext, driver: LoopDriver) {
   const tenant = await Tenant.create(t, driver, REPLICAS.map(claimOf));
   await tenant.allowHolds();
-  const metadata = { name: 'db' };
-  const selector = { matchLabels: { app: 'db' } };
-  const spec = {
-    replicas: REPLICAS.length,
-    selector,
-    template: { metadata: { labels: selector.matchLabels }, spec: tenant.writer() },
-    volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: tenant.claimSpec }],
-  };
-  await tenant.create(
-    { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata, spec },
-    { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget', metadata, spec: { selector, minAvailable: 2 } },
-  );
+  const set = tenant.statefulSet({ replicas: REPLICAS.length });
+  const spec = { selector: set.spec.selector, minAvailable: 2 };
+  await tenant.create(set, { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget', metadata: set.metadata, spec });
   await tenant.ready(...REPLICAS);
   return { tenant, before: await Promise.all(REPLICAS.map((pod) => tenant.disk(pod))) };
 }
 
-export async function resizeStatefulSet(t: ExecutionContext, tenant: Tenant, before: Disk[], ready = REPLICAS.length) {
+async function resizeStatefulSet(t: ExecutionContext, tenant: Tenant, before: Disk[], ready = REPLICAS.length) {
   const availability = await Availability.watch(t, tenant.namespace, ready);
   t.log(await expander('resize', '-n', tenant.namespace, 'statefulset/db', BIG, '--yes'));
   await assertReplicasGrown(t, tenant, before, availability);
@@ -135,6 +133,20 @@ export async function growStatefulSet(t: ExecutionContext, driver: LoopDriver): 
   const { tenant, before } = await startStatefulSet(t, driver);
   await resizeStatefulSet(t, tenant, before);
   for (const pod of REPLICAS) t.deepEqual(await tenant.callsFor(claimOf(pod)), ['grew']);
+}
+
+export async function growCrashingReplica(t: ExecutionContext, driver: LoopDriver): Promise<void> {
+  const { tenant, before } = await startStatefulSet(t, driver);
+  const fill = 'fallocate -l $(( ($(stat -f -c %a /data) - 1000) * 4096 )) /data/ballast';
+  // The writer's death may cut this short.
+  await tenant.kubectl('exec', 'db-1', '--', 'sh', '-c', fill).catch(() => {});
+  await until(
+    'db-1 to crash twice',
+    async () => (await tenant.get('pod/db-1')).status.containerStatuses[0].restartCount > 1,
+  );
+
+  const { downtimes } = await resizeStatefulSet(t, tenant, before, 2);
+  t.is([...downtimes.keys()][0], 'db-1');
 }
 
 export async function declareSize(tenant: Tenant): Promise<void> {
@@ -156,4 +168,11 @@ export async function finishVolumeSize(t: ExecutionContext, tenant: Tenant, befo
   await assertReplicasGrown(t, tenant, before, seen);
   t.is(seen.stops, REPLICAS.length);
   for (const pod of REPLICAS) t.deepEqual(await tenant.callsFor(claimOf(pod)), ['grew']);
+}
+
+export async function removeBridge(t: ExecutionContext, driver: LoopDriver): Promise<void> {
+  const containers = async () => (await driver.pod()).spec.containers.map(({ name }) => name).sort();
+  t.deepEqual(await containers(), ['csi-attacher', 'csi-expander-bridge', 'driver']);
+  await driver.unbridge();
+  t.deepEqual(await containers(), ['csi-attacher', 'csi-resizer', 'driver']);
 }

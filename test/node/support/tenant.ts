@@ -93,6 +93,18 @@ export class Tenant {
     return { nodeSelector: { 'example.com/loop-disks': 'true' }, containers: [container], volumes };
   }
 
+  /** The StatefulSet "db", whose pods each have a claim "data". */
+  statefulSet(settings: object, pod: object = this.writer()) {
+    const labels = { app: 'db' };
+    const spec = {
+      ...settings,
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec: pod },
+      volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: this.claimSpec }],
+    };
+    return { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'db' }, spec };
+  }
+
   async ready(...pods: string[]): Promise<void> {
     const wait = () => this.kubectl('wait', 'pod', ...pods, '--for=condition=Ready', '--timeout=20s');
     await until(`${pods.join(', ')} to be ready`, wait);
@@ -105,13 +117,14 @@ export class Tenant {
   }
 
   async disk(pod: string): Promise<Disk> {
-    const script = "df -Pk /data | awk 'NR == 2 { print $2 }'; sha256sum < /data/seed; cat /data/log";
+    const script =
+      "df -Pk /data | awk 'NR == 2 { print $2 }'; sha256sum < /data/seed; [ ! -f /data/log ] || cat /data/log";
     const [kibibytes, seed, ...log] = (await this.kubectl('exec', pod, '--', 'sh', '-c', script)).trim().split('\n');
     return { kibibytes: Number(kibibytes), seed, log: log.map(Number) };
   }
 
-  /** The pod sees a bigger disk, with everything that was on it before, and no gap in what has been written since. */
-  async assertGrown(t: ExecutionContext, pod: string, claim: string, before: Disk): Promise<void> {
+  /** The pod sees the disk that it had before, and that is bigger now. */
+  async assertBigger(t: ExecutionContext, pod: string, claim: string, before: Disk): Promise<Disk> {
     const { status } = await until(`${claim} to report ${this.#sizes.big}`, async () => {
       const latest = await this.get('pvc', claim);
       return latest.status.capacity.storage === this.#sizes.big && latest;
@@ -119,12 +132,18 @@ export class Tenant {
     const after = await this.disk(pod);
     t.true(after.kibibytes > before.kibibytes * 1.9, `df went from ${before.kibibytes} to ${after.kibibytes} KiB`);
     t.is(after.seed, before.seed);
+    t.is(status.allocatedResourceStatuses, undefined);
+    return after;
+  }
+
+  /** The writer sees a bigger disk, with everything that was on it before, and no gap in what it has written since. */
+  async assertGrown(t: ExecutionContext, pod: string, claim: string, before: Disk): Promise<void> {
+    const after = await this.assertBigger(t, pod, claim, before);
     t.true(after.log.length > before.log.length);
     t.true(
       after.log.every((number, at) => number === at + 1),
       'the log has no gap',
     );
-    t.is(status.allocatedResourceStatuses, undefined);
   }
 
   #volumeAndClaim(claim: string): object[] {

@@ -1,0 +1,4 @@
+apiVersion: v2
+name: postgres
+description: A PostgreSQL primary, two synchronous standbys, and a client that keeps writing
+version: 1.0.0
