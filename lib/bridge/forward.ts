@@ -37,7 +37,7 @@ export function forwardingServer(socketPath: string, report: Report): Server {
   return server;
 }
 
-/** Each call has its own connection, so a driver that is back is reached at once, with no backoff to sit out. */
+/** Each call has its own connection, so a driver that is back is reached at once, with no reconnect backoff. */
 function forward(socketPath: string, path: string, report: (code: status) => void): handleUnaryCall<Buffer, Buffer> {
   const headers = new Metadata();
   headers.set(VERSION_HEADER, packageVersion());
@@ -65,7 +65,7 @@ function forward(socketPath: string, path: string, report: (code: status) => voi
   };
 }
 
-/** In the words that `diagnose` knows at the other end. */
+/** The caller's `diagnose` matches these exact words. */
 export async function whyUnreachable(socketPath: string): Promise<string> {
   const cause = await new Promise<string>((resolve) => {
     const socket = connect(socketPath, () => {

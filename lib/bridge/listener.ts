@@ -11,7 +11,7 @@ import { MINUTE, SECOND } from '../units/duration.ts';
 const MAX_CONNECTIONS = 1024;
 const HANDSHAKE_TIMEOUT = 10 * SECOND;
 
-/** Serves gRPC on a port; with a certificate, only to clients of its authority. The result ends it gracefully. */
+/** Serves gRPC on a port; with a certificate, only to clients of its authority. Returns a function that drains it. */
 export async function serveGrpc(
   server: Server,
   { port, host, certificate }: Listener,
@@ -38,7 +38,7 @@ export async function serveGrpc(
 
 function mutualTlsServer(certificate: CertificateSource, accept: (socket: Socket) => void, log: Logger): tls.Server {
   let lastComplaint = 0;
-  // Anyone who can reach the port can cause this line, so it is rationed.
+  // Anyone who can reach the port can cause this line, so it is rate-limited.
   const complain = (cause: string): void => {
     if (Date.now() - lastComplaint < MINUTE) return;
     lastComplaint = Date.now();

@@ -14,7 +14,7 @@ import {
   type BridgeRef,
   type Inventory,
 } from './inventory.ts';
-import { renew, report, wasOvertaken, type CertsContext } from './renew.ts';
+import { renew, report, isConcurrentChange, type CertsContext } from './renew.ts';
 import { CONFIGURATION, WEBHOOK_CONFIGURATIONS, type TlsSecret } from './stores.ts';
 
 export interface CertsRequest {
@@ -31,11 +31,11 @@ export interface CertsRequest {
 }
 
 const MOST_CONFLICTS = 50;
-const OVERTAKEN =
+const CONCURRENT_CHANGE =
   'another process changed a certificate or a webhook at the same time; nothing is lost: run this again';
-const SPREADING = { Trusted: 'the new authority', Issued: 'the new certificates' };
+const PROPAGATING = { Trusted: 'the new authority', Issued: 'the new certificates' };
 
-/** Brings every certificate up to date. It may be cut off anywhere, and the next run resumes. */
+/** Brings every certificate up to date. It may be interrupted at any point, and the next run resumes. */
 export async function ensureCertificates(context: CertsContext, request: CertsRequest): Promise<void> {
   const { clock } = context;
   const said = new Set<string>();
@@ -68,16 +68,16 @@ export async function ensureCertificates(context: CertsContext, request: CertsRe
       }
       const left = pause.until - clock.now();
       context.say(
-        `Waiting ${formatDuration(Math.max(1, Math.ceil(left / SECOND)) * SECOND)} for ${SPREADING[pause.phase]} to reach the pods. You can stop now, and resume by running this again.`,
+        `Waiting ${formatDuration(Math.max(1, Math.ceil(left / SECOND)) * SECOND)} for ${PROPAGATING[pause.phase]} to reach the pods. You can stop now, and resume by running this again.`,
       );
       authorityWaitedFor = certOf(authority);
       await clock.sleep(left + 1);
     } catch (error) {
-      if (!wasOvertaken(error)) throw error;
+      if (!isConcurrentChange(error)) throw error;
       conflicts++;
     }
   }
-  throw new Error(OVERTAKEN);
+  throw new Error(CONCURRENT_CHANGE);
 }
 
 const certOf = ({ keyPair }: TlsSecret): string => keyPair.cert;
@@ -114,7 +114,7 @@ async function prepare(
     context.say(`${kind} ${CONFIGURATION.name}: not installed; if you apply it later, run this again`);
   inventory.bridges = inventory.bridges.filter((bridge) => {
     const { secret } = bridge;
-    // Unlike the controller, which a Role invites, the command takes on no Secret of someone else's unasked.
+    // The command changes someone else's Secret only if --bridge names it. For the controller, a Role gives that consent.
     if (!isListed(bridge)) return secret.wasMadeByUs && !secret.belongsToCertManager;
     if (secret.exists || isIn(named, bridge)) return true;
     context.say(

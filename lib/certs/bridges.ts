@@ -1,9 +1,10 @@
 // Gives a bridge its certificate and takes it away, whoever makes the install's certificates.
 import type { Client } from '../kube/cluster.ts';
-import { ignoring, isConflict, isNotFound } from '../kube/errors.ts';
+import { ignoring, isConflict, isForbidden, isNotFound } from '../kube/errors.ts';
 import { keyOf, NAMESPACES, resource, SECRETS, type NamespacedRef, type Resource } from '../kube/objects.ts';
+import { CLUSTER_ROLES, RBAC_GROUP, ROLE_BINDINGS, ROLES } from '../kube/rbac.ts';
 import { command } from '../output/text.ts';
-import { ensureCertificates } from './attended.ts';
+import { ensureCertificates, type CertsRequest } from './attended.ts';
 import { DEFAULT_SETTINGS } from './decide.ts';
 import { formatBridge, formatBridges, installNamespace, listedBridges, type BridgeRef } from './inventory.ts';
 import { AUTHORITY_SECRET, bridgeSecret, OUR_LABELS } from './names.ts';
@@ -27,18 +28,14 @@ export interface Manifest {
   [field: string]: unknown;
 }
 
-const RBAC = 'rbac.authorization.k8s.io';
-const CLUSTER_ROLES = resource<unknown>(`${RBAC}/v1`, 'ClusterRole', 'clusterroles');
-const ROLES = resource<unknown>(`${RBAC}/v1`, 'Role', 'roles');
-const ROLE_BINDINGS = resource<unknown>(`${RBAC}/v1`, 'RoleBinding', 'rolebindings');
 const CERTIFICATES = resource<unknown>('cert-manager.io/v1', 'Certificate', 'certificates');
 
-/** It comes and goes with the policy that confines it, so a binding that outlives the install allows nothing. */
+/** This ClusterRole is uninstalled with the policy that limits it, so a leftover binding allows nothing. */
 const CREATE_SECRETS = 'csi-expander-create-secrets';
-/** Those that may run the controller in an install with bridges. */
+/** The service accounts that may run the certificate controller. */
 const ACCOUNTS = ['csi-expander', 'csi-expander-admit'];
-/** manifests/cert-manager/policy.yaml asks for it. */
-const BRIDGE_LABEL = 'csi-expander.dev/bridge';
+/** manifests/cert-manager/policy.yaml allows a bridge's Certificate only in a namespace with this label. */
+const BRIDGE_NAMESPACE_LABEL = 'csi-expander.dev/bridge';
 
 export async function findIssuer(cluster: Client, namespace?: string): Promise<Issuer> {
   const caBundles = await CaBundle.readAll(cluster);
@@ -48,20 +45,32 @@ export async function findIssuer(cluster: Client, namespace?: string): Promise<I
 }
 
 /**
- * What to keep in Git, beside a CSIPlugin with `spec.pods`, for the Secret `bridgeSecret(driver)` to appear. It holds
- * no key. `manualStep` says what else it takes.
+ * The objects that make the issuer create a bridge's Secret, given a CSIPlugin with `spec.pods`. They hold no key, so
+ * they can be kept in Git. `manualStep` says what else is needed.
  */
 export function certificateObjects(issuer: Issuer, bridge: BridgeRef): Manifest[] {
   return objectsOf(issuer, bridge).map(([, manifest]) => manifest);
 }
 
+/** The `certs` command. It also gives a certificate controller the rights to renew the named bridges from now on. */
+export async function ensureCertificatesAndRights(context: CertsContext, request: CertsRequest): Promise<void> {
+  await ensureCertificates(context, request);
+  if (request.bridges.length === 0) return;
+  // A user who may not read ClusterRoles could not grant those rights either.
+  const issuer = await findIssuer(context.cluster, request.namespace).catch(ignoring(isForbidden));
+  if (issuer?.kind !== 'Managed') return;
+  for (const bridge of request.bridges) await applyCertificateObjects(context, issuer, bridge);
+}
+
 export async function applyCertificateObjects(context: CertsContext, issuer: Issuer, bridge: BridgeRef): Promise<void> {
+  for (const [kind, manifest] of objectsOf(issuer, bridge)) await createOrPatch(context, kind, manifest);
+}
+
+export async function createOrPatch(context: CertsContext, kind: Resource<unknown>, manifest: Manifest): Promise<void> {
   const { cluster } = context;
-  for (const [kind, manifest] of objectsOf(issuer, bridge)) {
-    const created = await cluster.create(kind, manifest).catch(ignoring(isConflict));
-    if (!created) await cluster.patch(kind, manifest.metadata, manifest);
-    context.say(`${kind.kind} ${keyOf(manifest.metadata)}: ${created ? 'created' : 'up to date'}`);
-  }
+  const created = await cluster.create(kind, manifest).catch(ignoring(isConflict));
+  if (!created) await cluster.patch(kind, manifest.metadata, manifest);
+  context.say(`${kind.kind} ${keyOf(manifest.metadata)}: ${created ? 'created' : 'up to date'}`);
 }
 
 /** Those of `certificateObjects` that the cluster lacks. */
@@ -79,7 +88,8 @@ export async function missingCertificateObjects(
 /** The command that has to go with `certificateObjects`, if any. */
 export function manualStep({ kind }: Issuer, bridge: BridgeRef): string | undefined {
   if (kind === 'Command') return certsCommand(bridge);
-  if (kind === 'CertManager') return command`kubectl label namespace ${bridge.namespace} ${`${BRIDGE_LABEL}=enabled`}`;
+  if (kind === 'CertManager')
+    return command`kubectl label namespace ${bridge.namespace} ${`${BRIDGE_NAMESPACE_LABEL}=enabled`}`;
   return undefined;
 }
 
@@ -95,7 +105,7 @@ export async function grantCertificate(context: CertsContext, issuer: Issuer, br
     await cluster.patch(
       NAMESPACES,
       { name: bridge.namespace },
-      { metadata: { labels: { [BRIDGE_LABEL]: 'enabled' } } },
+      { metadata: { labels: { [BRIDGE_NAMESPACE_LABEL]: 'enabled' } } },
     );
   await applyCertificateObjects(context, issuer, bridge);
   if (issuer.kind === 'CertManager') return;
@@ -148,11 +158,11 @@ function rights(issuer: Issuer, { namespace, driver }: BridgeRef): Owned[] {
   ];
   return [
     object(ROLES, { namespace, name }, { rules }),
-    object(ROLE_BINDINGS, { namespace, name }, { roleRef: { apiGroup: RBAC, kind: ROLES.kind, name }, subjects }),
+    object(ROLE_BINDINGS, { namespace, name }, { roleRef: { apiGroup: RBAC_GROUP, kind: ROLES.kind, name }, subjects }),
     object(
       ROLE_BINDINGS,
       { namespace, name: `${CREATE_SECRETS}-${driver}` },
-      { roleRef: { apiGroup: RBAC, kind: CLUSTER_ROLES.kind, name: CREATE_SECRETS }, subjects },
+      { roleRef: { apiGroup: RBAC_GROUP, kind: CLUSTER_ROLES.kind, name: CREATE_SECRETS }, subjects },
     ),
   ];
 }

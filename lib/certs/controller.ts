@@ -25,7 +25,7 @@ import {
 } from './inventory.ts';
 import { NamedWatches, type Watched } from './named-watches.ts';
 import { bridgeSecret } from './names.ts';
-import { renew, wasOvertaken, WriteFailed } from './renew.ts';
+import { renew, isConcurrentChange, WriteFailed } from './renew.ts';
 import { rotationOf } from './rotation.ts';
 import { chooseServed, NOTHING_SERVED, whyNotServing, type Served } from './served.ts';
 import { CONFIGURATION, WEBHOOK_CONFIGURATIONS } from './stores.ts';
@@ -97,10 +97,10 @@ class CertificateController implements Controller {
     try {
       return await this.#reconcile();
     } catch (error) {
-      if (wasOvertaken(error)) return requeueAt(this.#context.clock.now());
+      if (isConcurrentChange(error)) return requeueAt(this.#context.clock.now());
       throw error;
     } finally {
-      // Also after a failure, so that an install whose last objects are still coming is noticed at once.
+      // Also after a failure, so that objects which the install has yet to create are noticed at once.
       this.#namedWatches.follow([...CONFIGURATIONS, ...this.#secrets]);
     }
   }
@@ -150,7 +150,7 @@ class CertificateController implements Controller {
     } catch (error) {
       if (!(error instanceof WriteFailed && error.cause instanceof ApiError)) throw error;
       const bridge = inventory.bridges.find(({ secret }) => secret.title === error.title);
-      if (!bridge || wasOvertaken(error) || isOutage(error.cause)) throw error;
+      if (!bridge || isConcurrentChange(error) || isOutage(error.cause)) throw error;
       inventory.bridges = inventory.bridges.filter((each) => each !== bridge);
       inventory.unreachable.push({ ...bridge, error: error.cause });
       return this.#renew(inventory);

@@ -36,8 +36,8 @@ export type Pause =
   | { kind: 'Done'; renewAt: number };
 
 /**
- * A new authority is trusted everywhere before anything shows its certificates, and an old one until nothing does.
- * Only a holder with no working certificate gets one out of turn, since it has nothing to lose.
+ * A new authority is trusted everywhere before it signs a certificate, and the old one stays trusted until none of its
+ * certificates is in use. Only a holder with no working certificate gets one early, since it has nothing to lose.
  */
 export function decide(inventory: Inventory, settings: Settings, now: number): Write | Pause {
   const { authority, webhook, client, caBundles, unreachable } = inventory;
@@ -85,7 +85,7 @@ export function decide(inventory: Inventory, settings: Settings, now: number): W
   };
 
   if (outdated[0]) {
-    // One bridge is given up before all the certificates expire.
+    // Cutting off an unreachable bridge is better than letting every certificate expire.
     const canWait = outdated.every((holder) => worksUntil(holder) - now > lifetime / 6);
     return waitAfter('Trusted') ?? (unreachable.length > 0 && canWait ? { kind: 'Blocked' } : issue(outdated[0]));
   }

@@ -113,7 +113,7 @@ export async function takeInventory(cluster: Client, given: string | undefined, 
     }
   }
 
-  // What a newer authority has signed must not be taken for the work of an older one.
+  // If the authority was replaced during these reads, its new certificates would look outdated.
   if ((await read(AUTHORITY_SECRET)).version !== authority.version) throw new StaleInventory();
   return inventory;
 }
@@ -122,7 +122,7 @@ export function holdersOf({ webhook, client, bridges }: Inventory): Holder[] {
   return [webhook, client, ...bridges];
 }
 
-/** The title of a part of the install itself that cert-manager looks after. A bridge is no such part. */
+/** The title of a part of the install itself that cert-manager manages. A bridge is no such part. */
 export function certManagersPart({ authority, webhook, client, caBundles }: Inventory): string | undefined {
   return [...caBundles, webhook.secret, client.secret, authority].find((each) => each.belongsToCertManager)?.title;
 }

@@ -12,7 +12,7 @@ import type { TlsSecret } from './stores.ts';
 export interface CertsContext {
   cluster: Client;
   clock: Clock;
-  /** Hears of each change, in a line. */
+  /** Called with one line for each change. */
   say(line: string): void;
 }
 
@@ -26,8 +26,8 @@ export class WriteFailed extends Error {
   }
 }
 
-/** Someone else has taken a step meanwhile. Nothing is lost: take the inventory again. */
-export function wasOvertaken(error: unknown): boolean {
+/** Another process wrote first. Nothing is lost: read the inventory again and retry. */
+export function isConcurrentChange(error: unknown): boolean {
   return error instanceof StaleInventory || (error instanceof WriteFailed && isConflict(error.cause));
 }
 

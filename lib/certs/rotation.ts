@@ -8,7 +8,7 @@ export type Phase = (typeof PHASES)[number];
 
 export interface Rotation {
   reached?: { phase: Phase; at: number };
-  /** What the one who began it allowed for a Secret to reach the pods. A controller waits at least as long. */
+  /** The --propagation of the run that started the rotation. A controller waits at least as long. */
   propagation?: number;
 }
 

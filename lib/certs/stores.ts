@@ -2,18 +2,21 @@
 import type { Client } from '../kube/cluster.ts';
 import {
   keyOf,
-  resource,
+  MUTATING_WEBHOOK_CONFIGURATIONS,
   SECRETS,
+  VALIDATING_WEBHOOK_CONFIGURATIONS,
   type Metadata,
+  type MutatingWebhookConfiguration,
   type NamespacedRef,
   type Resource,
   type Secret,
+  type ValidatingWebhookConfiguration,
 } from '../kube/objects.ts';
 import { splitBundle } from './inspect.ts';
 import type { KeyPair } from './issue.ts';
 import { OUR_LABELS } from './names.ts';
 
-/** Something that says which authorities to believe. */
+/** A Secret's ca.crt or a webhook's caBundle. */
 export interface TrustStore {
   readonly title: string;
   readonly belongsToCertManager: boolean;
@@ -22,7 +25,7 @@ export interface TrustStore {
   trust(cluster: Client, authorities: string[]): Promise<void>;
 }
 
-const decode = (base64 = ''): string => Buffer.from(base64, 'base64').toString();
+export const decode = (base64 = ''): string => Buffer.from(base64, 'base64').toString();
 const encode = (text: string): string => Buffer.from(text).toString('base64');
 
 function mentionsCertManager(metadata?: Metadata): boolean {
@@ -92,14 +95,12 @@ export class TlsSecret implements TrustStore {
   }
 }
 
-export interface WebhookConfiguration {
-  metadata: Metadata;
-  webhooks?: { clientConfig: { caBundle?: string; url?: string; service?: { namespace: string } } }[];
-}
+export type WebhookConfiguration = ValidatingWebhookConfiguration | MutatingWebhookConfiguration;
 
-export const WEBHOOK_CONFIGURATIONS = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'].map((kind) =>
-  resource<WebhookConfiguration>('admissionregistration.k8s.io/v1', kind, `${kind.toLowerCase()}s`),
-);
+export const WEBHOOK_CONFIGURATIONS: Resource<WebhookConfiguration>[] = [
+  VALIDATING_WEBHOOK_CONFIGURATIONS,
+  MUTATING_WEBHOOK_CONFIGURATIONS,
+];
 export const CONFIGURATION = { name: 'csi-expander' };
 
 /** The `caBundle` of one of our webhook configurations. */
@@ -145,7 +146,7 @@ export class CaBundle implements TrustStore {
     return (bundles[0] ?? []).filter((authority) => bundles.every((bundle) => bundle.includes(authority)));
   }
 
-  /** It touches no other field, so that the manifests' owner keeps them all and never takes this one back. */
+  /** Patches only caBundle, so that Helm or Flux keeps owning the other fields and does not revert this one. */
   async trust(cluster: Client, authorities: string[]): Promise<void> {
     const { metadata, webhooks = [] } = this.#stored;
     const value = encode(authorities.join(''));

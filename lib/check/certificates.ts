@@ -1,17 +1,17 @@
 import { certsCommand, findIssuer, missingCertificateObjects } from '../certs/bridges.ts';
 import { bridgeOf, formatBridge, leftoverAdvice, type BridgeRef } from '../certs/inventory.ts';
 import { AUTHORITY_SECRET, bridgeSecret, CLIENT_SECRET, WEBHOOK_SECRET } from '../certs/names.ts';
-import { CaBundle, TlsSecret } from '../certs/stores.ts';
-import { DAY, expiriesIn, EXPIRY_NOTICE, HOW_TO_RENEW } from '../http/expiry.ts';
+import { CaBundle, decode, TlsSecret } from '../certs/stores.ts';
+import { expiriesIn, EXPIRY_NOTICE, HOW_TO_RENEW } from '../http/expiry.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { ignoring, isNotFound } from '../kube/errors.ts';
 import { keyOf, SECRETS, type NamespacedRef } from '../kube/objects.ts';
 import { PLUGINS } from '../plugin/plugin.ts';
-import { timestamp } from '../units/duration.ts';
+import { DAY, timestamp } from '../units/duration.ts';
 import { finding, type Finding } from './finding.ts';
-import { clientConfigOf } from './webhooks.ts';
+import { clientConfigOf, namespaceOf } from './webhooks.ts';
+import { listIfServed } from './workloads.ts';
 
-/** Those that exist. One that is missing shows as a webhook or a plugin that does not answer. */
+/** Checks the certificates that exist. A missing one shows up as a webhook or a plugin that does not answer. */
 export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {
   const configs = {
     Validating: await clientConfigOf(cluster, 'Validating'),
@@ -20,11 +20,11 @@ export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {
   const now = cluster.clock.now();
   // While authorities are being changed a bundle has both, and the newer one counts.
   const findings = Object.entries(configs).flatMap(([kind, config]) =>
-    judge(`caBundle of the ${kind}WebhookConfiguration`, Math.max(...expiriesIn(decode(config?.caBundle))), now),
+    judgeExpiry(`caBundle of the ${kind}WebhookConfiguration`, Math.max(...expiriesIn(decode(config?.caBundle))), now),
   );
 
-  const namespace = configs.Validating?.service?.namespace ?? 'csi-expander';
-  const plugins = (await cluster.list(PLUGINS).catch(ignoring(isNotFound))) ?? [];
+  const namespace = namespaceOf(configs.Validating ?? configs.Mutating);
+  const plugins = await listIfServed(cluster, PLUGINS);
   const secrets: NamespacedRef[] = [
     { namespace, name: WEBHOOK_SECRET },
     { namespace, name: CLIENT_SECRET },
@@ -40,7 +40,9 @@ export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {
     const about = `Secret ${keyOf(ref)}`;
     const [expiry] = expiriesIn(decode(secret.data?.['tls.crt']));
     findings.push(
-      ...(expiry ? judge(about, expiry, now) : [finding('failed', about, `It holds no certificate. ${HOW_TO_RENEW}.`)]),
+      ...(expiry
+        ? judgeExpiry(about, expiry, now)
+        : [finding('failed', about, `It holds no certificate. ${HOW_TO_RENEW}.`)]),
     );
   }
   const advice = leftoverAdvice(await CaBundle.readAll(cluster), stored);
@@ -49,7 +51,7 @@ export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {
   return [...findings, ...(bridges.length > 0 ? await checkRenewal(cluster, bridges) : [])];
 }
 
-/** Where certificates are managed, nobody runs `certs`, so one that is out of the controller's reach will expire. */
+/** With managed certificates nobody runs `certs`, so a Secret that the controller may not write will expire. */
 async function checkRenewal(cluster: Cluster, bridges: BridgeRef[]): Promise<Finding[]> {
   const issuer = await findIssuer(cluster);
   if (issuer.kind !== 'Managed') return [];
@@ -64,9 +66,7 @@ async function checkRenewal(cluster: Cluster, bridges: BridgeRef[]): Promise<Fin
   return findings;
 }
 
-const decode = (base64 = ''): string => Buffer.from(base64, 'base64').toString();
-
-function judge(about: string, expiry: number, now: number): Finding[] {
+function judgeExpiry(about: string, expiry: number, now: number): Finding[] {
   if (!Number.isFinite(expiry)) return [];
   const [left, when] = [expiry - now, timestamp(expiry)];
   if (left <= 0) return [finding('failed', about, `The certificate expired at ${when}. ${HOW_TO_RENEW}.`)];

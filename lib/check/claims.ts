@@ -4,7 +4,7 @@ import type { Cluster } from '../kube/cluster.ts';
 import { keyOf } from '../kube/objects.ts';
 import { finding, type Finding } from './finding.ts';
 
-/** What would wait for ever: deferred claims that no restart will grow. */
+/** Finds deferred resizes that would wait for ever, because restarting the pod does not complete them. */
 export async function checkClaims(cluster: Cluster): Promise<Finding[]> {
   const findings: Finding[] = [];
   for (const { facts, diagnosis } of await findResizes(cluster)) {

@@ -17,7 +17,7 @@ export async function checkDrivers(cluster: Cluster): Promise<Finding[]> {
 
   const findings: Finding[] = [];
   for (const plugin of plugins) {
-    const resizers = isGuardOnly(plugin) ? checkOwnResizer(cluster, plugin) : checkForRival(cluster, plugin);
+    const resizers = isGuardOnly(plugin) ? checkOwnResizer(cluster, plugin) : checkForOtherResizer(cluster, plugin);
     findings.push(judgeHealth(plugin, cluster.clock.now()), ...(await resizers));
   }
 
@@ -27,7 +27,7 @@ export async function checkDrivers(cluster: Cluster): Promise<Finding[]> {
     : [finding('warning', 'plugins', 'There is no CSIPlugin, so no claim is guarded.')];
 }
 
-async function checkForRival(cluster: Cluster, plugin: Plugin): Promise<Finding[]> {
+async function checkForOtherResizer(cluster: Cluster, plugin: Plugin): Promise<Finding[]> {
   const about = `driver ${plugin.metadata.name}`;
   const fix = "Remove it from the driver's pods, or make the CSIPlugin guard-only.";
   const leases = await listResizerLeases(cluster, plugin.metadata.name);
@@ -49,7 +49,7 @@ async function checkForRival(cluster: Cluster, plugin: Plugin): Promise<Finding[
       return finding('warning', about, message);
     });
 
-  // Without leader election a resizer has no Lease, and nothing makes us stand back.
+  // Without leader election a resizer has no Lease, so csi-expander cannot detect it and both call the driver.
   const { pods: search } = plugin.spec;
   const pods =
     search &&

@@ -1,20 +1,18 @@
 import { probeEdits } from '../admission/dry-runs.ts';
+import { CONFIGURATION } from '../certs/stores.ts';
 import { EDITS_ENABLED } from '../claim/wish.ts';
 import { findLags } from '../edits/lag.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { keyOf, NAMESPACES } from '../kube/objects.ts';
+import { keyOf, MUTATING_WEBHOOK_CONFIGURATIONS } from '../kube/objects.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
-import { MOST_PROBES, prove, webhooksOf } from './webhooks.ts';
+import { namespacesToProbe, testWebhook } from './webhooks.ts';
 
-/** It has nothing to say of an install that is whole and where no namespace allows edits. */
+/** Reports nothing if no namespace allows edits, unless a webhook lacks its caBundle. */
 export async function checkEdits(cluster: Cluster): Promise<Finding[]> {
   const about = 'edit webhooks';
-  const all = await webhooksOf(cluster, 'Mutating');
+  const all = (await cluster.get(MUTATING_WEBHOOK_CONFIGURATIONS, CONFIGURATION))?.webhooks ?? [];
   const webhooks = all.filter(({ name }) => name.endsWith('.edits.csi-expander.dev'));
-  const namespaces = await cluster.list(NAMESPACES, {
-    labelSelector: EDITS_ENABLED,
-    fieldSelector: 'status.phase=Active',
-  });
+  const namespaces = await namespacesToProbe(cluster, EDITS_ENABLED);
   const isUsed = namespaces.length > 0;
   if (!webhooks[0]) {
     const message = `They are not installed, so the label ${EDITS_ENABLED} does nothing. ${REAPPLY}. If "csi-expander certs" issues your certificates, run it again afterwards.`;
@@ -28,11 +26,11 @@ export async function checkEdits(cluster: Cluster): Promise<Finding[]> {
     return [finding(isUsed ? 'failed' : 'warning', about, message)];
   }
   if (!isUsed) return [];
-  const attempts = namespaces.slice(0, MOST_PROBES).map(({ metadata: { name } }) => ({
+  const attempts = namespaces.map((name) => ({
     what: `a claim in namespace ${name}`,
     probe: () => probeEdits(cluster, name),
   }));
-  return [await prove(cluster, about, webhooks[0].clientConfig, attempts, '')];
+  return [await testWebhook(cluster, about, webhooks[0].clientConfig, attempts, '')];
 }
 
 export async function checkStatefulSets(cluster: Cluster): Promise<Finding[]> {

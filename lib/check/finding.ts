@@ -7,7 +7,7 @@ export interface Finding {
   manifest?: string;
 }
 
-/** What brings back a part of the install that is missing or old. */
+/** The fix for a part of the install that is missing or outdated. */
 export const REAPPLY = 'Upgrade the chart, or apply your kustomization again';
 
 export const finding = (result: Finding['result'], about: string, message: string): Finding => ({

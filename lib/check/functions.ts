@@ -1,7 +1,6 @@
-// Whether something runs each function. Webhooks that answer prove nothing of the rest.
+// Whether something runs each function. A webhook that answers says nothing about the other functions.
 import type { V1ResourceAttributes } from '@kubernetes/client-node';
 import type { Server } from '../admission/probe.ts';
-import { DEFAULT_NAMESPACE } from '../certs/names.ts';
 import { accountMay } from '../kube/access.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { keyOf } from '../kube/objects.ts';
@@ -10,7 +9,7 @@ import { isGuardOnly, PLUGINS, type Plugin } from '../plugin/plugin.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 import { checkKnative } from './knative.ts';
 import { checkVersions, readCrds } from './versions.ts';
-import { askWebhook, clientConfigOf } from './webhooks.ts';
+import { askWebhook, clientConfigOf, namespaceOf } from './webhooks.ts';
 import { findWorkloads, listIfServed, type FunctionName, type Workload } from './workloads.ts';
 
 export interface Install {
@@ -32,7 +31,7 @@ const NEEDED = {
 
 export async function checkFunctions(cluster: Cluster): Promise<Finding[]> {
   const config = (await clientConfigOf(cluster, 'Validating')) ?? (await clientConfigOf(cluster, 'Mutating'));
-  const namespace = config?.service?.namespace ?? DEFAULT_NAMESPACE;
+  const namespace = namespaceOf(config);
   const [webhook, workloads, crds, plugins] = await Promise.all([
     askWebhook(cluster),
     findWorkloads(cluster, namespace),
@@ -82,7 +81,7 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads, has
 const runs = (workloads: Workload[], name: FunctionName): boolean =>
   workloads.some(({ functions }) => functions.includes(name));
 
-/** A function can be ready and yet lack the one right that its work ends in. */
+/** A function can be ready and still lack the right for its final write. */
 async function checkRights(cluster: Cluster, install: Install, plugins: Plugin[]): Promise<Finding[]> {
   const called = plugins.filter((plugin) => !isGuardOnly(plugin)).map(({ metadata }) => metadata.name);
   const findings: Finding[] = [];

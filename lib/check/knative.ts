@@ -1,4 +1,4 @@
-// Whether each event can get from its source to its function. What is ours is told by where it leads, not by its name.
+// Whether each event can get from its source to its function. Our objects are recognised by target, not by name.
 import type { Cluster } from '../kube/cluster.ts';
 import { keyOf, resource, type NamespacedRef } from '../kube/objects.ts';
 import { command } from '../output/text.ts';
@@ -51,7 +51,7 @@ const POD_ROUTE: Route = ['Pod', `${REFERENCE}.delete`, 'expand'];
 /** These start a function that is at zero, and a Service stays Ready without them. */
 const SERVING = ['activator-service', 'autoscaler'].map((name) => ({ namespace: 'knative-serving', name }));
 
-/** It says nothing of an install without Knative Services. */
+/** Reports nothing for an install without Knative Services. */
 export async function checkKnative(cluster: Cluster, install: Install): Promise<Finding[]> {
   const { namespace, workloads } = install;
   if (!workloads.some(({ kind }) => kind === 'ksvc')) return [];
@@ -178,7 +178,7 @@ function* findMissing(
   }
 }
 
-/** A dialect that we do not ship is taken to pass. */
+/** Whether an event passes a Trigger's filter. Dialects that our manifests do not use always pass. */
 export function passes({ exact = {}, all = [], any, not }: Filter, event: Attributes): boolean {
   return (
     Object.entries(exact).every(([name, value]) => event[name] === value) &&

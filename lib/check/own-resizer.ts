@@ -15,11 +15,12 @@ export async function checkOwnResizer(cluster: Cluster, plugin: Plugin): Promise
     ? [resizer.lease]
     : await listResizerLeases(cluster, name, leaseNamespacesOf(plugin.spec));
   const now = cluster.clock.now();
-  const isUnused = runOut(leases, now) && !(await isInUse(cluster, name));
+  const isUnused = expiredLease(leases, now) && !(await isInUse(cluster, name));
   return judgeOwnResizer(plugin, { resizer, leases, isUnused }, now);
 }
 
-function runOut(leases: Lease[], now: number): Lease | undefined {
+/** Undefined if there is no Lease, or if any of them is live. */
+function expiredLease(leases: Lease[], now: number): Lease | undefined {
   return leases.some((lease) => isLive(lease, now)) ? undefined : leases[0];
 }
 
@@ -40,7 +41,7 @@ export function judgeOwnResizer(
   ];
   if (resizer && !resizer.isRunning)
     return say('failed', `Its csi-resizer is down, so no volume grows: ${resizer.workload} has no ready pod.`);
-  const old = runOut(leases, now);
+  const old = expiredLease(leases, now);
   if (old) {
     const cause = `Lease ${keyOf(old.metadata)} has expired`;
     return isUnused

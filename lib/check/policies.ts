@@ -1,4 +1,4 @@
-// Proves that each right which is wider than its use is confined, for the accounts that really hold it.
+// RBAC grants some rights more widely than we use them. This tests that an admission policy limits each one.
 import type * as k8s from '@kubernetes/client-node';
 import { CaBundle, CONFIGURATION } from '../certs/stores.ts';
 import { HOLD_NAMESPACE_LABEL, PROBE_ANNOTATION } from '../claim/names.ts';
@@ -14,8 +14,8 @@ import {
   VOLUMES,
   type Ref,
   type Resource,
-  type Stored,
 } from '../kube/objects.ts';
+import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES } from '../kube/rbac.ts';
 import { PLUGINS } from '../plugin/plugin.ts';
 import { VOLUME_SIZES } from '../rollout/volume-size.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
@@ -69,9 +69,7 @@ const CONFINEMENTS: Confinement[] = [
   { policy: 'only-probes-with-pods', verb: 'create', resource: 'pods' },
 ];
 
-const [RBAC, ADMISSION] = ['rbac.authorization.k8s.io/v1', 'admissionregistration.k8s.io/v1'];
-const ROLES = resource<Stored<k8s.V1ClusterRole>>(RBAC, 'ClusterRole', 'clusterroles');
-const ROLE_BINDINGS = resource<Stored<k8s.V1ClusterRoleBinding>>(RBAC, 'ClusterRoleBinding', 'clusterrolebindings');
+const ADMISSION = 'admissionregistration.k8s.io/v1';
 const POLICIES = resource<{ metadata: Ref }>(ADMISSION, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies');
 const POLICY_BINDINGS = resource<k8s.V1ValidatingAdmissionPolicyBinding>(
   ADMISSION,
@@ -160,7 +158,7 @@ async function refusalOf(write: Promise<unknown>): Promise<string | undefined> {
 
 /** Tells which service accounts have a right from one of our roles. kustomize may have added to the roles' names. */
 async function readRights(cluster: Cluster): Promise<(right: Pick<Confinement, 'verb' | 'resource'>) => string[]> {
-  const [roles, bindings] = await Promise.all([cluster.list(ROLES), cluster.list(ROLE_BINDINGS)]);
+  const [roles, bindings] = await Promise.all([cluster.list(CLUSTER_ROLES), cluster.list(CLUSTER_ROLE_BINDINGS)]);
   const ours = roles.filter(({ metadata }) => metadata.name.includes('csi-expander'));
   return ({ verb, resource: what }) => {
     const granting = ours

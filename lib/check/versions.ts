@@ -70,7 +70,7 @@ async function bridgeImagesOf(cluster: Reader, { spec: { pods: search } }: Plugi
 export function judgeVersions(versions: Versions): Finding[] {
   const { version, install, crds, bridges } = versions;
   const skew = [
-    ...judgeFunctions(versions),
+    ...judgeFunctionVersions(versions),
     ...crds.flatMap(judgeCrd),
     ...bridges.flatMap((each) => judgeBridge(each, versions)),
   ];
@@ -80,7 +80,7 @@ export function judgeVersions(versions: Versions): Finding[] {
   ];
 }
 
-function judgeFunctions({ version, install: { webhook, workloads } }: Versions): Finding[] {
+function judgeFunctionVersions({ version, install: { webhook, workloads } }: Versions): Finding[] {
   const messages: string[] = [];
   if (webhook && webhook.server?.version !== version)
     messages.push(
@@ -93,7 +93,7 @@ function judgeFunctions({ version, install: { webhook, workloads } }: Versions):
   return messages.map((message) => finding('warning', 'versions', message));
 }
 
-/** By their fields, which tells of any two releases, and of a CRD that was applied by hand. */
+/** Compares fields instead of a version label, which also works for a CRD that was applied by hand. */
 function judgeCrd({ shipped, installed }: CrdPair): Finding[] {
   const warn = (message: string): Finding[] => [
     finding('warning', 'versions', `CRD ${shipped.metadata.name} ${message}`),

@@ -1,42 +1,50 @@
-import { HOLD_NAMESPACE_LABEL } from '../claim/names.ts';
-import { isBound, sizesOf } from '../claim/progress.ts';
-import type { Cluster } from '../kube/cluster.ts';
-import { CLAIMS, keyOf, NAMESPACES, resource, STORAGE_CLASSES, type Claim } from '../kube/objects.ts';
-import { command } from '../output/text.ts';
+import type { AdmissionregistrationV1WebhookClientConfig as ClientConfig } from '@kubernetes/client-node';
 import { probeGuard, probeHolds, type Probed } from '../admission/dry-runs.ts';
 import type { Server } from '../admission/probe.ts';
+import { DEFAULT_NAMESPACE } from '../certs/names.ts';
+import { CONFIGURATION, type WebhookConfiguration } from '../certs/stores.ts';
+import { HOLD_NAMESPACE_LABEL } from '../claim/names.ts';
+import { classNameOf } from '../claim/policy.ts';
+import { isBound, sizesOf } from '../claim/progress.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import {
+  CLAIMS,
+  keyOf,
+  MUTATING_WEBHOOK_CONFIGURATIONS,
+  NAMESPACES,
+  STORAGE_CLASSES,
+  VALIDATING_WEBHOOK_CONFIGURATIONS,
+  type Claim,
+  type Resource,
+  type StorageClass,
+} from '../kube/objects.ts';
+import { command } from '../output/text.ts';
 import { hasReadyEndpoint } from './endpoints.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 
-export interface ClientConfig {
-  caBundle?: string;
-  url?: string;
-  service?: { namespace: string; name: string; port?: number };
-}
+const MOST_PROBES = 5;
+const HOLDS_ENABLED = `${HOLD_NAMESPACE_LABEL}=enabled`;
 
-interface Webhook {
-  name: string;
-  clientConfig: ClientConfig;
-}
-
-export const MOST_PROBES = 5;
+const WEBHOOKS = {
+  Validating: { kind: VALIDATING_WEBHOOK_CONFIGURATIONS, name: 'validate.csi-expander.dev' },
+  Mutating: { kind: MUTATING_WEBHOOK_CONFIGURATIONS, name: 'hold.csi-expander.dev' },
+};
 
 /** How the API server reaches the validating webhook, or the one that holds pods; undefined if it is not installed. */
-export async function clientConfigOf(
-  cluster: Cluster,
-  kind: 'Validating' | 'Mutating',
-): Promise<ClientConfig | undefined> {
-  const name = `${kind === 'Validating' ? 'validate' : 'hold'}.csi-expander.dev`;
-  return (await webhooksOf(cluster, kind)).find((webhook) => webhook.name === name)?.clientConfig;
+export async function clientConfigOf(cluster: Cluster, type: keyof typeof WEBHOOKS): Promise<ClientConfig | undefined> {
+  const { kind, name }: { kind: Resource<WebhookConfiguration>; name: string } = WEBHOOKS[type];
+  return (await cluster.get(kind, CONFIGURATION))?.webhooks?.find((webhook) => webhook.name === name)?.clientConfig;
 }
 
-export async function webhooksOf(cluster: Cluster, kind: 'Validating' | 'Mutating'): Promise<Webhook[]> {
-  const configurations = resource<{ webhooks?: Webhook[] }>(
-    'admissionregistration.k8s.io/v1',
-    `${kind}WebhookConfiguration`,
-    `${kind.toLowerCase()}webhookconfigurations`,
-  );
-  return (await cluster.get(configurations, { name: 'csi-expander' }))?.webhooks ?? [];
+/** The namespace of the install that a webhook points to. */
+export function namespaceOf(config: ClientConfig | undefined): string {
+  return config?.service?.namespace ?? DEFAULT_NAMESPACE;
+}
+
+/** The names of the first few active namespaces with a label. */
+export async function namespacesToProbe(cluster: Cluster, labelSelector: string): Promise<string[]> {
+  const namespaces = await cluster.list(NAMESPACES, { labelSelector, fieldSelector: 'status.phase=Active' });
+  return namespaces.slice(0, MOST_PROBES).map(({ metadata }) => metadata.name);
 }
 
 export async function checkGuard(cluster: Cluster): Promise<Finding[]> {
@@ -48,33 +56,31 @@ export async function checkGuard(cluster: Cluster): Promise<Finding[]> {
     what: `claim ${keyOf(claim.metadata)}`,
     probe: () => probeGuard(cluster, claim, sizesOf(claim).request + 1n),
   }));
-  const impossible =
+  const whyUntested =
     'Testing it needs a bound claim whose StorageClass allows expansion, and there is no such claim. Run this again once there is one.';
-  return [await prove(cluster, about, config, attempts, impossible)];
+  return [await testWebhook(cluster, about, config, attempts, whyUntested)];
 }
 
 export async function checkHolds(cluster: Cluster): Promise<Finding[]> {
   const about = 'hold webhook';
-  const label = `${HOLD_NAMESPACE_LABEL}=enabled`;
   const config = await clientConfigOf(cluster, 'Mutating');
-  const namespaces = await cluster.list(NAMESPACES, { labelSelector: label, fieldSelector: 'status.phase=Active' });
+  const namespaces = await namespacesToProbe(cluster, HOLDS_ENABLED);
   if (!config) {
     const result = namespaces.length > 0 ? 'failed' : 'warning';
     return [finding(result, about, `It is not installed, so no pod is ever held. ${REAPPLY}.`)];
   }
-  const attempts = namespaces.slice(0, MOST_PROBES).map(({ metadata: { name } }) => ({
+  const attempts = namespaces.map((name) => ({
     what: `a pod in namespace ${name}`,
     probe: () => probeHolds(cluster, name),
   }));
-  const impossible = `No namespace has the label ${label}, so the webhook is never called and no pod is held. Label a namespace, and run this again.`;
-  return [await prove(cluster, about, config, attempts, impossible)];
+  const whyUntested = `No namespace has the label ${HOLDS_ENABLED}, so the webhook is never called and no pod is held. Label a namespace, and run this again.`;
+  return [await testWebhook(cluster, about, config, attempts, whyUntested)];
 }
 
-/** Who is behind the webhooks; undefined if no probe is answered. */
+/** Which server answers the webhooks; undefined if no probe is answered. */
 export async function askWebhook(cluster: Cluster): Promise<{ server?: Server } | undefined> {
-  const selection = { labelSelector: `${HOLD_NAMESPACE_LABEL}=enabled`, fieldSelector: 'status.phase=Active' };
-  const [namespace] = await cluster.list(NAMESPACES, selection);
-  const held = namespace && (await probeHolds(cluster, namespace.metadata.name));
+  const [namespace] = await namespacesToProbe(cluster, HOLDS_ENABLED);
+  const held = namespace ? await probeHolds(cluster, namespace) : undefined;
   if (held?.kind === 'Answered') return held;
   for (const claim of await growableClaims(cluster)) {
     const probed = await probeGuard(cluster, claim, sizesOf(claim).request + 1n);
@@ -83,14 +89,15 @@ export async function askWebhook(cluster: Cluster): Promise<{ server?: Server } 
   return undefined;
 }
 
-export async function prove(
+/** Sends dry runs until one reaches the webhook. `whyUntested` is the message if there are no attempts. */
+export async function testWebhook(
   cluster: Cluster,
   about: string,
   config: ClientConfig,
   attempts: { what: string; probe: () => Promise<Probed<unknown>> }[],
-  impossible: string,
+  whyUntested: string,
 ): Promise<Finding> {
-  let obstacle = impossible;
+  let obstacle = whyUntested;
   for (const { what, probe } of attempts) {
     const probed = await probe();
     if (probed.kind === 'Answered') return finding('ok', about, `It answered a dry run of ${what}.`);
@@ -117,14 +124,18 @@ async function findFault(cluster: Cluster, { caBundle, service }: ClientConfig):
   return `Service ${keyOf(service)} has no ready pod. See: ${command`kubectl get pods -n ${service.namespace}`}`;
 }
 
+/** Whether the API server would let the claim's request be raised. */
+export function isExpandable(claim: Claim, classes: StorageClass[]): boolean {
+  const storageClass = classes.find(({ metadata }) => metadata.name === classNameOf(claim));
+  return isBound(claim) && storageClass?.allowVolumeExpansion === true;
+}
+
 /** A few claims whose growth the API server would pass on to a webhook, each from another namespace. */
 async function growableClaims(cluster: Cluster): Promise<Claim[]> {
   const classes = await cluster.list(STORAGE_CLASSES);
-  const expandable = new Set(classes.filter((each) => each.allowVolumeExpansion).map(({ metadata }) => metadata.name));
   const byNamespace = new Map<string, Claim>();
   for await (const claim of cluster.each(CLAIMS)) {
-    if (isBound(claim) && expandable.has(claim.spec?.storageClassName ?? ''))
-      byNamespace.set(claim.metadata.namespace, claim);
+    if (isExpandable(claim, classes)) byNamespace.set(claim.metadata.namespace, claim);
     if (byNamespace.size === MOST_PROBES) break;
   }
   return [...byNamespace.values()];

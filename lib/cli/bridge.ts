@@ -1,15 +1,12 @@
 // `bridge add`, `bridge upgrade` and `bridge remove`.
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { dump } from 'js-yaml';
-import { addBridge, rehearse, removeBridge } from '../bridge/setup/apply.ts';
+import { addBridge, dryRunPlan, removeBridge } from '../bridge/setup/apply.ts';
 import { describePlan } from '../bridge/setup/describe.ts';
-import { pluginManifest, pluginPatch, workloadPatch } from '../bridge/setup/manifests.ts';
+import { planAsYaml, pluginManifest, workloadPatch } from '../bridge/setup/manifests.ts';
 import { readFacts, type Search } from '../bridge/setup/observe.ts';
 import { planBridge, planRemoval, type Choices, type Plan } from '../bridge/setup/plan.ts';
-import { certificateObjects, manualStep } from '../certs/bridges.ts';
 import { parseBridge } from '../certs/inventory.ts';
 import { addClusterOptions, durationOption } from '../flags/options.ts';
-import { printable, singleQuoted } from '../output/text.ts';
 import { onlyReference } from './reference.ts';
 import { inSession, type Session, type SessionOptions } from './session.ts';
 
@@ -63,9 +60,9 @@ async function run(
   const plan = action === 'remove' ? planRemoval(facts, options) : planBridge(action, facts, options);
   if (options.output !== 'yaml') for (const line of describePlan(plan)) terminal.say(line);
   for (const warning of plan.warnings) terminal.warn(warning);
-  // Whoever prints the change for Git may have no right to make it.
-  if (options.output === 'yaml') return void process.stdout.write(asYaml(plan));
-  await rehearse(cluster, plan);
+  // This skips the server-side dry run, because a user who commits the change to Git may lack the right to apply it.
+  if (options.output === 'yaml') return void process.stdout.write(planAsYaml(plan));
+  await dryRunPlan(cluster, plan);
 
   if (dryRun) terminal.say('Dry run: nothing was changed.');
   else {
@@ -75,34 +72,6 @@ async function run(
   }
   const result = { driver, patch: workloadPatch(plan), plugin: pluginManifest(plan) ?? null, warnings: plan.warnings };
   terminal.result({ ...result, dryRun });
-}
-
-function asYaml(plan: Plan): string {
-  const { driver, workload, issuer } = plan.facts;
-  const bridge = { namespace: workload.metadata.namespace, driver };
-  const removes = plan.action === 'remove';
-  const needsCertificate = !removes && plan.secure;
-  const [step, plugin] = [needsCertificate && manualStep(issuer, bridge), pluginManifest(plan)];
-  // An apply leaves the fields that it did not set itself, such as the bridge's address.
-  const patch = pluginPatch(plan);
-  const giveBack = patch
-    ? `kubectl patch csiplugin ${driver} --type=merge -p ${singleQuoted(printable(JSON.stringify(patch), Infinity))}`
-    : !plugin && `kubectl delete csiplugin ${driver} --ignore-not-found`;
-  const comments = removes
-    ? [
-        ...(giveBack ? [`So that two resizers never work at once, first run: ${giveBack}`] : []),
-        "Drop the bridge's patch and its other objects, or else apply this strategic merge patch.",
-        ...(plugin ? ['The last document is the CSIPlugin to keep.'] : []),
-      ]
-    : [
-        ...(step ? [`First run: ${step}`] : []),
-        'The first document is a strategic merge patch, and the others are objects to apply.',
-        'Apply the CSIPlugin once the patch has rolled out, so that two resizers never work at once.',
-      ];
-  const others = [...(needsCertificate ? certificateObjects(issuer, bridge) : []), ...plan.roles];
-  const documents = [workloadPatch(plan), ...others, ...(plugin ? [plugin] : [])];
-  const text = documents.map((document) => dump(document, { noRefs: true, lineWidth: -1 })).join('---\n');
-  return `${comments.map((line) => `# ${line}\n`).join('')}${text}`;
 }
 
 function driverName(text: string): string {

@@ -16,19 +16,19 @@ export function define(command: Command): void {
     );
 }
 
-/** Removes the wish that an edit left. The rollout reads that afresh before each eviction. */
+/** Removes the annotation in which a size edit is recorded. The rollout rereads it before each eviction. */
 async function cancel(session: Session, words: string[], dryRun: boolean): Promise<void> {
   const { cluster, terminal, namespace } = session;
   const { kind, name } = onlyReference(words, ['statefulset', 'pvc']);
   const resource: Resource<{ metadata: Metadata }> = kind === 'pvc' ? CLAIMS : STATEFUL_SETS;
   const { metadata } = await getNamed(session, resource, name);
-  const wish = metadata.annotations?.[WANTED_SIZE_ANNOTATION];
+  const wanted = metadata.annotations?.[WANTED_SIZE_ANNOTATION];
 
-  if (wish === undefined) terminal.say(`${kind}/${name} has no size edit to cancel`);
+  if (wanted === undefined) terminal.say(`${kind}/${name} has no size edit to cancel`);
   else {
     const patch = { metadata: { uid: metadata.uid, annotations: { [WANTED_SIZE_ANNOTATION]: null } } };
     await cluster.patch(resource, metadata, patch, { dryRun });
-    terminal.say(`${kind}/${name}: cancelled the size edit to ${wish}${dryRun ? ' (dry run)' : ''}`);
+    terminal.say(`${kind}/${name}: cancelled the size edit to ${wanted}${dryRun ? ' (dry run)' : ''}`);
     terminal.aside(
       'A claim whose request was already raised still grows, and no volume shrinks. Revert the size in your manifests too, or the next apply requests it again.',
     );
@@ -40,5 +40,5 @@ async function cancel(session: Session, words: string[], dryRun: boolean): Promi
       `VolumeSize ${other.name} still asks for ${spec.size}, and is not cancelled. To stop it, run: ${stop}`,
     );
   }
-  terminal.result({ namespace, kind: resource.kind, name, cancelled: wish !== undefined, dryRun });
+  terminal.result({ namespace, kind: resource.kind, name, cancelled: wanted !== undefined, dryRun });
 }

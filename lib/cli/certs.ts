@@ -1,9 +1,8 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import { ensureCertificates, type CertsRequest } from '../certs/attended.ts';
-import { applyCertificateObjects, findIssuer, type CertsContext } from '../certs/bridges.ts';
+import type { CertsRequest } from '../certs/attended.ts';
+import { ensureCertificatesAndRights } from '../certs/bridges.ts';
 import { parseBridge, type BridgeRef } from '../certs/inventory.ts';
 import type { ClusterChoice } from '../kube/config.ts';
-import { ignoring, isForbidden } from '../kube/errors.ts';
 import { addClusterOptions, connect, durationOption } from '../flags/options.ts';
 
 type Options = ClusterChoice & Omit<CertsRequest, 'bridges'> & { bridge?: BridgeRef[] };
@@ -22,17 +21,9 @@ export function define(command: Command): void {
     .action(async (options: Options) => {
       const cluster = connect({ ...options, asKubectl: true });
       const context = { cluster, clock: cluster.clock, say: console.log };
-      await run(context, { ...options, bridges: options.bridge ?? [] }).finally(() => cluster.close());
+      const request = { ...options, bridges: options.bridge ?? [] };
+      await ensureCertificatesAndRights(context, request).finally(() => cluster.close());
     });
-}
-
-async function run(context: CertsContext, request: CertsRequest): Promise<void> {
-  await ensureCertificates(context, request);
-  if (request.bridges.length === 0) return;
-  // Where certificates are managed, the controller needs rights to carry on. Who may not look could not grant them.
-  const issuer = await findIssuer(context.cluster, request.namespace).catch(ignoring(isForbidden));
-  if (issuer?.kind !== 'Managed') return;
-  for (const bridge of request.bridges) await applyCertificateObjects(context, issuer, bridge);
 }
 
 function addBridge(text: string, earlier: BridgeRef[] = []): BridgeRef[] {

@@ -1,14 +1,13 @@
 import type { Command } from 'commander';
 import { readUsage, type DiskUsage } from '../diagnosis/usage.ts';
 import { roughBytes } from '../units/quantity.ts';
-import { addNamespaceOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
+import { addAllNamespacesOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
 
 const BAR_WIDTH = 20;
 
 export function define(command: Command): void {
-  addSessionOptions(addNamespaceOption(command).option('-A, --all-namespaces', 'look in every namespace')).action(
-    (options: SessionOptions & { allNamespaces?: boolean }) =>
-      inSession(options, (session) => df(session, options.allNamespaces ?? false)),
+  addSessionOptions(addAllNamespacesOption(command)).action((options: SessionOptions & { allNamespaces?: boolean }) =>
+    inSession(options, (session) => df(session, options.allNamespaces ?? false)),
   );
 }
 

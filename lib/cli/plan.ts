@@ -54,7 +54,7 @@ function describeStep({ replica, method, mayEvict }: PlannedStep): string {
   }
 }
 
-/** The claims have grown, but what they were made from has not. */
+/** What the user still has to do: the claims have grown, but their manifests and templates have the old size. */
 export function whatIsLeft({ rollout: { size }, steps }: Plan): string[] {
   const quantity = formatBytes(size);
   const { claim, set, pods: [pod] = [] } = steps[0]?.replica ?? {};

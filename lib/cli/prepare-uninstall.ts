@@ -14,7 +14,7 @@ interface Options extends SessionOptions {
   ignoreLaggingTemplates?: boolean;
 }
 
-/** The hold webhook's timeout. For so long after its removal, a pod that it has gated may still be stored. */
+/** The hold webhook's timeout. A pod that it has gated can still be stored for this long after its removal. */
 const LAST_ADMISSION = 5 * SECOND;
 
 export function define(command: Command): void {
@@ -25,7 +25,7 @@ export function define(command: Command): void {
 
 async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Options): Promise<void> {
   const { cluster, terminal } = session;
-  // Without a wish, the manifest agrees with the stored template, and applies as well without us.
+  // If no size edit is recorded, the manifest matches the stored template, and still applies after the uninstall.
   const findLagging = async (): Promise<Lag[]> =>
     (await findLags(cluster)).filter(({ templateLags, wished }) => templateLags && wished);
   const lagging = ignoreLaggingTemplates ? [] : await findLagging();
@@ -34,7 +34,7 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
     throw new Error(refusal('the uninstall has stopped, and nothing was changed', lagging));
   }
 
-  // This stops new turns too: one evicts only after both webhooks have answered its dry runs.
+  // This also stops evictions: a rollout evicts only after both webhooks have answered its dry runs.
   for (const configurations of WEBHOOK_CONFIGURATIONS) {
     await cluster.delete(configurations, CONFIGURATION).catch(ignoring(isNotFound));
     terminal.say(`${configurations.kind.toLowerCase()}/csi-expander removed`);

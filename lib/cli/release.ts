@@ -48,7 +48,7 @@ async function release(session: Session, words: string[], options: ReleaseOption
   if (failures.length > 0) throw new Error(failures.join('\n'));
 }
 
-/** Says what became of each pod. One that fails does not keep the others held. */
+/** Prints the outcome for each pod. A failure for one pod does not stop the others from being released. */
 export async function releasePods(
   session: Session,
   pods: Pod[],
@@ -85,7 +85,7 @@ async function namedPods(session: Session, words: string[]): Promise<Pod[]> {
 
 async function warnOfCalls({ cluster, terminal }: Session, pod: Pod): Promise<void> {
   for (const name of claimsNamedBy(pod)) {
-    // Only a courtesy, so no failure to read may count against the release.
+    // The warning is optional, so a failed read must not fail the release.
     const claim = await cluster.get(CLAIMS, { namespace: pod.metadata.namespace, name }).catch(() => undefined);
     if (claim && lockedUntil(claim, cluster.clock.now()))
       terminal.warn(

@@ -82,7 +82,7 @@ async function planFor(session: Session, target: Target, typed: TypedSize, optio
   if (facts.replicas.length === 0) throw new Error(whyNothingToGrow(facts));
   const claims = facts.replicas.map(({ claim }) => claim);
   const size = resolveSize(title, claims, typed);
-  // The same command, run again, carries on the turn of one that was killed.
+  // The owner is derived from the arguments, so that rerunning the command resumes a run that was killed.
   const owner = ['resize', title, target.template, formatBytes(size)].filter(Boolean).join(' ');
   const plan = await makePlan(cluster, {
     namespace,

@@ -29,9 +29,13 @@ export function addNamespaceOption(command: Command): Command {
   return command.option('-n, --namespace <name>', "the namespace (default: the context's)");
 }
 
+export function addAllNamespacesOption(command: Command): Command {
+  return addNamespaceOption(command).option('-A, --all-namespaces', 'look in every namespace');
+}
+
 export async function inSession(options: SessionOptions, work: (session: Session) => Promise<void>): Promise<void> {
   const { stdin, stdout, stderr, env } = process;
-  // A reader that has gone, as `head` does, is no reason to leave a replica half done.
+  // A closed pipe, as after `| head`, must not abort a resize halfway.
   for (const stream of [stdout, stderr]) stream.on('error', () => {});
   const colour = !env.NO_COLOR && env.TERM !== 'dumb';
   const terminal = new Terminal({ stdin, stdout, stderr, colour, json: options.output === 'json' });

@@ -57,7 +57,7 @@ export function resolveSize(title: string, claims: Claim[], typed: TypedSize): b
   }
   const present = sizes.map(({ request, capacity }) => (request > capacity ? request : capacity));
   const largest = present.reduce((a, b) => (a > b ? a : b));
-  // Either is what an interrupted run leaves, and adding again would grow the volumes twice.
+  // An interrupted run leaves a claim growing or the sizes unequal. Adding again would then grow the volumes twice.
   if (!claims.some(isGrowing) && present.every((size) => size === largest)) return largest + typed.bytes;
   const cause = claims.some(isGrowing) ? 'a resize is under way' : 'the replicas differ in size';
   throw new Error(

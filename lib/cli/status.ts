@@ -11,12 +11,11 @@ import { PLUGINS } from '../plugin/plugin.ts';
 import { summaryOf } from '../rollout/rules/status.ts';
 import { formatBytes } from '../units/quantity.ts';
 import { needsAttention } from '../usage/rules/reasons.ts';
-import { addNamespaceOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
+import { addAllNamespacesOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
 
 export function define(command: Command): void {
-  addSessionOptions(addNamespaceOption(command).option('-A, --all-namespaces', 'look in every namespace')).action(
-    (options: SessionOptions & { allNamespaces?: boolean }) =>
-      inSession(options, (session) => status(session, options.allNamespaces ?? false)),
+  addSessionOptions(addAllNamespacesOption(command)).action((options: SessionOptions & { allNamespaces?: boolean }) =>
+    inSession(options, (session) => status(session, options.allNamespaces ?? false)),
   );
 }
 

@@ -8,9 +8,9 @@ export interface TerminalOptions {
   stdin: NodeJS.ReadableStream & { isTTY?: boolean };
   stdout: NodeJS.WriteStream;
   stderr: NodeJS.WriteStream;
-  /** Standard output then carries the result alone, and the words go to standard error. */
+  /** Standard output then carries the result alone, and messages go to standard error. */
   json: boolean;
-  /** Whether a terminal may be given colour. Nothing else ever is. */
+  /** Whether to use colour on a TTY. Pipes and files never get it. */
   colour: boolean;
 }
 
@@ -18,14 +18,14 @@ const STYLES = { heading: 'bold', good: 'green', warning: 'yellow', bad: 'red' }
 const MAX_LINE_LENGTH = 4000;
 const COLUMN_GAP = 3;
 
-/** All that the commands print passes here, so that no one else's words can steer the terminal or forge a line. */
+/** The commands print through this, so that text from the cluster cannot inject escape codes or forge a line. */
 export class Terminal {
   readonly #options: TerminalOptions;
-  readonly #words: NodeJS.WriteStream;
+  readonly #messages: NodeJS.WriteStream;
 
   constructor(options: TerminalOptions) {
     this.#options = options;
-    this.#words = options.json ? options.stderr : options.stdout;
+    this.#messages = options.json ? options.stderr : options.stdout;
   }
 
   /** A person reads the result, and not a program or a file. */
@@ -36,16 +36,16 @@ export class Terminal {
   /** One line. Its indentation is kept. */
   say(text = '', tone: Tone = 'plain'): void {
     const indentation = ' '.repeat(text.search(/[^ ]|$/));
-    this.#words.write(`${indentation}${this.#paint(text, tone, this.#words)}\n`);
+    this.#messages.write(`${indentation}${this.#paint(text, tone, this.#messages)}\n`);
   }
 
   /** One line, of which only the label is coloured. */
   labelled(label: string, tone: Tone, text: string, width: number): void {
     const padding = ' '.repeat(Math.max(1, width - label.length));
-    this.#words.write(`${this.#paint(label, tone, this.#words)}${padding}${printable(text, MAX_LINE_LENGTH)}\n`);
+    this.#messages.write(`${this.#paint(label, tone, this.#messages)}${padding}${printable(text, MAX_LINE_LENGTH)}\n`);
   }
 
-  /** A remark that is no part of the result. */
+  /** A note on standard error, which is not part of the result. */
   aside(text: string, tone: Tone = 'plain'): void {
     const { stderr } = this.#options;
     stderr.write(`${this.#paint(text, tone, stderr)}\n`);
@@ -60,13 +60,13 @@ export class Terminal {
     const widths = cells[0]?.map((_, at) => cells.reduce((most, row) => Math.max(most, row[at]?.length ?? 0), 0));
     for (const row of cells) {
       const line = row.map((cell, at) => cell.padEnd((widths?.[at] ?? 0) + COLUMN_GAP)).join('');
-      this.#words.write(`${line.trimEnd()}\n`);
+      this.#messages.write(`${line.trimEnd()}\n`);
     }
   }
 
-  /** Prints `value` if JSON was asked for, and otherwise leaves the telling to `inWords`. */
-  result(value: object, inWords: () => void = () => {}): void {
-    if (!this.#options.json) return inWords();
+  /** Prints `value` if JSON was asked for, and otherwise calls `printText`. */
+  result(value: object, printText: () => void = () => {}): void {
+    if (!this.#options.json) return printText();
     // JSON.stringify escapes only the first 32 control characters.
     const text = JSON.stringify(value, undefined, 2).replace(/[\x7f-\x9f\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
       character.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
@@ -74,23 +74,16 @@ export class Terminal {
     this.#options.stdout.write(`${text}\n`);
   }
 
-  /** Undefined if the input ends with no answer. */
-  async confirm(question: string): Promise<boolean | undefined> {
+  /** Throws unless the answer is yes. */
+  async confirmOrStop(question: string): Promise<void> {
     const { stdin } = this.#options;
-    this.#words.write(`${question} [y/N] `);
+    this.#messages.write(`${question} [y/N] `);
     const lines = createInterface({ input: stdin, terminal: false });
     const answer = await lines[Symbol.asyncIterator]().next();
     lines.close();
     if (answer.done || !stdin.isTTY) this.say();
-    return answer.done ? undefined : /^y(es)?$/i.test(answer.value.trim());
-  }
-
-  /** Throws unless the answer is yes. */
-  async confirmOrStop(question: string): Promise<void> {
-    const answer = await this.confirm(question);
-    if (answer === undefined)
-      throw new Error('the prompt got no answer, so nothing was changed: pass --yes to skip it');
-    if (!answer) throw new Error('you declined, so nothing was changed');
+    if (answer.done) throw new Error('the prompt got no answer, so nothing was changed: pass --yes to skip it');
+    if (!/^y(es)?$/i.test(answer.value.trim())) throw new Error('you declined, so nothing was changed');
   }
 
   #paint(text: string, tone: Tone, stream: NodeJS.WriteStream): string {

@@ -14,7 +14,7 @@ import { describeStale } from '../plugin/heartbeat.ts';
 import { formatBytes } from '../units/quantity.ts';
 
 export interface Diagnosis {
-  /** A reason of the Waiting condition, or one of the words below. */
+  /** A reason of the Waiting condition, or a state that only this file reports, such as Ready. */
   state: string;
   /** Null if that cannot be told. */
   canGrowNow: boolean | null;
@@ -51,14 +51,14 @@ export function nextSizeOf(claim: Claim): bigint {
   return request > capacity ? request : capacity + 1n;
 }
 
-/** `asked` is a size that the user has in mind. What we see now counts for more than what was last written down. */
+/** `asked` is a size that the user has in mind. Live facts override the claim's conditions, which may be stale. */
 export function diagnose(facts: ClaimFacts, asked?: bigint): Diagnosis {
   const { claim, expansion, use, attached, missingRight } = facts;
   if (!isBound(claim))
     return diagnosis('Unbound', false, 'The claim is not bound to a volume, so there is nothing to grow.');
   const notExpandable = isGrowing(claim) ? undefined : whyNotExpandable(facts);
   if (notExpandable) return diagnosis('NotExpandable', false, notExpandable);
-  const found = stepUnderWay(facts) ?? obstacleOf(facts, asked) ?? lastWord(facts);
+  const found = stepUnderWay(facts) ?? obstacleOf(facts, asked) ?? fromConditions(facts);
   if (found) return found;
 
   if (!expansion)
@@ -136,7 +136,7 @@ function obstacleOf({ claim, now, expansion, use, attached }: ClaimFacts, asked?
 }
 
 /** What the expander, or another resizer, has written on the claim. */
-function lastWord(facts: ClaimFacts): Diagnosis | undefined {
+function fromConditions(facts: ClaimFacts): Diagnosis | undefined {
   const { claim } = facts;
   const waiting = conditionOf(claim, WAITING_CONDITION);
   if (waiting && !isOutdated(waiting.reason, facts))
@@ -147,7 +147,7 @@ function lastWord(facts: ClaimFacts): Diagnosis | undefined {
   return conditionOf(claim, 'Resizing') && diagnosis('Resizing', true, 'A resizer is resizing the volume.');
 }
 
-/** Whether we have just looked at what the reason is about, and found no obstacle there. */
+/** Whether the live facts show that a stored Waiting reason no longer applies. */
 function isOutdated(
   reason: string | undefined,
   { claim, now, expansion, use, hasPods, attached }: ClaimFacts,

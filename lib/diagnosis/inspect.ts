@@ -17,10 +17,10 @@ import { VOLUME_SIZES, type VolumeSize } from '../rollout/volume-size.ts';
 import { formatBytes } from '../units/quantity.ts';
 import { diagnose, nextSizeOf, type ClaimFacts, type Diagnosis } from './diagnose.ts';
 
-/** Looks that are under way together share their lists. */
-const LOOKS_AT_ONCE = 32;
+/** Concurrent reads share their list requests. */
+const CONCURRENT_READS = 32;
 
-/** Every claim that has less than it asks for, or whose turn has come, in one namespace or all. */
+/** Every claim that has less than it asks for, or that a rollout is resizing, in one namespace or all. */
 export async function findResizes(
   cluster: Cluster,
   namespace?: string,
@@ -29,13 +29,13 @@ export async function findResizes(
   for await (const claim of cluster.each(CLAIMS, { namespace }))
     if (isGrowing(claim) || markOf(claim, cluster.clock.now())) claims.push(claim);
   const observer = new Observer(cluster);
-  return pLimit(LOOKS_AT_ONCE).map(claims, async (claim) => {
+  return pLimit(CONCURRENT_READS).map(claims, async (claim) => {
     const facts = await readFacts(observer, claim, nextSizeOf(claim), cluster.clock.now());
     return { facts, diagnosis: diagnose(facts) };
   });
 }
 
-/** Who may edit the claim, and may not read its volume, learns the rest from the webhook. */
+/** If the user may edit the claim but not read its volume, a dry run gets the missing facts from the webhook. */
 export async function inspectClaim(cluster: Cluster, claim: Claim, size: bigint): Promise<ClaimFacts> {
   const now = cluster.clock.now();
   if (!isBound(claim)) return { claim, now };
@@ -77,7 +77,7 @@ export async function whyNoHoldHelps(cluster: Cluster, claim: Claim, size: bigin
   if (method?.kind === 'Refuse') return lowerFirst(method.why.message);
   if (size !== sizesOf(claim).request || !holdIsSpent(claim)) return undefined;
   const resize = command`kubectl expand resize ${`pvc/${name}`} ${formatBytes(size)} -n ${namespace}`;
-  return `claim ${name} no longer holds new pods: ${NO_HOLD.Spent}. To retry, run: ${resize}`;
+  return `claim ${name} no longer holds new pods: ${NO_HOLD.Spent}. To retry: ${resize}`;
 }
 
 /** Undefined if the cluster has no such resource, or the user may not read it. */

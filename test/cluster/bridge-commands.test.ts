@@ -9,7 +9,7 @@ import { eventually } from '../../lab/eventually.ts';
 import { LOOPBACK, reservePort } from '../../lab/ports.ts';
 import { succeeded } from '../../lab/program.ts';
 import { RECORD_ANNOTATION } from '../../lib/bridge/setup/record.ts';
-import { ROLE_BINDINGS, ROLES } from '../../lib/bridge/setup/secret-access.ts';
+import { ROLE_BINDINGS, ROLES } from '../../lib/kube/rbac.ts';
 import { WORKLOADS } from '../../lib/bridge/setup/workload.ts';
 import { repeat } from '../../lib/async/sleep.ts';
 import { bridgeSecret, CLIENT_SECRET } from '../../lib/certs/names.ts';

@@ -3,8 +3,9 @@ import { once } from 'node:events';
 import tls from 'node:tls';
 import test from 'ava';
 import { ensureCertificates } from '../../lib/certs/attended.ts';
+import { CONFIGURATION, WEBHOOK_CONFIGURATIONS } from '../../lib/certs/stores.ts';
 import { splitBundle } from '../../lib/certs/inspect.ts';
-import { resource, SECRETS } from '../../lib/kube/objects.ts';
+import { SECRETS } from '../../lib/kube/objects.ts';
 import { runCli } from '../../lab/cli.ts';
 import { succeeded } from '../../lab/program.ts';
 import { packageFile } from '../../lib/output/package.ts';
@@ -22,14 +23,7 @@ const REFS = {
   client: { ...OURS, name: 'csi-expander-client-tls' },
   bridge: { namespace: 'kube-system', name: `csi-expander-bridge-${DRIVER}` },
 };
-const [VALIDATING, MUTATING] = ['Validating', 'Mutating'].map((kind) =>
-  resource(
-    'admissionregistration.k8s.io/v1',
-    `${kind}WebhookConfiguration`,
-    `${kind.toLowerCase()}webhookconfigurations`,
-  ),
-);
-const CONFIGURATION = { name: 'csi-expander' };
+const [VALIDATING, MUTATING] = WEBHOOK_CONFIGURATIONS;
 
 const certs = (...args) => runCli(['certs', ...args], { kubeconfig: lab.kubeconfig });
 

@@ -3,7 +3,15 @@ import { symlinkSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import test from 'ava';
 import { createAuthority } from '../../lib/certs/issue.ts';
-import { CLAIMS, LEASES, PODS, resource, SECRETS, STORAGE_CLASSES, type Claim } from '../../lib/kube/objects.ts';
+import {
+  CLAIMS,
+  LEASES,
+  MUTATING_WEBHOOK_CONFIGURATIONS,
+  PODS,
+  SECRETS,
+  STORAGE_CLASSES,
+  type Claim,
+} from '../../lib/kube/objects.ts';
 import { runCli } from '../../lab/cli.ts';
 import { reservePort } from '../../lab/ports.ts';
 import { untilInEffect } from '../../lab/webhook.ts';
@@ -93,13 +101,8 @@ test.serial('webhooks that fail open in silence fail the check, and resize evict
   );
   t.deepEqual([await world.read(PODS, pod), await world.read(CLAIMS, claim)], [pod, claim]);
 
-  const configurations = resource(
-    'admissionregistration.k8s.io/v1',
-    'MutatingWebhookConfiguration',
-    'mutatingwebhookconfigurations',
-  );
-  await lab.admin.delete(configurations, { name: 'csi-expander' });
-  await untilInEffect(lab.admin, configurations);
+  await lab.admin.delete(MUTATING_WEBHOOK_CONFIGURATIONS, { name: 'csi-expander' });
+  await untilInEffect(lab.admin, MUTATING_WEBHOOK_CONFIGURATIONS);
   t.regex((await check()).about('hold webhook'), /^failed: It is not installed/);
 });
 

@@ -6,7 +6,7 @@ import { runCli, startCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { ignoring, isNotFound } from '../../lib/kube/errors.ts';
-import { resource } from '../../lib/kube/objects.ts';
+import { MUTATING_WEBHOOK_CONFIGURATIONS } from '../../lib/kube/objects.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { newTenant } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
@@ -15,11 +15,6 @@ import { allowEdits, DEPLOYMENT, install } from '../support/releases.ts';
 import { GROWN } from '../support/rollouts.ts';
 
 const lab = useLab({ controllers: true });
-const MUTATING = resource(
-  'admissionregistration.k8s.io/v1',
-  'MutatingWebhookConfiguration',
-  'mutatingwebhookconfigurations',
-);
 const TOOL = 'kubectl apply --server-side';
 const read = (file: string) => readFileSync(packageFile(file), 'utf8');
 
@@ -39,8 +34,10 @@ test.serial('after an upgrade, check says which webhooks lack a caBundle, and ce
       .findings.flatMap(({ result, about, message }) => (about === 'edit webhooks' ? `${result}: ${message}` : []))
       .join();
   const bundles = async () =>
-    (await lab.admin.get(MUTATING, shipped.metadata)).webhooks.map(({ clientConfig }) => clientConfig.caBundle);
-  t.teardown(() => lab.admin.delete(MUTATING, shipped.metadata).catch(ignoring(isNotFound)));
+    (await lab.admin.get(MUTATING_WEBHOOK_CONFIGURATIONS, shipped.metadata)).webhooks.map(
+      ({ clientConfig }) => clientConfig.caBundle,
+    );
+  t.teardown(() => lab.admin.delete(MUTATING_WEBHOOK_CONFIGURATIONS, shipped.metadata).catch(ignoring(isNotFound)));
 
   await apply(JSON.stringify({ ...shipped, webhooks: shipped.webhooks.slice(0, 1) }));
   succeeded(await cli('certs'));

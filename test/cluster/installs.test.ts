@@ -31,7 +31,6 @@ const KNATIVE = {
 };
 const CRDS = resource('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions');
 const SLICES = resource('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices');
-const VALIDATING = resource(MUTATING.apiVersion, 'ValidatingWebhookConfiguration', 'validatingwebhookconfigurations');
 const READY = {
   conditions: [{ type: 'Ready', status: 'True' }],
   address: { url: 'http://broker-ingress.knative-eventing.svc.cluster.local/storage/csi-expander' },
@@ -72,7 +71,7 @@ test.serial.before('apply the base, whose webhooks nothing serves', async (t) =>
   await kubectl('apply --server-side --filename=-', [
     ...accounts,
     ...bindings,
-    base.find(({ kind }) => kind === VALIDATING.kind),
+    base.find(({ kind }) => kind === 'ValidatingWebhookConfiguration'),
   ]);
 });
 
@@ -189,7 +188,7 @@ test.serial("Istio's injector leaves a source's pod in our namespace alone", asy
 });
 
 test.serial("the documented patch gives the monitor and the rules kube-prometheus-stack's label", async (t) => {
-  const [, snippet] = /```yaml\n(.*?)```/s.exec(readFileSync(packageFile('docs/alerts.md'), 'utf8'));
+  const [, snippet] = /## Monitoring.*?```yaml\n(.*?)```/s.exec(readFileSync(packageFile('docs/install.md'), 'utf8'));
   const { patches } = load(snippet);
   const objects = await render(t, ['manifests'], { components: ['manifests/prometheus'], patches });
   t.deepEqual(

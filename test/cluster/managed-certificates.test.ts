@@ -7,6 +7,7 @@ import { json } from 'node:stream/consumers';
 import tls from 'node:tls';
 import test from 'ava';
 import { sleep } from '../../lib/async/sleep.ts';
+import { ensureCertificates } from '../../lib/certs/attended.ts';
 import {
   applyCertificateObjects,
   certificateObjects,
@@ -194,6 +195,17 @@ test.serial('the rights are confined, and check proves it', async (t) => {
   t.deepEqual(await findIssuer(lab.admin), { kind: 'Managed', namespace });
   const said = succeeded(await runCli(['certs'], { kubeconfig: lab.kubeconfig }));
   t.regex(said, /Secret storage\/csi-expander-authority: created/, 'certs finds the namespace');
+});
+
+test.serial("check finds the install's Secrets while the validating webhook is missing", async (t) => {
+  await ensureCertificates(asAdmin(), { bridges: [], propagation: 1, detach: true });
+  const stored = await lab.admin.get(VALIDATING, CONFIGURATION);
+  await lab.admin.delete(VALIDATING, CONFIGURATION);
+  t.teardown(() =>
+    lab.admin.create(VALIDATING, { ...stored, metadata: { ...stored.metadata, resourceVersion: undefined } }),
+  );
+  const findings = await checkCertificates(lab.admin);
+  t.is(findings.find(({ about }) => about === `Secret ${namespace}/${WEBHOOK.name}`)?.result, 'ok');
 });
 
 test.serial("a webhook's stamp on a Secret is not taken for our doing", async (t) => {

@@ -1,5 +1,5 @@
-// Carries out a plan. One resizer has always stopped before the other starts.
-import { grantCertificate, revokeCertificate, type CertsContext } from '../../certs/bridges.ts';
+// Carries out a plan. The old resizer always stops before the new one starts.
+import { createOrPatch, grantCertificate, revokeCertificate, type CertsContext } from '../../certs/bridges.ts';
 import { BRIDGE_CHANGE_ANNOTATION } from '../../claim/names.ts';
 import { volumeOf } from '../../claim/volume.ts';
 import type { Cluster } from '../../kube/cluster.ts';
@@ -7,6 +7,7 @@ import { ignoring, isConflict, isNotFound, isOutage } from '../../kube/errors.ts
 import { mergePatch } from '../../kube/merge-patch.ts';
 import { CLAIMS, keyOf, PODS, VOLUMES } from '../../kube/objects.ts';
 import type { Metadata, NamespacedRef, Pod, Ref, Resource } from '../../kube/objects.ts';
+import { ROLE_BINDINGS, ROLES } from '../../kube/rbac.ts';
 import { formatSelector } from '../../kube/selector.ts';
 import { messageOf } from '../../output/text.ts';
 import { PLUGINS } from '../../plugin/plugin.ts';
@@ -15,23 +16,22 @@ import { pluginManifest, pluginPatch } from './manifests.ts';
 import type { Plan } from './plan.ts';
 import { pendingClaim, pendingPlugin, pendingRollout, stuckPods } from './progress.ts';
 import { RECORD_ANNOTATION } from './record.ts';
-import { ROLE_BINDINGS, ROLES } from './secret-access.ts';
 import { findResizer } from './template.ts';
 import { BRIDGE_CONTAINER, BRIDGE_LABEL, isBridge, titleOf, WORKLOADS, type Workload } from './workload.ts';
 
 export interface Context {
   cluster: Cluster;
   say: (line: string) => void;
-  /** Of each wait. */
+  /** Applies to each wait separately. */
   timeout: number;
 }
 
 const POLL_INTERVAL = SECOND / 2;
-/** For a reconcile that read the plugin just before it changed, to take its lock. */
-const LAST_LOCKS = 2 * SECOND;
+/** A reconcile that read the plugin just before it changed has taken its lock within this time. */
+const LOCK_GRACE_PERIOD = 2 * SECOND;
 
-/** Has the API server judge the writes, so that none is refused once another has been made. */
-export async function rehearse(cluster: Cluster, plan: Plan): Promise<void> {
+/** Sends the writes as dry runs first, so that a refusal does not leave the change half done. */
+export async function dryRunPlan(cluster: Cluster, plan: Plan): Promise<void> {
   await writeWorkload(cluster, plan, true);
   if (plan.plugin) await writePlugin(cluster, plan, true);
 }
@@ -40,21 +40,17 @@ export async function addBridge(context: Context, plan: Plan): Promise<void> {
   const { cluster, say } = context;
   const { driver, workload, issuer } = plan.facts;
   if (plan.secure) await grantCertificate(certs(context), issuer, { namespace: workload.metadata.namespace, driver });
-  for (const manifest of plan.roles) {
-    const kind: Resource<unknown> = manifest.kind === ROLES.kind ? ROLES : ROLE_BINDINGS;
-    const created = await cluster.create(kind, manifest).catch(ignoring(isConflict));
-    if (!created) await cluster.patch(kind, manifest.metadata, manifest);
-    say(`${kind.kind} ${keyOf(manifest.metadata)}: ${created ? 'created' : 'up to date'}`);
-  }
-  await announce(cluster, driver, plan.action);
-  if (mergePatch(workload.spec.template, plan.template)) await awaitCallsAndTurns(context, driver);
+  for (const manifest of plan.roles)
+    await createOrPatch(certs(context), manifest.kind === ROLES.kind ? ROLES : ROLE_BINDINGS, manifest);
+  await setBridgeChange(cluster, driver, plan.action);
+  if (mergePatch(workload.spec.template, plan.template)) await awaitResizes(context, driver);
   if (await writeWorkload(cluster, plan)) say(`${titleOf(workload)}: changed`);
   await awaitRollout(context, plan, plan.record.resizer?.container.name);
 
   if (await writePlugin(cluster, plan)) say(`CSIPlugin ${driver}: ${plan.facts.plugin ? 'changed' : 'created'}`);
   if (workload.spec.replicas === 0) say(`${titleOf(workload)} has no replicas, so the bridge was not tested.`);
   else await awaitPlugin(context, plan);
-  await announce(cluster, driver, null);
+  await setBridgeChange(cluster, driver, null);
 }
 
 async function awaitPlugin(context: Context, { facts: { driver, workload } }: Plan): Promise<void> {
@@ -71,20 +67,20 @@ export async function removeBridge(context: Context, plan: Plan): Promise<void> 
   const { cluster, say } = context;
   const { driver, workload, issuer } = plan.facts;
   const bridge = workload.spec.template.spec.containers.find(isBridge);
-  await announce(cluster, driver, plan.action);
-  // A turn needs the plugin's address until its volume has grown.
-  if (plan.plugin !== undefined) await awaitCallsAndTurns(context, driver);
+  await setBridgeChange(cluster, driver, plan.action);
+  // A replica that is being resized needs the plugin's address until its volume has grown.
+  if (plan.plugin !== undefined) await awaitResizes(context, driver);
   if (await writePlugin(cluster, plan)) {
     say(`CSIPlugin ${driver}: ${plan.plugin ? 'changed' : 'deleted'}`);
-    await cluster.clock.sleep(LAST_LOCKS);
+    await cluster.clock.sleep(LOCK_GRACE_PERIOD);
   }
-  if (bridge) await awaitCallsAndTurns(context, driver);
+  if (bridge) await awaitResizes(context, driver);
 
   const changed = await writeWorkload(cluster, plan);
   if (changed) say(`${titleOf(workload)}: changed`);
   const isRecorded = changed || workload.metadata.annotations?.[RECORD_ANNOTATION] !== undefined;
   if (isRecorded) await awaitRollout(context, plan, bridge?.name ?? BRIDGE_CONTAINER);
-  await announce(cluster, driver, null);
+  await setBridgeChange(cluster, driver, null);
 
   for (const kind of [ROLE_BINDINGS, ROLES] as Resource<{ metadata: Metadata }>[]) {
     for (const { metadata } of await cluster.list(kind, { labelSelector: `${BRIDGE_LABEL}=${driver}` })) {
@@ -93,7 +89,7 @@ export async function removeBridge(context: Context, plan: Plan): Promise<void> 
     }
   }
   await revokeCertificate(certs(context), issuer, { namespace: workload.metadata.namespace, driver });
-  // Last, since a second run finds its way by the record.
+  // The record goes last, because a rerun needs it to resume.
   const { uid } = workload.metadata;
   const patch = { metadata: { uid, annotations: { [RECORD_ANNOTATION]: null } } };
   if (isRecorded) await cluster.patch(WORKLOADS[workload.kind], workload.metadata, patch);
@@ -122,7 +118,7 @@ async function writePlugin(cluster: Cluster, plan: Plan, dryRun = false): Promis
   return true;
 }
 
-/** Only while the spec is the one that the plan was made from. A new status is no obstacle. */
+/** Patches the object only if its spec is still the one that the plan was made from. Its status may have changed. */
 async function patchUnchanged<T extends { metadata: Metadata; spec: object }>(
   cluster: Cluster,
   kind: Resource<T>,
@@ -167,14 +163,14 @@ async function awaitRollout(context: Context, { action, facts, record }: Plan, l
   say(`${title}: rolled out`);
 }
 
-/** No turn begins, and none evicts, until this is set to null. It stays if the command is cut off. */
-async function announce(cluster: Cluster, driver: string, action: Plan['action'] | null): Promise<void> {
+/** Pauses the driver's rollouts until it is set to null. The annotation stays if the command is interrupted. */
+async function setBridgeChange(cluster: Cluster, driver: string, action: Plan['action'] | null): Promise<void> {
   const patch = { metadata: { annotations: { [BRIDGE_CHANGE_ANNOTATION]: action } } };
   await cluster.patch(PLUGINS, { name: driver }, patch).catch(ignoring(isNotFound));
 }
 
-/** A restart would cut a call short, or keep a turn's pod down. And the driver's own resizer would not heed our locks. */
-async function awaitCallsAndTurns(context: Context, driver: string): Promise<void> {
+/** A restart would abort a call or keep an evicted pod down, and the driver's own resizer ignores our locks. */
+async function awaitResizes(context: Context, driver: string): Promise<void> {
   const { cluster } = context;
   const busy: NamespacedRef[] = [];
   for await (const claim of cluster.each(CLAIMS)) {
@@ -190,7 +186,7 @@ async function awaitCallsAndTurns(context: Context, driver: string): Promise<voi
   }
 }
 
-/** Not those of a node plugin with the same labels. */
+/** The workload's own pods. A node plugin's pods may have the same labels. */
 async function podsOf(cluster: Cluster, { metadata, spec }: Workload): Promise<Pod[]> {
   const pods = await cluster.list(PODS, {
     namespace: metadata.namespace,

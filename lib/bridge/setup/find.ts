@@ -1,4 +1,4 @@
-// Which workload is a driver's controller. Most never spell out their driver's name, so other objects must tell.
+// Which workload is a driver's controller. Most do not contain the driver's name, so other objects provide the clues.
 import { bridgeSecret } from '../../certs/names.ts';
 import { resizerLeaseName } from '../../kube/lease.ts';
 import type { Lease } from '../../kube/objects.ts';
@@ -27,7 +27,7 @@ export function mayBeController({ metadata, spec }: Workload): boolean {
   );
 }
 
-/** On which the resizer and the attacher elect their leaders, which go by their pods' names. */
+/** The leader election Leases of the resizer and the attacher. Their holder is the name of a pod. */
 export function leaseNamesOf(driver: string): string[] {
   const resizer = resizerLeaseName(driver);
   return [resizer, resizer.replace('external-resizer-', 'external-attacher-leader-')];
@@ -67,7 +67,7 @@ export function controllersOf(workloads: Workload[], clues: Clues): Workload[] {
   return [];
 }
 
-/** By the record, or else by the certificate that the pod mounts. */
+/** The driver whose bridge the workload has, from its record or else from the certificate that it mounts. */
 export function bridgedDriverOf(workload: Workload): string | undefined {
   const record = recordOf(workload);
   if (record && !(record instanceof Error)) return record.driver;
@@ -82,7 +82,7 @@ export function selects(plugin: Plugin | undefined, { metadata, spec }: Workload
 }
 
 /** A StatefulSet adds an ordinal to its name, and a Deployment a hash and a suffix. */
-export function isPodOf(workload: string, pod: string): boolean {
+function isPodOf(workload: string, pod: string): boolean {
   return pod.startsWith(`${workload}-`) && /^(\d+|[a-z\d]{1,10}-[a-z\d]{5})$/.test(pod.slice(workload.length + 1));
 }
 

@@ -1,6 +1,9 @@
 // A plan as YAML documents for Git.
+import { dump } from 'js-yaml';
+import { certificateObjects, manualStep } from '../../certs/bridges.ts';
 import { ADOPTED_LABEL } from '../../claim/names.ts';
 import { mergePatch } from '../../kube/merge-patch.ts';
+import { printable, singleQuoted } from '../../output/text.ts';
 import { PLUGINS } from '../../plugin/plugin.ts';
 import type { Plan } from './plan.ts';
 import { savePlugin } from './plugin.ts';
@@ -44,7 +47,7 @@ export function workloadPatch({ action, facts, template, record }: Plan): object
   };
 }
 
-/** The JSON merge patch for a plugin that is there, and changes. */
+/** The JSON merge patch for an existing plugin; undefined if the plan creates, deletes or keeps it. */
 export function pluginPatch({
   facts: { plugin: before },
   plugin: wanted,
@@ -62,4 +65,33 @@ export function pluginManifest({ facts, plugin: wanted }: Plan): { metadata: { n
   const metadata = { name: facts.driver, ...(adopted !== undefined && { labels: { [ADOPTED_LABEL]: adopted } }) };
   const manifest = { apiVersion: PLUGINS.apiVersion, kind: PLUGINS.kind, metadata, spec };
   return manifest;
+}
+
+/** What `--dry-run -o yaml` prints: the documents, after comments that say how to apply them. */
+export function planAsYaml(plan: Plan): string {
+  const { driver, workload, issuer } = plan.facts;
+  const bridge = { namespace: workload.metadata.namespace, driver };
+  const removes = plan.action === 'remove';
+  const needsCertificate = !removes && plan.secure;
+  const [step, plugin] = [needsCertificate && manualStep(issuer, bridge), pluginManifest(plan)];
+  // An apply leaves the fields that it did not set itself, such as the bridge's address.
+  const patch = pluginPatch(plan);
+  const restorePlugin = patch
+    ? `kubectl patch csiplugin ${driver} --type=merge -p ${singleQuoted(printable(JSON.stringify(patch), Infinity))}`
+    : !plugin && `kubectl delete csiplugin ${driver} --ignore-not-found`;
+  const comments = removes
+    ? [
+        ...(restorePlugin ? [`So that two resizers never work at once, first run: ${restorePlugin}`] : []),
+        "Drop the bridge's patch and its other objects, or else apply this strategic merge patch.",
+        ...(plugin ? ['The last document is the CSIPlugin to keep.'] : []),
+      ]
+    : [
+        ...(step ? [`First run: ${step}`] : []),
+        'The first document is a strategic merge patch, and the others are objects to apply.',
+        'Apply the CSIPlugin once the patch has rolled out, so that two resizers never work at once.',
+      ];
+  const others = [...(needsCertificate ? certificateObjects(issuer, bridge) : []), ...plan.roles];
+  const documents = [workloadPatch(plan), ...others, ...(plugin ? [plugin] : [])];
+  const text = documents.map((document) => dump(document, { noRefs: true, lineWidth: -1 })).join('---\n');
+  return `${comments.map((line) => `# ${line}\n`).join('')}${text}`;
 }

@@ -41,13 +41,13 @@ export async function readFacts(cluster: Client, search: Search): Promise<Facts>
     scanWorkloads(cluster),
   ]);
   const workload = await chooseWorkload(cluster, search, plugin, scan);
-  const rival = scan.controllers.find(
+  const elsewhere = scan.controllers.find(
     (other) =>
       other.metadata.namespace === workload.metadata.namespace &&
       bridgedDriverOf(other) === driver &&
       bridgedDriverOf(workload) !== driver,
   );
-  if (rival) throw new Error(`the bridge of ${driver} is in ${titleOf(rival)}: name that with --workload`);
+  if (elsewhere) throw new Error(`the bridge of ${driver} is in ${titleOf(elsewhere)}: name that with --workload`);
   const hasBridge = workload.spec.template.spec.containers.some(isBridge);
   const [install, revisions] = await Promise.all([
     readInstall(cluster, issuer.namespace),
@@ -94,26 +94,26 @@ async function chooseWorkload(
     throw new Error(`there is no ${named.kind} ${printable(keyOf({ namespace, name: named.name }))}`);
   }
 
-  // A tenant's imitation would be given the driver's certificate, and then the credentials in each call.
-  const trusted = namespace ? [namespace] : ['kube-system', ...leaseNamespacesOf(plugin?.spec ?? {})];
-  const inReach = controllers.filter(({ metadata }) => !namespace || metadata.namespace === namespace);
-  const believed: Workload[] = [];
-  for (const workload of inReach) {
-    if (trusted.includes(workload.metadata.namespace) || (await mayPatchVolumes(cluster, workload)))
-      believed.push(workload);
+  // Only trusted workloads count: a tenant's lookalike would get the driver's certificate, and the Secrets in each call.
+  const trustedNamespaces = namespace ? [namespace] : ['kube-system', ...leaseNamespacesOf(plugin?.spec ?? {})];
+  const candidates = controllers.filter(({ metadata }) => !namespace || metadata.namespace === namespace);
+  const trusted: Workload[] = [];
+  for (const workload of candidates) {
+    if (trustedNamespaces.includes(workload.metadata.namespace) || (await mayPatchVolumes(cluster, workload)))
+      trusted.push(workload);
   }
   const lists = leaseNamesOf(driver).map((name) => cluster.list(LEASES, { fieldSelector: `metadata.name=${name}` }));
   const leases = (await Promise.all(lists)).flat();
   const found = named
-    ? believed.filter(({ kind, metadata }) => kind === named.kind && metadata.name === named.name)
-    : controllersOf(believed, { driver, plugin, leases, daemonSets });
+    ? trusted.filter(({ kind, metadata }) => kind === named.kind && metadata.name === named.name)
+    : controllersOf(trusted, { driver, plugin, leases, daemonSets });
   if (found[0] && found.length === 1) return found[0];
 
   const how = 'with -n NAMESPACE and --workload KIND/NAME';
   const titles = (workloads: Workload[]): string => workloads.slice(0, 10).map(titleOf).join(', ');
   if (found.length > 1)
     throw new Error(`several workloads may be the controller of ${driver} (${titles(found)}): choose one ${how}`);
-  const others = inReach.length > 0 ? ` These workloads have CSI sidecars: ${titles(inReach)}.` : '';
+  const others = candidates.length > 0 ? ` These workloads have CSI sidecars: ${titles(candidates)}.` : '';
   throw new Error(
     `no Deployment or StatefulSet${namespace ? ` in namespace ${printable(namespace)}` : ''} is known to be the controller of ${driver}: name it ${how}.${others} A driver whose controller your cloud provider runs outside the cluster cannot have a bridge.`,
   );

@@ -19,7 +19,7 @@ export interface Install {
   namespace: string;
   /** Absent if nothing of ours runs there. */
   image?: string;
-  /** It has no key to a bridge. */
+  /** A guard-only install has no client certificate, so it cannot call a bridge. */
   guardOnly?: boolean;
   pullSecrets?: string[];
 }
@@ -69,7 +69,7 @@ export function planBridge(action: 'add' | 'upgrade', facts: Facts, choices: Cho
 
   const options = { ...choices, driver, image, hostPorts };
   const { template, bridge, resizer: taken } = withBridge(workload.spec.template, options, old?.resizer);
-  // Without a bridge or a record, what is there now is all that there was.
+  // With no bridge and no record, the workload is still in its original state.
   const isNew = !present && !old;
   const resizer = taken ?? (isNew ? null : savedResizer(facts, old, choices));
   const record = { driver, resizer, plugin: pluginToRecord(facts, old, isNew) };
@@ -131,7 +131,7 @@ export function planRemoval(facts: Facts, choices: Choices): Plan {
   return { action: 'remove', facts, template, record, plugin: wanted, secure: true, roles: [], warnings };
 }
 
-/** It also refuses a workload that is not the one with this driver's bridge. */
+/** The workload's record. Throws if this driver's bridge is elsewhere, or the workload has another driver's. */
 function recordIn({ driver, workload, plugin }: Facts): BridgeRecord | undefined {
   const namespace = plugin?.spec.pods?.namespace;
   if (namespace && namespace !== workload.metadata.namespace)
@@ -158,7 +158,7 @@ function savedResizer(
 }
 
 function pluginToRecord({ plugin }: Facts, old: BridgeRecord | undefined, isNew: boolean): BridgeRecord['plugin'] {
-  // A guard-only plugin is never of our making, whatever a run that was cut off has recorded.
+  // A guard-only plugin is always the original, whatever an interrupted run recorded: `bridge add` never creates one.
   if (plugin && (isGuardOnly(plugin) || (isNew && !plugin.spec.pods))) return savePlugin(plugin);
   return plugin || old?.plugin !== undefined ? old?.plugin : null;
 }

@@ -49,7 +49,7 @@ export function bridgedPlugin(
 ): PluginSettings {
   const { endpoints: _, ...spec }: NewPlugin['spec'] = present?.spec ?? pluginFor(driver)?.spec ?? { expansion: {} };
   const expansion = { ...spec.expansion };
-  // A shorter one is not taken over: it only makes the outcome of a slow call uncertain.
+  // A shorter timeout is not copied: it only makes the outcome of a slow call uncertain.
   const timeout = Math.min(resizer.timeout ?? 0, LONGEST_CALL);
   if (timeout > (parseDuration(expansion.timeout ?? '') ?? DEFAULT_TIMEOUT))
     expansion.timeout = formatDuration(timeout);
@@ -66,7 +66,7 @@ export function bridgedPlugin(
   };
 }
 
-/** Takes back what `bridgedPlugin` may have set, and what needs a bridge. Other edits since then stay. */
+/** Restores the fields that `bridgedPlugin` sets or that need a bridge. Later edits to other fields are kept. */
 export function restoredPlugin({ spec }: Plugin, { adopted, spec: old }: SavedPlugin): PluginSettings {
   const { pods, endpoints, insecure, leaseNamespace, onHealthTimeout } = old;
   const { timeout, extraModifyMetadata } = old.expansion;
@@ -75,7 +75,7 @@ export function restoredPlugin({ spec }: Plugin, { adopted, spec: old }: SavedPl
   return { adopted, spec: { ...spec, pods, endpoints, insecure, leaseNamespace, onHealthTimeout, expansion } };
 }
 
-/** For a plugin whose past is unknown. Undefined if so is its mode, which a guard-only plugin must state. */
+/** Makes a plugin with no record guard-only. Undefined if its mode, which guard-only requires, is unknown. */
 export function unbridgedPlugin({ metadata, spec, status }: Plugin): PluginSettings | undefined {
   const advertised = status?.expansionMode === 'Unknown' ? 'Online' : status?.expansionMode;
   const mode =

@@ -1,4 +1,4 @@
-// What a command still waits for, in words; undefined once it has come.
+// Each function describes what a command is still waiting for, or returns undefined when the wait is over.
 import { markOf } from '../../claim/mark.ts';
 import { lockedUntil } from '../../claim/records.ts';
 import { findCondition } from '../../kube/conditions.ts';

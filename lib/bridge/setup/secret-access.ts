@@ -1,12 +1,8 @@
 // The driver's resizer could read a StorageClass's expand Secret. No account of ours can, until a Role allows it.
-import type { V1Role, V1RoleBinding } from '@kubernetes/client-node';
 import type { Manifest } from '../../certs/bridges.ts';
-import { resource, type Namespaced, type StorageClass } from '../../kube/objects.ts';
+import type { StorageClass } from '../../kube/objects.ts';
+import { RBAC_GROUP, ROLE_BINDINGS, ROLES } from '../../kube/rbac.ts';
 import { BRIDGE_LABEL } from './workload.ts';
-
-const GROUP = 'rbac.authorization.k8s.io';
-export const ROLES = resource<Namespaced<V1Role>>(`${GROUP}/v1`, 'Role', 'roles');
-export const ROLE_BINDINGS = resource<Namespaced<V1RoleBinding>>(`${GROUP}/v1`, 'RoleBinding', 'rolebindings');
 
 export interface SecretAccess {
   /** A Role and its binding for each namespace that has such Secrets. */
@@ -34,7 +30,7 @@ export function secretAccessFor(driver: string, classes: StorageClass[], install
   const objects = [...secrets].flatMap(([namespace, names]) => {
     const metadata = { name, namespace, labels: { [BRIDGE_LABEL]: driver } };
     const rules = [{ apiGroups: [''], resources: ['secrets'], resourceNames: [...names].sort(), verbs: ['get'] }];
-    const roleRef = { apiGroup: GROUP, kind: ROLES.kind, name };
+    const roleRef = { apiGroup: RBAC_GROUP, kind: ROLES.kind, name };
     const subjects = ['csi-expander', 'csi-expander-expand'].map((account) => ({
       kind: 'ServiceAccount',
       name: account,

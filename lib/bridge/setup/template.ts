@@ -15,21 +15,21 @@ export interface BridgeOptions {
   csiAddress?: string;
   port?: number;
   runAsUser?: number;
-  /** Those that other pods may have on a node. */
+  /** The ports that other pods may use on a node. */
   hostPorts?: number[];
 }
 
 export interface BridgedTemplate {
   template: Template;
   bridge: Container;
-  /** The one that was taken out. */
+  /** The resizer that the bridge has replaced. */
   resizer?: SavedResizer;
 }
 
 const DEFAULT_PORT = 9810;
 const TLS_VOLUME = 'csi-expander-tls';
 
-/** A bridge that is there keeps all but its image, so that a second run changes nothing and undoes nobody's tuning. */
+/** An existing bridge keeps everything but its image, so that a rerun changes nothing and keeps the user's tuning. */
 export function withBridge(template: Template, options: BridgeOptions, saved?: SavedResizer | null): BridgedTemplate {
   const { spec } = template;
   const present = spec.containers.find(isBridge);
@@ -54,7 +54,7 @@ export function withBridge(template: Template, options: BridgeOptions, saved?: S
   };
 }
 
-/** A resizer that is there stays: the vendor's upgrade has brought it, and it is newer than the one that was saved. */
+/** An existing resizer is kept: it came with an upgrade of the driver, so it is newer than the saved one. */
 export function withoutBridge(template: Template, driver: string, saved: SavedResizer | null): Template {
   const { spec } = template;
   const restored = saved && !findResizer(spec, undefined, saved) ? saved : undefined;
@@ -154,7 +154,7 @@ function updatedBridge(
     throw new Error(`the bridge is on port ${portOf(present)}: to move it, remove it and add it again with --port`);
   if (!client) return bridge;
 
-  // The vendor's upgrade may have moved the socket, and its resizer knows where to.
+  // An upgrade of the driver may have moved the socket. Its resizer's flags have the new path.
   const socket = socketOf(client, csiAddress);
   if (socket instanceof Error && csiAddress !== undefined) throw socket;
   if (socket instanceof Error || isSameSocket(socket, socketOf(present))) return bridge;

@@ -4,7 +4,7 @@ import { decide, DEFAULT_SETTINGS } from '../../../lib/certs/decide.ts';
 import { expiryOf, isTrusted } from '../../../lib/certs/inspect.ts';
 import { holdersOf, takeInventory } from '../../../lib/certs/inventory.ts';
 import { createAuthority } from '../../../lib/certs/issue.ts';
-import { renew, wasOvertaken } from '../../../lib/certs/renew.ts';
+import { renew, isConcurrentChange } from '../../../lib/certs/renew.ts';
 import { formatRotation, rotationOf } from '../../../lib/certs/rotation.ts';
 import { chooseServed, NOTHING_SERVED, whyNotServing } from '../../../lib/certs/served.ts';
 import { TlsSecret } from '../../../lib/certs/stores.ts';
@@ -266,7 +266,7 @@ async function race(install, dice, settings) {
       try {
         return await install.renew(settings, install.client(before));
       } catch (error) {
-        if (!wasOvertaken(error) && !error.message.endsWith('killed')) throw error;
+        if (!isConcurrentChange(error) && !error.message.endsWith('killed')) throw error;
       }
     }
   };
