@@ -13,7 +13,7 @@ spec:
         app.kubernetes.io/component: admit
         csi-expander.dev/webhook: 'true'
       annotations:
-        # The API server comes in by the Service csi-expander-webhook, past Knative, which so sees no traffic to scale on.
+        # The API server calls the Service csi-expander-webhook directly, so Knative sees no traffic to scale on.
         autoscaling.knative.dev/min-scale: '2'
         autoscaling.knative.dev/max-scale: '2'
     spec:

@@ -10,7 +10,7 @@ metadata:
 spec:
   config: { apiVersion: v1, kind: ConfigMap, name: csi-expander-channel }
 ---
-# In memory whatever the cluster's default: an event is a hint, and the sweep makes up for a lost one.
+# The channel is in memory, whatever the cluster's default is. If an event is lost, the periodic sweep finds the work.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -13,7 +13,7 @@ spec:
         app.kubernetes.io/component: expand
       annotations:
         autoscaling.knative.dev/min-scale: '0'
-        # Bounds the load on drivers. It is no lock: that is on each claim.
+        # This limits the load on drivers. Safety does not depend on it, because each claim has its own lock.
         autoscaling.knative.dev/max-scale: '3'
     spec:
       serviceAccountName: csi-expander-expand

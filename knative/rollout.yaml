@@ -13,11 +13,11 @@ spec:
         app.kubernetes.io/component: rollout
       annotations:
         autoscaling.knative.dev/min-scale: '0'
-        # A second instance would only repeat the first one's reads. It is no lock: that is a Lease on each workload.
+        # A second instance would only repeat the first one's reads. Safety comes from each workload's Lease.
         autoscaling.knative.dev/max-scale: '1'
     spec:
       serviceAccountName: csi-expander-rollout
-      # Turns happen inside the request. This is the most that Knative allows by default.
+      # Each replica is restarted and grown inside one request. This is the most that Knative allows by default.
       timeoutSeconds: 600
       responseStartTimeoutSeconds: 600
       containers:

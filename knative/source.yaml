@@ -56,7 +56,7 @@ spec:
   broker: csi-expander
   filters:
     - exact: { type: dev.csi-expander.reconcile }
-    # A namespace is sent when a wish in it may need a VolumeSize.
+    # A namespace is sent when a size edit in it may need a VolumeSize.
     - any:
         - exact: { kind: VolumeSize }
         - exact: { kind: Namespace }

@@ -14,7 +14,7 @@ spec:
   sink:
     ref: { apiVersion: eventing.knative.dev/v1, kind: Broker, name: csi-expander }
 ---
-# Apart from claims, because a source with a namespaceSelector restarts whenever a namespace comes or goes.
+# This is separate from claims, because a source with a namespaceSelector restarts whenever a namespace comes or goes.
 apiVersion: sources.knative.dev/v1
 kind: ApiServerSource
 metadata:
@@ -30,7 +30,7 @@ spec:
   sink:
     ref: { apiVersion: eventing.knative.dev/v1, kind: Broker, name: csi-expander }
 ---
-# Tells `rollout` of wishes, and only where edits are allowed, so that other namespaces never wake it.
+# Tells `rollout` about size edits, but only where edits are allowed, so that other namespaces never wake it.
 apiVersion: sources.knative.dev/v1
 kind: ApiServerSource
 metadata:

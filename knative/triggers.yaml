@@ -44,7 +44,7 @@ spec:
   broker: csi-expander
   filters:
     - exact: { kind: Pod }
-    # Or the end of `expand`'s last pod would start it again.
+    # Without this filter, the end of `expand`'s last pod would start it again.
     - not: { exact: { namespace: csi-expander } }
     - any:
         - exact: { type: dev.knative.apiserver.ref.update }
@@ -88,7 +88,7 @@ spec:
     ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: health }
   delivery: { retry: 0, timeout: PT1M }
 ---
-# The retries bring a new instance to a turn whose instance has died.
+# If an instance dies while it grows a replica, a retry lets a new instance resume.
 apiVersion: eventing.knative.dev/v1
 kind: Trigger
 metadata:
@@ -102,7 +102,7 @@ spec:
     ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: rollout }
   delivery: { retry: 5, backoffPolicy: exponential, backoffDelay: PT1S, timeout: PT10M }
 ---
-# A new claim may be a new replica's. The function follows all else by itself, so other changes need not wake it.
+# A new claim may be a new replica's. The function tracks everything else itself, so other changes need not wake it.
 apiVersion: eventing.knative.dev/v1
 kind: Trigger
 metadata:
@@ -117,7 +117,7 @@ spec:
     ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: rollout }
   delivery: { retry: 5, backoffPolicy: exponential, backoffDelay: PT1S, timeout: PT10M }
 ---
-# An update may have recorded a wish. Only the source `edits` sends these kinds as references.
+# An update may have recorded a wanted size. Only the source `edits` sends these kinds as references.
 apiVersion: eventing.knative.dev/v1
 kind: Trigger
 metadata:

@@ -1,13 +1,14 @@
-# RBAC cannot say which part of an object may be patched, so a policy narrows each such right. Pods' is in hold/.
+# RBAC cannot say which part of an object may be patched, so a policy limits each such right. The policy for pods is in
+# hold/. docs/security.md lists them all.
 #
 # A policy cannot name our accounts, because kustomize may move or rename them. It asks the authorizer instead: an account
-# is ours if it is bound to the ClusterRole csi-expander-confined, whose bindings kustomize keeps true. To confine
+# is ours if it is bound to the ClusterRole csi-expander-confined, whose bindings kustomize updates. To limit
 #   - another account, make it a subject of that role;
 #   - another right, copy a policy with its matchConditions and binding, and add a row to lib/check/policies.ts.
 #
-# A policy sees an object after mutating webhooks, which may stamp a label or an annotation on each update. The API server
-# records who owns each field before it calls them, so whatever we have set has an owner in managedFields, and a stamp has
-# none. Where nothing has an owner, the record was cleared, and nothing counts as a stamp.
+# A policy sees an object after mutating webhooks, which may add a label or an annotation (a "stamp") on each update.
+# The API server records who owns each field before it calls them, so whatever we set has an owner in managedFields, and a
+# stamp has none. If nothing has an owner, the record was cleared, and nothing counts as a stamp.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -48,7 +49,7 @@ spec:
     - { name: ourFields, expression: "['capacity', 'volumeAttributesClassName']" }
     - { name: ourAnnotations, expression: "['volume.alpha.kubernetes.io/pre-resize-capacity']" }
   validations:
-    - message: csi-expander may change nothing in a volume's spec but its capacity and attributes class
+    - message: csi-expander may change only the capacity and the attributes class in a volume's spec
       reason: Forbidden
       expression: >-
         variables.before.spec.all(field, field in variables.ourFields || field in variables.after.spec) &&
@@ -58,7 +59,7 @@ spec:
       reason: Forbidden
       expression: >-
         !quantity(variables.after.spec.capacity.storage).isLessThan(quantity(variables.before.spec.capacity.storage))
-    - message: csi-expander may change no annotation of a volume but volume.alpha.kubernetes.io/pre-resize-capacity
+    - message: csi-expander may change only the annotation volume.alpha.kubernetes.io/pre-resize-capacity on a volume
       reason: Forbidden
       expression: >-
         variables.annotationsBefore.all(key, key in variables.ourAnnotations || key in variables.annotationsAfter) &&
@@ -125,7 +126,7 @@ spec:
       expression: >-
         variables.after.status.?phase == variables.before.status.?phase &&
         variables.after.status.?accessModes == variables.before.status.?accessModes
-    - message: through a claim's status, csi-expander may change no annotation but volume.kubernetes.io/node-expansion-not-required
+    - message: csi-expander may change only the annotation volume.kubernetes.io/node-expansion-not-required through a claim's status
       reason: Forbidden
       expression: >-
         variables.annotationsBefore.all(key, key in variables.ourAnnotations || key in variables.annotationsAfter) &&

@@ -1,5 +1,6 @@
-# One account per function. What holds need is in hold/rbac.yaml. Reading Secrets and deleting pods are granted per
-# namespace, never here: see examples/expand-secret.yaml and examples/bridge.
+# Each function has its own account, and docs/security.md describes them. hold/rbac.yaml adds the rights for holds.
+# The rights to read Secrets and to delete pods are granted for one namespace at a time, never here: see
+# examples/expand-secret.yaml and examples/bridge.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -18,7 +19,7 @@ metadata:
   name: csi-expander-health
   namespace: csi-expander
 ---
-# For `run`, which is all three functions and its own watches.
+# For `run`, which runs all the functions in one process.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

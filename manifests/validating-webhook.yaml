@@ -9,7 +9,7 @@ webhooks:
       service: { namespace: csi-expander, name: csi-expander-webhook, port: 443, path: /validate }
     admissionReviewVersions: [v1]
     sideEffects: None
-    # The expander checks again before it calls a driver, so an absent webhook costs a message and nothing else.
+    # The expander checks again before it calls a driver, so if the webhook is down, only its message is lost.
     failurePolicy: Ignore
     timeoutSeconds: 5
     rules:

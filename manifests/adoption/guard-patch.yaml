@@ -1,4 +1,5 @@
-# What guard-only lacks of rbac.yaml. A binding would name its account in the other installs too, where nothing confines it.
+# Gives the guard-only account the rights in rbac.yaml that it lacks. This is a patch and not a binding, because a binding
+# would grant them in the other installs too.
 - op: add
   path: /rules/-
   value: { apiGroups: [storage.k8s.io], resources: [csidrivers, storageclasses], verbs: [list, watch] }

@@ -1,4 +1,5 @@
-# A plugin with an address says where a driver's Secrets are sent, and which pods may be deleted. Adoption writes none.
+# A plugin with an address decides where a driver's Secrets are sent, and which pods may be deleted. So adoption may
+# write only plugins that have no address.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

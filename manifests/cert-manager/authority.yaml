@@ -1,4 +1,4 @@
-# Bridges live in their drivers' namespaces and must share one authority with us, which takes a ClusterIssuer.
+# Bridges live in their drivers' namespaces and must share one authority with us, which needs a ClusterIssuer.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:

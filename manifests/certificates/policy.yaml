@@ -39,14 +39,14 @@ spec:
         variables.annotationsAfter.filter(key, size(variables.owners) > 0 &&
         !variables.owners.exists(owner, ('f:' + key) in owner[?'f:annotations'].orValue({})))
   validations:
-    - message: csi-expander may write no Secret but those of its certificates
+    - message: csi-expander may write only the Secrets that hold its certificates
       reason: Forbidden
       expression: >-
         (object.metadata.name in ['csi-expander-authority', 'csi-expander-webhook-tls', 'csi-expander-client-tls'] ||
         object.metadata.name.startsWith('csi-expander-bridge-')) &&
         authorizer.group('').resource('secrets').namespace(request.namespace).name(object.metadata.name).check('patch').allowed()
     # The API server itself refuses a change of type.
-    - message: csi-expander may create no Secret but of type kubernetes.io/tls
+    - message: csi-expander may create only Secrets of type kubernetes.io/tls
       reason: Forbidden
       expression: oldObject != null || dyn(object).type == 'kubernetes.io/tls'
     - message: csi-expander may not set a Secret's labels, annotations, finalizers or owners, or make it immutable
@@ -99,7 +99,7 @@ spec:
     - message: csi-expander may not add, remove or reorder webhooks
       reason: Forbidden
       expression: variables.webhooksAfter.map(webhook, webhook.name) == variables.webhooksBefore.map(webhook, webhook.name)
-    - message: csi-expander may change nothing in a webhook but its caBundle
+    - message: csi-expander may change only the caBundle of a webhook
       reason: Forbidden
       expression: >-
         variables.webhooksBefore.all(old, variables.webhooksAfter.all(new, new.name != old.name || (

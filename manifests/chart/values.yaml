@@ -18,19 +18,20 @@ knative:
   allowedPodFields: []
 
 certificates:
-  # managed: csi-expander makes and renews them.
-  # cert-manager: cert-manager does, which must be installed.
+  # Who creates and renews the certificates. See docs/certificates.md.
+  # managed: csi-expander does.
+  # cert-manager: cert-manager does. It must already be installed.
   # command: you do, with `csi-expander certs`.
   provider: managed
   # Where cert-manager looks for a ClusterIssuer's key.
   certManagerNamespace: cert-manager
 
 adoption:
-  # Makes a guard-only CSIPlugin for each known driver in the cluster that has none.
+  # Creates a CSIPlugin for each known driver that has none. The driver keeps its own resizer. See docs/drivers.md.
   enabled: true
 
 usage:
-  # Reads the kubelets' figures, for VolumeSizes with spec.auto.
+  # Reads disk usage from the kubelets, for VolumeSizes with spec.auto. See docs/grow-automatically.md.
   enabled: false
   # Does not verify kubelets' certificates. Whoever can intercept that traffic can then grow volumes to their limits.
   kubeletInsecureTls: false
@@ -38,24 +39,24 @@ usage:
 prometheus:
   # Adds a PodMonitor and alerts, for the Prometheus Operator.
   enabled: false
-  # On both, such as {release: kube-prometheus-stack}.
+  # Labels for the PodMonitor and the PrometheusRule, such as {release: kube-prometheus-stack}.
   labels: {}
 
 networkPolicy:
-  # Admits the webhook port from anywhere, and metrics only from namespaces labelled csi-expander.dev/metrics=enabled.
+  # Allows traffic to the webhook port from anywhere, and to metrics only from namespaces labelled csi-expander.dev/metrics=enabled.
   enabled: true
 
-# Of the pods that serve the webhooks.
+# The number of pods that serve the webhooks.
 replicas: 2
 podDisruptionBudget:
-  # A single replica gets none, since that would block the drain of its node.
+  # A single replica gets no budget, because that would block the drain of its node.
   enabled: true
   minAvailable: 1
 
 # More flags for each command, such as {run: [--workers=8]}. On Knative: admit, expand, health, rollout, usage, source.
 extraArgs: {}
 
-# The rest is for every pod.
+# The settings from here to podAnnotations apply to every pod.
 resources:
   requests: { cpu: 50m, memory: 128Mi }
   limits: { memory: 384Mi }
@@ -67,5 +68,6 @@ podLabels: {}
 podAnnotations: {}
 
 uninstall:
-  # Lets an uninstall go on while a StatefulSet's stored template lacks the size that an edit asked for.
+  # An uninstall stops if a StatefulSet's stored template is smaller than the size that an edit asked for, because its next
+  # apply would then be refused. Set this to uninstall anyway. See docs/install.md.
   ignoreLaggingTemplates: false

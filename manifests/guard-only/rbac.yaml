@@ -7,7 +7,7 @@ rules:
   - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [persistentvolumeclaims/status], verbs: [patch] }
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get, list] }
-  # hold/policy.yaml narrows the patch to lifting a hold.
+  # hold/policy.yaml limits the patch to releasing a held pod.
   - { apiGroups: [''], resources: [pods], verbs: [get, list, watch, patch] }
   - { apiGroups: [''], resources: [events], verbs: [create, list] }
   - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list] }

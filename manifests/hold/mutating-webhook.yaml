@@ -9,10 +9,10 @@ webhooks:
       service: { namespace: csi-expander, name: csi-expander-webhook, port: 443, path: /mutate }
     admissionReviewVersions: [v1]
     sideEffects: None
-    # A pod that starts without its hold only leaves its volume ungrown.
+    # A pod that starts without its hold is safe: its volume just does not grow yet.
     failurePolicy: Ignore
     timeoutSeconds: 5
-    # A later webhook may add the claim that calls for a hold.
+    # A later webhook may add the claim that needs a hold.
     reinvocationPolicy: IfNeeded
     namespaceSelector:
       matchLabels:
@@ -30,7 +30,7 @@ webhooks:
       - name: has-no-node
         expression: "!has(object.spec.nodeName) || object.spec.nodeName == ''"
 
-  # The rest are for edits: see docs/edits.md. Those that fail closed match only writes which the API server would
+  # The rest are for edits: see docs/architecture.md. Those that fail closed match only writes which the API server would
   # refuse anyway, but with a 422, on which Flux's `force` and some operators delete the object.
   - name: templates.edits.csi-expander.dev
     clientConfig:
@@ -61,7 +61,7 @@ webhooks:
         name: has-no-operator
         expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))'
 
-  # A set's manifest goes on asking for its wish after its namespace has lost the label.
+  # A StatefulSet's manifest still asks for the larger size after the label is removed from its namespace.
   - name: wishes.edits.csi-expander.dev
     clientConfig:
       service: { namespace: csi-expander, name: csi-expander-webhook, port: 443, path: /edit-templates }
@@ -110,7 +110,7 @@ webhooks:
       service: { namespace: csi-expander, name: csi-expander-webhook, port: 443, path: /edit-claim }
     admissionReviewVersions: [v1]
     sideEffects: None
-    # Without it, Restart acts as Deny.
+    # If this webhook is down, Restart acts as Deny.
     failurePolicy: Ignore
     timeoutSeconds: 5
     namespaceSelector:

@@ -8,7 +8,7 @@ rules:
   - { apiGroups: [''], resources: [persistentvolumeclaims/status], verbs: [patch] }
   - { apiGroups: [''], resources: [events], verbs: [create, list] }
 ---
-# `admit` gets no events from Knative, and must lift an overdue hold even when `expand` is down.
+# `admit` gets no events from Knative, and must release an overdue pod even when `expand` is down.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

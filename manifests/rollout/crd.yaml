@@ -30,8 +30,8 @@ spec:
       schema:
         openAPIV3Schema:
           description: >-
-            Declares that every claim of a target has at least a size. Where a volume must be free to grow, its pod is
-            evicted, one replica at a time. Deleting a VolumeSize stops that, and shrinks nothing.
+            Grows every claim of a target, such as a StatefulSet, to at least a given size. If a volume must be detached to
+            grow, its pod is evicted, one replica at a time. Deleting a VolumeSize stops that, and shrinks nothing.
           type: object
           required: [spec]
           properties:
@@ -108,8 +108,8 @@ spec:
                                 items: { type: string, maxLength: 63 }
                 size:
                   description: >-
-                    The least size of each claim, such as 50Gi. A claim's own larger request and an edit's wish are met
-                    too, so without a size only that is done.
+                    The minimum size of each claim, such as 50Gi. A claim also grows to its own request, or to a size that
+                    was asked for by editing it or its StatefulSet. Without this field, only that happens.
                   type: string
                   maxLength: 32
                   x-kubernetes-validations:
@@ -118,12 +118,12 @@ spec:
                         !quantity(self).isLessThan(quantity('1Mi')) && quantity(self).isLessThan(quantity('4Ei'))
                       message: must be a size of at least 1Mi, such as 50Gi or 1.5Ti
                 auto:
-                  description: Grows the claims as they fill, by the kubelets' figures. It needs the usage function.
+                  description: Grows the claims as they fill, based on the kubelets' statistics. This needs the usage function.
                   type: object
                   required: [limit]
                   properties:
                     limit:
-                      description: Usage never asks for more than this. It grows in whole Gi.
+                      description: The largest size that automatic growth asks for. It grows claims in whole Gi.
                       type: string
                       maxLength: 32
                       x-kubernetes-validations:
@@ -132,7 +132,7 @@ spec:
                             !quantity(self).isLessThan(quantity('1Gi')) && quantity(self).isLessThan(quantity('4Ei'))
                           message: must be a size of at least 1Gi, such as 500Gi
                     threshold:
-                      description: The share of a claim's bytes or inodes at which it grows, unless it must grow sooner.
+                      description: A claim grows when this share of its bytes or inodes is used, or sooner if it is filling fast.
                       type: string
                       default: 80%
                       maxLength: 32
@@ -140,7 +140,7 @@ spec:
                         - rule: self.matches('^[1-9][0-9]?%$')
                           message: must be a whole percentage from 1% to 99%, such as 80%
                     step:
-                      description: The least that is added each time, as a share of the capacity or as a size.
+                      description: The minimum that is added each time, as a percentage of the capacity or as a size.
                       type: string
                       default: 25%
                       maxLength: 32
@@ -151,14 +151,14 @@ spec:
                             !quantity(self).isLessThan(quantity('1Mi')))
                           message: must be a whole percentage from 1% to 999%, or a size of at least 1Mi, such as 10Gi
                     recommendOnly:
-                      description: The size is only shown in status.auto, and nothing grows because of it.
+                      description: If true, the size is only shown in status.auto, and nothing grows because of it.
                       type: boolean
                 restarts:
                   description: When, and in what order, pods are evicted. Volumes that grow online do not wait for this.
                   type: object
                   properties:
                     window:
-                      description: A ready pod's turn begins only inside it. A replica that is down does not wait.
+                      description: A ready pod is evicted only during this window. A replica that is down does not wait for it.
                       type: object
                       required: [schedule, duration]
                       properties:
@@ -181,22 +181,22 @@ spec:
                           maxLength: 64
                     last:
                       description: >-
-                        Chooses the pods that go last, by their labels at each turn. By default these are the labels
+                        Selects the pods that restart last, by their labels before each restart. By default these are the labels
                         that common operators give a leader, such as role=primary.
                       type: object
                       properties: *labelSelector
                     settle:
-                      description: How long every other replica must have been ready before a ready pod goes. By default 0s.
+                      description: How long every other replica must have been ready before a ready pod is evicted. The default is 0s.
                       type: string
                       maxLength: 32
                       x-kubernetes-validations:
                         - rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('0s')
                           message: must be a duration, such as 30s or 5m
                 suspend:
-                  description: The turn under way is finished, and nothing else begins.
+                  description: If true, the replica that is being grown is finished, and no other is started.
                   type: boolean
             status:
-              description: How far the claims have come.
+              description: The progress of the claims.
               type: object
               properties:
                 observedGeneration:
@@ -207,13 +207,13 @@ spec:
                   description: The target in a few words, such as statefulset/db.
                   type: string
                 size:
-                  description: The size that is wanted, which an edit's wish may raise above spec.size.
+                  description: The size that the claims grow to. An edit or automatic growth can raise it above spec.size.
                   type: string
                 auto:
-                  description: What the usage function has seen, and what it asks for. It writes nowhere else.
+                  description: What the usage function has measured, and the size that it asks for.
                   type: object
                   properties:
-                    size: { description: The size that usage calls for., type: string }
+                    size: { description: The size that automatic growth asks for., type: string }
                     observedGeneration:
                       description: The generation of the spec that this part describes.
                       type: integer
@@ -224,8 +224,8 @@ spec:
                       description: When the first claim will be full at its recent rate, if that is within a year.
                       type: string
                       format: date-time
-                    reason: { description: A stable word for programs., type: string }
-                    message: { description: Where usage stands and what to do., type: string }
+                    reason: { description: A stable one-word reason for scripts., type: string }
+                    message: { description: How full the claims are and what to do., type: string }
                     cause:
                       description: Why the size was asked for, and how the volume was before it grew.
                       type: object
@@ -234,7 +234,7 @@ spec:
                         time: { description: When it was asked for., type: string, format: date-time }
                         message: { description: 'Why, and how long the room should last.', type: string }
                         streak:
-                          description: How many growths there have been since usage was last below the threshold.
+                          description: How many times the claims have grown since usage was last below the threshold.
                           type: integer
                         recent:
                           description: When growth was asked for in the last day, where the plugin has maxChangesPerDay.
@@ -281,7 +281,7 @@ spec:
                   type: object
                   additionalProperties: { type: integer }
                 claims:
-                  description: Where each claim stands. Of more than 20, those that need attention are listed first.
+                  description: The state of up to 20 claims. If there are more, those that need attention come first.
                   type: array
                   maxItems: 20
                   x-kubernetes-list-type: atomic
@@ -302,9 +302,10 @@ spec:
                     required: [type, status]
                     properties:
                       type: { description: What the condition is about., type: string }
-                      status: { description: Whether it holds., type: string, enum: ['True', 'False', Unknown] }
-                      reason: { description: A stable word for programs., type: string }
-                      message: { description: What is in the way and what to do., type: string }
+                      status:
+                        { description: Whether the condition is true., type: string, enum: ['True', 'False', Unknown] }
+                      reason: { description: A stable one-word reason for scripts., type: string }
+                      message: { description: What blocks growth and what to do., type: string }
                       observedGeneration:
                         description: The generation of the spec that it describes.
                         type: integer

@@ -1,4 +1,4 @@
-# These narrow the writes of rbac.yaml to what a rollout does. ../policy.yaml explains the match condition.
+# These limit the writes of rbac.yaml to what a rollout does. ../policy.yaml explains the match condition.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -36,7 +36,7 @@ spec:
         !variables.owners.exists(owner, ('f:' + key) in owner[?'f:annotations'].orValue({})))
   validations:
     # The API server itself lets nothing else under `resources` change.
-    - message: csi-expander may change nothing in a claim's spec but its request
+    - message: csi-expander may change only the request in a claim's spec
       reason: Forbidden
       expression: >-
         variables.before.spec.all(field, field in variables.after.spec) &&
@@ -47,7 +47,7 @@ spec:
       expression: >-
         !quantity(variables.after.spec.resources.requests.storage)
         .isLessThan(quantity(variables.before.spec.resources.requests.storage))
-    - message: csi-expander may change no annotation of a claim but its own
+    - message: csi-expander may change only annotations that begin with csi-expander.dev/ on a claim
       reason: Forbidden
       expression: >-
         variables.annotationsBefore.all(key, key.startsWith('csi-expander.dev/') || key in variables.annotationsAfter) &&
@@ -152,7 +152,7 @@ spec:
         authorizer.group('csi-expander.dev').resource('policies').check('obey').allowed() &&
         !authorizer.group('csi-expander.dev').resource('policies').check('*').allowed()
   validations:
-    - message: csi-expander may write no Lease but those named csi-expander-turn-*
+    - message: csi-expander may write only Leases named csi-expander-turn-*
       reason: Forbidden
       expression: object.metadata.name.startsWith('csi-expander-turn-')
 ---
@@ -183,10 +183,10 @@ spec:
         authorizer.group('csi-expander.dev').resource('policies').check('obey').allowed() &&
         !authorizer.group('csi-expander.dev').resource('policies').check('*').allowed()
   validations:
-    - message: csi-expander may make a VolumeSize only in a namespace with the label csi-expander.dev/edits=enabled
+    - message: csi-expander may create a VolumeSize only in a namespace with the label csi-expander.dev/edits=enabled
       reason: Forbidden
       expression: namespaceObject.metadata.?labels[?'csi-expander.dev/edits'].orValue('') == 'enabled'
-    - message: csi-expander may make only a VolumeSize that has the label csi-expander.dev/for-wish, and nothing but a target
+    - message: csi-expander may create a VolumeSize only with the label csi-expander.dev/for-wish, and with only a target in its spec
       reason: Forbidden
       expression: >-
         'csi-expander.dev/for-wish' in object.metadata.?labels.orValue({}) &&

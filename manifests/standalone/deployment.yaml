@@ -4,7 +4,7 @@ metadata:
   name: csi-expander
   namespace: csi-expander
 spec:
-  # Both work at once: the lock is on each claim, so there is no leader to wait for.
+  # Both replicas are active: the lock is on each claim, so there is no leader to wait for.
   replicas: 2
   strategy:
     rollingUpdate: { maxUnavailable: 0 }

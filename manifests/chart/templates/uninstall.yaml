@@ -1,4 +1,4 @@
-{{- /* Helm runs this before it deletes anything. The account is a hook too, so its rights exist only meanwhile. */}}
+{{- /* Helm runs this before it deletes anything. The account is a hook too, so it exists only during an uninstall. */}}
 {{- define "csi-expander.uninstallHook" -}}
 helm.sh/hook: pre-delete
 helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
@@ -11,7 +11,7 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   annotations: {{- include "csi-expander.uninstallHook" . | nindent 4 }}
 ---
-# No hook: it goes with the policy that confines it, so a binding that an interrupted hook has left allows nothing.
+# This is not a hook. Helm deletes it with the policy that limits it, so a binding left by an interrupted hook allows nothing.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -9,6 +9,6 @@ spec:
       matchLabels:
         app: example-csi-controller
     port: 9810
-  # A pod whose driver has not been ready once in this time is deleted, which takes restart-role.yaml.
+  # A pod whose driver has not been ready once in this time is deleted, which needs restart-role.yaml.
   healthTimeout: 5m
   onHealthTimeout: RestartPod

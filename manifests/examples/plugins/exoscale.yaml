@@ -1,4 +1,4 @@
-# Not tried against Exoscale. Guard-only, and the same as adoption makes.
+# Not tried against Exoscale. This is the guard-only plugin that adoption would create.
 apiVersion: csi-expander.dev/v1alpha1
 kind: CSIPlugin
 metadata:

@@ -57,7 +57,7 @@ spec:
                   message: onHealthTimeout RestartPod needs spec.pods, to know which pod to delete
               properties:
                 endpoints:
-                  description: Addresses of the driver's controller, tried in turn, healthy ones first.
+                  description: Addresses of the driver's controller, tried in order, healthy ones first.
                   type: array
                   minItems: 1
                   maxItems: 16
@@ -181,7 +181,7 @@ spec:
                           message: must be a size such as 4Ti or 500G
                     exceptions:
                       description: >-
-                        Volumes that differ from the rest, such as Azure's shared disks. The first that matches replaces
+                        Volumes that differ from the rest, such as Azure's shared disks. The first match replaces
                         both mode and offlineWhenCrossing. A StorageClass's annotations still override it.
                       type: array
                       maxItems: 16
@@ -223,7 +223,7 @@ spec:
                       type: string
                       enum: [InUse, Transient]
                     sizeStep:
-                      description: The driver takes only multiples of this size. Growth to any other size is refused.
+                      description: The driver accepts only multiples of this size. Growth to any other size is refused.
                       type: string
                       maxLength: 32
                       x-kubernetes-validations: &wholeSize
@@ -236,7 +236,7 @@ spec:
                       x-kubernetes-validations: *wholeSize
                     maxChangesPerDay:
                       description: >-
-                        How often the driver can change one volume in 24 hours. Growth by usage takes steps that last
+                        How often the driver can change one volume in 24 hours. Automatic growth takes steps that last
                         until the next change is allowed. Nothing is refused because of it.
                       type: integer
                       minimum: 1
@@ -244,8 +244,8 @@ spec:
                     whenInUse:
                       description: >-
                         What admission does with offline growth of a volume in use. Deny refuses it. Defer admits it,
-                        and it waits until the volume is free. Restart has its pod restarted and the volume grown in
-                        between, in a namespace with the label csi-expander.dev/edits=enabled, and elsewhere acts as Deny.
+                        and it waits until the volume is free. Restart evicts the pod and grows the volume before the next
+                        pod starts. Restart needs the namespace label csi-expander.dev/edits=enabled, or it acts as Deny.
                       type: string
                       enum: [Deny, Defer, Restart]
                       default: Deny
@@ -305,8 +305,8 @@ spec:
                   enum: [Starting, Healthy, Unhealthy]
                 expansionMode:
                   description: >-
-                    What the driver last advertised. Unknown if it advertises neither mode, which is tried online.
-                    Absent until it has answered once.
+                    The mode that the driver last advertised. It is Unknown if the driver advertises no mode, and growth is
+                    then tried online. It is absent until the driver has answered once.
                   type: string
                   enum: [Online, Offline, Unknown]
                 healthyInstances:
@@ -323,7 +323,7 @@ spec:
                   type: string
                   format: date-time
                 conditions:
-                  description: Ready, and OtherResizer, which is True while we stand back from a live resizer.
+                  description: Ready and OtherResizer. OtherResizer is True while another resizer is running, and csi-expander then makes no calls.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
@@ -332,7 +332,8 @@ spec:
                     required: [type, status]
                     properties:
                       type: { description: The name of the condition., type: string }
-                      status: { description: Whether it holds., type: string, enum: ['True', 'False', Unknown] }
+                      status:
+                        { description: Whether the condition is true., type: string, enum: ['True', 'False', Unknown] }
                       reason: { description: The cause in one word., type: string }
                       message: { description: The cause and the fix., type: string }
                       observedGeneration:
@@ -365,7 +366,7 @@ spec:
                       cause: { description: Why the last probe failed in one word., type: string }
                       message: { description: Why the last probe failed., type: string }
                 lastRestart:
-                  description: The last time that RestartPod acted.
+                  description: The last time that RestartPod tried to delete a pod.
                   type: object
                   required: [pod, at]
                   properties:

@@ -12,7 +12,7 @@ webhooks:
       service: { namespace: {{ quote .Release.Namespace }}, name: csi-expander-webhook, port: 443, path: /validate }
     admissionReviewVersions: [v1]
     sideEffects: None
-    # The expander checks again before it calls a driver, so an absent webhook costs a message and nothing else.
+    # The expander checks again before it calls a driver, so if the webhook is down, only its message is lost.
     failurePolicy: Ignore
     timeoutSeconds: 5
     rules:

@@ -1,7 +1,7 @@
 {{/* Generated from manifests/cert-manager/authority.yaml by "npm run chart". Do not edit. */}}
 {{- if eq .Values.certificates.provider "cert-manager" }}
 ---
-# Bridges live in their drivers' namespaces and must share one authority with us, which takes a ClusterIssuer.
+# Bridges live in their drivers' namespaces and must share one authority with us, which needs a ClusterIssuer.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:

@@ -13,7 +13,7 @@ spec:
   privateKey: { algorithm: ECDSA, size: 256 }
   issuerRef: { kind: ClusterIssuer, name: csi-expander }
 ---
-# What the functions show to a bridge.
+# The client certificate that the functions present to a bridge.
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:

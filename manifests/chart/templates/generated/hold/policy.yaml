@@ -1,6 +1,6 @@
 {{/* Generated from manifests/hold/policy.yaml by "npm run chart". Do not edit. */}}
 ---
-# The right to patch pods would let us change any image in the cluster. This narrows it to lifting a hold.
+# The right to patch pods would let us change any image in the cluster. This limits it to releasing a held pod.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -42,16 +42,16 @@ spec:
         !variables.owners.exists(owner, ('f:' + key) in owner[?'f:annotations'].orValue({})))
   validations:
     # The API server itself refuses a gate that is added.
-    - message: csi-expander may remove no scheduling gate but csi-expander.dev/expanding
+    - message: csi-expander may remove only the scheduling gate csi-expander.dev/expanding
       reason: Forbidden
       expression: variables.gatesBefore.all(gate, gate == 'csi-expander.dev/expanding' || gate in variables.gatesAfter)
-    - message: csi-expander may change no label but by removing csi-expander.dev/held
+    - message: csi-expander may not change a pod's labels, except to remove csi-expander.dev/held
       reason: Forbidden
       expression: >-
         variables.labelsBefore.all(key, key == 'csi-expander.dev/held' || key in variables.labelsAfter) &&
         variables.labelsAfter.all(key, key in variables.stampedLabels ||
         (key in variables.labelsBefore && variables.labelsAfter[key] == variables.labelsBefore[key]))
-    - message: csi-expander may change nothing in a pod's spec but its scheduling gate
+    - message: csi-expander may change only the scheduling gates in a pod's spec
       reason: Forbidden
       expression: >-
         variables.before.spec.all(field, field == 'schedulingGates' || field in variables.after.spec) &&

@@ -18,7 +18,7 @@ spec:
           labels: { severity: warning }
           annotations:
             summary: No volume of {{`{{ $labels.driver }}`}} can grow.
-            description: kubectl describe csiplugin {{`{{ $labels.driver }}`}} says why.
+            description: 'To see why, run: kubectl describe csiplugin {{`{{ $labels.driver }}`}}'
         - alert: CSIExpanderHealthStale
           expr: min by (driver) (csi_expander_plugin_health_stale) == 1
           for: 5m
@@ -32,7 +32,7 @@ spec:
           for: 5m
           labels: { severity: warning }
           annotations:
-            summary: The health function is down, or gets no pings, so no plugin's status can be believed.
+            summary: The health function is down, or gets no pings, so the status of every CSIPlugin is out of date.
             description: Run csi-expander check.
         - alert: CSIExpanderClaimsWaiting
           expr: max by (reason) (max_over_time(csi_expander_waiting_claims[11m])) > 0
@@ -40,7 +40,7 @@ spec:
           labels: { severity: warning }
           annotations:
             summary: Claims have waited to grow for an hour ({{`{{ $labels.reason }}`}}).
-            description: csi-expander status -A lists them, each with its next step.
+            description: Run csi-expander status -A to list them, each with its next step.
         - alert: CSIExpanderDriverCallsFailing
           # The counter starts at 0, but `expand` may count a failure before it is first scraped.
           expr: |
@@ -54,16 +54,16 @@ spec:
           labels: { severity: warning }
           annotations:
             summary: '{{`{{ $labels.driver }}`}} keeps answering {{`{{ $labels.code }}`}} when asked to grow a volume.'
-            description: csi-expander status -A shows the driver's message for each claim.
+            description: Run csi-expander status -A to see the driver's message for each claim.
         - alert: CSIExpanderAdmissionUnsure
           expr: sum by (webhook) (increase(csi_expander_admission_verdicts_total{verdict="unsure"}[15m])) > 0
           for: 15m
           labels: { severity: info }
           annotations:
-            summary: The {{`{{ $labels.webhook }}`}} webhook admits requests that it could not judge.
+            summary: The {{`{{ $labels.webhook }}`}} webhook admits requests that it could not check.
             description: Run csi-expander check.
         - alert: CSIExpanderWebhookSkipped
-          # The API server's own metric: a webhook that is down reports nothing. It is born with its first count.
+          # The API server's own metric: a webhook that is down reports nothing. The series appears at its first count.
           expr: |
             sum by (name) (
               increase(apiserver_admission_webhook_fail_open_count{name=~".+[.]csi-expander[.]dev"}[15m]) > 0
@@ -73,7 +73,7 @@ spec:
             ) > 0
           labels: { severity: warning }
           annotations:
-            summary: The API server could not reach {{`{{ $labels.name }}`}}, and went on without it.
+            summary: The API server could not reach {{`{{ $labels.name }}`}}, and skipped that webhook.
             description: Run csi-expander check, which also finds an expired certificate.
         - alert: CSIExpanderCertificateExpiring
           # A bridge is in its driver's namespace and may not be scraped, so the health function reports it too.
@@ -138,6 +138,6 @@ spec:
           for: 10m
           labels: { severity: warning }
           annotations:
-            summary: No csi-expander pod answers, so no hold is lifted.
-            description: csi-expander release lifts holds by hand.
+            summary: No csi-expander pod answers, so held pods are not released.
+            description: Check the csi-expander pods. To start held pods now, run csi-expander release.
 {{- end }}

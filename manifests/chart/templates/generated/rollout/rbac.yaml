@@ -47,7 +47,7 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: csi-exp
 subjects:
   - { kind: ServiceAccount, namespace: {{ quote .Release.Namespace }}, name: csi-expander-rollout }
 ---
-# Who may edit a namespace can already raise its claims and evict its pods.
+# Anyone who can edit a namespace can already raise its claims and evict its pods, so they may also write VolumeSizes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -27,7 +27,7 @@ spec:
     - { name: before, expression: 'dyn(oldObject).?status.orValue({})' }
     - { name: after, expression: 'dyn(object).?status.orValue({})' }
   validations:
-    - message: the usage function may change nothing in a VolumeSize but status.auto
+    - message: csi-expander may change only status.auto of a VolumeSize from its usage function
       reason: Forbidden
       expression: >-
         variables.before.all(field, field == 'auto' || field in variables.after) &&
