@@ -1,20 +1,40 @@
 // The admission policies, in an install that kustomize has moved to another namespace and renamed.
+import { readdirSync, readFileSync } from 'node:fs';
 import test from 'ava';
+import { loadAll } from 'js-yaml';
 import { runCli } from '../../lab/cli.ts';
 import { accountUser } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { GATE, HELD_LABEL as HELD } from '../../lib/claim/names.ts';
 import { liftGate } from '../../lib/hold/gate.ts';
-import { CLAIMS, LEASES, PODS, VOLUMES } from '../../lib/kube/objects.ts';
+import { CLAIMS, LEASES, NAMESPACES, PODS, resource, SECRETS, VOLUMES } from '../../lib/kube/objects.ts';
+import { packageFile } from '../../lib/output/package.ts';
+import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newWorld, useLab } from '../support/lab.ts';
-import { STAMP, stampUpdates } from '../support/stamps.ts';
+import { MUTATING, STAMP, stampUpdates } from '../support/stamps.ts';
 
 const lab = useLab({ manifests: [] });
 const kubectl = async (line, input?) => succeeded(await lab.kubectl(line.split(' '), { input }));
 const clientOf = async (name, namespace = 'storage') => lab.connect(await lab.kubeconfigForAccount(name, namespace));
+
+const read = (file) => readFileSync(packageFile(file), 'utf8');
+/** The chart's policies are generated from these. */
+const SHIPPED = ['manifests', 'knative']
+  .flatMap((folder) =>
+    readdirSync(packageFile(folder), { recursive: true, encoding: 'utf8' }).map((file) => `${folder}/${file}`),
+  )
+  .filter((file) => file.endsWith('.yaml') && !file.startsWith('manifests/chart/'))
+  .flatMap((file) => loadAll(read(file)));
+/** The messages of each policy's validations, by its name without "csi-expander-". */
+const VALIDATIONS = Object.fromEntries(
+  SHIPPED.filter(({ kind }) => kind === 'ValidatingAdmissionPolicy').map(({ metadata, spec }) => [
+    metadata.name.replace('csi-expander-', ''),
+    spec.validations.map(({ message }) => message),
+  ]),
+);
 
 const OTHER_GATE = { name: 'example.com/quota' };
 const METADATA_CHANGES = [
@@ -28,8 +48,10 @@ const METADATA_CHANGES = [
   { ownerReferences: [{ apiVersion: 'v1', kind: 'Pod', name: 'other', uid: 'gone' }] },
 ].map((metadata) => ({ metadata }));
 
+const WEBHOOK_ACCOUNTS = ['csi-expander-admit', 'csi-expander', 'csi-expander-guard'];
 const ROLLOUT_ACCOUNTS = ['csi-expander-rollout', 'csi-expander', 'csi-expander-guard'];
 
+/** The policies on patches of objects that a stranger's webhook may stamp. */
 const POLICIES = {
   'only-lifts-holds': {
     resource: PODS,
@@ -95,38 +117,226 @@ const POLICIES = {
 let world;
 const targets = new Map();
 
-/** "admitted", the policy that refused the patch, or another error's message. */
-function verdict(client, { resource, subresource }, patch) {
-  return verdictOn(client.patch(resource, targets.get(resource), patch, { subresource, dryRun: true }));
+const DRY = { dryRun: true };
+const OPEN = 'all-allowed';
+const OPEN_LABELS = Object.fromEntries(
+  ['hold', 'edits', 'bridge'].map((key) => [`csi-expander.dev/${key}`, 'enabled']),
+);
+const ADOPTED = { 'csi-expander.dev/adopted': 'true' };
+const GUARD_ONLY = { expansion: { mode: 'Offline' } };
+const ENDPOINTS = { endpoints: ['unix:///csi/csi.sock'] };
+const TARGET = { kind: 'StatefulSet', name: 'db' };
+const POD = { metadata: { namespace: OPEN, name: 'any' }, spec: { containers: [{ name: 'app', image: 'app' }] } };
+const REQUESTS = resource('cert-manager.io/v1', 'CertificateRequest', 'certificaterequests');
+const STORED_SECRET = { namespace: 'storage', name: 'csi-expander-client-tls' };
+
+// Each of these gives a write, which is a function of the client that sends it.
+const creating =
+  (kind, object, options = DRY) =>
+  (client) =>
+    client.create(kind, object, options);
+const patching = (kind, ref, patch, subresource?) => (client) =>
+  client.patch(kind, ref, patch, { ...DRY, subresource });
+const evicting = (namespace) =>
+  creating(
+    PODS,
+    { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name: 'db-0' } },
+    { ...DRY, subresource: 'eviction' },
+  );
+const leasing = (name) => creating(LEASES, { metadata: { namespace: OPEN, name } });
+const declaring = (metadata = {}, spec = {}) =>
+  creating(VOLUME_SIZES, {
+    metadata: { namespace: OPEN, name: 'new', labels: { 'csi-expander.dev/for-wish': 'true' }, ...metadata },
+    spec: { target: TARGET, ...spec },
+  });
+const reporting = (status) => patching(VOLUME_SIZES, { namespace: OPEN, name: 'db' }, { status }, 'status');
+const adopting = (metadata = {}, spec = {}) =>
+  creating(PLUGINS, {
+    metadata: { name: 'new.csi.test', labels: ADOPTED, ...metadata },
+    spec: { ...GUARD_ONLY, ...spec },
+  });
+const secret = (metadata = {}, fields = {}) => ({
+  metadata: {
+    namespace: 'storage',
+    name: 'csi-expander-authority',
+    labels: { 'app.kubernetes.io/managed-by': 'csi-expander' },
+    ...metadata,
+  },
+  type: 'kubernetes.io/tls',
+  data: { 'tls.crt': '', 'tls.key': '' },
+  ...fields,
+});
+const configuring = (op, path, value?) => patching(MUTATING, { name: 'csi-expander' }, [{ op, path, value }]);
+const requesting = (namespace, kind = 'ClusterIssuer') =>
+  creating(REQUESTS, { metadata: { namespace, name: 'asked' }, spec: { issuerRef: { kind, name: 'csi-expander' } } });
+
+/** For every policy: the accounts that it limits, writes that they need, and writes that it must refuse. */
+const WRITES = {
+  ...Object.fromEntries(
+    Object.entries(POLICIES).map(([name, policy]) => {
+      const [allowed, refused] = [policy.allowed, policy.refused].map((patches) =>
+        patches.map((patch) => patchingTarget(policy, patch)),
+      );
+      return [name, { accounts: policy.accounts, allowed, refused }];
+    }),
+  ),
+  'only-evicts-where-held': { accounts: ROLLOUT_ACCOUNTS, allowed: [evicting(OPEN)], refused: [evicting('default')] },
+  'only-probes-with-pods': {
+    accounts: ROLLOUT_ACCOUNTS,
+    allowed: [creating(PODS, POD)],
+    refused: [creating(PODS, POD, {})],
+  },
+  'only-takes-turns': {
+    accounts: ROLLOUT_ACCOUNTS,
+    allowed: [leasing('csi-expander-turn-statefulset-db')],
+    refused: [
+      leasing('kube-scheduler'),
+      patching(LEASES, { namespace: OPEN, name: 'leader' }, { spec: { holderIdentity: 'us' } }),
+    ],
+  },
+  'only-serves-wishes': {
+    accounts: ROLLOUT_ACCOUNTS,
+    allowed: [declaring()],
+    refused: [declaring({ namespace: 'default' }), declaring({ labels: {} }), declaring({}, { size: '1Ti' })],
+  },
+  'only-reports-usage': {
+    accounts: ['csi-expander-usage'],
+    allowed: [reporting({ auto: { size: '2Gi' } })],
+    refused: [reporting({ size: '1Ti' }), reporting({ progress: '3/3' }), reporting({ progress: null })],
+  },
+  'only-adopts-drivers': {
+    accounts: ['csi-expander-health', 'csi-expander', 'csi-expander-guard'],
+    allowed: [
+      adopting(),
+      patching(PLUGINS, { name: 'adopted.csi.test' }, { spec: { expansion: { sizeStep: '1Gi' } } }),
+    ],
+    refused: [
+      adopting({ labels: {} }),
+      adopting({}, ENDPOINTS),
+      adopting({}, { pods: { namespace: 'default', selector: { matchLabels: { app: 'db' } } } }),
+      adopting({ finalizers: ['example.com/stay'] }),
+      patching(PLUGINS, { name: 'own.csi.test' }, { metadata: { labels: ADOPTED } }),
+      ...[{ spec: ENDPOINTS }, { metadata: { labels: null } }, ...METADATA_CHANGES.slice(-2)].map((patch) =>
+        patching(PLUGINS, { name: 'adopted.csi.test' }, patch),
+      ),
+    ],
+  },
+  'only-stores-certificates': {
+    accounts: WEBHOOK_ACCOUNTS,
+    allowed: [creating(SECRETS, secret()), patching(SECRETS, STORED_SECRET, { data: { 'tls.crt': btoa('new') } })],
+    refused: [
+      creating(SECRETS, secret({ name: 'other' })),
+      creating(SECRETS, secret({ name: 'csi-expander-bridge-other' })),
+      creating(SECRETS, secret({}, { type: 'Opaque' })),
+      ...[{ immutable: true }, ...METADATA_CHANGES].map((patch) => patching(SECRETS, STORED_SECRET, patch)),
+    ],
+  },
+  'only-sets-ca-bundles': {
+    accounts: WEBHOOK_ACCOUNTS,
+    allowed: [configuring('add', '/webhooks/0/clientConfig/caBundle', btoa('new'))],
+    refused: [
+      configuring('remove', '/webhooks/0'),
+      configuring('replace', '/webhooks/0/failurePolicy', 'Fail'),
+      configuring('replace', '/webhooks/0/clientConfig/service/namespace', 'other'),
+      configuring('add', '/metadata/annotations', { note: 'other' }),
+    ],
+  },
+  // It applies to everyone.
+  issuer: {
+    accounts: ['an administrator'],
+    allowed: [requesting('csi-expander'), requesting(OPEN), requesting('default', 'Issuer')],
+    refused: [requesting('default')],
+  },
+};
+
+function patchingTarget({ resource: kind, subresource }, patch) {
+  return (client) => patching(kind, targets.get(kind), patch, subresource)(client);
 }
 
-function verdictOn(write) {
-  return write.then(
-    () => 'admitted',
-    ({ message }) =>
-      /ValidatingAdmissionPolicy 'my-csi-expander-([\w-]+)'.*csi-expander may/.exec(message)?.[1] ?? message,
+/** `by` is "admitted", the policy that refused the write, or another error's message. */
+function outcomeOf(client, write) {
+  return write(client).then(
+    () => ({ by: 'admitted' }),
+    ({ message }) => {
+      const [, by = message, validation] =
+        /Policy '(?:my-)?csi-expander-([\w-]+)'.* denied request: (.*)/.exec(message) ?? [];
+      return { by, validation };
+    },
   );
 }
 
-test.serial.before('install', async (t) => {
-  const objects = await kustomize(t, lab, ['manifests', 'manifests/guard-only'], {
-    namespace: 'storage',
-    namePrefix: 'my-',
-  });
-  const items = objects.filter(({ kind }) => /Namespace|Account|Role|AdmissionPolicy/.test(kind));
-  await kubectl('apply --server-side --filename=-', JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+const verdict = async (client, policy, patch) => (await outcomeOf(client, patchingTarget(policy, patch))).by;
+const senderOf = async (account) => (account === 'an administrator' ? lab.admin : clientOf(`my-${account}`));
 
+const REQUESTS_CRD = {
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  metadata: { name: 'certificaterequests.cert-manager.io' },
+  spec: {
+    group: 'cert-manager.io',
+    scope: 'Namespaced',
+    names: { kind: REQUESTS.kind, plural: 'certificaterequests' },
+    versions: [
+      {
+        name: 'v1',
+        served: true,
+        storage: true,
+        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+      },
+    ],
+  },
+};
+
+/** What the writes above refer to. */
+async function createTargets(t) {
+  const { admin } = lab;
+  const kept = { labels: { app: 'db' }, annotations: { note: 'kept' } };
   world = await newWorld(t, lab);
   const claim = await world.raise(await world.claim(), '3Gi');
   const schedulingGates = [OTHER_GATE, { name: GATE }];
   const pod = await world.pod({ node: null, labels: { [HELD]: 'true' }, spec: { schedulingGates } });
   targets.set(PODS, pod.metadata).set(CLAIMS, claim.metadata).set(VOLUMES, { name: claim.spec.volumeName });
-  for (const [resource, ref] of targets)
-    await lab.admin.patch(resource, ref, { metadata: { labels: { app: 'db' }, annotations: { note: 'kept' } } });
+  for (const [kind, ref] of targets) await admin.patch(kind, ref, { metadata: kept });
 
-  const run = await clientOf('my-csi-expander');
-  for (const [name, policy] of Object.entries(POLICIES))
-    await eventually(`${name} to be in effect`, async () => (await verdict(run, policy, policy.refused[0])) === name);
+  await admin.create(NAMESPACES, { metadata: { name: 'csi-expander' } });
+  await admin.create(NAMESPACES, { metadata: { name: OPEN, labels: OPEN_LABELS } });
+  for (const namespace of [OPEN, 'default'])
+    await admin.create(PODS, { ...POD, metadata: { namespace, name: 'db-0' } });
+  await admin.create(LEASES, { metadata: { namespace: OPEN, name: 'leader' } });
+  await admin.create(SECRETS, secret({ ...STORED_SECRET, ...kept }));
+  await admin.create(PLUGINS, { metadata: { name: 'own.csi.test' }, spec: GUARD_ONLY });
+  await admin.create(PLUGINS, { metadata: { name: 'adopted.csi.test', labels: ADOPTED }, spec: GUARD_ONLY });
+  const { metadata } = await admin.create(VOLUME_SIZES, {
+    metadata: { namespace: OPEN, name: 'db' },
+    spec: { target: TARGET },
+  });
+  await admin.patch(VOLUME_SIZES, metadata, { status: { progress: '0/3' } }, { subresource: 'status' });
+  // It has no rules, so it is never called.
+  const webhook = {
+    name: 'hold.csi-expander.dev',
+    clientConfig: { service: { namespace: 'storage', name: 'csi-expander-webhook' } },
+    admissionReviewVersions: ['v1'],
+    sideEffects: 'None',
+    failurePolicy: 'Ignore',
+  };
+  await admin.create(MUTATING, { metadata: { name: 'csi-expander' }, webhooks: [webhook] });
+}
+
+test.serial.before('install', async (t) => {
+  const objects = await kustomize(t, lab, ['manifests', 'manifests/guard-only', 'manifests/usage'], {
+    components: ['manifests/adoption', 'manifests/certificates'],
+    namespace: 'storage',
+    namePrefix: 'my-',
+  });
+  const items = [REQUESTS_CRD, ...objects.filter(({ kind }) => /Namespace|Account|Role|AdmissionPolicy/.test(kind))];
+  await kubectl('apply --server-side --filename=-', JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+  await lab.apply('cert-manager/policy.yaml');
+  await createTargets(t);
+
+  for (const [name, { accounts, refused }] of Object.entries(WRITES)) {
+    const client = await senderOf(accounts[0]);
+    await eventually(`${name} to be in effect`, async () => (await outcomeOf(client, refused[0])).by === name);
+  }
 });
 
 /** What `check` says of the policies. */
@@ -204,41 +414,38 @@ test.serial("check finds a stranger's webhook that changes more than a stamp on 
   t.regex(await checked(), /^failed policy only-resizes-volumes: .*a mutating webhook adds a change/);
 });
 
-for (const [name, policy] of Object.entries(POLICIES)) {
-  for (const account of policy.accounts) {
-    test(`${name} lets ${account} do its job, and nothing else`, async (t) => {
-      const client = await clientOf(`my-${account}`);
-      for (const patch of policy.allowed) t.is(await verdict(client, policy, patch), 'admitted', JSON.stringify(patch));
-      for (const patch of policy.refused) t.is(await verdict(client, policy, patch), name, JSON.stringify(patch));
+test('every policy has writes to try', (t) => {
+  t.deepEqual(Object.keys(WRITES).sort(), Object.keys(VALIDATIONS).sort());
+});
+
+test('docs/security.md names every policy and every account', (t) => {
+  const accounts = SHIPPED.filter(({ kind }) => kind === 'ServiceAccount').map(({ metadata }) => metadata.name);
+  const names = [...Object.keys(VALIDATIONS), ...accounts.map((name) => name.replace('csi-expander-', ''))];
+  const page = read('docs/security.md');
+  t.deepEqual(
+    names.filter((name) => !page.includes(`\`${name}\``)),
+    [],
+  );
+});
+
+for (const [name, { accounts, allowed, refused }] of Object.entries(WRITES)) {
+  for (const account of accounts) {
+    test(`${name} lets ${account} do its job, and each of its validations refuses something else`, async (t) => {
+      const client = await senderOf(account);
+      const send = (writes) => Promise.all(writes.map((write) => outcomeOf(client, write)));
+      const [admissions, refusals] = [await send(allowed), await send(refused)];
+      t.deepEqual(
+        admissions.map(({ by }) => by),
+        allowed.map(() => 'admitted'),
+      );
+      t.deepEqual(
+        refusals.map(({ by }) => by),
+        refused.map(() => name),
+      );
+      const messages = new Set<string>(refusals.map(({ validation }) => validation));
+      t.deepEqual([...messages].sort(), VALIDATIONS[name].toSorted());
     });
   }
-}
-
-for (const account of ROLLOUT_ACCOUNTS) {
-  test(`${account} evicts only where holds are allowed, starts no pod, and writes only its own Leases`, async (t) => {
-    const client = await clientOf(`my-${account}`);
-    const held = await newWorld(t, lab, { namespaceLabels: { 'csi-expander.dev/hold': 'enabled' } });
-    const { namespace } = held;
-    const evict = async (where) => {
-      const { metadata } = await where.pod();
-      const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata };
-      return verdictOn(client.create(PODS, eviction, { subresource: 'eviction' }));
-    };
-    const pod = { metadata: { namespace, name: 'any' }, spec: { containers: [{ name: 'app', image: 'app' }] } };
-    const lease = (name) => verdictOn(client.create(LEASES, { metadata: { namespace, name } }));
-    const foreign = await lab.admin.create(LEASES, { metadata: { namespace, name: 'leader' } });
-
-    t.is(await evict(held), 'admitted');
-    t.is(await evict(world), 'only-evicts-where-held');
-    t.is(await verdictOn(client.create(PODS, pod, { dryRun: true })), 'admitted');
-    t.is(await verdictOn(client.create(PODS, pod)), 'only-probes-with-pods');
-    t.is(await lease('csi-expander-turn-statefulset-db'), 'admitted');
-    t.is(await lease('kube-scheduler'), 'only-takes-turns');
-    t.is(
-      await verdictOn(client.patch(LEASES, foreign.metadata, { spec: { holderIdentity: 'us' } })),
-      'only-takes-turns',
-    );
-  });
 }
 
 test('the API server refuses a VolumeSize that makes no sense, and says what would', async (t) => {
@@ -263,7 +470,6 @@ test('the API server refuses a VolumeSize that makes no sense, and says what wou
 });
 
 test("strangers are left alone: one with our account's name, one in our namespace, and an administrator", async (t) => {
-  await kubectl('create namespace csi-expander');
   await kubectl('create clusterrole patcher --verb=patch --resource=pods,pv,pvc,persistentvolumeclaims/status');
   for (const [namespace, name, role] of [
     ['csi-expander', 'csi-expander', 'patcher'],
@@ -294,20 +500,3 @@ test("the health function may still write a plugin's events", async (t) => {
   const user = accountUser('my-csi-expander-health', 'storage');
   t.is(await kubectl(`auth can-i create events --as=${user} -n default`), 'yes\n');
 });
-
-for (const account of ROLLOUT_ACCOUNTS) {
-  test(`only-serves-wishes lets ${account} make a bare VolumeSize where edits are allowed, and no other`, async (t) => {
-    const client = await clientOf(`my-${account}`);
-    const { namespace } = await newWorld(t, lab, { namespaceLabels: { 'csi-expander.dev/edits': 'enabled' } });
-    const make = (metadata = {}, spec = {}) => {
-      const volumeSize = {
-        metadata: { namespace, name: 'db', labels: { 'csi-expander.dev/for-wish': 'true' }, ...metadata },
-        spec: { target: { kind: 'StatefulSet', name: 'db' }, ...spec },
-      };
-      return verdictOn(client.create(VOLUME_SIZES, volumeSize, { dryRun: true }));
-    };
-    await eventually('it to be admitted', async () => (await make()) === 'admitted');
-    const verdicts = [make({ namespace: world.namespace }), make({ labels: {} }), make({}, { size: '1Ti' })];
-    t.deepEqual(await Promise.all(verdicts), Array(3).fill('only-serves-wishes'));
-  });
-}
