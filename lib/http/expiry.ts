@@ -5,7 +5,6 @@ import { Gauge, type Registry } from 'prom-client';
 import type { Logger } from '../output/log.ts';
 import { DAY, HOUR, SECOND, timestamp } from '../units/duration.ts';
 
-export { DAY };
 /** We and cert-manager both renew well before this. */
 export const EXPIRY_NOTICE = 21 * DAY;
 export const HOW_TO_RENEW =
