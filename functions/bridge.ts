@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { runBridge } from '../lib/bridge/bridge.ts';
 import { bridgeSettings, FLAGS } from '../lib/bridge/settings.ts';
-import { idleNotices, useGoFlags } from '../lib/flags/go-flags.ts';
+import { ignoredFlagNotices, useGoFlags } from '../lib/flags/go-flags.ts';
 import { createLogger } from '../lib/output/log.ts';
 import { stopSignal } from './signals.ts';
 
@@ -10,7 +10,7 @@ export function define(command: Command): void {
   useGoFlags(command, FLAGS, async (parsed) => {
     const settings = bridgeSettings(parsed.values);
     const log = createLogger('bridge', parsed.values.v >= 4 ? 'debug' : 'info');
-    for (const notice of idleNotices(FLAGS, parsed)) log.info(notice);
+    for (const notice of ignoredFlagNotices(FLAGS, parsed)) log.info(notice);
     const registry = new Registry();
     collectDefaultMetrics({ register: registry });
 

@@ -10,7 +10,7 @@ import { CsiError } from './errors.ts';
 /** Unknown: the driver advertises neither. */
 export type AdvertisedMode = 'Online' | 'Offline' | 'Unknown';
 
-export interface Abilities {
+export interface Capabilities {
   advertised: AdvertisedMode;
   /** Who expands: a call to the controller, only the kubelet, or nobody. */
   expands: 'Controller' | 'Node' | 'Never';
@@ -54,12 +54,12 @@ export async function identify(
   return modes.includes('ONLINE') ? 'Online' : modes.includes('OFFLINE') ? 'Offline' : 'Unknown';
 }
 
-export async function askAbilities(
+export async function askCapabilities(
   connection: Connection,
   driver: string,
   deadline: number,
   report?: Report,
-): Promise<Abilities> {
+): Promise<Capabilities> {
   const rpcs = async (method: 'ControllerGetCapabilities' | 'NodeGetCapabilities'): Promise<unknown[]> => {
     try {
       return (await connection.call(method, {}, deadline, report)).capabilities.map(({ rpc }) => rpc?.type);

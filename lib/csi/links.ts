@@ -2,12 +2,12 @@ import { SECOND } from '../units/duration.ts';
 import type { Address } from './channel.ts';
 import { Connection, type CallReport } from './connection.ts';
 import { CsiError } from './errors.ts';
-import { askAbilities, type Abilities } from './identity.ts';
+import { askCapabilities, type Capabilities } from './identity.ts';
 import type { Method, RequestOf, ResponseOf } from './protocol.ts';
 
 /** A connection to a driver that has said who it is and what it can do. */
 export interface Link {
-  abilities: Abilities;
+  capabilities: Capabilities;
   call<M extends Method>(
     method: M,
     request: RequestOf<M>,
@@ -19,7 +19,7 @@ export interface Link {
 
 interface Shared {
   connection: Connection;
-  abilities: Promise<Abilities>;
+  capabilities: Promise<Capabilities>;
   identified: boolean;
   joinableUntil: number;
   users: number;
@@ -45,12 +45,12 @@ export class Links {
     };
 
     try {
-      const abilities = await shared.abilities;
+      const capabilities = await shared.capabilities;
       shared.identified = true;
       // grpc-js would reconnect unasked, to a process that has not said who it is.
       const call: Link['call'] = (...args) =>
         connection.isUp ? connection.call(...args) : Promise.reject(new CsiError('UNAVAILABLE', 'Connection dropped'));
-      return { abilities, call, release };
+      return { capabilities, call, release };
     } catch (error) {
       release();
       throw error;
@@ -66,8 +66,8 @@ export class Links {
 
   #connect(key: string, driver: string, address: Address, report?: (call: CallReport) => void): Shared {
     const connection = new Connection(address);
-    const abilities = askAbilities(connection, driver, Date.now() + CONNECT_TIMEOUT, report);
-    const shared = { connection, abilities, identified: false, joinableUntil: Date.now() + JOINABLE_FOR, users: 0 };
+    const capabilities = askCapabilities(connection, driver, Date.now() + CONNECT_TIMEOUT, report);
+    const shared = { connection, capabilities, identified: false, joinableUntil: Date.now() + JOINABLE_FOR, users: 0 };
     this.#joinable.set(key, shared);
     return shared;
   }

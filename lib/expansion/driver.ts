@@ -55,7 +55,7 @@ export class GrpcDriver implements DriverClient {
 
     this.#untried = inCallingOrder(await this.#options.findInstances(plugin), plugin);
     const link = await this.#next();
-    if (link) return { kind: 'Connected', ...link.abilities };
+    if (link) return { kind: 'Connected', ...link.capabilities };
     // Tenants read this, so it names causes and no addresses.
     const cause = [...new Set(this.#troubles)].join('; ') || 'none of its pods is ready';
     return { kind: 'Unreachable', advertised, cause };
@@ -76,9 +76,9 @@ export class GrpcDriver implements DriverClient {
 
   /** An instance of another version may need a free volume. */
   async failOver(): Promise<boolean> {
-    const abilities = this.#link?.abilities;
+    const capabilities = this.#link?.capabilities;
     for (let link = await this.#next(); link; link = await this.#next()) {
-      if (!isDeepStrictEqual(link.abilities, abilities)) continue;
+      if (!isDeepStrictEqual(link.capabilities, capabilities)) continue;
       this.#options.log.info({ driver: this.#plugin.metadata.name }, 'connection lost; trying the next instance');
       return true;
     }

@@ -21,7 +21,7 @@ export interface Flag<T> {
   fallback: string;
   help: string;
   /** Accepted only so that existing manifests keep working. `help` says why it does nothing. */
-  idle?: boolean;
+  ignored?: boolean;
 }
 
 export type Flags = Record<string, Flag<unknown>>;
@@ -39,8 +39,8 @@ export function flag<T>(kind: Kind<T>, fallback: string, help: string): Flag<T> 
   return { kind, fallback, help };
 }
 
-export function idleFlag<T>(kind: Kind<T>, fallback: string, why: string): Flag<T> {
-  return { kind, fallback, help: why, idle: true };
+export function ignoredFlag<T>(kind: Kind<T>, fallback: string, why: string): Flag<T> {
+  return { kind, fallback, help: why, ignored: true };
 }
 
 export const TEXT: Kind<string> = { placeholder: 'text', expected: 'any text', read: (text) => text };
@@ -144,8 +144,8 @@ export function parseGoFlags<F extends Flags>(flags: F, args: readonly string[])
 }
 
 /** One line for each flag that was typed and does nothing. */
-export function idleNotices<F extends Flags>(flags: F, { given }: Parsed<F>): string[] {
-  return given.flatMap((name) => (flags[name]?.idle ? [`--${name} does nothing here: ${flags[name].help}`] : []));
+export function ignoredFlagNotices<F extends Flags>(flags: F, { given }: Parsed<F>): string[] {
+  return given.flatMap((name) => (flags[name]?.ignored ? [`--${name} does nothing here: ${flags[name].help}`] : []));
 }
 
 /** Makes `command` read its arguments as Go would, list `flags` in its help, and then run `action`. */
@@ -169,12 +169,12 @@ export function useGoFlags<F extends Flags>(
 
 function describeFlags(flags: Flags): string {
   const entries = Object.entries(flags);
-  const section = (title: string, idle: boolean): string[] => {
+  const section = (title: string, ignored: boolean): string[] => {
     const lines = entries
-      .filter(([, each]) => Boolean(each.idle) === idle)
+      .filter(([, each]) => Boolean(each.ignored) === ignored)
       .map(([name, { kind, fallback, help }]) => {
         const usage = kind.placeholder ? `--${name} <${kind.placeholder}>` : `--${name}`;
-        const shown = !idle && fallback !== '' && fallback !== 'false';
+        const shown = !ignored && fallback !== '' && fallback !== 'false';
         return `  ${usage}\n      ${help}${shown ? ` (default: ${fallback})` : ''}`;
       });
     return lines.length > 0 ? ['', title, ...lines] : [];

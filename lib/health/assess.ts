@@ -16,7 +16,7 @@ export interface Probe {
   bridgeVersion?: string;
 }
 
-export interface Occasion {
+export interface ProbeContext {
   now: number;
   /** A sweep. Events for a plugin include the echo of our own write, which must not count a failure twice. */
   isTick: boolean;
@@ -24,11 +24,11 @@ export interface Occasion {
 
 export const FAILURES_TO_TURN_UNHEALTHY = 3;
 
-export function assessAll(plugin: Plugin, probes: Probe[], occasion: Occasion): InstanceStatus[] {
+export function assessAll(plugin: Plugin, probes: Probe[], context: ProbeContext): InstanceStatus[] {
   const healthTimeout = durationOf(plugin, 'healthTimeout');
   return probes.map((probe) => {
     const stored = plugin.status?.instances?.find(({ name }) => name === probe.name);
-    return assess(stored, probe, { ...occasion, healthTimeout });
+    return assess(stored, probe, { ...context, healthTimeout });
   });
 }
 
@@ -36,7 +36,7 @@ export function assessAll(plugin: Plugin, probes: Probe[], occasion: Occasion): 
 export function assess(
   stored: InstanceStatus | undefined,
   { name, pod, trouble, advertised, bridgeVersion }: Probe,
-  { now, healthTimeout, isTick }: Occasion & { healthTimeout: number },
+  { now, healthTimeout, isTick }: ProbeContext & { healthTimeout: number },
 ): InstanceStatus {
   const restarted = pod !== undefined && (stored?.podUID !== pod.uid || stored.startedAt !== pod.driverStartedAt);
   const previous = restarted ? undefined : stored;

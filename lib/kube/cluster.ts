@@ -22,9 +22,9 @@ export interface WatchSelection extends Selection {
   metadataOnly?: boolean;
 }
 
-export type Change = 'ADDED' | 'MODIFIED' | 'DELETED';
+export type ChangeType = 'ADDED' | 'MODIFIED' | 'DELETED';
 export interface WatchEvent<T> {
-  type: Change | 'BOOKMARK';
+  type: ChangeType | 'BOOKMARK';
   object: T;
 }
 

@@ -1,14 +1,12 @@
 import { errorFields } from '../output/errors.ts';
 import type { Logger } from '../output/log.ts';
 import { MINUTE, SECOND } from '../units/duration.ts';
-import type { Change, WatchClient, WatchEvent, WatchSelection } from './cluster.ts';
+import type { ChangeType, WatchClient, WatchEvent, WatchSelection } from './cluster.ts';
 import { isExpired, isForbidden, isNotFound } from './errors.ts';
 import type { Metadata, Resource } from './objects.ts';
 
-export type { Change };
-
 export interface Watcher<T> extends WatchSelection {
-  onChange(change: Change, object: T): void;
+  onChange(change: ChangeType, object: T): void;
   /**
    * Changes may have been missed, as at the start and after a 410: look at everything. The watch opens once it has
    * ended. If it fails, it is run again.

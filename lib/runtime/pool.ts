@@ -1,8 +1,8 @@
 import type { Clock } from '../async/clock.ts';
 import type { Key } from './controller.ts';
 
-export type Leave = () => void;
-type Admit = (leave: Leave | undefined) => void;
+export type Release = () => void;
+type Admit = (release: Release | undefined) => void;
 /** One namespace's waiting keys. */
 type Line = Record<'urgent' | 'ordinary', Map<Key, Admit>>;
 
@@ -34,15 +34,15 @@ export class Pool {
   }
 
   /** Takes a place if one is free for this key. That skips no waiting key, since those get a place as soon as it is free. */
-  tryEnter(key: Key): Leave | undefined {
+  tryEnter(key: Key): Release | undefined {
     return this.#hasRoom(key) ? this.#take(key) : undefined;
   }
 
   /** Resolves with a function that frees the place, or with undefined after `withdraw`. */
-  enter(key: Key): Promise<Leave | undefined> {
+  enter(key: Key): Promise<Release | undefined> {
     return new Promise((admit) => {
-      const leave = this.tryEnter(key);
-      if (leave) admit(leave);
+      const release = this.tryEnter(key);
+      if (release) admit(release);
       else this.#join(key, admit);
     });
   }
@@ -85,7 +85,7 @@ export class Pool {
     return this.#taken.size < this.#size - (mayUseReserve ? 0 : this.#reserved);
   }
 
-  #take(key: Key): Leave {
+  #take(key: Key): Release {
     const [place, early] = [{ since: this.#clock.now() }, this.#goesEarly(key) ? 1 : 0];
     const counts = this.#takenBy.get(namespaceOf(key)) ?? { all: 0, early: 0 };
     this.#taken.add(place);

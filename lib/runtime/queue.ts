@@ -5,7 +5,7 @@ import { errorFields } from '../output/errors.ts';
 import type { Logger } from '../output/log.ts';
 import { MINUTE, SECOND } from '../units/duration.ts';
 import type { Controller, Key, Request, Result } from './controller.ts';
-import { Pool, type Leave } from './pool.ts';
+import { Pool, type Release } from './pool.ts';
 
 export interface QueueOptions {
   clock: Clock;
@@ -28,7 +28,7 @@ interface Item {
   dirty: boolean;
   /** The pool in which it waits or runs. */
   pool?: Pool;
-  leave?: Leave;
+  release?: Release;
 }
 
 const DEFAULT_WORKERS = 32;
@@ -149,8 +149,8 @@ export class Queue {
       item.dirty = false;
       return await this.controller.reconcile(item.key, request);
     } finally {
-      item.leave?.();
-      item.pool = item.leave = undefined;
+      item.release?.();
+      item.pool = item.release = undefined;
     }
   }
 
@@ -167,18 +167,18 @@ export class Queue {
   /** Gives up the item's place, and waits for one in `pool`. It throws if the process stops meanwhile. */
   async #move(item: Item, pool: Pool, patient = true): Promise<boolean> {
     const { signal } = this.#options;
-    item.leave?.();
+    item.release?.();
     item.pool = pool;
-    item.leave = signal.aborted ? undefined : pool.tryEnter(item.key);
-    if (!item.leave && !signal.aborted) {
+    item.release = signal.aborted ? undefined : pool.tryEnter(item.key);
+    if (!item.release && !signal.aborted) {
       const answered = new AbortController();
       const entering = pool.enter(item.key);
       if (!patient) void this.#withdrawWhenSlow(pool, item.key, answered.signal);
-      item.leave = await entering;
+      item.release = await entering;
       answered.abort();
     }
     if (signal.aborted) throw new Error('the process is stopping; another instance will resume this work');
-    return item.leave !== undefined;
+    return item.release !== undefined;
   }
 
   async #withdrawWhenSlow(pool: Pool, key: Key, answered: AbortSignal): Promise<void> {

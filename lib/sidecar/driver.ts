@@ -2,14 +2,14 @@ import { repeat, sleep, unlessAborted } from '../async/sleep.ts';
 import type { Address } from '../csi/channel.ts';
 import { Connection, type CallReport } from '../csi/connection.ts';
 import { formatEndpoint } from '../csi/endpoint.ts';
-import { askAbilities, diagnose, isReady, type Abilities } from '../csi/identity.ts';
+import { askCapabilities, diagnose, isReady, type Capabilities } from '../csi/identity.ts';
 import type { Logger } from '../output/log.ts';
 import { MINUTE, SECOND } from '../units/duration.ts';
 
 /** The driver in the sidecar's pod. */
 export interface Driver {
   name: string;
-  abilities: Abilities;
+  capabilities: Capabilities;
   /** The calls by which it was identified. */
   calls: CallReport[];
   /** Aborts when its connection breaks. */
@@ -55,7 +55,7 @@ async function handshake(connection: Connection, timeout: number, stop: AbortSig
   if (!(await isReady(connection, Date.now() + timeout, report))) return 'it says that it is not ready';
   const { name } = await connection.call('GetPluginInfo', {}, Date.now() + timeout);
   if (!name) return 'it gives no name';
-  const abilities = await askAbilities(connection, name, Date.now() + timeout, report);
+  const capabilities = await askCapabilities(connection, name, Date.now() + timeout, report);
 
   const lost = new AbortController();
   connection.onLost(() => lost.abort());
@@ -64,5 +64,5 @@ async function handshake(connection: Connection, timeout: number, stop: AbortSig
       await connection.call('GetPluginInfo', {}, Date.now() + timeout).catch(() => {});
     }),
   );
-  return { name, abilities, calls, lost: lost.signal };
+  return { name, capabilities, calls, lost: lost.signal };
 }

@@ -9,7 +9,7 @@ import {
   SWITCH,
   TEXT,
   flag,
-  idleFlag,
+  ignoredFlag,
   narrowed,
   splitFlag,
   type Kind,
@@ -79,8 +79,8 @@ export const FLAGS = {
   'metrics-address': flag(LISTEN_ADDRESS, '', 'the older name of --http-endpoint'),
   version: flag(SWITCH, 'false', 'print the version'),
 
-  'kube-api-qps': idleFlag(DECIMAL, '5', NOT_THROTTLED),
-  'kube-api-burst': idleFlag(INTEGER, '10', NOT_THROTTLED),
+  'kube-api-qps': ignoredFlag(DECIMAL, '5', NOT_THROTTLED),
+  'kube-api-burst': ignoredFlag(INTEGER, '10', NOT_THROTTLED),
   ...COMPONENT_FLAGS,
 };
 

@@ -18,7 +18,7 @@ import { Recorder } from '../runtime/recorder.ts';
 import { formatDuration } from '../units/duration.ts';
 import type { Settings } from './settings.ts';
 
-export interface Surroundings {
+export interface SidecarContext {
   cluster: Cluster;
   log: Logger;
   registry: Registry;
@@ -32,7 +32,7 @@ export type Resizer = (signal: AbortSignal, isLeading: () => boolean) => Promise
 export function resizerFor(
   driver: string,
   onCall: CallObserver,
-  { cluster, log, registry, settings }: Surroundings,
+  { cluster, log, registry, settings }: SidecarContext,
 ): Resizer {
   const plugin = pluginFor(driver, settings);
   const observer = new Observer(cluster, {

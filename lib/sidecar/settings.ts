@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { idleNotices, type Parsed, type Values } from '../flags/go-flags.ts';
+import { ignoredFlagNotices, type Parsed, type Values } from '../flags/go-flags.ts';
 import { parseEndpoint, type Endpoint } from '../csi/endpoint.ts';
 import { podNamespace } from '../kube/config.ts';
 import { printable } from '../output/text.ts';
@@ -53,7 +53,7 @@ export function settingsFrom(parsed: Parsed<typeof FLAGS>, env: NodeJS.ProcessEn
     extraModifyMetadata: flags['extra-modify-metadata'],
     election: flags['leader-election'] ? electionFrom(flags, env) : undefined,
     http: listener ? { ...listener, metricsPath: flags['metrics-path'] } : undefined,
-    notices: [...idleNotices(FLAGS, parsed), ...gateNotices(flags['feature-gates'])],
+    notices: [...ignoredFlagNotices(FLAGS, parsed), ...gateNotices(flags['feature-gates'])],
   };
 }
 

@@ -5,20 +5,20 @@ import { SECOND } from '../units/duration.ts';
 import { awaitDriver, type Driver } from './driver.ts';
 import { Election } from './election.ts';
 import { measureLeadership, measureOperations } from './metrics.ts';
-import { resizerFor, type Surroundings } from './resizer.ts';
+import { resizerFor, type SidecarContext } from './resizer.ts';
 
 /** With the driver gone only writes are left. If the API server is away too, a restart is worth more than they are. */
 const PATIENCE_AFTER_LOSS = 10 * SECOND;
 
 /** A sidecar's life: wait for the driver, work while leading, and leave nothing locked. */
 export class Sidecar {
-  readonly #surroundings: Surroundings;
+  readonly #context: SidecarContext;
   readonly #electionCluster: Cluster;
   #election?: Election;
 
   /** The election has a client of its own, so that a renewal never queues behind the work on claims. */
-  constructor(surroundings: Surroundings, electionCluster: Cluster) {
-    this.#surroundings = surroundings;
+  constructor(context: SidecarContext, electionCluster: Cluster) {
+    this.#context = context;
     this.#electionCluster = electionCluster;
   }
 
@@ -28,15 +28,15 @@ export class Sidecar {
 
   /** Resolves after `stop`, and rejects if the driver is lost. Either way the Lease has been given up. */
   async run(stop: AbortSignal): Promise<void> {
-    const { settings, log } = this.#surroundings;
+    const { settings, log } = this.#context;
     const driver = await awaitDriver({ endpoint: settings.endpoint }, settings.timeout, stop, log);
     if (!driver) return;
-    const { name, abilities, lost } = driver;
-    if (abilities.expands === 'Never' && !abilities.modifies)
+    const { name, capabilities, lost } = driver;
+    if (capabilities.expands === 'Never' && !capabilities.modifies)
       throw new Error(
         `the driver can neither expand nor modify volumes, so it needs no resizer: remove this container`,
       );
-    log.info({ driver: name, ...abilities }, 'connected to the driver');
+    log.info({ driver: name, ...capabilities }, 'connected to the driver');
 
     this.#election = this.#enterElection(name);
     try {
@@ -48,7 +48,7 @@ export class Sidecar {
   }
 
   #enterElection(driver: string): Election | undefined {
-    const { settings, log, registry } = this.#surroundings;
+    const { settings, log, registry } = this.#context;
     if (!settings.election) return undefined;
     const { namespace, ...candidacy } = settings.election;
     const lease = { namespace, name: resizerLeaseName(driver) };
@@ -58,9 +58,9 @@ export class Sidecar {
   }
 
   async #work({ name, calls }: Driver, end: AbortSignal): Promise<void> {
-    const onCall = measureOperations(this.#surroundings.registry, name);
+    const onCall = measureOperations(this.#context.registry, name);
     for (const call of calls) onCall({ ...call, driver: name });
-    const resize = resizerFor(name, onCall, this.#surroundings);
+    const resize = resizerFor(name, onCall, this.#context);
 
     const election = this.#election;
     if (!election) return resize(end, () => !end.aborted);

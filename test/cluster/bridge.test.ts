@@ -7,7 +7,7 @@ import { sleep } from '../../lib/async/sleep.ts';
 import { createAuthority } from '../../lib/certs/issue.ts';
 import { openChannel } from '../../lib/csi/channel.ts';
 import { Connection } from '../../lib/csi/connection.ts';
-import { askAbilities, diagnose } from '../../lib/csi/identity.ts';
+import { askCapabilities, diagnose } from '../../lib/csi/identity.ts';
 import { LabAuthority } from '../../lab/authority.ts';
 import { BRIDGE_CLIENT, bridgeSubject, startBridge } from '../../lab/bridge.ts';
 import { listeningPort, runCli } from '../../lab/cli.ts';
@@ -72,7 +72,7 @@ function deferred() {
 test('a volume grows through the bridge, which logs no secret and keeps no connection', async (t) => {
   const { driver, bridge, address, get } = await setUp(t, { flags: ['-v', '5'] });
   const connection = new Connection(address);
-  t.like(await askAbilities(connection, NAME, soon()), { advertised: 'Offline', expands: 'Controller' });
+  t.like(await askCapabilities(connection, NAME, soon()), { advertised: 'Offline', expands: 'Controller' });
   t.like(await connection.call('ControllerExpandVolume', growth(), soon()), { capacityBytes: '2048' });
   connection.close();
 

@@ -5,12 +5,12 @@ import { explain, type Explanation, type Reason } from '../../claim/reasons.ts';
 import { conditionOf } from '../../claim/records.ts';
 import type { Use } from '../../claim/use.ts';
 import type { Volume } from '../../claim/volume.ts';
-import type { Abilities, AdvertisedMode } from '../../csi/identity.ts';
+import type { Capabilities, AdvertisedMode } from '../../csi/identity.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { SECOND } from '../../units/duration.ts';
 
 export type Driver =
-  | ({ kind: 'Connected' } & Abilities)
+  | ({ kind: 'Connected' } & Capabilities)
   | { kind: 'Unreachable'; cause: string; advertised?: AdvertisedMode }
   /** It has as many calls as it may have at once. */
   | { kind: 'Busy'; advertised?: AdvertisedMode }

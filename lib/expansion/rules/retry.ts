@@ -18,7 +18,7 @@ export interface Backoff {
   max: number;
 }
 
-export interface Circumstances {
+export interface RetryContext {
   /** The claim when the call was decided. A request that has changed since does not inherit the old one's backoff. */
   decided: Claim;
   policy: Pick<Policy, 'mode' | 'failedPrecondition'>;
@@ -70,8 +70,8 @@ export function hasGivenUp(claim: Claim): boolean {
   return (retry.hold?.failures[retry.cause] ?? streakOf(retry)) >= meaningOf('Expand', retry.cause).triesInHold;
 }
 
-export function expansionFailed(claim: Claim, call: Expand, failed: Failed, circumstances: Circumstances): Claim {
-  const { decided, policy, now } = circumstances;
+export function expansionFailed(claim: Claim, call: Expand, failed: Failed, context: RetryContext): Claim {
+  const { decided, policy, now } = context;
   const { error, meaning, inUse } = failed;
   const { streak, certain, previous } = historyOf(claim, failed, decided);
   const isOver = certain || (!failed.called && !expansionMayStillRun(claim));
@@ -84,8 +84,7 @@ export function expansionFailed(claim: Claim, call: Expand, failed: Failed, circ
   const pace = waitsUntilFree || (ofEarlierRequest && certain) ? 'Now' : meaning.pace;
 
   const cause = causeOf(failed);
-  const hold =
-    call.mode === 'Offline' && pace !== 'Now' ? holdAfter(previous, cause, certain, circumstances) : undefined;
+  const hold = call.mode === 'Offline' && pace !== 'Now' ? holdAfter(previous, cause, certain, context) : undefined;
   const givesUp = (hold?.failures[cause] ?? 0) >= meaning.triesInHold;
   const refusedFree = previous?.refusedFree || (refused && givesUp) || undefined;
 
@@ -105,7 +104,7 @@ export function expansionFailed(claim: Claim, call: Expand, failed: Failed, circ
 
   let next = failed.called ? claim : resizeAllocated(claim, call.size);
   if (certain) next = resizeFailed(next, failed, now);
-  next = withRecord(next, 'Retry', why.reason, scheduled(retry, previous, pace, circumstances), now);
+  next = withRecord(next, 'Retry', why.reason, scheduled(retry, previous, pace, context), now);
   if (givesUp && sizesOf(next).request === sizesOf(decided).request) next = withHoldSpent(next, 'DriverFailed', now);
   if (refusedFree) return withoutRecords(next, 'RefusedInUse');
   return waitsUntilFree && blamesUse
@@ -113,19 +112,14 @@ export function expansionFailed(claim: Claim, call: Expand, failed: Failed, circ
     : next;
 }
 
-export function modificationFailed(claim: Claim, call: Modify, failed: Failed, circumstances: Circumstances): Claim {
-  const { decided, now } = circumstances;
+export function modificationFailed(claim: Claim, call: Modify, failed: Failed, context: RetryContext): Claim {
+  const { decided, now } = context;
   const { streak, certain, previous } = historyOf(claim, failed, decided);
   const goal = goalOf(decided, 'ModifyRetry');
   const ended = certain ? call.className : failed.called ? undefined : readRecord(claim, 'ModifyRetry')?.ended;
   const anotherIsWanted = goal !== '' && goal !== call.className;
   const pace = anotherIsWanted && certain ? 'Now' : failed.meaning.pace;
-  const retry = scheduled(
-    { ...failed.why, goal, cause: causeOf(failed), streak, ended },
-    previous,
-    pace,
-    circumstances,
-  );
+  const retry = scheduled({ ...failed.why, goal, cause: causeOf(failed), streak, ended }, previous, pace, context);
   return withRecord(modifyFailed(claim, failed, now), 'ModifyRetry', retry.reason, retry, now);
 }
 
@@ -147,7 +141,7 @@ function holdAfter(
   previous: Retry | undefined,
   cause: string,
   certain: boolean,
-  { decided, backoff, now }: Circumstances,
+  { decided, backoff, now }: RetryContext,
 ): Retry['hold'] {
   const holdAgain = holdAgainOf(decided);
   const earlier = previous?.hold?.holdAgain === holdAgain ? previous.hold.failures : {};
@@ -162,7 +156,7 @@ function scheduled(
   retry: Omit<Retry, 'failures' | 'notBefore'>,
   previous: Retry | undefined,
   pace: Pace,
-  { backoff, now }: Circumstances,
+  { backoff, now }: RetryContext,
 ): Retry {
   const failures = pace === 'Now' ? 0 : (previous?.failures ?? 0) + 1;
   // Failures of another cause must not make the first infeasible answer wait the longest.

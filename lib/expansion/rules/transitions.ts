@@ -19,7 +19,7 @@ import { timestamp } from '../../units/duration.ts';
 import type { Outcome } from './answers.ts';
 import type { Resting } from './decide.ts';
 import { isExplainedBySidecar, SIDECAR_SIGNATURE, type Call, type Facts } from './facts.ts';
-import { expansionFailed, modificationFailed, type Circumstances } from './retry.ts';
+import { expansionFailed, modificationFailed, type RetryContext } from './retry.ts';
 import {
   modifyCanceled,
   modifyPending,
@@ -77,22 +77,17 @@ export function withdrawn(claim: Claim, before: Claim, locked: Claim): Claim {
 }
 
 /** The write that stores an outcome and gives up the lock. */
-export function finished(claim: Claim, outcome: Outcome, circumstances: Circumstances): Claim {
+export function finished(claim: Claim, outcome: Outcome, context: RetryContext): Claim {
   const unlocked = withoutRecords(claim, 'Lock');
   switch (outcome.kind) {
     case 'Expanded':
-      return withoutRecords(
-        resizeSucceeded(unlocked, outcome, circumstances.now),
-        'Retry',
-        'RefusedInUse',
-        'HoldSpent',
-      );
+      return withoutRecords(resizeSucceeded(unlocked, outcome, context.now), 'Retry', 'RefusedInUse', 'HoldSpent');
     case 'Modified':
       return withoutRecords(modifySucceeded(unlocked, outcome.className), 'ModifyRetry');
     case 'Failed':
       return outcome.call.kind === 'Expand'
-        ? expansionFailed(unlocked, outcome.call, outcome, circumstances)
-        : modificationFailed(unlocked, outcome.call, outcome, circumstances);
+        ? expansionFailed(unlocked, outcome.call, outcome, context)
+        : modificationFailed(unlocked, outcome.call, outcome, context);
   }
 }
 

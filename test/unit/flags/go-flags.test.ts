@@ -9,8 +9,8 @@ import {
   SWITCH,
   TEXT,
   flag,
-  idleFlag,
-  idleNotices,
+  ignoredFlag,
+  ignoredFlagNotices,
   parseGoFlags,
   useGoFlags,
 } from '../../../lib/flags/go-flags.ts';
@@ -22,7 +22,7 @@ const FLAGS = {
   patience: flag(POSITIVE_DURATION, '10s', 'how long to wait'),
   listen: flag(LISTEN_ADDRESS, '', 'where to listen'),
   tag: flag({ ...TEXT, merge: (earlier, later) => `${earlier}+${later}` }, 'none', 'tags'),
-  rate: idleFlag(DECIMAL, '5', 'nothing is throttled'),
+  rate: ignoredFlag(DECIMAL, '5', 'nothing is throttled'),
 };
 const DEFAULTS = { v: 0, socket: '/run/socket', elect: false, patience: 10_000, listen: null, tag: 'none', rate: 5 };
 const SETTINGS = { seed: 7, numRuns: 1000 };
@@ -80,7 +80,7 @@ for (const [line, message] of [
 }
 
 test('a flag that does nothing is named once, and only when typed', (t) => {
-  const notices = (...args) => idleNotices(FLAGS, parseGoFlags(FLAGS, args));
+  const notices = (...args) => ignoredFlagNotices(FLAGS, parseGoFlags(FLAGS, args));
   t.deepEqual(notices('-v=1'), []);
   t.deepEqual(notices('--rate=1', '--rate=2'), ['--rate does nothing here: nothing is throttled']);
 });
