@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
 import { decideNewClaim } from '../../../lib/admission/edits/claim-rules.ts';
-import { LONGEST_MARK, markOf } from '../../../lib/claim/mark.ts';
+import { markOf } from '../../../lib/claim/mark.ts';
 import { NEXT_ANNOTATION, TURN_ANNOTATION } from '../../../lib/claim/names.ts';
 import { formatWishes, wishesOf } from '../../../lib/claim/wish.ts';
 import { lagsOf } from '../../../lib/edits/lag.ts';
@@ -65,7 +65,7 @@ test('no mark counts for much more than a minute', (t) =>
     const mark = markOf(claim, NOW);
     if (!mark) return;
     assert.ok(mark.size > 0n && mark.expires > NOW);
-    assert.equal(markOf(claim, NOW + LONGEST_MARK + 3000), undefined);
+    assert.equal(markOf(claim, NOW + 63_000), undefined);
   }));
 
 /** A record needs most of its fields to be right, or no rule ever looks at the rest. */
