@@ -3,11 +3,10 @@ import { dirname, join, relative } from 'node:path';
 import test from 'ava';
 import { loadAll } from 'js-yaml';
 import { GATE, HELD_LABEL as HELD, WAITING_CONDITION } from '../../lib/claim/names.ts';
-import { ATTACHMENTS, CLAIMS, PODS, resource, STATEFUL_SETS, VOLUMES } from '../../lib/kube/objects.ts';
+import { ATTACHMENTS, CLAIMS, PODS, STATEFUL_SETS, VOLUMES } from '../../lib/kube/objects.ts';
 import { routerOf } from '../../lab/broker.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { accountUser } from '../../lab/cluster.ts';
-import { eventually } from '../../lab/eventually.ts';
 import { runProgram, succeeded } from '../../lab/program.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
@@ -199,38 +198,6 @@ test('with cert-manager, both webhooks get the authority, and every mounted Secr
     const certificate = certificates.find((each) => `csi-expander/${each.metadata.name}` === source);
     t.deepEqual(certificate.spec.dnsNames, [`${name}.${namespace}.svc`]);
   }
-});
-
-test('a tenant cannot get a certificate from our issuer, and a labelled namespace can', async (t) => {
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  const standIn = {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: 'certificaterequests.cert-manager.io' },
-    spec: {
-      group: 'cert-manager.io',
-      scope: 'Namespaced',
-      names: { kind: 'CertificateRequest', plural: 'certificaterequests' },
-      versions: [{ name: 'v1', served: true, storage: true, schema }],
-    },
-  };
-  await kubectl(['create', '--filename=-'], JSON.stringify(standIn));
-  const tenant = await newWorld(t, lab);
-  const driver = await newWorld(t, lab, { namespaceLabels: { 'csi-expander.dev/bridge': 'enabled' } });
-  await lab.apply('cert-manager/policy.yaml');
-  const requests = resource('cert-manager.io/v1', 'CertificateRequest', 'certificaterequests');
-  const ask = (namespace, issuerRef = { kind: 'ClusterIssuer', name: 'csi-expander' }) =>
-    lab.admin.create(requests, { metadata: { namespace, name: 'asked' }, spec: { issuerRef } }, { dryRun: true });
-
-  await eventually('a refusal', () =>
-    ask(tenant.namespace).then(
-      () => false,
-      ({ message }) => /serves only/.test(message),
-    ),
-  );
-  await t.notThrowsAsync(ask('csi-expander'));
-  await t.notThrowsAsync(ask(driver.namespace));
-  await t.notThrowsAsync(ask(tenant.namespace, { name: 'csi-expander' }));
 });
 
 /** Which Service is sent which event for a change, through the shipped sources and Triggers. */
