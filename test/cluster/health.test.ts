@@ -354,7 +354,7 @@ test("the status says when another resizer's Lease is live in the driver's names
   await world.cluster.create(LEASES, { metadata: { namespace: 'default', name }, spec });
   t.like(await otherResizer(), { status: 'False' });
   await world.cluster.create(LEASES, { metadata: { namespace: world.namespace, name }, spec });
-  t.true((await otherResizer())?.message?.includes(`another resizer holds Lease ${world.namespace}/${name}`));
+  t.true((await otherResizer())?.message?.includes(`Another resizer holds Lease ${world.namespace}/${name}`));
 });
 
 test("a tenant's Lease pauses nothing, unless an administrator chooses its namespace", async (t) => {

@@ -182,7 +182,7 @@ test.serial('its account can write only status.auto, and get no other token', as
   await eventually('the policy', () =>
     write({ size: '9Gi' }).then(
       () => false,
-      ({ message }) => /nothing in a VolumeSize but status.auto/.test(message),
+      ({ message }) => /may change only status\.auto of a VolumeSize/.test(message),
     ),
   );
   await t.notThrowsAsync(write({ auto: { size: '2Gi' } }));
