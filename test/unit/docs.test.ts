@@ -1,5 +1,6 @@
-// The reference says what the code has: nothing is missing from it, and nothing in it is invented.
-import { readdirSync, readFileSync } from 'node:fs';
+// The reference lists exactly what the code has, and no link to a page of the manual is broken.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import test from 'ava';
 import { Command } from 'commander';
 import { load } from 'js-yaml';
@@ -94,7 +95,7 @@ test('the reference has the flags of each function, with their defaults and valu
 test("the reference has the bridge's flags, with their defaults", (t) => {
   const documented = Array.from(rowsOf('Bridge flags'), ([flag, [fallback]]) => [flag, codeIn(fallback)[0] ?? '']);
   const real = Object.entries(BRIDGE_FLAGS)
-    .filter(([, { idle }]) => !idle)
+    .filter(([, { ignored }]) => !ignored)
     .map(([name, { fallback }]) => [`--${name}`, fallback === 'false' ? '' : fallback]);
   t.deepEqual(Object.fromEntries(documented), Object.fromEntries(real));
 });
@@ -122,4 +123,44 @@ test('the reference has the annotations and labels', (t) => {
   const others = ['v1alpha1', 'source']; // The API's version, and the source of our CloudEvents.
   const real = matches(everything, /csi-expander\.dev\/([a-z][a-z\d-]*)/g).filter((name) => !others.includes(name));
   t.deepEqual(sorted(documented), sorted(real));
+});
+
+const proseOf = (page) => read(page).replace(/^ *```.*?^ *```/gms, '');
+
+/** As GitHub derives them from the headings. */
+function anchorsOf(page) {
+  return matches(proseOf(page), /^#+ (.*)/gm).map((heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+}
+
+function exists(path, anchor) {
+  return existsSync(packageFile(path)) && (anchor === undefined || anchorsOf(path).includes(anchor));
+}
+
+test('every relative link in the manual leads to a file, and to its heading', (t) => {
+  const broken = ['README.md', 'CONTRIBUTING.md', ...filesIn('docs')].flatMap((page) =>
+    matches(proseOf(page), /(?:\]\(|^\[.*\]: )(?!https?:)([^\s)]+)/gm)
+      .filter((link) => {
+        const [path, anchor] = link.split('#');
+        return !exists(path ? join(dirname(page), path) : page, anchor);
+      })
+      .map((link) => `${page}: ${link}`),
+  );
+  t.deepEqual(broken, []);
+});
+
+test('every page that the code, the manifests or the tests name exists', (t) => {
+  const folders = ['functions', 'lib', 'lab', 'bench', 'scripts', 'test', 'manifests', 'knative', '.github'];
+  // Other projects' pages follow a colon or the name of a folder.
+  const page = /(?<!:|\w\/)\b(docs\/[\w-]+\.md(?:#[\w-]+)?)/g;
+  const broken = filesIn(...folders).flatMap((file) =>
+    matches(read(file), page)
+      .filter((name) => !exists(...name.split('#')))
+      .map((name) => `${file}: ${name}`),
+  );
+  t.deepEqual(broken, []);
 });
