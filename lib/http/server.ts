@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
-import type { AddressInfo } from 'node:net';
+import net, { type AddressInfo } from 'node:net';
 import express, { type NextFunction, type Request, type Response } from 'express';
 import type { Registry } from 'prom-client';
 import { errorFields } from '../output/errors.ts';
@@ -102,7 +102,7 @@ export class HttpServer {
   /** Resolves when every request under way has been answered. */
   async close(): Promise<void> {
     this.beginDrain();
-    await Promise.all(this.#servers.map((server) => new Promise((resolve) => server.close(resolve))));
+    await Promise.all(this.#servers.map(closeServer));
   }
 
   #httpsServer(certificate: CertificateSource): https.Server {
@@ -143,4 +143,10 @@ export class HttpServer {
       .type('text/plain')
       .end(`${printable(refusal.message, MAX_ERROR_LENGTH)}\n`);
   }
+}
+
+/** The HTTP server's own `close` stops enforcing its timeouts, and then waits for a silent client without limit. */
+function closeServer(server: http.Server): Promise<unknown> {
+  server.closeIdleConnections();
+  return new Promise((resolve) => net.Server.prototype.close.call(server, resolve));
 }

@@ -137,6 +137,20 @@ test('silent, slow and half-closed clients are dropped, and leave nothing behind
   await assertRecovers(t, server);
 });
 
+test('clients that never finish a request do not keep a function from stopping', async (t) => {
+  const server = await startCapped(t);
+  const clients = [[], ['POST / HTTP/1.1\r\nx: '], [head({ ...STRUCTURED, 'content-length': 100 })]].map((parts) =>
+    rawClient(t, server, ...parts),
+  );
+  await Promise.all(clients.map(({ socket }) => once(socket, 'connect')));
+  // Connections are accepted in order, so after this answer the server has all three.
+  t.is(await post(server, idleEvent()), '204');
+
+  server.child.kill('SIGTERM');
+  await eventually('the function to exit', () => !server.running);
+  t.like(await server.ended, { code: 0 });
+});
+
 test('past the limit of requests in flight the answer is 429, and probes still pass', async (t) => {
   const server = await startCapped(t);
   const requests = Array.from({ length: MAX_REQUESTS_IN_FLIGHT + 256 }, (_, at) => {
