@@ -50,7 +50,7 @@ export class Host {
     return execFileSync(program, args, { encoding: 'utf8', stdio: 'pipe' });
   }
 
-  async runInBackground(...command: string[]): Promise<void> {
+  async runAsync(...command: string[]): Promise<void> {
     const [program, ...args] = [...this.#enter, ...command];
     succeeded(await runProgram(program, args));
   }

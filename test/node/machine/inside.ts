@@ -89,8 +89,7 @@ async function startRuntime(host: Host, archives: string[]): Promise<void> {
     cni = { bin_dir = "${cniPlugins}", conf_dir = "${dirname(network)}" }`;
   host.start('containerd', { config: host.write('containerd.toml', config) });
   await eventually('containerd', () => host.run('ctr', 'version'));
-  const load = (file: string) =>
-    host.runInBackground('ctr', '-n', 'k8s.io', 'images', 'import', join(work, 'images', file));
+  const load = (file: string) => host.runAsync('ctr', '-n', 'k8s.io', 'images', 'import', join(work, 'images', file));
   await Promise.all(archives.map(load));
 }
 
