@@ -463,6 +463,11 @@ scenario('a class: after an infeasible one, the claim can go back to none', asyn
   answer(fails('INVALID_ARGUMENT'));
   await choose('lead');
   await expect(modifyFailing('Infeasible', 'lead', 'Infeasible'));
+  const { minor } = await lab.admin.transport.json({ method: 'GET', path: '/version' });
+  if (parseInt(minor) < 34) {
+    t.log('NOT RUN: Kubernetes allows removing a class only from 1.34 on');
+    return t.throwsAsync(choose(null), { message: /from non-nil value to nil is forbidden/ });
+  }
   await choose(null);
   await expect({
     ...modifyFailing('Infeasible', 'lead', undefined),
