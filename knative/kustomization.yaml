@@ -1,4 +1,4 @@
-# The default install. It needs Knative Serving, and Eventing with the in-memory channel and the channel-based Broker.
+# The install on Knative. It needs Knative Serving, and Eventing with the in-memory channel and the channel-based Broker.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
