@@ -13,6 +13,10 @@ interface Row<Details> {
   message(details: Details): string;
 }
 
+/** Follows any advice to scale a workload down. */
+export const SCALING_WARNING =
+  'Before you scale a StatefulSet down, check that its persistentVolumeClaimRetentionPolicy.whenScaled is not Delete, which would delete its claims.';
+
 export const WAITING_FOR = 'Waiting for ';
 
 /** Someone has to act. */
@@ -121,7 +125,7 @@ const ROWS = {
   ),
   ResizerRefused: stop(
     ({ claim, pod }: OfClaim & OfPod) =>
-      `The driver has refused to grow claim ${claim} in use, and its csi-resizer now makes no call while any pod names the claim, even a held one. So pod ${pod} is left running. Scale its workload to zero until the volume has grown. Or run that resizer with --handle-volume-inuse-error=false, and then restart the pod.`,
+      `The driver has refused to grow claim ${claim} in use, and its csi-resizer now makes no call while any pod names the claim, even a held one. So pod ${pod} is left running. Scale its workload to zero until the volume has grown. Or run that resizer with --handle-volume-inuse-error=false, and then restart the pod. ${SCALING_WARNING}`,
   ),
   ResizerFailed: stop(
     ({ claim, pod, cause, fix }: OfClaim & OfPod & Cause & { fix: string }) =>

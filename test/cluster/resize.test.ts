@@ -302,7 +302,7 @@ test("a claim that the driver's own resizer was refused for is not evicted in va
   for (const kubeconfig of [lab.kubeconfig, await tenantUser(lab, world)])
     t.regex(
       (await cli(RESIZE, { kubeconfig })).stderr,
-      /db-0 is left running. Scale its workload to zero[^]*Nothing was/,
+      /db-0 is left running. Scale its workload to zero.*whenScaled is not Delete[^]*Nothing was/,
     );
   t.deepEqual(db.stopped, []);
 });

@@ -3,7 +3,7 @@ import { describeUse, howToFree, operatorsOwnRestart } from '../../claim/advice.
 import { describeLoss, lossesOf } from '../../claim/loss.ts';
 import { sizesOf } from '../../claim/progress.ts';
 import { explain } from '../../claim/reasons.ts';
-import { obstacle, type Obstacle } from '../../claim/rollout-reasons.ts';
+import { obstacle, SCALING_WARNING, type Obstacle } from '../../claim/rollout-reasons.ts';
 import { controllerOf } from '../../claim/stateful-set.ts';
 import { asUser, usesClaim, type PodUser } from '../../claim/use.ts';
 import { mayBeHeld, NO_HOLD } from '../../hold/rules.ts';
@@ -82,7 +82,7 @@ function decideRestart(replica: Replica, { endangered, holdsAreOff, now }: Surro
   if (!mayBeHeld({ metadata: pod.metadata })) return cannotRestart('is of a kind that is never held');
   if (pinned)
     return noHold(
-      'its template sets nodeName, and such a pod cannot have a scheduling gate. Use a nodeSelector, or scale to zero.',
+      `its template sets nodeName, and such a pod cannot have a scheduling gate. Use a nodeSelector, or scale to zero. ${SCALING_WARNING}`,
     );
   if (holdsAreOff) return noHold(holdsAreOff);
 

@@ -28,7 +28,7 @@ const ROWS = {
   ],
   'a pod on its way out': [{ pod: LEAVING }, /^Free/],
   'a pod on its way out, with holds off': [{ pod: LEAVING }, /^Refuse NoHold.*no label/, { holdsAreOff: 'no label' }],
-  'a template that names a node': [{ pinned: true }, /^Refuse NoHold.*nodeName/],
+  'a template that names a node': [{ pinned: true }, /^Refuse NoHold.*nodeName.*whenScaled is not Delete/],
   'a volume that must be attached': [{ expansion: ATTACHED_ONLY, pod: null, expectsPod: false }, /^Refuse NotAttached/],
   'one whose pod is to come': [{ expansion: ATTACHED_ONLY, pod: null }, /^Online/],
   'a driver that has not been heard': [
