@@ -7,12 +7,11 @@ import { LOOPBACK } from '../../lab/ports.ts';
 import type { Program } from '../../lab/program.ts';
 import type { World } from '../../lab/world.ts';
 import { repeat } from '../../lib/async/sleep.ts';
-import { ATTACHMENTS, CLAIMS, LEASES, PODS, resource } from '../../lib/kube/objects.ts';
+import { ATTACHMENTS, CLAIMS, LEASES, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { byKey } from './records.ts';
 import { deferredClaim, healthyPlugin, heldPod, isHeld, type Stage } from './stage.ts';
 
-const STATEFUL_SETS = resource('apps/v1', 'StatefulSet', 'statefulsets');
 const PROSE = new Set(['message', 'noHold', 'missingRight', 'warnings', 'whatIsLeft']);
 /** Node's other metrics differ between its versions and between systems. */
 const METRICS = /^(csi_|leader_|process_(cpu_seconds|resident|start)|nodejs_heap_size_used)/;

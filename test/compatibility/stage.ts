@@ -7,19 +7,19 @@ import { LOOPBACK, reservePort } from '../../lab/ports.ts';
 import { succeeded, type Program } from '../../lab/program.ts';
 import { untilInEffect } from '../../lab/webhook.ts';
 import { World, type ClaimOptions, type PluginOptions } from '../../lab/world.ts';
-import { CLAIMS, resource, type Claim, type Pod } from '../../lib/kube/objects.ts';
+import {
+  CLAIMS,
+  MUTATING_WEBHOOK_CONFIGURATIONS,
+  VALIDATING_WEBHOOK_CONFIGURATIONS,
+  type Claim,
+  type Pod,
+} from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { build, cliOf } from './surface.ts';
 
 // Public names are spelled out in this folder, so that renaming one in lib/ cannot rename it here too.
 export const DEFER = { 'csi-expander.dev/when-in-use': 'Defer' };
-export const WEBHOOKS = ['Validating', 'Mutating'].map((kind) =>
-  resource(
-    'admissionregistration.k8s.io/v1',
-    `${kind}WebhookConfiguration`,
-    `${kind.toLowerCase()}webhookconfigurations`,
-  ),
-);
+export const WEBHOOKS = [VALIDATING_WEBHOOK_CONFIGURATIONS, MUTATING_WEBHOOK_CONFIGURATIONS];
 
 export class Stage {
   readonly lab: LabCluster;
