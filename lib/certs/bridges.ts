@@ -85,12 +85,14 @@ export async function missingCertificateObjects(
   return missing;
 }
 
-/** The command that has to go with `certificateObjects`, if any. */
-export function manualStep({ kind }: Issuer, bridge: BridgeRef): string | undefined {
-  if (kind === 'Command') return certsCommand(bridge);
-  if (kind === 'CertManager')
-    return command`kubectl label namespace ${bridge.namespace} ${`${BRIDGE_NAMESPACE_LABEL}=enabled`}`;
-  return undefined;
+/**
+ * The command that must come before `certificateObjects`. The controller that manages certificates needs one too: it
+ * learns of a bridge from the plugin, which is applied only after the pods have started with the Secret.
+ */
+export function manualStep({ kind }: Issuer, bridge: BridgeRef): string {
+  return kind === 'CertManager'
+    ? command`kubectl label namespace ${bridge.namespace} ${`${BRIDGE_NAMESPACE_LABEL}=enabled`}`
+    : certsCommand(bridge);
 }
 
 /** It renews the bridge's certificate, and lets a controller that manages certificates do so from then on. */

@@ -23,7 +23,7 @@ import { checkCertificates } from '../../lib/check/certificates.ts';
 import { checkPolicies } from '../../lib/check/policies.ts';
 import { Connection } from '../../lib/csi/connection.ts';
 import { ignoring, isNotFound } from '../../lib/kube/errors.ts';
-import { CLAIMS, SECRETS } from '../../lib/kube/objects.ts';
+import { CLAIMS, DEPLOYMENTS, SECRETS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { LOOPBACK_SERVER } from '../../lab/authority.ts';
 import { BRIDGE_CLIENT, bridgeSubject, startBridge } from '../../lab/bridge.ts';
@@ -32,6 +32,7 @@ import { eventually } from '../../lab/eventually.ts';
 import { LOOPBACK, reservePort } from '../../lab/ports.ts';
 import { succeeded } from '../../lab/program.ts';
 import { untilInEffect } from '../../lab/webhook.ts';
+import { controller, IMAGE } from '../support/driver-workloads.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newFolder, newWorld, owned, startFunction, useLab } from '../support/lab.ts';
 
@@ -287,10 +288,16 @@ test.serial('two replicas agree on one authority, restore what is lost, and serv
   t.deepEqual(await complaints(), []);
 
   const unplugged = { ...bridge, driver: 'no-plugin.csi.test' };
-  const said = await runCli(['certs', '-n', namespace, `--bridge=${bridge.namespace}/${unplugged.driver}`], {
-    kubeconfig: lab.kubeconfig,
-  });
-  t.regex(succeeded(said), /Secret storage\/csi-expander-authority: kept[^]*RoleBinding .*no-plugin.csi.test: created/);
+  // The pods of a bridge that comes from Git need their Secret before its plugin is applied.
+  const cli = async (line) => succeeded(await runCli(line.split(' '), { kubeconfig: lab.kubeconfig }));
+  await lab.admin.create(DEPLOYMENTS, controller({ namespace: bridge.namespace }));
+  const target = `${unplugged.driver} -n ${bridge.namespace} --workload=deployment/disks --image=${IMAGE}`;
+  const printed = await cli(`bridge add ${target} --dry-run -o yaml`);
+  const [, firstStep] = /^# First run: csi-expander (.*)/.exec(printed);
+  // These webhooks name no Service, from which the command would learn the namespace.
+  const said = await cli(`${firstStep} -n ${namespace}`);
+  t.regex(said, /Secret storage\/csi-expander-authority: kept[^]*RoleBinding .*no-plugin.csi.test: created/);
+  t.true(isSignedBy((await read(secretOf(unplugged))).keyPair.cert, authority));
   await lab.admin.delete(SECRETS, secretOf(unplugged));
   await grantCertificate(asAdmin(), issuer, unplugged);
   t.true(isSignedBy((await read(secretOf(unplugged))).keyPair.cert, authority));
