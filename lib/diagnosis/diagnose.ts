@@ -8,6 +8,7 @@ import { awaitsNode, isBound, isGrowing, resizePhaseOf, sizesOf } from '../claim
 import { explain, explainBlockage, type Explanation } from '../claim/reasons.ts';
 import { conditionOf, lockedUntil, waitingReasonOf } from '../claim/records.ts';
 import type { Use } from '../claim/use.ts';
+import { isExplainedBySidecar } from '../expansion/rules/facts.ts';
 import type { Claim } from '../kube/objects.ts';
 import { command } from '../output/text.ts';
 import { describeStale } from '../plugin/heartbeat.ts';
@@ -152,7 +153,9 @@ function isOutdated(
   reason: string | undefined,
   { claim, now, expansion, use, hasPods, attached }: ClaimFacts,
 ): boolean {
-  if (expansion?.kind === 'Unmanaged') return true;
+  // The sidecar needs no plugin. But if csi-resizer has taken its place, that one sets Resizing and leaves the reason.
+  if (expansion?.kind === 'Unmanaged')
+    return !isExplainedBySidecar(claim) || !isGrowing(claim) || conditionOf(claim, 'Resizing') !== undefined;
   const isOtherThan = (kind: string): boolean => expansion !== undefined && ![kind, 'Unheard'].includes(expansion.kind);
   switch (reason) {
     case 'InUse':

@@ -6,6 +6,8 @@ const stored = (reason, fields) => claim({ request: '2Gi', conditions: [waiting(
 const FREE = { expansion: OFFLINE, use: { kind: 'Free', held: [] } };
 const ATTACHED = { expansion: OFFLINE, use: { kind: 'Attachments', attachments: [{ name: 'csi-1', node: 'a' }] } };
 const GUARDED = { ...ONLINE, guardOnly: true };
+const UNMANAGED = { expansion: { kind: 'Unmanaged' } };
+const BY_SIDECAR = { ...waiting('InUse'), message: 'It is in use. (Reported by the sidecar.)' };
 const MARK = { 'csi-expander.dev/next': JSON.stringify({ size: '2Gi', expires: secondsFromNow(30) }) };
 
 const ROWS = {
@@ -15,7 +17,16 @@ const ROWS = {
   'a viewer sees the pod': [{ claim: stored('InUse'), hasPods: true }, 'InUse'],
   'a guard-only plugin has turned online': [{ claim: stored('InUse'), expansion: GUARDED }, 'Requested'],
   'it did so after the detach': [{ claim: stored('OtherResizer'), expansion: GUARDED }, 'Requested'],
-  'the plugin has been deleted': [{ claim: stored('InUse'), expansion: { kind: 'Unmanaged' } }, 'Unmanaged'],
+  'the plugin has been deleted': [{ claim: stored('InUse'), ...UNMANAGED }, 'Unmanaged'],
+  'a sidecar without a plugin waits': [
+    { claim: claim({ request: '2Gi', conditions: [BY_SIDECAR] }), ...UNMANAGED },
+    'InUse',
+  ],
+  'csi-resizer has taken over from it': [
+    { claim: claim({ request: '2Gi', conditions: [BY_SIDECAR, { type: 'Resizing' }] }), ...UNMANAGED },
+    'Resizing',
+  ],
+  'and has finished': [{ claim: claim({ conditions: [BY_SIDECAR] }), ...UNMANAGED }, 'Unmanaged'],
   'the class is back': [{ claim: stored('StorageClassMissing'), expansion: ONLINE }, 'Requested'],
   'a mark has run out': [{ claim: stored('Marked'), ...FREE }, 'Requested'],
   'its turn has come': [{ claim: claim({ metadata: { annotations: MARK } }), ...ATTACHED }, 'Marked'],
