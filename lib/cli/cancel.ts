@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { parseFields } from '../claim/annotations.ts';
 import { WANTED_SIZE_ANNOTATION } from '../claim/names.ts';
 import { listVolumeSizes } from '../diagnosis/inspect.ts';
 import { CLAIMS, STATEFUL_SETS, type Metadata, type Resource } from '../kube/objects.ts';
@@ -28,7 +29,7 @@ async function cancel(session: Session, words: string[], dryRun: boolean): Promi
   else {
     const patch = { metadata: { uid: metadata.uid, annotations: { [WANTED_SIZE_ANNOTATION]: null } } };
     await cluster.patch(resource, metadata, patch, { dryRun });
-    terminal.say(`${kind}/${name}: cancelled the size edit to ${wanted}${dryRun ? ' (dry run)' : ''}`);
+    terminal.say(`${kind}/${name}: cancelled the size edit to ${describeSizes(wanted)}${dryRun ? ' (dry run)' : ''}`);
     terminal.aside(
       'A claim whose request was already raised still grows, and no volume shrinks. Revert the size in your manifests too, or the next apply requests it again.',
     );
@@ -41,4 +42,12 @@ async function cancel(session: Session, words: string[], dryRun: boolean): Promi
     );
   }
   terminal.result({ namespace, kind: resource.kind, name, cancelled: wanted !== undefined, dryRun });
+}
+
+/** A claim's annotation is a size, and a StatefulSet's has one for each template. */
+function describeSizes(annotation: string): string {
+  const sizes = Object.entries(parseFields(annotation)).flatMap(([template, size]) =>
+    typeof size === 'string' ? `${size} for template ${template}` : [],
+  );
+  return sizes.join(' and ') || annotation;
 }

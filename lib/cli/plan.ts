@@ -1,6 +1,8 @@
 // What `resize` says before it begins, and when it has finished.
 import { sizesOf } from '../claim/progress.ts';
 import { controllerOf, templateOf } from '../claim/stateful-set.ts';
+import { wishesOf } from '../claim/wish.ts';
+import { syncCommandOf } from '../edits/lag.ts';
 import type { StatefulSet } from '../kube/objects.ts';
 import { command } from '../output/text.ts';
 import type { Plan, PlannedStep } from '../rollout/plan.ts';
@@ -61,14 +63,22 @@ export function whatIsLeft({ rollout: { size }, steps }: Plan): string[] {
   const name = set && claim && templateOf(set, claim.metadata.name);
   const template = set?.spec?.volumeClaimTemplates?.find(({ metadata }) => metadata?.name === name);
   const inGit = `Set the size to ${quantity} where it is declared (Git, Helm values`;
-  if (!set || !template) {
+  if (!set || !name || !template) {
     const owner = pod && controllerOf(pod);
     const operator =
       owner && owner.kind !== 'ReplicaSet' && !set ? `, or the resource behind ${owner.kind} ${owner.name}` : '';
     return [`${inGit}${operator}): an apply with the old size will be refused.`];
   }
   const declared = template.spec?.resources?.requests?.storage ?? '';
-  if ((parseBytes(declared) ?? 0n) >= size) return [];
+  const wish = wishesOf(set).get(name);
+  if ((parseBytes(declared) ?? 0n) >= size || (wish ?? 0n) >= size) return [];
+  // sync-template stores the size of the last edit, so that edit must be replaced first.
+  if (wish)
+    return [
+      `The last edit of StatefulSet ${set.metadata.name} asked for ${formatBytes(wish)}, so a new replica would start smaller.`,
+      `1. ${inGit}), and apply it.`,
+      `2. Then store it in the template: ${syncCommandOf(set.metadata)}`,
+    ];
   return [
     `The volumeClaimTemplates of StatefulSet ${set.metadata.name} still say ${declared}, so a new replica would get that.`,
     ...howToChangeTemplate(set, inGit),
@@ -83,6 +93,6 @@ function howToChangeTemplate(set: StatefulSet, inGit: string): string[] {
     `1. ${inGit}).`,
     `2. Templates cannot be edited, so delete only the StatefulSet. Its pods keep running: ${command`kubectl delete statefulset ${name} --cascade=orphan -n ${namespace}`}`,
     '3. Apply or sync it again.',
-    `Or, instead of steps 2 and 3, run: ${command`kubectl expand sync-template ${`statefulset/${name}`} -n ${namespace}`}`,
+    `Or, instead of steps 2 and 3, run: ${syncCommandOf(set.metadata)}`,
   ];
 }

@@ -85,12 +85,15 @@ function describeLag(lag: Omit<Lag, 'message'>, hasSeveral: boolean): string {
     const truth = wished
       ? `an edit asked for ${wanted}`
       : `a claim has ${wanted}, so a new replica would start smaller`;
-    const sync = command`kubectl expand sync-template ${`statefulset/${name}`} -n ${namespace}`;
     sentences.push(
-      `Template ${template} says ${stored}, and ${truth}. Declare ${wanted} in its manifest, and store that with: ${sync}`,
+      `Template ${template} says ${stored}, and ${truth}. Declare ${wanted} in its manifest, and store that with: ${syncCommandOf(lag)}`,
     );
   }
   return sentences.join(' ');
+}
+
+export function syncCommandOf({ name, namespace }: NamespacedRef): string {
+  return command`kubectl expand sync-template ${`statefulset/${name}`} -n ${namespace}`;
 }
 
 /** Of one namespace, or all. It holds the claims of one namespace at a time. */

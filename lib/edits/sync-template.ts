@@ -10,7 +10,7 @@ import { releaseWorkload, takeWorkload, type Workload } from '../rollout/lease.t
 import { VOLUME_SIZES } from '../rollout/volume-size.ts';
 import { formatDuration, MINUTE, SECOND } from '../units/duration.ts';
 import { formatBytes } from '../units/quantity.ts';
-import { readClaims, templateSizesOf } from './lag.ts';
+import { readClaims, syncCommandOf, templateSizesOf } from './lag.ts';
 import {
   keepsRetention,
   replacementOf,
@@ -170,9 +170,8 @@ async function finish({ cluster, say }: SyncContext, ref: NamespacedRef, saved: 
         );
     await cleanUp(cluster, ref);
   } catch (error) {
-    const again = command`kubectl expand sync-template ${`statefulset/${ref.name}`} -n ${ref.namespace}`;
     throw new Error(
-      `${messageOf(error)}\nThe pods keep running, and Secret ${secretOf(ref).name} has the StatefulSet. To finish: ${again}`,
+      `${messageOf(error)}\nThe pods keep running, and Secret ${secretOf(ref).name} has the StatefulSet. To finish: ${syncCommandOf(ref)}`,
     );
   }
 }

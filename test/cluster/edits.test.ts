@@ -100,7 +100,15 @@ for (const replicas of [0, 1]) {
 }
 
 for (const [how, stop, wish] of [
-  ['cancel', async ({ cli, kubeconfig }) => succeeded(await cli('cancel statefulset/db', { kubeconfig })), undefined],
+  [
+    'cancel',
+    async ({ t, cli, kubeconfig }) =>
+      t.regex(
+        succeeded(await cli('cancel statefulset/db', { kubeconfig })),
+        /cancelled the size edit to 2Gi for template data\n/,
+      ),
+    undefined,
+  ],
   ['a smaller size', ({ release }) => release.apply({ size: '512Mi' }), '{"data":"512Mi"}'],
 ] as const) {
   test(`${how} stops the replicas that have not had their turn`, async (t) => {
@@ -111,7 +119,7 @@ for (const [how, stop, wish] of [
       stopped || claim.spec.resources.requests.storage === '1Gi' ? 'Ready' : 'Unready';
     await release.apply({ size: '2Gi' });
     await eventually('one replica to grow', async () => (await release.db.sizes())[2] === '2Gi/2Gi');
-    await stop({ cli, release, kubeconfig });
+    await stop({ t, cli, release, kubeconfig });
     stopped = true;
 
     const [volumeSize] = await release.volumeSizes();
@@ -284,6 +292,18 @@ test('sync-template stores the size with an editor’s rights, and loses no pod,
   t.regex(succeeded(await cli('sync-template statefulset/db', { kubeconfig })), /unchanged/);
   t.deepEqual(await lags(), []);
   await assertSynced(t, tenant, before);
+});
+
+test('after a resize beyond the last edit, the steps that it prints store the new size', async (t) => {
+  const { release, cli } = await laggingRelease(t);
+  t.regex(
+    succeeded(await cli('resize statefulset/db 3Gi --yes')),
+    /last edit of StatefulSet db asked for 2Gi.*\n1\. Set the size to 3Gi .*and apply it\.\n2\. .*sync-template statefulset\/db/,
+  );
+  await release.apply({ size: '3Gi' });
+  t.deepEqual(JSON.parse(succeeded(await cli('resize statefulset/db 3Gi --yes -o json'))).whatIsLeft, []);
+  succeeded(await cli('sync-template db'));
+  t.is(storedSize(await release.read()), '3Gi');
 });
 
 for (const [moment, hasCome] of [
