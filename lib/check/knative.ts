@@ -1,12 +1,13 @@
 // Whether each event can get from its source to its function. Our objects are recognised by target, not by name.
 import type { Cluster } from '../kube/cluster.ts';
+import type { Destination, KnativeObject } from '../kube/knative.ts';
 import { keyOf, resource, type NamespacedRef } from '../kube/objects.ts';
 import { command } from '../output/text.ts';
 import { RECONCILE_TYPE } from '../runtime/cloud-events.ts';
 import { hasReadyEndpoint } from './endpoints.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 import type { Install } from './functions.ts';
-import { listIfServed, whyNotReady, type Destination, type FunctionName, type KnativeObject } from './workloads.ts';
+import { listIfServed, whyNotReady, type FunctionName } from './workloads.ts';
 
 type Attributes = Record<string, string>;
 export interface Filter {

@@ -1,9 +1,10 @@
 // Which workloads of a namespace run our functions. They are known by their arguments, since kustomize may rename them.
-import type { V1Container } from '@kubernetes/client-node';
 import type { Reader } from '../kube/cluster.ts';
-import { findCondition, type Condition } from '../kube/conditions.ts';
+import { findCondition } from '../kube/conditions.ts';
 import { ignoring, isNotFound } from '../kube/errors.ts';
-import { DEPLOYMENTS, resource, type Metadata, type NamespacedRef, type Resource } from '../kube/objects.ts';
+import { CONTAINER_SOURCES, KNATIVE_SERVICES } from '../kube/knative.ts';
+import type { Destination, KnativeObject, WithTemplate } from '../kube/knative.ts';
+import { DEPLOYMENTS, type NamespacedRef, type Resource } from '../kube/objects.ts';
 
 const FUNCTIONS = ['admit', 'expand', 'health', 'rollout', 'usage', 'source'] as const;
 export type FunctionName = (typeof FUNCTIONS)[number];
@@ -19,29 +20,6 @@ export interface Workload extends NamespacedRef {
   /** Absent if it is ready. */
   notReady?: string;
 }
-
-export interface Destination {
-  ref?: { kind: string; name: string };
-}
-
-export interface KnativeObject<Spec> {
-  metadata: Pick<Metadata, 'generation' | 'ownerReferences'> & NamespacedRef;
-  spec?: Spec;
-  status?: { observedGeneration?: number; conditions?: Condition[]; address?: { url?: string } };
-}
-
-type Container = Pick<V1Container, 'image' | 'command' | 'args'>;
-export interface WithTemplate {
-  sink?: Destination;
-  template?: { spec?: { serviceAccountName?: string; containers?: Container[] } };
-}
-
-const KNATIVE_SERVICES = resource<KnativeObject<WithTemplate>>('serving.knative.dev/v1', 'Service', 'services');
-const CONTAINER_SOURCES = resource<KnativeObject<WithTemplate>>(
-  'sources.knative.dev/v1',
-  'ContainerSource',
-  'containersources',
-);
 
 /** Empty where the CRD is not installed. */
 export async function listIfServed<T>(cluster: Reader, kind: Resource<T>, namespace?: string): Promise<T[]> {

@@ -10,7 +10,14 @@ import { untilInEffect } from '../../lab/webhook.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { CLIENT_SECRET, OUR_LABELS } from '../../lib/certs/names.ts';
 import { checkFunctions } from '../../lib/check/functions.ts';
-import { DEPLOYMENTS, NAMESPACES, PODS, resource, SECRETS } from '../../lib/kube/objects.ts';
+import {
+  DEPLOYMENTS,
+  MUTATING_WEBHOOK_CONFIGURATIONS,
+  NAMESPACES,
+  PODS,
+  resource,
+  SECRETS,
+} from '../../lib/kube/objects.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { newHeartbeat } from '../../lib/plugin/heartbeat.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
@@ -19,7 +26,7 @@ import { test } from '../support/controllers.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { startFunction, useLab } from '../support/lab.ts';
 import { declare, GROWN } from '../support/rollouts.ts';
-import { MUTATING, STAMP, stampUpdates } from '../support/stamps.ts';
+import { STAMP, stampUpdates } from '../support/stamps.ts';
 
 const lab = useLab({ controllers: true });
 const namespace = 'storage';
@@ -174,8 +181,8 @@ test.serial("Istio's injector leaves a source's pod in our namespace alone", asy
     objectSelector: { matchLabels: labels },
     rules: [{ operations: ['CREATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['pods'] }],
   };
-  await lab.admin.create(MUTATING, { metadata: { name: 'istio' }, webhooks: [webhook] });
-  await untilInEffect(lab.admin, MUTATING);
+  await lab.admin.create(MUTATING_WEBHOOK_CONFIGURATIONS, { metadata: { name: 'istio' }, webhooks: [webhook] });
+  await untilInEffect(lab.admin, MUTATING_WEBHOOK_CONFIGURATIONS);
   const { spec } = (await render(t, ['knative'])).find(({ kind }) => kind === 'ContainerSource').spec.template;
   const start = (where) =>
     lab.admin.create(

@@ -8,13 +8,22 @@ import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { GATE, HELD_LABEL as HELD } from '../../lib/claim/names.ts';
 import { liftGate } from '../../lib/hold/gate.ts';
-import { CLAIMS, LEASES, NAMESPACES, PODS, resource, SECRETS, VOLUMES } from '../../lib/kube/objects.ts';
+import {
+  CLAIMS,
+  LEASES,
+  MUTATING_WEBHOOK_CONFIGURATIONS,
+  NAMESPACES,
+  PODS,
+  resource,
+  SECRETS,
+  VOLUMES,
+} from '../../lib/kube/objects.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newWorld, useLab } from '../support/lab.ts';
-import { MUTATING, STAMP, stampUpdates } from '../support/stamps.ts';
+import { STAMP, stampUpdates } from '../support/stamps.ts';
 
 const lab = useLab({ manifests: [] });
 const kubectl = async (line, input?) => succeeded(await lab.kubectl(line.split(' '), { input }));
@@ -166,7 +175,8 @@ const secret = (metadata = {}, fields = {}) => ({
   data: { 'tls.crt': '', 'tls.key': '' },
   ...fields,
 });
-const configuring = (op, path, value?) => patching(MUTATING, { name: 'csi-expander' }, [{ op, path, value }]);
+const configuring = (op, path, value?) =>
+  patching(MUTATING_WEBHOOK_CONFIGURATIONS, { name: 'csi-expander' }, [{ op, path, value }]);
 const requesting = (namespace, kind = 'ClusterIssuer') =>
   creating(REQUESTS, { metadata: { namespace, name: 'asked' }, spec: { issuerRef: { kind, name: 'csi-expander' } } });
 
@@ -319,7 +329,7 @@ async function createTargets(t) {
     sideEffects: 'None',
     failurePolicy: 'Ignore',
   };
-  await admin.create(MUTATING, { metadata: { name: 'csi-expander' }, webhooks: [webhook] });
+  await admin.create(MUTATING_WEBHOOK_CONFIGURATIONS, { metadata: { name: 'csi-expander' }, webhooks: [webhook] });
 }
 
 test.serial.before('install', async (t) => {

@@ -8,6 +8,7 @@ import { sleep } from '../../lib/async/sleep.ts';
 import { conditionOf } from '../../lib/claim/records.ts';
 import { resizerLeaseName } from '../../lib/kube/lease.ts';
 import { CLAIMS, LEASES } from '../../lib/kube/objects.ts';
+import { ROLE_BINDINGS } from '../../lib/kube/rbac.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { listeningPort, startCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
@@ -22,7 +23,6 @@ import {
   leaseOf,
   logged,
   PUBLISHED,
-  ROLE_BINDINGS,
   setClass,
   startCsiResizer,
   startSidecar,

@@ -7,14 +7,12 @@ import type { DriverOptions } from '../../lab/driver.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { runProgram } from '../../lab/program.ts';
 import type { PluginOptions, World } from '../../lab/world.ts';
-import { DEPLOYMENTS, resource } from '../../lib/kube/objects.ts';
+import { DEPLOYMENTS } from '../../lib/kube/objects.ts';
+import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS } from '../../lib/kube/rbac.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { findStockResizer } from '../../lib/plugin/stock-resizer.ts';
 import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
 import { newFolder, newWorld, owned, startFunction } from './lab.ts';
-
-const ROLE_BINDINGS = resource('rbac.authorization.k8s.io/v1', 'RoleBinding', 'rolebindings');
-const CLUSTER_ROLE_BINDINGS = resource(ROLE_BINDINGS.apiVersion, 'ClusterRoleBinding', 'clusterrolebindings');
 
 /** Starts `run` behind both shipped webhooks, before the file's tests. */
 export function useInstall(lab: LabCluster) {

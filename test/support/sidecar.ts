@@ -1,6 +1,7 @@
 import test, { type ExecutionContext } from 'ava';
 import { resizerLeaseName } from '../../lib/kube/lease.ts';
 import { CLAIMS, LEASES, NAMESPACES, resource, type Claim } from '../../lib/kube/objects.ts';
+import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, RBAC_GROUP, ROLE_BINDINGS } from '../../lib/kube/rbac.ts';
 import { startCli } from '../../lab/cli.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';
@@ -8,9 +9,6 @@ import { Program } from '../../lab/program.ts';
 import type { World } from '../../lab/world.ts';
 import { owned, useLab } from './lab.ts';
 
-const RBAC = 'rbac.authorization.k8s.io';
-const rbac = (kind: string) => resource(`${RBAC}/v1`, kind, `${kind.toLowerCase()}s`);
-export const ROLE_BINDINGS = rbac('RoleBinding');
 const REVIEWS = resource<{ status: { allowed: boolean } }>(
   'authorization.k8s.io/v1',
   'SubjectAccessReview',
@@ -59,17 +57,17 @@ export function useSidecarLab() {
 export async function grantResizerRights(lab: LabCluster) {
   await lab.admin.create(NAMESPACES, { metadata: { name: LEASE_NAMESPACE } });
   for (const [name, rules] of Object.entries(RIGHTS)) {
-    await lab.admin.create(rbac('ClusterRole'), { metadata: { name }, rules });
+    await lab.admin.create(CLUSTER_ROLES, { metadata: { name }, rules });
     await grant(lab, name as Right, name, name === 'leases' ? LEASE_NAMESPACE : undefined);
   }
 }
 
 /** Binds a right to a group, under the group's name, and waits until that is in effect. */
 export async function grant(lab: LabCluster, right: Right, group: string, namespace?: string) {
-  await lab.admin.create(namespace ? ROLE_BINDINGS : rbac('ClusterRoleBinding'), {
+  await lab.admin.create(namespace ? ROLE_BINDINGS : CLUSTER_ROLE_BINDINGS, {
     metadata: { name: group, namespace },
-    roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: right },
-    subjects: [{ apiGroup: RBAC, kind: 'Group', name: group }],
+    roleRef: { apiGroup: RBAC_GROUP, kind: 'ClusterRole', name: right },
+    subjects: [{ apiGroup: RBAC_GROUP, kind: 'Group', name: group }],
   });
   const [{ verbs, resources, apiGroups }] = RIGHTS[right];
   const resourceAttributes = { namespace, verb: verbs[0], resource: resources[0], group: apiGroups[0] };

@@ -6,14 +6,9 @@ import type { ExecutionContext } from 'ava';
 import { LOOPBACK_SERVER } from '../../lab/authority.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { untilInEffect } from '../../lab/webhook.ts';
-import { resource } from '../../lib/kube/objects.ts';
+import { MUTATING_WEBHOOK_CONFIGURATIONS } from '../../lib/kube/objects.ts';
 
 export const STAMP = 'example.com/updated';
-export const MUTATING = resource(
-  'admissionregistration.k8s.io/v1',
-  'MutatingWebhookConfiguration',
-  'mutatingwebhookconfigurations',
-);
 
 const stamp = ({ metadata }) =>
   ['labels', 'annotations'].map((field) => ({
@@ -44,11 +39,11 @@ export async function stampUpdates(t: ExecutionContext, lab: LabCluster, patchOf
       { operations: ['CREATE', 'UPDATE'], ...core, resources: ['secrets'] },
     ],
   };
-  await lab.admin.create(MUTATING, { metadata: { name: 'stamp' }, webhooks: [webhook] });
+  await lab.admin.create(MUTATING_WEBHOOK_CONFIGURATIONS, { metadata: { name: 'stamp' }, webhooks: [webhook] });
   t.teardown(async () => {
-    await lab.admin.delete(MUTATING, { name: 'stamp' });
-    await untilInEffect(lab.admin, MUTATING);
+    await lab.admin.delete(MUTATING_WEBHOOK_CONFIGURATIONS, { name: 'stamp' });
+    await untilInEffect(lab.admin, MUTATING_WEBHOOK_CONFIGURATIONS);
     server.close().closeAllConnections();
   });
-  await untilInEffect(lab.admin, MUTATING);
+  await untilInEffect(lab.admin, MUTATING_WEBHOOK_CONFIGURATIONS);
 }

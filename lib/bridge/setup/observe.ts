@@ -1,6 +1,7 @@
 // Reads what a plan needs.
 import { findIssuer } from '../../certs/bridges.ts';
 import type { Client } from '../../kube/cluster.ts';
+import { KNATIVE_SERVICES } from '../../kube/knative.ts';
 import { DEPLOYMENTS, keyOf, LEASES, REPLICA_SETS, resource, STORAGE_CLASSES } from '../../kube/objects.ts';
 import type { Metadata, NamespacedRef } from '../../kube/objects.ts';
 import { formatSelector } from '../../kube/selector.ts';
@@ -25,7 +26,6 @@ interface Templated {
 }
 
 const DAEMON_SETS = resource<Templated>('apps/v1', 'DaemonSet', 'daemonsets');
-const KNATIVE_SERVICES = resource<Templated>('serving.knative.dev/v1', 'Service', 'services');
 const REVISIONS = resource<{ metadata: Metadata; revision: number; data: Pick<Templated, 'spec'> }>(
   'apps/v1',
   'ControllerRevision',
@@ -123,7 +123,7 @@ async function readInstall(cluster: Client, namespace: string): Promise<Install>
   const caller =
     (await cluster.get(DEPLOYMENTS, { namespace, name: 'csi-expander' })) ??
     (await cluster.get(KNATIVE_SERVICES, { namespace, name: 'expand' }));
-  const { containers = [], imagePullSecrets = [] } = caller?.spec?.template.spec ?? {};
+  const { containers = [], imagePullSecrets = [] } = caller?.spec?.template?.spec ?? {};
   const container = containers.find(({ args }) => args?.[0] === 'run' || args?.[0] === 'serve');
   return {
     namespace,
