@@ -153,9 +153,7 @@ function isOutdated(
   reason: string | undefined,
   { claim, now, expansion, use, hasPods, attached }: ClaimFacts,
 ): boolean {
-  // The sidecar needs no plugin. But if csi-resizer has taken its place, that one sets Resizing and leaves the reason.
-  if (expansion?.kind === 'Unmanaged')
-    return !isExplainedBySidecar(claim) || !isGrowing(claim) || conditionOf(claim, 'Resizing') !== undefined;
+  if (expansion?.kind === 'Unmanaged') return !waitsForSidecar(claim);
   const isOtherThan = (kind: string): boolean => expansion !== undefined && ![kind, 'Unheard'].includes(expansion.kind);
   switch (reason) {
     case 'InUse':
@@ -177,6 +175,12 @@ function isOutdated(
     default:
       return false;
   }
+}
+
+/** The sidecar needs no plugin. If csi-resizer has taken its place, that one starts a call and leaves the old reason. */
+function waitsForSidecar(claim: Claim): boolean {
+  const since = (type: string): number => Date.parse(conditionOf(claim, type)?.lastTransitionTime ?? '') || 0;
+  return isExplainedBySidecar(claim) && isGrowing(claim) && since('Resizing') <= since(WAITING_CONDITION);
 }
 
 function sizeWord(claim: Claim, asked: bigint | undefined): string {

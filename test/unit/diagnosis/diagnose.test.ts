@@ -7,7 +7,16 @@ const FREE = { expansion: OFFLINE, use: { kind: 'Free', held: [] } };
 const ATTACHED = { expansion: OFFLINE, use: { kind: 'Attachments', attachments: [{ name: 'csi-1', node: 'a' }] } };
 const GUARDED = { ...ONLINE, guardOnly: true };
 const UNMANAGED = { expansion: { kind: 'Unmanaged' } };
-const BY_SIDECAR = { ...waiting('InUse'), message: 'It is in use. (Reported by the sidecar.)' };
+const BY_SIDECAR = {
+  ...waiting('InUse'),
+  message: 'It is in use. (Reported by the sidecar.)',
+  lastTransitionTime: secondsFromNow(-60),
+};
+const resizingSince = (seconds) =>
+  claim({
+    request: '2Gi',
+    conditions: [BY_SIDECAR, { type: 'Resizing', lastTransitionTime: secondsFromNow(seconds) }],
+  });
 const MARK = { 'csi-expander.dev/next': JSON.stringify({ size: '2Gi', expires: secondsFromNow(30) }) };
 
 const ROWS = {
@@ -22,11 +31,9 @@ const ROWS = {
     { claim: claim({ request: '2Gi', conditions: [BY_SIDECAR] }), ...UNMANAGED },
     'InUse',
   ],
-  'csi-resizer has taken over from it': [
-    { claim: claim({ request: '2Gi', conditions: [BY_SIDECAR, { type: 'Resizing' }] }), ...UNMANAGED },
-    'Resizing',
-  ],
-  'and has finished': [{ claim: claim({ conditions: [BY_SIDECAR] }), ...UNMANAGED }, 'Unmanaged'],
+  'it waits after a call of its own': [{ claim: resizingSince(-60), ...UNMANAGED }, 'InUse'],
+  'csi-resizer has taken over from it': [{ claim: resizingSince(-10), ...UNMANAGED }, 'Resizing'],
+  'csi-resizer has finished for it': [{ claim: claim({ conditions: [BY_SIDECAR] }), ...UNMANAGED }, 'Unmanaged'],
   'the class is back': [{ claim: stored('StorageClassMissing'), expansion: ONLINE }, 'Requested'],
   'a mark has run out': [{ claim: stored('Marked'), ...FREE }, 'Requested'],
   'its turn has come': [{ claim: claim({ metadata: { annotations: MARK } }), ...ATTACHED }, 'Marked'],
