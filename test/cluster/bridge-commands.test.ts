@@ -208,6 +208,25 @@ test('the patch for Git works with kustomize, and remove undoes it after a vendo
   t.is(await plugin(), undefined);
 });
 
+test('the printed steps of a removal from Git leave no certificate behind', async (t) => {
+  const { world, original, target, read } = await deploy(t);
+  const { namespace } = world;
+  const run = async (printed: string, step: RegExp, flags = '') => succeeded(await cli(step.exec(printed)[1] + flags));
+  const patchWith = (printed: string) =>
+    lab.kubectl(['patch', 'deployment/disks', '-n', namespace, '--patch', JSON.stringify(loadAll(printed)[0])]);
+
+  const addition = succeeded(await cli(`bridge add ${target} --dry-run -o yaml`));
+  await run(addition, /First run: csi-expander (.*)/);
+  succeeded(await patchWith(addition));
+  t.is((await lab.admin.list(SECRETS, { namespace })).length, 1);
+
+  const removal = succeeded(await cli(`bridge remove ${target} --dry-run -o yaml`));
+  succeeded(await patchWith(removal));
+  await run(removal, /certificate with: csi-expander (.*)/, ' --yes');
+  t.deepEqual(containerNames((await read()).spec.template).sort(), containerNames(original.spec.template).sort());
+  t.deepEqual(await lab.admin.list(SECRETS, { namespace }), []);
+});
+
 test('a workload is chosen unasked only if it alone matches, and has the rights of a resizer', async (t) => {
   const { world } = await deploy(t);
   const { namespace, driverName } = world;

@@ -3,7 +3,7 @@ import { dump } from 'js-yaml';
 import { certificateObjects, manualStep } from '../../certs/bridges.ts';
 import { ADOPTED_LABEL } from '../../claim/names.ts';
 import { mergePatch } from '../../kube/merge-patch.ts';
-import { printable, singleQuoted } from '../../output/text.ts';
+import { command, printable, singleQuoted } from '../../output/text.ts';
 import { PLUGINS } from '../../plugin/plugin.ts';
 import type { Plan } from './plan.ts';
 import { savePlugin } from './plugin.ts';
@@ -84,6 +84,7 @@ export function planAsYaml(plan: Plan): string {
         ...(restorePlugin ? [`So that two resizers never work at once, first run: ${restorePlugin}`] : []),
         "Drop the bridge's patch and its other objects, or else apply this strategic merge patch.",
         ...(plugin ? ['The last document is the CSIPlugin to keep.'] : []),
+        command`Once that has rolled out, delete the bridge's certificate with: csi-expander bridge remove ${driver} -n ${bridge.namespace} --workload ${`${workload.kind.toLowerCase()}/${workload.metadata.name}`}`,
       ]
     : [
         ...(step ? [`First run: ${step}`] : []),
