@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
+import { text } from 'node:stream/consumers';
 import { CLAIMS } from '../lib/kube/objects.ts';
+import { GIBIBYTE } from '../lib/units/quantity.ts';
 import { startCli } from '../lab/cli.ts';
 import { encodeEvent, objectEvent, pingEvent } from '../lab/cloudevents.ts';
 import { LOOPBACK, reservePort } from '../lab/ports.ts';
@@ -13,6 +15,8 @@ interface Question {
   path?: string;
   headers?: Record<string, string>;
   body?: string;
+  /** What the answer must contain. */
+  expected?: string;
 }
 
 const BARE_SERVER = `require('http').createServer((_, answer) => answer.end()).listen(process.env.PORT, '${LOOPBACK}', () => console.log('listening'))`;
@@ -20,7 +24,7 @@ const BARE_SERVER = `require('http').createServer((_, answer) => answer.end()).l
 /** From the start of the process to its answer. Each program says when it listens, so nothing polls it meanwhile. */
 async function firstAnswer(
   start: (env: NodeJS.ProcessEnv) => Program,
-  { body, ...question }: Question,
+  { body, expected = '', ...question }: Question,
 ): Promise<number> {
   const port = await reservePort();
   const started = performance.now();
@@ -32,7 +36,9 @@ async function firstAnswer(
       request({ host: LOOPBACK, port, method: 'POST', agent: false, ...question }).end(body),
       'response',
     );
-    if (response.statusCode >= 300) throw new Error(`the first answer was ${response.statusCode}: ${program.output}`);
+    const answer = await text(response);
+    if (response.statusCode >= 300 || !answer.includes(expected))
+      throw new Error(`the first answer was ${response.statusCode} ${answer}: ${program.output}`);
   });
   await program.kill();
   return listening + answering;
@@ -58,10 +64,12 @@ export const coldStart: Scenario = {
         serve('admit', {
           path: '/validate',
           body: JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request: review }),
+          expected: '"allowed":false',
         }),
       expand: async () => serve('expand', encodeEvent(objectEvent(CLAIMS, await world.raise(free, `${++size}Gi`)))),
       health: () => serve('health', encodeEvent(pingEvent())),
     });
+    if (world.bytesOf(free) !== BigInt(size) * GIBIBYTE) throw new Error('expand answered before the volume had grown');
     for (const [name, samples] of Object.entries(functions)) {
       yield comparison(`Cold start of \`${name}\`, to its first answer`, 'ms', 4, samples, bare, 'bare Node: ');
     }

@@ -108,7 +108,7 @@ export const memory: Scenario = {
       const flat = median(ours) <= 1.05 * withNone;
       yield count === 10_000
         ? { ...row, target: `flat, and ${row.target}`, met: flat && row.met !== false }
-        : { ...row, target: 'flat', met: flat };
+        : { ...row, target: count === 0 ? 'the baseline' : 'flat', met: count === 0 ? undefined : flat };
     }
   },
 };
