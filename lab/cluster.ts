@@ -5,6 +5,7 @@ import type { Subject } from '../lib/certs/issue.ts';
 import { Cluster } from '../lib/kube/cluster.ts';
 import { loadKubeConfig } from '../lib/kube/config.ts';
 import { resource } from '../lib/kube/objects.ts';
+import { CLUSTER_ROLES } from '../lib/kube/rbac.ts';
 import { packageFile } from '../lib/output/package.ts';
 import { PLUGINS } from '../lib/plugin/plugin.ts';
 import { VOLUME_SIZES } from '../lib/rollout/volume-size.ts';
@@ -47,7 +48,6 @@ const DEFAULT_MANIFESTS = [
   'rollout/policy.yaml',
 ];
 const ACCOUNTS = resource<{ status: { token: string } }>('v1', 'ServiceAccount', 'serviceaccounts');
-const CLUSTER_ROLES = resource<{ rules?: unknown[] }>('rbac.authorization.k8s.io/v1', 'ClusterRole', 'clusterroles');
 
 /** The name by which the API server knows a service account. */
 export function accountUser(name: string, namespace = 'csi-expander'): string {

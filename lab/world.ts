@@ -129,8 +129,8 @@ export class World {
     return this.cluster.create(STORAGE_CLASSES, { ...body, ...fields });
   }
 
-  async attributesClass(name: string, parameters: Record<string, string>, driverName = this.driverName): Promise<void> {
-    const body = { metadata: { name }, driverName, parameters };
+  async attributesClass(name: string, parameters: Record<string, string>): Promise<void> {
+    const body = { metadata: { name }, driverName: this.driverName, parameters };
     const created = await this.cluster.create(ATTRIBUTES_CLASSES, body).catch(ignoring(isNotFound));
     if (!created) await this.cluster.create(BETA_ATTRIBUTES_CLASSES, body);
   }

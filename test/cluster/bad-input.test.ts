@@ -2,9 +2,8 @@
 
 import test from 'ava';
 import fc from 'fast-check';
-import { MODE_ANNOTATION, WAITING_CONDITION, WHEN_IN_USE_ANNOTATION } from '../../lib/claim/names.ts';
+import { MODE_ANNOTATION, WHEN_IN_USE_ANNOTATION } from '../../lib/claim/names.ts';
 import { sizesOf } from '../../lib/claim/progress.ts';
-import { conditionOf } from '../../lib/claim/records.ts';
 import { ApiError } from '../../lib/kube/errors.ts';
 import { ATTACHMENTS, CLAIMS, PODS, resource, SECRETS, type Claim } from '../../lib/kube/objects.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
@@ -12,13 +11,13 @@ import { accountUser } from '../../lab/cluster.ts';
 import { succeeded } from '../../lab/program.ts';
 import type { World } from '../../lab/world.ts';
 import { MAX_BYTES, parseBytes } from '../../lib/units/quantity.ts';
+import { waitingOf } from '../support/claims.ts';
 import { newWorld, startFunction, useLab } from '../support/lab.ts';
 
 const lab = useLab({ audit: true });
 
 const kubectl = async (line: string) => succeeded(await lab.kubectl(line.split(' ')));
 const eventFor = (claim: Claim) => objectEvent(CLAIMS, claim, { mode: 'Reference' });
-const waiting = (claim: Claim) => conditionOf(claim, WAITING_CONDITION);
 
 // Sizes
 
@@ -172,7 +171,7 @@ test.serial('forged events reach no other API path, and cause no write and no ca
   const [pod, attachment] = [await world.pod({ claims: [blocked] }), await world.attach(blocked)];
   await deliver(expand, eventFor(await world.raise(blocked, '2Gi')));
   const settled = await world.read(CLAIMS, blocked);
-  t.is(waiting(settled)?.reason, 'InUse');
+  t.is(waitingOf(settled)?.reason, 'InUse');
   const requests = () => lab.requestsBy(accountUser('csi-expander-expand'));
 
   let before = requests().length;

@@ -1,8 +1,8 @@
 // The real controllers roll the pods out, and the played node runs them. Each pod's bridge is a process on loopback.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import test from 'ava';
 import { load, loadAll } from 'js-yaml';
+import { tlsFilesIn } from '../../lab/authority.ts';
 import { startBridge } from '../../lab/bridge.ts';
 import { runCli, startCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
@@ -19,6 +19,7 @@ import { CLAIMS, PODS, SECRETS } from '../../lib/kube/objects.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { paste } from '../support/commands.ts';
+import { test } from '../support/controllers.ts';
 import { containerNames, controller, driverContainer, resizer, sidecar } from '../support/driver-workloads.ts';
 import { newFolder, newWorld, owned, startFunction, useLab } from '../support/lab.ts';
 
@@ -34,8 +35,7 @@ async function mountSecret(t, ref) {
   const folder = newFolder(t);
   const { data } = await eventually(`Secret ${ref.name}`, () => lab.admin.get(SECRETS, ref));
   for (const [name, text] of Object.entries(data)) writeFileSync(join(folder, name), atob(text));
-  const [certFile, keyFile, caFile] = ['tls.crt', 'tls.key', 'ca.crt'].map((name) => join(folder, name));
-  return { folder, certFile, keyFile, caFile };
+  return tlsFilesIn(folder);
 }
 
 test.before('install', async (t) => {

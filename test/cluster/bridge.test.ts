@@ -12,6 +12,7 @@ import { LabAuthority } from '../../lab/authority.ts';
 import { BRIDGE_CLIENT, bridgeSubject, startBridge } from '../../lab/bridge.ts';
 import { listeningPort, runCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
+import { barrier } from '../support/commands.ts';
 import { newDriver, newFolder, owned } from '../support/lab.ts';
 
 const NAME = 'bridged.csi.test';
@@ -62,11 +63,6 @@ function rawCall(client, path, bytes = Buffer.alloc(0)) {
       resolve({ code: error?.code ?? status.OK, reply });
     });
   });
-}
-
-function deferred() {
-  let resolve;
-  return { until: new Promise((done) => (resolve = done)), resolve };
 }
 
 test('a volume grows through the bridge, which logs no secret and keeps no connection', async (t) => {
@@ -205,7 +201,7 @@ test('status codes, deadlines and cancellation pass through', async (t) => {
 
 test('a slow call outlasts keepalive pings, a renewal and SIGTERM', async (t) => {
   const { driver, tls, client, bridge, address, untilReady, get } = await setUp(t);
-  const { until, resolve } = deferred();
+  const { until, open } = barrier();
   driver.next('ControllerExpandVolume', { until });
   const slow = call(address, 'ControllerExpandVolume', growth(), Date.now() + 240_000);
   await eventually('the call', () => driver.expansions[0]);
@@ -223,7 +219,7 @@ test('a slow call outlasts keepalive pings, a renewal and SIGTERM', async (t) =>
   const stopped = bridge.program.stop();
   await untilReady(503);
   t.deepEqual(await get('/healthz'), [200, 'ok']);
-  resolve();
+  open();
   t.like(await slow, { capacityBytes: '2048' });
   t.is((await stopped).code, 0);
 });

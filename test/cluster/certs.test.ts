@@ -9,13 +9,13 @@ import { SECRETS } from '../../lib/kube/objects.ts';
 import { runCli } from '../../lab/cli.ts';
 import { succeeded } from '../../lab/program.ts';
 import { packageFile } from '../../lib/output/package.ts';
+import { DAY } from '../../lib/units/duration.ts';
 import { useLab } from '../support/lab.ts';
 
 const WEBHOOKS = ['validating-webhook.yaml', 'hold/mutating-webhook.yaml'];
 const lab = useLab({ manifests: ['namespace.yaml', ...WEBHOOKS] });
 
 const DRIVER = 'csi.example.com';
-const DAY = 24 * 3600 * 1000;
 const OURS = { namespace: 'csi-expander' };
 const REFS = {
   authority: { ...OURS, name: 'csi-expander-authority' },
@@ -141,7 +141,7 @@ test.serial('a damaged certificate is made again, and nothing else', async (t) =
 
 test.serial('renewal needs no wait, reaches remembered bridges, and breaks no link', async (t) => {
   const before = await snapshot();
-  succeeded(await certs('--renew'));
+  t.notRegex(succeeded(await certs('--renew')), /^Waiting /m);
   const after = await snapshot();
   for (const party of ['webhook', 'client', 'bridge']) t.not(after[party].cert, before[party].cert);
   t.deepEqual(await brokenLinks(before, after), []);

@@ -1,8 +1,9 @@
-// explain, status, release and check. Those of check change the whole cluster, so they come first and one by one.
+// explain, status, release and check. The tests that change the whole cluster come first, one by one.
 import { symlinkSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import test from 'ava';
 import { createAuthority } from '../../lib/certs/issue.ts';
+import { resizerLeaseName } from '../../lib/kube/lease.ts';
 import {
   CLAIMS,
   LEASES,
@@ -12,6 +13,7 @@ import {
   STORAGE_CLASSES,
   type Claim,
 } from '../../lib/kube/objects.ts';
+import { DAY } from '../../lib/units/duration.ts';
 import { runCli } from '../../lab/cli.ts';
 import { reservePort } from '../../lab/ports.ts';
 import { untilInEffect } from '../../lab/webhook.ts';
@@ -26,7 +28,6 @@ const install = useInstall(lab);
 const DEFER = { 'csi-expander.dev/when-in-use': 'Defer' };
 const GATE = { name: 'csi-expander.dev/expanding' };
 const OWNER = { kind: 'StatefulSet', name: 'db' };
-const DAY = 24 * 3600 * 1000;
 
 async function check(kubeconfig = lab.kubeconfig) {
   const { code, stdout, stderr } = await runCli(['check', '-o', 'json'], { kubeconfig });
@@ -117,7 +118,7 @@ test('check lists unguarded drivers, rival resizers, the in-use flag, old certif
   await bare.storageClass();
   const renewTime = new Date().toISOString().replace('Z', '000Z');
   await lab.admin.create(LEASES, {
-    metadata: { namespace: 'kube-system', name: `external-resizer-${contested.driverName.replaceAll('.', '-')}` },
+    metadata: { namespace: 'kube-system', name: resizerLeaseName(contested.driverName) },
     spec: { holderIdentity: 'rival', leaseDurationSeconds: 3600, renewTime },
   });
   await deployStockResizer(trapped);
@@ -163,7 +164,7 @@ test("check is not misled by a tenant's Lease, and says how to make a Lease coun
     renewTime: new Date().toISOString().replace('Z', '000Z'),
   };
   for (const { world } of [served, guarded]) {
-    const name = `external-resizer-${world.driverName.replaceAll('.', '-')}`;
+    const name = resizerLeaseName(world.driverName);
     await lab.admin.create(LEASES, { metadata: { namespace: served.world.namespace, name }, spec });
   }
   // The tenant's imitation lacks the flag, and the driver's own has it.

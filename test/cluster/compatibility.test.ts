@@ -18,7 +18,7 @@ import { useLab } from '../support/lab.ts';
 
 /** Differences from a record that break nobody, each with the reason. */
 const HARMLESS = new Set([
-  // It is now the namespace that the webhooks point to, and else csi-expander. The release refused to run if they differed.
+  // The default is the namespace that the webhooks point to, or else csi-expander. The release refuses any other.
   'csi-expander certs flags --namespace default was "csi-expander", and is null',
 ]);
 

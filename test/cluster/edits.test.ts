@@ -310,7 +310,7 @@ for (const [moment, hasCome] of [
   ['the set is going', (set) => !set || set.metadata.deletionTimestamp],
   ['the new set is there', (set) => set && storedSize(set) === '2Gi'],
 ] as const) {
-  test(`sync-template is killed when ${moment}, and a second run finishes`, async (t) => {
+  test(`sync-template is killed if it still runs when ${moment}, and a second run finishes`, async (t) => {
     const tenant = await laggingRelease(t);
     const { world, release, cli, start } = tenant;
     const before = await release.read();

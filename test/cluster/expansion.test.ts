@@ -1,6 +1,7 @@
 import test from 'ava';
 import { sleep } from '../../lib/async/sleep.ts';
 import { readRecord } from '../../lib/claim/records.ts';
+import { resizerLeaseName } from '../../lib/kube/lease.ts';
 import { ATTACHMENTS, CLAIMS, LEASES, PODS, SECRETS, STORAGE_CLASSES, VOLUMES } from '../../lib/kube/objects.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { accountUser } from '../../lab/cluster.ts';
@@ -17,6 +18,7 @@ import {
   waitingOf,
   waitsFor,
 } from '../support/claims.ts';
+import { barrier } from '../support/commands.ts';
 import { duringStatusWrites, refuseUpdates } from '../support/intercept.ts';
 import { newDriver, newWorld, startFunction, useLab } from '../support/lab.ts';
 
@@ -48,10 +50,6 @@ const hint = (to, claim) => deliver(to, objectEvent(CLAIMS, claim, REFERENCE));
 const hintAndGo = (to, claim) => void hint(to, claim).catch(() => {});
 const DONE = { status: 204, body: '' };
 
-function gate() {
-  let open;
-  return { until: new Promise((resolve) => (open = resolve)), open };
-}
 const called = (driver, count = 1) => eventually(`call ${count}`, () => driver.expansions.length >= count);
 
 for (const mode of ['Resource', 'Reference'] as const) {
@@ -287,7 +285,7 @@ test('AttachedOnly waits for a settled attachment, never advises stopping a pod,
 
 test('many copies of an event at two instances make one call, and who finds the lock answers at once', async (t) => {
   const { world, driver, claim } = await raised(t);
-  const { until, open } = gate();
+  const { until, open } = barrier();
   driver.always(EXPAND, { until });
   const copies = Array.from({ length: 12 }, (_, at) => hint(at % 2 ? expand : second, claim));
   await called(driver);
@@ -612,7 +610,7 @@ test('guard-only writes Waiting and no other resize field', async (t) => {
 
 test("it stands back while another resizer's Lease is live", async (t) => {
   const { world, driver, claim } = await raised(t, { driver: ONLINE });
-  const metadata = { namespace: 'kube-system', name: `external-resizer-${world.driverName.replaceAll('.', '-')}` };
+  const metadata = { namespace: 'kube-system', name: resizerLeaseName(world.driverName) };
   const renewTime = new Date().toISOString().replace('Z', '000Z');
   await world.cluster.create(LEASES, {
     metadata,
@@ -810,7 +808,7 @@ test.serial(
   'one ping finishes every resize, though one driver hangs, and lists no running pods of other namespaces',
   async (t) => {
     const [stuck, well] = [await newWorld(t, lab), await newWorld(t, lab)];
-    const { until, open } = gate();
+    const { until, open } = barrier();
     stuck.driver.always(EXPAND, { until });
     const claims = [];
     for (const world of [stuck, well]) {

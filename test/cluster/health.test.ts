@@ -3,6 +3,7 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import test from 'ava';
 import { findCondition } from '../../lib/kube/conditions.ts';
+import { resizerLeaseName } from '../../lib/kube/lease.ts';
 import { CLAIMS, LEASES, PODS } from '../../lib/kube/objects.ts';
 import { LOOPBACK_SERVER } from '../../lab/authority.ts';
 import { BRIDGE_CLIENT, bridgeSubject, startBridge } from '../../lab/bridge.ts';
@@ -15,7 +16,7 @@ import { newHeartbeat } from '../../lib/plugin/heartbeat.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { timestamp } from '../../lib/units/duration.ts';
 import { eventNames, hasEvents, GI } from '../support/claims.ts';
-import { tenantUser } from '../support/commands.ts';
+import { barrier, tenantUser } from '../support/commands.ts';
 import { newDriver, newFolder, newWorld, owned, startFunction, useLab } from '../support/lab.ts';
 
 const lab = useLab({ audit: true });
@@ -172,7 +173,7 @@ test.serial("a tick sees another resizer's Lease, and forgets a plugin that has 
   t.like(findCondition((await tick()).conditions, 'OtherResizer'), { status: 'False' });
   t.true(await isMeasured());
 
-  const metadata = { namespace: world.namespace, name: `external-resizer-${world.driverName.replaceAll('.', '-')}` };
+  const metadata = { namespace: world.namespace, name: resizerLeaseName(world.driverName) };
   await lab.admin.create(LEASES, { metadata, spec: renewedIn(0) });
   await lab.admin.delete(PLUGINS, plugin.metadata);
   t.like(findCondition((await tick()).conditions, 'OtherResizer'), { status: 'True' });
@@ -181,8 +182,7 @@ test.serial("a tick sees another resizer's Lease, and forgets a plugin that has 
 
 test.serial('more hanging drivers than there are workers keep no other plugin waiting', async (t) => {
   const hanging = await newDriver(t);
-  let release;
-  const until = new Promise((resolve) => void (release = resolve));
+  const { until, open: release } = barrier();
   hanging.always('GetPluginInfo', { until });
   t.teardown(() => lab.kubectl(['delete', '--raw', `/apis/${PLUGINS.apiVersion}/csiplugins?labelSelector=test`]));
   for (let at = 0; at < 40; at++) {
@@ -272,9 +272,9 @@ for (const [cause, spoil] of [
     spoil(driver);
     t.is((await look()).phase, 'Starting');
     await eventually('the timeout', async () => (await look()).phase === 'Unhealthy');
-    const [{ message }, ...others] = await world.eventsOf(plugin);
+    await hasEvents(t, world, plugin, ['Warning HealthTimeout']);
+    const [{ message }] = await world.eventsOf(plugin);
     t.true(message!.includes(`healthTimeout of 500ms; last cause: ${cause}`), message);
-    t.deepEqual(others, []);
   });
 }
 
@@ -350,7 +350,7 @@ test("the status says when another resizer's Lease is live in the driver's names
   const { world, look } = await setUp(t, byLabel(), { tcp: true });
   const otherResizer = async () => findCondition((await look()).conditions, 'OtherResizer');
   const spec = renewedIn(0);
-  const name = `external-resizer-${world.driverName.replaceAll('.', '-')}`;
+  const name = resizerLeaseName(world.driverName);
   await world.cluster.create(LEASES, { metadata: { namespace: 'default', name }, spec });
   t.like(await otherResizer(), { status: 'False' });
   await world.cluster.create(LEASES, { metadata: { namespace: world.namespace, name }, spec });
@@ -360,7 +360,7 @@ test("the status says when another resizer's Lease is live in the driver's names
 test("a tenant's Lease pauses nothing, unless an administrator chooses its namespace", async (t) => {
   const { world, plugin, look } = await setUp(t, {}, { advertises: ['ONLINE'] });
   const otherResizer = async () => findCondition((await look()).conditions, 'OtherResizer')?.status;
-  const metadata = { namespace: world.namespace, name: `external-resizer-${world.driverName.replaceAll('.', '-')}` };
+  const metadata = { namespace: world.namespace, name: resizerLeaseName(world.driverName) };
   const tenant = lab.connect(await tenantUser(lab, world));
   await tenant.create(LEASES, { metadata, spec: renewedIn(0) });
 

@@ -315,7 +315,7 @@ test('a policy that refuses to record the new size is a reason with a backoff, a
 });
 
 test('no call starts for a pod that is overdue, so two claims that hang in turn do not hold it for good', async (t) => {
-  const { world, claim } = await pending(t, { plugin: { expansion: { maxHold: '6s', timeout: '8s' } } });
+  const { world, claim } = await pending(t, { plugin: { expansion: { maxHold: '6s', timeout: '14s' } } });
   const later = await world.raise(await world.claim(), '2Gi');
   const attachment = await world.attach(later);
   const pod = await world.pod({ claims: [claim, later], node: null });

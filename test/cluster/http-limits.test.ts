@@ -97,7 +97,8 @@ test.serial('a body with no declared length is cut off, in chunks of any size', 
   const server = await startCapped(t);
   for (const size of [MIB, 1]) {
     const chunks = `${size.toString(16)}\r\n${' '.repeat(size)}\r\n`.repeat(MAX_BODY_BYTES / size + 1);
-    const { closed } = rawClient(t, server, head({ ...STRUCTURED, 'transfer-encoding': 'chunked' }), chunks);
+    const headers = { ...STRUCTURED, 'transfer-encoding': 'chunked', connection: 'close' };
+    const { closed } = rawClient(t, server, head(headers), chunks, '0\r\n\r\n');
     // A client that is still sending may get a reset in place of the refusal.
     t.regex(await closed, /^$|^HTTP\/1.1 (408|413|429) /);
   }

@@ -17,6 +17,7 @@ import { Cluster } from '../../lib/kube/cluster.ts';
 import { loadKubeConfig, SERVICE_ACCOUNT } from '../../lib/kube/config.ts';
 import { ConfigError } from '../../lib/kube/errors.ts';
 import { resource } from '../../lib/kube/objects.ts';
+import { CLUSTER_ROLES } from '../../lib/kube/rbac.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { shellWord } from '../../lib/output/text.ts';
 import { newFolder, owned, testIf, useLab } from '../support/lab.ts';
@@ -226,7 +227,7 @@ test('a rotated token is read as soon as the old one is refused', async (t) => {
 
 test('impersonation is kept beside a token file, with its groups, uid and extras', async (t) => {
   const rules = [{ verbs: ['impersonate'], apiGroups: ['*'], resources: ['*'] }];
-  await lab.admin.create(resource('rbac.authorization.k8s.io/v1', 'ClusterRole', 'clusterroles'), {
+  await lab.admin.create(CLUSTER_ROLES, {
     metadata: { name: 'actor' },
     rules,
   });

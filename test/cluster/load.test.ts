@@ -14,6 +14,7 @@ import { hasGate } from '../../lib/claim/use.ts';
 import { ATTACHMENTS, CLAIMS, PODS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { GI, growsTo, waitingOf, waitsFor } from '../support/claims.ts';
+import { barrier } from '../support/commands.ts';
 import { throttleEvents } from '../support/intercept.ts';
 import { newWorld, startFunction, useLab } from '../support/lab.ts';
 import { Relay } from '../support/relay.ts';
@@ -99,8 +100,7 @@ test.serial("behind a flood of slow calls a neighbour's held pod goes first, and
   const neighbour = await World.create(lab.admin, `${flood.namespace}-neighbour`, flood.driver);
   const claims = await many(20, async () => flood.raise(await flood.claim(), '2Gi'));
   const urgent = await neighbour.claim();
-  let open;
-  const until = new Promise((resolve) => (open = resolve));
+  const { until, open } = barrier();
   flood.driver.always(EXPAND, ({ volumeId }) => (volumeId === urgent.spec.volumeName ? {} : { until }));
   const expand = await startFunction(t, lab, ['serve', 'expand', '--workers=8']);
   const sweep = deliver(expand, pingEvent());
@@ -124,12 +124,12 @@ test.serial("behind a flood of slow calls a neighbour's held pod goes first, and
 });
 
 test.serial(
-  'a claim whose size waits, and whose class is queued behind slow calls, waits with no request',
+  'a claim whose size waits, and whose class is queued behind slow calls, lists nothing meanwhile',
   async (t) => {
     const world = await tenant(t, {}, { modifies: true });
     const [slow, claim] = [await world.raise(await world.claim(), '2Gi'), await world.claim()];
-    let open;
-    world.driver.always(EXPAND, { until: new Promise((resolve) => (open = resolve)) });
+    const { until, open } = barrier();
+    world.driver.always(EXPAND, { until });
     await startFunction(t, lab, [...RUN, '--workers=1']);
     await eventually('the slow call', async () => world.driver.expansions.length === 1);
 

@@ -1,9 +1,7 @@
 // `--manage-certificates`, under the shipped component, in an install that kustomize has moved to another namespace.
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
-import { createServer } from 'node:https';
 import { join } from 'node:path';
-import { json } from 'node:stream/consumers';
 import tls from 'node:tls';
 import test from 'ava';
 import { sleep } from '../../lib/async/sleep.ts';
@@ -25,7 +23,6 @@ import { Connection } from '../../lib/csi/connection.ts';
 import { ignoring, isNotFound } from '../../lib/kube/errors.ts';
 import { CLAIMS, DEPLOYMENTS, SECRETS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
-import { LOOPBACK_SERVER } from '../../lab/authority.ts';
 import { BRIDGE_CLIENT, bridgeSubject, startBridge } from '../../lab/bridge.ts';
 import { runCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
@@ -35,6 +32,8 @@ import { untilInEffect } from '../../lab/webhook.ts';
 import { controller, IMAGE } from '../support/driver-workloads.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newFolder, newWorld, owned, startFunction, useLab } from '../support/lab.ts';
+import { findingsWithout } from '../support/policies.ts';
+import { STAMP, stampUpdates } from '../support/stamps.ts';
 
 const lab = useLab({ manifests: [] });
 
@@ -44,7 +43,7 @@ const [AUTHORITY, WEBHOOK, CLIENT] = ['authority', 'webhook-tls', 'client-tls'].
   namespace,
   name: `csi-expander-${name}`,
 }));
-const [VALIDATING, MUTATING] = WEBHOOK_CONFIGURATIONS;
+const [VALIDATING] = WEBHOOK_CONFIGURATIONS;
 
 let configurations;
 const read = (ref) => TlsSecret.read(lab.admin, ref);
@@ -193,6 +192,10 @@ test.serial('the rights are confined, and check proves it', async (t) => {
   const findings = await checkPolicies(lab.admin);
   t.like(findings, [{ result: 'ok' }]);
   t.notRegex(findings[0].message, /ca-bundles|stores-certificates/, 'both were tried');
+  for (const policy of ['only-sets-ca-bundles', 'only-stores-certificates']) {
+    const failed = (await findingsWithout(lab, policy)).filter(({ message }) => message.includes('has no binding'));
+    t.like(failed, [{ result: 'failed', about: `policy ${policy}` }]);
+  }
   t.deepEqual(await findIssuer(lab.admin), { kind: 'Managed', namespace });
   const said = succeeded(await runCli(['certs'], { kubeconfig: lab.kubeconfig }));
   t.regex(said, /Secret storage\/csi-expander-authority: created/, 'certs finds the namespace');
@@ -210,36 +213,13 @@ test.serial("check finds the install's Secrets while the validating webhook is m
 });
 
 test.serial("a webhook's stamp on a Secret is not taken for our doing", async (t) => {
-  const patch = [
-    { op: 'add', path: '/metadata/labels/stamp', value: 'theirs' },
-    { op: 'add', path: '/metadata/annotations', value: { stamp: 'theirs' } },
-  ];
-  const server = createServer(await lab.authority.issue(LOOPBACK_SERVER), async (request, response) => {
-    const { request: asked, ...review } = await json(request);
-    const answer = { uid: asked.uid, allowed: true, patchType: 'JSONPatch', patch: btoa(JSON.stringify(patch)) };
-    response.setHeader('content-type', 'application/json').end(JSON.stringify({ ...review, response: answer }));
-  });
-  await once(server.listen(0, LOOPBACK), 'listening');
-  t.teardown(() => server.close().closeAllConnections());
   const secret = new TlsSecret(WEBHOOK);
   const guard = await clientOf('csi-expander-guard');
   await secret.write(guard, { 'tls.crt': '', 'tls.key': '' });
-
-  const webhook = {
-    name: 'stamp.example.com',
-    clientConfig: { url: `https://${LOOPBACK}:${server.address().port}/`, caBundle: btoa(lab.authority.keyPair.cert) },
-    admissionReviewVersions: ['v1'],
-    sideEffects: 'None',
-    rules: [{ operations: ['CREATE', 'UPDATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['secrets'] }],
-  };
-  await lab.admin.create(MUTATING, { metadata: { name: 'stamp' }, webhooks: [webhook] });
-  await untilInEffect(lab.admin, MUTATING);
+  await stampUpdates(t, lab);
   await secret.write(guard, { 'tls.crt': 'patched' });
   await new TlsSecret(CLIENT).write(guard, { 'tls.crt': '', 'tls.key': '' });
-  for (const ref of [WEBHOOK, CLIENT])
-    t.like(await lab.admin.get(SECRETS, ref), { metadata: { labels: { stamp: 'theirs' } } });
-  await lab.admin.delete(MUTATING, { name: 'stamp' });
-  await untilInEffect(lab.admin, MUTATING);
+  for (const ref of [WEBHOOK, CLIENT]) t.truthy((await lab.admin.get(SECRETS, ref)).metadata.labels[STAMP]);
 });
 
 test.serial('two replicas agree on one authority, restore what is lost, and serve only named bridges', async (t) => {

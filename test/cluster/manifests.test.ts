@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import test from 'ava';
 import { loadAll } from 'js-yaml';
-import { GATE, HELD_LABEL as HELD, WAITING_CONDITION } from '../../lib/claim/names.ts';
+import { GATE, HELD_LABEL as HELD } from '../../lib/claim/names.ts';
 import { ATTACHMENTS, CLAIMS, PODS, STATEFUL_SETS, VOLUMES } from '../../lib/kube/objects.ts';
 import { routerOf } from '../../lab/broker.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
@@ -11,6 +11,7 @@ import { runProgram, succeeded } from '../../lab/program.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
+import { waitsFor } from '../support/claims.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newFolder, newWorld, startFunction, useLab } from '../support/lab.ts';
 
@@ -285,11 +286,7 @@ for (const [name, resources] of Object.entries(INSTALLS)) {
       metadata: { annotations: { 'csi-expander.dev/when-in-use': 'Defer' } },
     });
     await publish(CLAIMS, await world.raise(claim, '2Gi'), 'update');
-    const waitsFor =
-      (reason) =>
-      ({ status }) =>
-        status.conditions?.some((condition) => condition.type === WAITING_CONDITION && condition.reason === reason);
-    await world.until(CLAIMS, claim, waitsFor('InUse'));
+    await waitsFor(world, claim, 'InUse');
 
     await world.remove(PODS, old);
     await publish(PODS, old, 'delete');
@@ -298,7 +295,7 @@ for (const [name, resources] of Object.entries(INSTALLS)) {
     await world.remove(ATTACHMENTS, attachment);
     await publish(ATTACHMENTS, attachment, 'delete');
     if (guardOnly) {
-      await world.until(CLAIMS, claim, waitsFor('OtherResizer'));
+      await waitsFor(world, claim, 'OtherResizer');
       // What the driver's own resizer would record.
       await lab.admin.patch(VOLUMES, { name: claim.spec.volumeName }, { spec: { capacity: { storage: '2Gi' } } });
       await world.expandOnNode(claim);

@@ -12,11 +12,11 @@ import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { Program, succeeded } from '../../lab/program.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { growsTo } from '../support/claims.ts';
 import { newFolder, newWorld, owned, startFunction, testWith, useLab } from '../support/lab.ts';
 
 const lab = useLab();
 const GIB = 2 ** 30;
-const hasCapacity = (size) => (claim) => claim.status.capacity.storage === size;
 
 let lastCertsRun = Promise.resolve();
 
@@ -117,7 +117,7 @@ test('a driver is probed and expanded through its bridge, which is found by its 
 
   const claim = await world.raise(await world.claim(), '2Gi');
   t.like(await deliver(expand, objectEvent(CLAIMS, claim)), { status: 204 });
-  await world.until(CLAIMS, claim, hasCapacity('2Gi'));
+  await growsTo(world, claim, '2Gi');
   t.is(world.bytesOf(claim), BigInt(2 * GIB));
 });
 

@@ -506,7 +506,7 @@ test("a namespace's administrator cannot free our account by granting it everyth
   t.is(await verdict(await clientOf('my-csi-expander-guard'), policy, policy.refused[0]), 'only-lifts-holds');
 });
 
-test("the health function may still write a plugin's events", async (t) => {
+test("the health function may write a plugin's events", async (t) => {
   const user = accountUser('my-csi-expander-health', 'storage');
   t.is(await kubectl(`auth can-i create events --as=${user} -n default`), 'yes\n');
 });

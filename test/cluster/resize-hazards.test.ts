@@ -4,6 +4,7 @@ import { succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { CLAIMS, PODS, REPLICA_SETS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
+import { growsTo } from '../support/claims.ts';
 import { commandIn, newTenant, paste, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { duringEvictions } from '../support/intercept.ts';
@@ -29,7 +30,7 @@ for (const template of ['data', 'wal']) {
     t.is(code, 1);
     t.regex(stderr, new RegExp(`not stop pod db-0: claim ${template}-db-0 has been deleted[^]*Nothing was changed`));
     t.deepEqual([db.stopped, await db.sizes('data')], [[], UNTOUCHED.slice(1)]);
-    t.notRegex((await cli('explain data-db-0')).stdout, /kubectl (delete pod|expand resize)/);
+    t.notRegex(succeeded(await cli('explain data-db-0')), /kubectl (delete pod|expand resize)/);
   });
 }
 
@@ -290,8 +291,6 @@ async function denialOf(t, world, name) {
   return { claim, denial: (await t.throwsAsync(world.raise(claim, '2Gi'), { message: /denied/ })).message };
 }
 
-const untilGrown = (world, claim) => world.until(CLAIMS, claim, ({ status }) => status?.capacity?.storage === '2Gi');
-
 for (const [owner, name, make] of [
   ['a StatefulSet', 'data-db-0', (world) => LabWorkload.statefulSet(world, { replicas: 1 })],
   [
@@ -354,6 +353,6 @@ for (const [operator, owner, restart] of [
     t.deepEqual([db.stopped, await db.sizes()], [[], ['2Gi/1Gi']]);
     // What each of these operators does on that command.
     await world.cluster.delete(PODS, (await db.pod(0))!.metadata);
-    await untilGrown(world, claim);
+    await growsTo(world, claim, '2Gi');
   });
 }

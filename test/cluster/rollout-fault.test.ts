@@ -8,6 +8,7 @@ import { ATTACHMENTS, CLAIMS, PODS, STATEFUL_SETS } from '../../lib/kube/objects
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
 import { MINUTE, SECOND } from '../../lib/units/duration.ts';
+import { GIBIBYTE } from '../../lib/units/quantity.ts';
 import { startBroker } from '../support/broker.ts';
 import { test } from '../support/controllers.ts';
 import { Dice, Tally } from '../support/dice.ts';
@@ -17,7 +18,6 @@ import { RolloutReferee } from '../support/rollout-referee.ts';
 const ROLLOUTS = Number(process.env.FAULT_ROLLOUTS ?? 5);
 const SEED = process.env.FAULT_SEED ?? '1';
 const AT_ONCE = Math.min(ROLLOUTS, 20);
-const GIBIBYTE = 1024n ** 3n;
 /** With these a rollout has stopped, for good or for minutes. Any other reason must pass. */
 const STOPPED = ['GrowthFailed', 'ExpanderSilent', 'WebhookUnavailable'];
 const PATIENCE = { timeout: 4 * MINUTE, interval: SECOND / 2 };

@@ -7,6 +7,7 @@ import { LabWorkload } from '../../lab/workload.ts';
 import { repeat } from '../../lib/async/sleep.ts';
 import { CLAIMS, PODS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
+import { growsTo, waitsFor } from '../support/claims.ts';
 import { newTenant, tenantUser } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { duringEvictions } from '../support/intercept.ts';
@@ -79,7 +80,7 @@ test.serial('run is ready, and grows volumes, without the rights of a rollout', 
   await run.until('it to notice', () => run.logs.some(({ controller }) => controller === 'rollout'));
   await run.until('it to be ready', async () => (await fetch(`${run.url}/readyz`)).ok);
   const claim = await world.raise(await world.claim(), '2Gi');
-  await world.until(CLAIMS, claim, ({ status }) => status?.capacity?.storage === '2Gi');
+  await growsTo(world, claim, '2Gi');
   t.is((await run.stop()).code, 0);
 });
 
@@ -111,10 +112,11 @@ test('nor when the Broker goes down after it has delivered an earlier deferral',
   const db = await LabWorkload.statefulSet(world, { replicas: 1 });
   const claim = await world.raise(await db.claim(0), '2Gi');
   await deliver(functions.expand, objectEvent(CLAIMS, claim));
-  await world.until(CLAIMS, claim, ({ status }) => status?.conditions?.some(({ reason }) => reason === 'InUse'));
+  await waitsFor(world, claim, 'InUse');
 
-  t.is((await cli('resize sts/db 2Gi --yes --timeout 3s')).code, 1);
-  t.deepEqual(db.stopped, []);
+  const { code, stderr } = await cli('resize sts/db 2Gi --yes --timeout 3s');
+  t.deepEqual([code, db.stopped], [1, []]);
+  t.regex(stderr, /timed out after \S+ waiting for csi-expander to see the request/);
 
   // The stored reason is now out of date, and nothing comes to correct it.
   succeeded(await lab.kubectl(['scale', 'statefulset/db', '--replicas=0', '-n', world.namespace]));

@@ -158,7 +158,7 @@ async function scene(t, world, options = {}) {
     answer: (script) => answers.set(handle, script),
     raise: (size) => world.raise(claim, size),
     requests: (method = 'ControllerExpandVolume') => requestsFor(world, handle, method),
-    makeClass: (tier, driver) => attributesClass(world, `${claim.metadata.name}-${tier}`, { tier }, driver),
+    makeClass: (tier) => attributesClass(world, `${claim.metadata.name}-${tier}`, { tier }),
     choose: (tier) => setClass(world, claim, tier && className(tier)),
     /** Waits for exactly this difference from the untouched claim. */
     expect: async (difference) => {

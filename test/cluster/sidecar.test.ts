@@ -14,11 +14,12 @@ import { listeningPort, startCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { reservePort } from '../../lab/ports.ts';
 import { Program, runProgram, succeeded } from '../../lab/program.ts';
+import { growsTo } from '../support/claims.ts';
+import { barrier } from '../support/commands.ts';
 import { newDriver, newFolder, newWorld, owned, testIf, testWith } from '../support/lab.ts';
 import {
   attributesClass,
   grant,
-  grown,
   LEASE_NAMESPACE,
   leaseOf,
   logged,
@@ -89,7 +90,7 @@ for (const [driver, line] of Object.entries({
     const kubeconfig = await lab.kubeconfigForUser('resizer', PUBLISHED);
     const sidecar = owned(t, startCli(args, { kubeconfig, env: { POD_NAMESPACE: LEASE_NAMESPACE } }));
     const { identity } = await logged(sidecar, 'leading');
-    await grown(world, await raised(world), '3Gi');
+    await growsTo(world, await raised(world), '3Gi');
 
     t.is((await leaseOf(world)).spec.holderIdentity, identity);
     const notices = sidecar.logs.filter(({ msg }) => msg.startsWith('--kube-api-qps does nothing'));
@@ -111,7 +112,7 @@ test('it waits for a driver that is absent and then not ready, alive to probes a
   await waitsFor('it says that it is not ready');
   t.is(await leaseOf(world), undefined);
   world.driver.settings.ready = true;
-  await grown(world, claim, '3Gi');
+  await growsTo(world, claim, '3Gi');
 });
 
 test('SIGTERM ends the wait for a driver that never answers', async (t) => {
@@ -132,7 +133,7 @@ test('a driver that has no use for a resizer is an error', async (t) => {
 test('without leader election it takes no Lease, and still exits when the driver is lost', async (t) => {
   const world = await newWorld(t, lab, ONLINE);
   const sidecar = await startSidecar(t, lab, world);
-  await grown(world, await raised(world), '3Gi');
+  await growsTo(world, await raised(world), '3Gi');
   t.is(await leaseOf(world), undefined);
   world.driver.kill();
   t.like(await sidecar.ended, { code: 1, stderr: 'error: the connection to the driver was lost: see its log\n' });
@@ -144,7 +145,7 @@ test('--workers bounds the calls, and --timeout is their deadline', async (t) =>
   const twoAtOnce = eventually('two calls', () => world.driver.expansions.length >= 2);
   world.driver.always('ControllerExpandVolume', { until: twoAtOnce.then(() => sleep(500)) });
   await startSidecar(t, lab, world, { flags: ['--workers=2', '--timeout=10m'] });
-  for (const claim of claims) await grown(world, claim, '3Gi');
+  for (const claim of claims) await growsTo(world, claim, '3Gi');
   t.is(world.driver.mostAtOnce('ControllerExpandVolume'), 2);
   for (const { startedAt, deadline } of world.driver.expansions) t.is(Math.round((deadline - startedAt) / 60_000), 10);
 });
@@ -152,7 +153,7 @@ test('--workers bounds the calls, and --timeout is their deadline', async (t) =>
 test('only the leader calls, and the metrics tell who that is', async (t) => {
   const flags = [...GLACIAL, HTTP, '--metrics-path=/stats', '--leader-election-labels=role:resizer'];
   const { world, leader, standby, twin } = await leaderAndStandby(t, flags);
-  await grown(world, await raised(world), '3Gi');
+  await growsTo(world, await raised(world), '3Gi');
   t.deepEqual([sizesAskedOf(world.driver), sizesAskedOf(twin)], [[3], []]);
   t.like(await leaseOf(world), {
     metadata: { labels: { role: 'resizer' } },
@@ -176,7 +177,7 @@ test("when the leader's driver dies in a call, the standby repeats it with no wa
   world.driver.kill();
 
   t.is((await leader.ended).code, 1);
-  t.is(lockOf(await grown(world, claim, '3Gi')), undefined);
+  t.is(lockOf(await growsTo(world, claim, '3Gi')), undefined);
   t.deepEqual(sizesAskedOf(twin), [3]);
   const { identity } = await logged(standby, 'leading');
   t.like((await leaseOf(world)).spec, { holderIdentity: identity, leaseTransitions: 1 });
@@ -192,8 +193,8 @@ test('a standby whose driver dies exits, and leaves the Lease as it is', async (
 
 test('on SIGTERM the leader keeps the Lease until its call is recorded, and starts no other', async (t) => {
   const { world, leader, twin } = await leaderAndStandby(t, [...election('3h', '2h', '500ms'), '--timeout=1h']);
-  let answer;
-  world.driver.always('ControllerExpandVolume', { until: new Promise((resolve) => (answer = resolve)) });
+  const { until, open: answer } = barrier();
+  world.driver.always('ControllerExpandVolume', { until });
   const first = await raised(world);
   await leader.until('the call', () => world.driver.expansions.length);
   const ended = leader.stop();
@@ -207,7 +208,7 @@ test('on SIGTERM the leader keeps the Lease until its call is recorded, and star
 
   t.is((await ended).code, 0);
   t.is((await world.read(CLAIMS, first)).status.capacity.storage, '3Gi');
-  await grown(world, second, '4Gi');
+  await growsTo(world, second, '4Gi');
   t.deepEqual([sizesAskedOf(world.driver), sizesAskedOf(twin)], [[3], [4]]);
 });
 
@@ -217,7 +218,7 @@ test("a killed leader's Lease and lock expire, and the standby finishes its call
   const claim = await raised(world);
   await leader.until('the call', () => world.driver.expansions.length);
   await leader.kill();
-  await grown(world, claim, '3Gi');
+  await growsTo(world, claim, '3Gi');
   t.true(twin.expansions[0].startedAt >= world.driver.expansions[0].deadline);
 });
 
@@ -231,7 +232,7 @@ test('a leader that was frozen past its Lease makes no call when it wakes', asyn
   leader.child.kill('SIGCONT');
   await logged(leader, 'standing by');
   standby.child.kill('SIGCONT');
-  await grown(world, claim, '3Gi');
+  await growsTo(world, claim, '3Gi');
   t.deepEqual([sizesAskedOf(world.driver), sizesAskedOf(twin)], [[], [3]]);
 });
 
@@ -259,7 +260,7 @@ test('a leader that cannot renew stops calling, then fails its health check, and
   t.deepEqual(sizesAskedOf(world.driver), []);
 
   await grant(lab, 'leases', group, LEASE_NAMESPACE);
-  await grown(world, claim, '3Gi');
+  await growsTo(world, claim, '3Gi');
   await health(200);
 });
 
@@ -273,7 +274,7 @@ test('a leader steps down as soon as another name is in the Lease', async (t) =>
   t.like(await logged(sidecar, 'standing by'), { holder: 'usurper' });
 
   await lab.admin.delete(LEASES, metadata);
-  await grown(world, await raised(world), '3Gi');
+  await growsTo(world, await raised(world), '3Gi');
 });
 
 test("a Lease is judged by our own clock, however far behind its holder's is", async (t) => {
@@ -325,7 +326,7 @@ withCsiResizer('on one Lease, each takes over a half-finished resize and class c
     script(driver, {});
   }
   async function finished(gi, tier) {
-    const { status } = await grown(world, sized, `${gi}Gi`);
+    const { status } = await growsTo(world, sized, `${gi}Gi`);
     t.is(status.allocatedResourceStatuses, undefined);
     t.false(status.conditions?.some(({ type }) => !type.includes('/')) ?? false);
     t.is((await world.volumeOf(sized)).spec.capacity.storage, `${gi}Gi`);
@@ -374,7 +375,7 @@ for (const name of ['plain.csi.test', 'cinder.csi.openstack.org']) {
       const flags = ['--leader-election', `--http-endpoint=127.0.0.1:${port}`];
       const resizer = await start(t, lab, world, { flags });
       world.driver.next('ControllerExpandVolume', { code: 'RESOURCE_EXHAUSTED' });
-      await grown(world, await raised(world), '3Gi');
+      await growsTo(world, await raised(world), '3Gi');
       t.deepEqual(await get(port, '/healthz/leader-election'), { status: 200, body: 'ok' });
 
       const lines = (await get(port, '/metrics')).body.split('\n');

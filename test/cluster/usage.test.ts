@@ -17,6 +17,7 @@ import { MINUTE } from '../../lib/units/duration.ts';
 import { commandIn, paste, tenantUser } from '../support/commands.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newWorld, startFunction, useLab } from '../support/lab.ts';
+import { findingsWithout } from '../support/policies.ts';
 import { declare } from '../support/rollouts.ts';
 
 const lab = useLab({ audit: true });
@@ -192,6 +193,7 @@ test.serial('its account can write only status.auto, and get no other token', as
   const findings = await checkPolicies(lab.admin);
   t.like(findings, [{ result: 'ok' }]);
   t.notRegex(findings[0].message, /only-reports-usage/);
+  t.like(await findingsWithout(lab, 'only-reports-usage'), [{ result: 'failed', about: 'policy only-reports-usage' }]);
 });
 
 test.serial('a status is written when something has changed, and goes with spec.auto', async (t) => {

@@ -4,6 +4,7 @@ import { succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { CLAIMS, LEASES, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
+import { eventNames } from '../support/claims.ts';
 import { barrier, commandIn, newTenant, paste, tenantUser, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { duringEvictions } from '../support/intercept.ts';
@@ -107,7 +108,6 @@ test('suspended in a turn, it finishes that one, and the next waits for the repl
   t.deepEqual(db.stopped, ['db-1']);
   await size.change({ restarts: { settle: '1s' } });
   await size.until('Grown');
-  t.pass();
 });
 
 test('a request that the API server refuses is a reason, and the rollout goes on once it is allowed', async (t) => {
@@ -160,9 +160,7 @@ test('a failure stops the rollout after one eviction, and the command that it na
   const { message } = await size.until('GrowthFailed');
   t.regex(message, /data-db-1 did not grow.*the pool is full.*No more pods are evicted/);
   t.deepEqual([db.stopped, await db.sizes()], [['db-1'], ['1Gi/1Gi', '2Gi/1Gi']]);
-  t.true(
-    (await world.eventsOf(size.object)).some(({ type, reason }) => type === 'Warning' && reason === 'GrowthFailed'),
-  );
+  await eventually('the warning', async () => (await eventNames(world, size.object)).includes('Warning GrowthFailed'));
 
   world.driver.always('ControllerExpandVolume', {});
   succeeded(await paste(t, lab, commandIn(message.slice(message.indexOf('To retry')))));

@@ -18,7 +18,7 @@ import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { build, cliOf } from './surface.ts';
 
 // Public names are spelled out in this folder, so that renaming one in lib/ cannot rename it here too.
-export const DEFER = { 'csi-expander.dev/when-in-use': 'Defer' };
+const DEFER = { 'csi-expander.dev/when-in-use': 'Defer' };
 export const WEBHOOKS = [VALIDATING_WEBHOOK_CONFIGURATIONS, MUTATING_WEBHOOK_CONFIGURATIONS];
 
 export class Stage {
@@ -59,9 +59,9 @@ export class Stage {
     }
   }
 
-  /** Runs a command to its end, by default as the administrator. */
-  cli(line: string, options: CliOptions = {}) {
-    return runCli(line.split(' '), { cli: cliOf(this.#root), kubeconfig: this.lab.kubeconfig, ...options });
+  /** Runs a command to its end, as the administrator. */
+  cli(line: string) {
+    return runCli(line.split(' '), { cli: cliOf(this.#root), kubeconfig: this.lab.kubeconfig });
   }
 
   start(line: string, options: CliOptions = {}) {

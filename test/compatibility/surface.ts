@@ -10,7 +10,7 @@ import { succeeded } from '../../lab/program.ts';
 export const cliOf = (root: string) => join(root, 'dist/cli.js');
 
 /** Paths from `root`, in order. */
-export function filesIn(root: string, folders: string[], ending: string) {
+function filesIn(root: string, folders: string[], ending: string) {
   const all = folders.flatMap((folder) =>
     readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' }).map((name) => join(folder, name)),
   );

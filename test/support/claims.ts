@@ -3,9 +3,10 @@ import { eventually } from '../../lab/eventually.ts';
 import { WAITING_CONDITION } from '../../lib/claim/names.ts';
 import { conditionOf } from '../../lib/claim/records.ts';
 import { CLAIMS, type Claim } from '../../lib/kube/objects.ts';
+import { GIBIBYTE } from '../../lib/units/quantity.ts';
 import type { World } from '../../lab/world.ts';
 
-export const GI = 1024n ** 3n;
+export const GI = GIBIBYTE;
 
 export const conditionTypes = (claim: Claim) => (claim.status?.conditions ?? []).map(({ type }) => type).sort();
 

@@ -1,6 +1,5 @@
 // Plain facts about one claim, for the tables.
-
-const GI = 1024n ** 3n;
+import { GIBIBYTE as GI } from '../../lib/units/quantity.ts';
 
 export const NOW = Date.parse('2030-01-01T00:00:00Z');
 export const CONNECTED = {

@@ -28,7 +28,7 @@ export const optional = <T>(value: fc.Arbitrary<T>) => fc.option(value, { nil: u
 const decimal = fc.oneof(int(0, 40).map(String), fc.stringMatching(/^\d{1,12}(\.\d{1,9})?$/));
 
 /** From `least` up to 4Ei. */
-export const sizeFrom = (least: bigint) =>
+const sizeFrom = (least: bigint) =>
   fc
     .tuple(decimal, fc.constantFrom('Gi', 'Gi', 'Gi', '', 'k', 'Mi', 'M', 'G', 'Ti', 'P', 'Ei'))
     .map((parts) => parts.join(''))
@@ -40,13 +40,13 @@ export const SIZE_OR_NOT = fc.oneof(
   ANY_TEXT,
 );
 
-export const DURATION = fc
+const DURATION = fc
   .array(fc.tuple(decimal, fc.constantFrom('ms', 's', 'm', 'h')), { minLength: 1, maxLength: 2 })
   .map((terms) => terms.flat().join(''))
   .filter((text) => text.length <= 32 && parseDuration(text)! > 0);
 
 /** These change their clocks at midnight, by half an hour or by two hours, or are far from a whole hour. */
-export const ODD_ZONES = [
+const ODD_ZONES = [
   'Europe/Berlin',
   'America/New_York',
   'America/Santiago',

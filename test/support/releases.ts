@@ -6,14 +6,13 @@ import type { LabCluster } from '../../lab/cluster.ts';
 import { succeeded, type Outcome } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import type { World } from '../../lab/world.ts';
+import { EDITS_NAMESPACE_LABEL } from '../../lib/claim/names.ts';
 import { CLAIMS, DEPLOYMENTS, NAMESPACES, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
 import { helmOf, HELMS } from './helm.ts';
 import { newFolder } from './lab.ts';
 
 export { WISH } from './sets.ts';
-
-export const EDITS = 'csi-expander.dev/edits';
 
 /** By each tool, the variable that names its program. */
 export const TOOLS = {
@@ -72,7 +71,7 @@ export const DEPLOYMENT: Chart = (world, values) => [
 ];
 
 export function allowEdits({ cluster, namespace }: World, value: string | null = 'enabled') {
-  return cluster.patch(NAMESPACES, { name: namespace }, { metadata: { labels: { [EDITS]: value } } });
+  return cluster.patch(NAMESPACES, { name: namespace }, { metadata: { labels: { [EDITS_NAMESPACE_LABEL]: value } } });
 }
 
 /** Installs the chart with 1Gi in a namespace that allows edits, and resolves when its pods are ready. */

@@ -1,7 +1,8 @@
 // Plain objects for the tables of a rollout's rules. By default: three ready replicas of 1Gi that are to have 2Gi.
 import { formatTurn, turnOf } from '../../lib/rollout/turn.ts';
+import { GIBIBYTE } from '../../lib/units/quantity.ts';
 
-export const GI = 2n ** 30n;
+export const GI = GIBIBYTE;
 export const NOW = Date.parse('2030-01-01T00:00:00Z');
 export const OWNER = 'volumesize/db';
 export const OFFLINE = { kind: 'Offline', driver: 'disks', phase: 'Healthy', inUse: true };
@@ -116,7 +117,7 @@ export function facts({
   };
 }
 
-/** A move in one line, with all that it would write. */
+/** A move in one line: its kind, what it acts on, and why. */
 export function describe(move) {
   const nameOf = ({ metadata }) => metadata.name;
   switch (move.kind) {

@@ -8,6 +8,7 @@ import { eventually } from '../../lab/eventually.ts';
 import { Program } from '../../lab/program.ts';
 import type { World } from '../../lab/world.ts';
 import { owned, useLab } from './lab.ts';
+import { eventNames } from './claims.ts';
 
 const REVIEWS = resource<{ status: { allowed: boolean } }>(
   'authorization.k8s.io/v1',
@@ -122,13 +123,8 @@ export function logged(program: Program, message: string) {
   return program.until(`"${message}" in the log`, () => program.logs.find(({ msg }) => msg === message));
 }
 
-export function leaseOf(world: World, namespace = LEASE_NAMESPACE) {
-  return world.cluster.get(LEASES, { namespace, name: resizerLeaseName(world.driverName) });
-}
-
-/** The claim, once its volume has reached `size` and no more is left for a resizer to do. */
-export function grown(world: World, claim: Claim, size: string) {
-  return world.until(CLAIMS, claim, ({ status }) => status?.capacity?.storage === size);
+export function leaseOf(world: World) {
+  return world.cluster.get(LEASES, { namespace: LEASE_NAMESPACE, name: resizerLeaseName(world.driverName) });
 }
 
 /** Resolves once a change made after everything so far has been dealt with, which is how to wait for nothing. */
@@ -142,9 +138,9 @@ export async function caughtUp(world: World) {
 }
 
 /** Its name is the namespace's, with `suffix`. */
-export async function attributesClass(world: World, suffix: string, parameters: object, driverName = world.driverName) {
+export async function attributesClass(world: World, suffix: string, parameters: object) {
   const name = `${world.namespace}-${suffix}`;
-  await world.attributesClass(name, parameters, driverName);
+  await world.attributesClass(name, parameters);
   return name;
 }
 
@@ -154,5 +150,5 @@ export function setClass(world: World, claim: Claim, volumeAttributesClassName: 
 
 /** Each kind of event once, as "Warning VolumeResizeFailed", in alphabetical order. */
 export async function eventKinds(world: World, claim: Claim) {
-  return [...new Set((await world.eventsOf(claim)).map(({ type, reason }) => `${type} ${reason}`))].sort();
+  return [...new Set(await eventNames(world, claim))].sort();
 }

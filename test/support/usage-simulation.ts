@@ -53,10 +53,7 @@ export const WORKLOADS: Record<string, (dice: Dice) => (minute: number, used: nu
 };
 
 /** Each is asked once a minute, and gives the size that it wants. */
-export const RULES: Record<
-  'ours' | 'common',
-  () => (now: number, size: number, grownAt: number, sample: Sample) => number
-> = {
+const RULES: Record<'ours' | 'common', () => (now: number, size: number, grownAt: number, sample: Sample) => number> = {
   ours() {
     const rounds = new UsageRounds({ limit: '100Ti' }, {}, [FIRST_GIBIBYTES]);
     return (now, size, grownAt, sample) => {

@@ -15,7 +15,7 @@ import type { Result } from '../../../lib/runtime/controller.ts';
 import type { Flight, ModelVolume } from './volume.ts';
 import type { ModelWorld } from './world.ts';
 
-export const BACKOFF = { start: 5000, max: 60_000 };
+const BACKOFF = { start: 5000, max: 60_000 };
 /** The most by which an instance's clock is off. */
 export const SKEW = 1000;
 

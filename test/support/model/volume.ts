@@ -3,11 +3,10 @@ import { sizesOf } from '../../../lib/claim/progress.ts';
 import { withoutConditions, withStatus } from '../../../lib/claim/records.ts';
 import type { Code } from '../../../lib/csi/errors.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
-import { parseBytes } from '../../../lib/units/quantity.ts';
+import { GIBIBYTE, parseBytes } from '../../../lib/units/quantity.ts';
 import type { ModelWorld } from './world.ts';
 
-export const GIB = 1024n ** 3n;
-export const THRESHOLD = 4n * GIB;
+export const THRESHOLD = 4n * GIBIBYTE;
 
 export type Reply = { code: Exclude<Code, 'OK'>; works?: boolean } | { reports: 'Exact' | 'More' | 'Less' | 'Zero' };
 
@@ -34,7 +33,7 @@ export class ModelVolume {
   readonly #world: ModelWorld;
   claim: Claim;
   volume: PersistentVolume;
-  readonly disk: { bytes: bigint; className?: string } = { bytes: GIB };
+  readonly disk: { bytes: bigint; className?: string } = { bytes: GIBIBYTE };
   attached = false;
   /** The change that began the present use. */
   inUseSince?: number;
@@ -73,8 +72,8 @@ export class ModelVolume {
   /** The API server lets a request fall as far as it stays above the capacity. */
   request(gibibytes: number) {
     const { capacity, request } = sizesOf(this.claim);
-    if (BigInt(gibibytes) * GIB <= capacity) return;
-    if (BigInt(gibibytes) * GIB < request) this.#world.tally.add('lowered');
+    if (BigInt(gibibytes) * GIBIBYTE <= capacity) return;
+    if (BigInt(gibibytes) * GIBIBYTE < request) this.#world.tally.add('lowered');
     this.#edit({ resources: { requests: { storage: `${gibibytes}Gi` } } });
   }
 
@@ -159,7 +158,7 @@ export class ModelVolume {
     }
     const works = 'code' in reply ? reply.works : reply.reports !== 'Less' || !expands;
     if (works && !expands) this.disk.className = goal;
-    if (works && expands) this.#grow(goal + ('reports' in reply && reply.reports === 'More' ? GIB : 0n));
+    if (works && expands) this.#grow(goal + ('reports' in reply && reply.reports === 'More' ? GIBIBYTE : 0n));
 
     if (flight.deadline <= this.#world.now) reply = { code: 'DEADLINE_EXCEEDED' };
     const code = 'code' in reply ? reply.code : 'OK';

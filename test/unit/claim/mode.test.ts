@@ -1,8 +1,7 @@
 import test from 'ava';
 import { modeOf } from '../../../lib/claim/mode.ts';
+import { GIBIBYTE as GI } from '../../../lib/units/quantity.ts';
 import { facts } from '../../support/facts.ts';
-
-const GI = 1024n ** 3n;
 
 for (const [mode, advertised, volume, size, expected] of [
   ['Auto', undefined, 1n, 2n, 'Unheard'],
@@ -13,7 +12,7 @@ for (const [mode, advertised, volume, size, expected] of [
   ['Offline', 'Online', 1n, 2n, 'Offline'],
   ['AttachedOnly', 'Offline', 1n, 5n, 'AttachedOnly'],
 ] as const) {
-  test(`mode ${mode}, advertised ${advertised}, ${volume}Gi to ${size}Gi across a threshold of 4Gi: ${expected}`, (t) => {
+  test(`mode ${mode}, advertised ${advertised}, ${volume}Gi to ${size}Gi, with a threshold of 4Gi: ${expected}`, (t) => {
     t.is(
       modeOf(facts({ volume, policy: { mode, offlineWhenCrossing: 4n * GI } }), size * GI, advertised).kind,
       expected,

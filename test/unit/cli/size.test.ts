@@ -1,10 +1,9 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { readSize, resolveSize } from '../../../lib/cli/size.ts';
+import { GIBIBYTE as GI } from '../../../lib/units/quantity.ts';
+import { SETTINGS } from '../../support/properties.ts';
 import { claim } from '../../support/replicas.ts';
-
-const GI = 2n ** 30n;
-const SETTINGS = { seed: 6, numRuns: 500 };
 
 test('sizes as people type them', (t) => {
   const read = {

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { LOCK_MARGIN } from '../../../lib/claim/records.ts';
 import { callTimeout } from '../../../lib/expansion/rules/call-timeout.ts';
 import { formatDuration, MINUTE, parseDuration, SECOND } from '../../../lib/units/duration.ts';
+import { int } from '../../support/inputs.ts';
 import { holds } from '../../support/properties.ts';
 
 for (const [timeout, requestTimeout, left, expected] of [
@@ -28,10 +29,8 @@ for (const [timeout, requestTimeout, left, expected] of [
   });
 }
 
-const between = (min: number, max: number) => fc.integer({ min, max });
-
 test('a new request always has time for a call, which ends before the request does', (t) =>
-  holds(t, fc.tuple(between(1, 10 * MINUTE), between(10 * SECOND, 60 * MINUTE)), ([timeout, requestTimeout]) => {
+  holds(t, fc.tuple(int(1, 10 * MINUTE), int(10 * SECOND, 60 * MINUTE)), ([timeout, requestTimeout]) => {
     const left = requestTimeout - 2 * SECOND;
     const given = callTimeout({ timeout, requestTimeout, left });
     assert.ok(given > 0 && given <= timeout && given + LOCK_MARGIN <= left);

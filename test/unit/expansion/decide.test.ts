@@ -1,5 +1,6 @@
 import test from 'ava';
 import { decide } from '../../../lib/expansion/rules/decide.ts';
+import { GIBIBYTE as GI } from '../../../lib/units/quantity.ts';
 import {
   at,
   CONNECTED,
@@ -13,8 +14,6 @@ import {
   STORED,
   waiting,
 } from '../../support/facts.ts';
-
-const GI = 1024n ** 3n;
 
 function summary(step) {
   if (step.kind === 'Look') return `look at ${step.at}`;

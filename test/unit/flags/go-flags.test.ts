@@ -14,6 +14,7 @@ import {
   parseGoFlags,
   useGoFlags,
 } from '../../../lib/flags/go-flags.ts';
+import { SETTINGS } from '../../support/properties.ts';
 
 const FLAGS = {
   v: flag(INTEGER, '0', 'verbosity'),
@@ -25,7 +26,6 @@ const FLAGS = {
   rate: ignoredFlag(DECIMAL, '5', 'nothing is throttled'),
 };
 const DEFAULTS = { v: 0, socket: '/run/socket', elect: false, patience: 10_000, listen: null, tag: 'none', rate: 5 };
-const SETTINGS = { seed: 7, numRuns: 1000 };
 
 for (const [line, expected] of [
   ['--', {}],

@@ -1,8 +1,8 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { assess } from '../../../lib/health/assess.ts';
-
-const NOW = Date.parse('2030-01-01T00:00:00Z');
+import { NOW } from '../../support/facts.ts';
+import { SETTINGS } from '../../support/properties.ts';
 
 test('whatever the gaps between ticks, only a timeout or three failures in a row make an instance unhealthy', (t) => {
   const healthTimeout = 30_000;
@@ -32,6 +32,6 @@ test('whatever the gaps between ticks, only a timeout or three failures in a row
         t.is(stored.phase, expected);
       }
     }),
-    { seed: 7 },
+    SETTINGS,
   );
 });

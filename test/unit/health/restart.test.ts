@@ -1,7 +1,6 @@
 import test from 'ava';
 import { dueForRestart } from '../../../lib/health/restart.ts';
-
-const NOW = Date.parse('2030-01-01T00:00:00Z');
+import { NOW } from '../../support/facts.ts';
 
 const ago = (seconds) => new Date(NOW - seconds * 1000).toISOString();
 for (const [title, { created = 900, restarted = 0, instance = {}, stored = true }, expected] of [

@@ -1,7 +1,7 @@
 import test from 'ava';
 import { changeEvents, probedStatus } from '../../../lib/health/status.ts';
+import { NOW } from '../../support/facts.ts';
 
-const NOW = Date.parse('2030-01-01T00:00:00Z');
 const HEALTHY = { phase: 'Healthy', firstHealthyAt: 'earlier' };
 const STARTING = { phase: 'Starting', cause: 'NotReady', message: 'not ready' };
 const LATE = { ...STARTING, phase: 'Unhealthy' };

@@ -3,6 +3,7 @@ import test from 'ava';
 import fc from 'fast-check';
 import { isOutage } from '../../../lib/kube/errors.ts';
 import { jsonLines } from '../../../lib/kube/response.ts';
+import { SETTINGS } from '../../support/properties.ts';
 
 const read = (chunks: Iterable<Buffer>) => Readable.from(jsonLines(Readable.from(chunks))).toArray();
 
@@ -15,7 +16,7 @@ test('lines are read alike wherever the chunks end, even inside a character', as
     );
     t.deepEqual(await read(chunks), sent);
   });
-  await fc.assert(property, { seed: 1 });
+  await fc.assert(property, SETTINGS);
 });
 
 test('a broken line is an outage, and is not quoted', async (t) => {

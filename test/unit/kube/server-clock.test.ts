@@ -1,9 +1,8 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { ServerClock } from '../../../lib/kube/server-clock.ts';
-import { MINUTE, SECOND } from '../../../lib/units/duration.ts';
-
-const HOUR = 60 * MINUTE;
+import { HOUR, MINUTE, SECOND } from '../../../lib/units/duration.ts';
+import { SETTINGS } from '../../support/properties.ts';
 
 function clocks(skew: number) {
   const world = { time: Date.UTC(2030, 0), skew, reports: [] as number[] };
@@ -27,7 +26,7 @@ test('a clock within 2 s is never corrected, however slow the answers or long ou
     for (const trip of trips) ask(...trip);
     t.deepEqual([clock.skew, world.reports], [0, []]);
   });
-  fc.assert(property, { seed: 1 });
+  fc.assert(property, SETTINGS);
 });
 
 test('a wrong clock is corrected to about a second by one quick answer, and reported once', (t) => {
@@ -38,7 +37,7 @@ test('a wrong clock is corrected to about a second by one quick answer, and repo
     t.true(Math.abs(clock.now() - world.time) <= 1010);
     t.is(world.reports.length, 1);
   });
-  fc.assert(property, { seed: 1 });
+  fc.assert(property, SETTINGS);
 });
 
 test('the correction ends when the local clock is set right', (t) => {

@@ -1,8 +1,8 @@
 import test from 'ava';
 import { leaseNamespacesOf, otherResizerAmong } from '../../../lib/plugin/other-resizer.ts';
 import { findStockResizer } from '../../../lib/plugin/stock-resizer.ts';
+import { NOW } from '../../support/facts.ts';
 
-const NOW = Date.parse('2030-01-01T00:00:00Z');
 const NAME = 'external-resizer-csi-test';
 
 for (const [spec, expected] of [

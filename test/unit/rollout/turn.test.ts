@@ -1,6 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { formatTurn, turnOf } from '../../../lib/rollout/turn.ts';
+import { SETTINGS } from '../../support/properties.ts';
 
 const read = (text) => turnOf({ metadata: { annotations: { 'csi-expander.dev/turn': text } } });
 const STORED =
@@ -20,5 +21,5 @@ test('whatever a tenant writes there is no turn, or one that can be written agai
     changed.map(([key, value]) => JSON.stringify({ ...fields, [key]: value })),
   );
   const property = fc.property(text, (each) => !read(each) || read(formatTurn(read(each))) !== undefined);
-  t.notThrows(() => fc.assert(property, { seed: 14, numRuns: 1000 }));
+  t.notThrows(() => fc.assert(property, SETTINGS));
 });

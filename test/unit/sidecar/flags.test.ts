@@ -7,6 +7,7 @@ import { packageVersion } from '../../../lib/output/package.ts';
 import { FLAGS, isResizerCommandLine } from '../../../lib/sidecar/flags.ts';
 import { settingsFrom } from '../../../lib/sidecar/settings.ts';
 import { testWith } from '../../support/lab.ts';
+import { SETTINGS } from '../../support/properties.ts';
 
 const words = (line) => line.split(' ').filter(Boolean);
 const settings = (line, env = {}) => settingsFrom(parseGoFlags(FLAGS, words(line)), env);
@@ -90,7 +91,7 @@ test('any value of any flag gives settings, or a clean line that names a flag', 
         return /^--[a-z-]+ \P{Cc}+$/u.test(error.message);
       }
     }),
-    { seed: 11, numRuns: 2000 },
+    SETTINGS,
   );
   t.pass();
 });

@@ -6,6 +6,7 @@ import { DAY, HOUR, MINUTE, SECOND } from '../../../lib/units/duration.ts';
 import { parseBytes } from '../../../lib/units/quantity.ts';
 import { finding, USAGE_REASONS } from '../../../lib/usage/rules/reasons.ts';
 import { readSummary } from '../../../lib/usage/summary.ts';
+import { int } from '../../support/inputs.ts';
 import { holds } from '../../support/properties.ts';
 import { GI, START, UsageRounds } from '../../support/usage.ts';
 
@@ -319,7 +320,6 @@ test('docs/grow-automatically.md explains exactly the reasons that the code has'
   t.deepEqual(documented, Object.keys(USAGE_REASONS));
 });
 
-const int = (min: number, max: number) => fc.integer({ min, max });
 const SETUPS = fc.record({
   sizes: fc.array(int(1, 40), { minLength: 1, maxLength: 3 }),
   auto: fc.record({

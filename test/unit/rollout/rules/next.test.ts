@@ -1,6 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { decideNext } from '../../../../lib/rollout/rules/next.ts';
+import { SETTINGS } from '../../../support/properties.ts';
 import { ATTENDED, claim, describe, DOWN, facts, GI, LEAVING, lease, NOW } from '../../../support/replicas.ts';
 import { OFFLINE, ONLINE, record, retry, secondsFromNow, waiting } from '../../../support/replicas.ts';
 
@@ -231,6 +232,6 @@ test('whatever the replicas do, no ready pod goes while another is down or the w
     begun++;
     return !closed && replicas.every(({ pod }) => ![DOWN, LEAVING, null].includes(pod));
   });
-  fc.assert(property, { seed: 14, numRuns: 2000 });
+  fc.assert(property, { ...SETTINGS, numRuns: 2 * SETTINGS.numRuns });
   t.true(begun > 50);
 });
