@@ -4,6 +4,7 @@ import { runBridge } from '../lib/bridge/bridge.ts';
 import { bridgeSettings, FLAGS } from '../lib/bridge/settings.ts';
 import { ignoredFlagNotices, useGoFlags } from '../lib/flags/go-flags.ts';
 import { createLogger } from '../lib/output/log.ts';
+import { keepHeapSmall } from './heap.ts';
 import { stopSignal } from './signals.ts';
 
 export function define(command: Command): void {
@@ -14,6 +15,7 @@ export function define(command: Command): void {
     const registry = new Registry();
     collectDefaultMetrics({ register: registry });
 
+    keepHeapSmall();
     const reason = await runBridge(settings, { log, registry, signal: stopSignal() });
     log.info({ reason }, 'exiting');
     process.exit(reason === 'stopped' ? 0 : 1);
