@@ -2,7 +2,7 @@
 import { isGrowing, sizesOf } from '../claim/progress.ts';
 import type { Claim } from '../kube/objects.ts';
 import { command, printable } from '../output/text.ts';
-import { formatBytes, MAX_BYTES, parseBytes } from '../units/quantity.ts';
+import { formatBytes, GIBIBYTE, MAX_BYTES, parseBytes } from '../units/quantity.ts';
 
 export interface TypedSize {
   bytes: bigint;
@@ -13,7 +13,6 @@ export interface TypedSize {
 }
 
 const MEBIBYTE = 2n ** 20n;
-const GIBIBYTE = 2n ** 30n;
 const SIZE = /^([+-]?)\s*(\d+(?:\.\d+)?|\.\d+)\s*(?:([kmgtpe])(i?))?(b?)$/i;
 
 export function readSize(text: string): TypedSize {
