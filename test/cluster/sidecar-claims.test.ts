@@ -10,6 +10,7 @@ import {
   caughtUp,
   eventKinds,
   logged,
+  minorVersion,
   PUBLISHED,
   setClass,
   startCsiResizer,
@@ -463,8 +464,7 @@ scenario('a class: after an infeasible one, the claim can go back to none', asyn
   answer(fails('INVALID_ARGUMENT'));
   await choose('lead');
   await expect(modifyFailing('Infeasible', 'lead', 'Infeasible'));
-  const { minor } = await lab.admin.transport.json({ method: 'GET', path: '/version' });
-  if (parseInt(minor) < 34) {
+  if ((await minorVersion(lab)) < 34) {
     t.log('NOT RUN: Kubernetes allows removing a class only from 1.34 on');
     return t.throwsAsync(choose(null), { message: /from non-nil value to nil is forbidden/ });
   }

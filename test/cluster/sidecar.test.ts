@@ -23,6 +23,7 @@ import {
   LEASE_NAMESPACE,
   leaseOf,
   logged,
+  minorVersion,
   PUBLISHED,
   setClass,
   startCsiResizer,
@@ -308,6 +309,8 @@ withCsiResizer('on one Lease, each takes over a half-finished resize and class c
   const world = await newWorld(t, lab, ONLINE);
   const [theirs, ours] = [world.driver, await twinOf(t, world)];
   const [sized, classed] = [await world.claim(), await world.claim()];
+  const withClass = (await minorVersion(lab)) >= 34;
+  if (!withClass) t.log('NOT RUN: the class change, because csi-resizer needs the v1 API of Kubernetes 1.34 for it');
   const script = (driver, step) => {
     for (const method of ['ControllerExpandVolume', 'ControllerModifyVolume']) driver.always(method, step);
   };
@@ -316,10 +319,10 @@ withCsiResizer('on one Lease, each takes over a half-finished resize and class c
     script(driver, { hang: true });
     const before = driver.calls.length;
     await world.raise(sized, `${gi}Gi`);
-    await setClass(world, classed, await attributesClass(world, tier, { tier }));
+    if (withClass) await setClass(world, classed, await attributesClass(world, tier, { tier }));
     await eventually(
-      'both calls',
-      () => driver.calls.slice(before).filter(({ request }) => request.volumeId).length === 2,
+      'the calls',
+      () => driver.calls.slice(before).filter(({ request }) => request.volumeId).length === (withClass ? 2 : 1),
     );
     driver.volumes.grow(sized.spec.volumeName, BigInt(gi * GI));
     driver.kill();
@@ -330,6 +333,7 @@ withCsiResizer('on one Lease, each takes over a half-finished resize and class c
     t.is(status.allocatedResourceStatuses, undefined);
     t.false(status.conditions?.some(({ type }) => !type.includes('/')) ?? false);
     t.is((await world.volumeOf(sized)).spec.capacity.storage, `${gi}Gi`);
+    if (!withClass) return;
     await world.until(CLAIMS, classed, (claim) => claim.status.currentVolumeAttributesClassName?.endsWith(tier));
     t.deepEqual(world.driver.volumes.parameters.get(classed.spec.volumeName), { tier });
   }
