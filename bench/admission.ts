@@ -1,5 +1,5 @@
 import { VALIDATING_WEBHOOK_CONFIGURATIONS, type Claim } from '../lib/kube/objects.ts';
-import { untilInEffect } from '../lab/webhook.ts';
+import { untilInEffect } from '../lab/canary.ts';
 import type { World } from '../lab/world.ts';
 import { messageOf } from '../lib/output/text.ts';
 import { addPlugin, startFunction } from './contenders.ts';

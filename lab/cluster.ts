@@ -12,6 +12,7 @@ import { VOLUME_SIZES } from '../lib/rollout/volume-size.ts';
 import { enableAudit, readAudit, type AuditedRequest } from './audit.ts';
 import { LabAuthority, LOOPBACK_SERVER, type TlsFiles } from './authority.ts';
 import { findBinaries, NO_CONTROLLERS, type Binaries, type Progress } from './binaries.ts';
+import { untilPoliciesInEffect } from './canary.ts';
 import { temporaryFolder, type Folder } from './cleanup.ts';
 import {
   apiServerFlags,
@@ -158,10 +159,11 @@ export class LabCluster {
     return runProgram(this.binaries.kubectl, args, { ...options, env });
   }
 
-  /** Applies files under manifests/, as they ship. */
+  /** Applies files under manifests/, as they ship, and waits until their admission policies are in effect. */
   async apply(...manifests: string[]): Promise<void> {
     const files = manifests.map((name) => `--filename=${packageFile(`manifests/${name}`)}`);
-    succeeded(await this.kubectl(['apply', '--server-side', ...files]));
+    const applied = succeeded(await this.kubectl(['apply', '--server-side', ...files]));
+    if (applied.includes('validatingadmissionpolicy')) await untilPoliciesInEffect(this.admin);
   }
 
   /** The path of a kubeconfig with a real token of a service account, which must exist. */

@@ -2,6 +2,7 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
+import { untilPoliciesInEffect } from '../../lab/canary.ts';
 import { runCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
@@ -78,6 +79,7 @@ for (const [version, variable] of Object.entries(HELMS)) {
     const patch = JSON.stringify([{ op: 'add', path: '/webhooks/0/clientConfig/caBundle', value: caBundle }]);
     await kubectl('patch', WEBHOOKS, 'csi-expander', '--type=json', '--patch', patch);
     succeeded(await helm('upgrade', 'grow', laterChart(t), image, '--set=image.tag=2', '--set=usage.enabled=true'));
+    await untilPoliciesInEffect(lab.admin);
     const clientConfig = { caBundle, service: { namespace } };
     t.like(await list(WEBHOOKS), [{ webhooks: [{ clientConfig }] }, { webhooks: [{ clientConfig }] }]);
     t.like(await list('crds'), [{ spec: { names: { categories: ['later'] } } }]);

@@ -14,9 +14,9 @@ import {
   type Claim,
 } from '../../lib/kube/objects.ts';
 import { DAY } from '../../lib/units/duration.ts';
+import { untilInEffect } from '../../lab/canary.ts';
 import { runCli } from '../../lab/cli.ts';
 import { reservePort } from '../../lab/ports.ts';
-import { untilInEffect } from '../../lab/webhook.ts';
 import type { World } from '../../lab/world.ts';
 import { FAST_CLOCK } from '../support/clocks.ts';
 import { deployStockResizer, newTenant, tenantUser, useInstall } from '../support/commands.ts';

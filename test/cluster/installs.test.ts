@@ -2,11 +2,11 @@
 import { readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { load } from 'js-yaml';
+import { untilInEffect } from '../../lab/canary.ts';
 import { runCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { reservePort } from '../../lab/ports.ts';
 import { runProgram, succeeded } from '../../lab/program.ts';
-import { untilInEffect } from '../../lab/webhook.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { CLIENT_SECRET, OUR_LABELS } from '../../lib/certs/names.ts';
 import { checkFunctions } from '../../lib/check/functions.ts';

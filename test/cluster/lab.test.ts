@@ -5,10 +5,12 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import test from 'ava';
 import { findBinaries } from '../../lab/binaries.ts';
+import { LabCluster } from '../../lab/cluster.ts';
 import { envtestArchive } from '../../lab/envtest.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { reservePort } from '../../lab/ports.ts';
 import { Program, runProgram, succeeded } from '../../lab/program.ts';
+import { checkPolicies } from '../../lib/check/policies.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { newFolder, owned } from '../support/lab.ts';
 
@@ -116,4 +118,11 @@ test('a lab that is killed leaves no process and no folder', async (t) => {
 
   await lab.kill();
   await eventually('both to go', async () => !existsSync(path) && !(await answers()));
+});
+
+test('a cluster enforces the shipped policies as soon as it has started', async (t) => {
+  const lab = await new LabCluster().start();
+  t.teardown(() => lab.stop());
+  t.like(await checkPolicies(lab.admin), [{ result: 'ok' }]);
+  t.notRegex(succeeded(await lab.kubectl(['get', 'validatingadmissionpolicies', '--output=name'])), /canary/);
 });

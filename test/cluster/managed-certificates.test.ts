@@ -24,11 +24,11 @@ import { ignoring, isNotFound } from '../../lib/kube/errors.ts';
 import { CLAIMS, DEPLOYMENTS, SECRETS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { BRIDGE_CLIENT, bridgeSubject, startBridge } from '../../lab/bridge.ts';
+import { untilInEffect, untilPoliciesInEffect } from '../../lab/canary.ts';
 import { runCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { LOOPBACK, reservePort } from '../../lab/ports.ts';
 import { succeeded } from '../../lab/program.ts';
-import { untilInEffect } from '../../lab/webhook.ts';
 import { controller, IMAGE } from '../support/driver-workloads.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newFolder, newWorld, owned, startFunction, useLab } from '../support/lab.ts';
@@ -130,6 +130,7 @@ test.serial.before('install', async (t) => {
   configurations = objects.filter(({ webhooks }) => webhooks);
   // Nothing calls the Service: no claim or pod is written until the webhooks point at loopback.
   await kubectl(['apply', '--server-side', '--force-conflicts'], objects);
+  await untilPoliciesInEffect(lab.admin);
 });
 
 test.serial.afterEach.always('delete the certificates', async () => {
@@ -155,10 +156,6 @@ test.serial('the rights are confined, and check proves it', async (t) => {
   };
   const patch = (kind, op, path, value?) =>
     verdict(guard.patch(kind, CONFIGURATION, [{ op, path, value }], { dryRun: true }));
-  await eventually('the policies to be in effect', async () => {
-    const verdicts = [await create({ name: 'other' }), await patch(VALIDATING, 'remove', '/webhooks/0')];
-    return verdicts.every((each) => each.startsWith('only-'));
-  });
 
   t.is(await create({}), 'admitted');
   t.is(await create({ namespace: 'kube-system' }), 'RBAC');

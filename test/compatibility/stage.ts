@@ -1,11 +1,11 @@
 // A cluster on which a built checkout, a release's or the present one, is installed and run.
 import { loadAll } from 'js-yaml';
+import { untilInEffect, untilPoliciesInEffect } from '../../lab/canary.ts';
 import { LabFunction, runCli, startCli, type CliOptions } from '../../lab/cli.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { LabDriver, type DriverOptions } from '../../lab/driver.ts';
 import { LOOPBACK, reservePort } from '../../lab/ports.ts';
 import { succeeded, type Program } from '../../lab/program.ts';
-import { untilInEffect } from '../../lab/webhook.ts';
 import { World, type ClaimOptions, type PluginOptions } from '../../lab/world.ts';
 import {
   CLAIMS,
@@ -38,6 +38,7 @@ export class Stage {
   async install() {
     const input = succeeded(await build(this.lab, this.#root, { resources: ['manifests'] }));
     succeeded(await this.lab.kubectl(['apply', '--server-side', '--filename=-'], { input }));
+    await untilPoliciesInEffect(this.lab.admin);
     this.#shipped = loadAll(input);
     this.#webhookPort = await reservePort();
     await this.pointWebhooksAt('loopback');

@@ -4,9 +4,9 @@ import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { ExecutionContext } from 'ava';
 import { resource, VALIDATING_WEBHOOK_CONFIGURATIONS, type Metadata } from '../../lib/kube/objects.ts';
+import { untilInEffect } from '../../lab/canary.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';
-import { untilInEffect } from '../../lab/webhook.ts';
 
 /** Has the API server wait for `action` before it stores a claim's status: a sure way into the gap before a write. */
 export function duringStatusWrites(

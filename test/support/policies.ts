@@ -1,3 +1,4 @@
+import { untilPoliciesInEffect } from '../../lab/canary.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { succeeded } from '../../lab/program.ts';
 import { checkPolicies } from '../../lib/check/policies.ts';
@@ -12,5 +13,6 @@ export async function findingsWithout(lab: LabCluster, policy: string) {
   } finally {
     const input = JSON.stringify({ ...binding, metadata: { name: binding.metadata.name } });
     succeeded(await lab.kubectl(['create', '--filename=-'], { input }));
+    await untilPoliciesInEffect(lab.admin);
   }
 }

@@ -4,8 +4,8 @@ import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { ExecutionContext } from 'ava';
 import { LOOPBACK_SERVER } from '../../lab/authority.ts';
+import { untilInEffect } from '../../lab/canary.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
-import { untilInEffect } from '../../lab/webhook.ts';
 import { MUTATING_WEBHOOK_CONFIGURATIONS } from '../../lib/kube/objects.ts';
 
 export const STAMP = 'example.com/updated';
