@@ -2,14 +2,11 @@
 // It reads each kind in order, so once a later object refuses a write, the earlier ones are in effect.
 import { randomUUID } from 'node:crypto';
 import type { Cluster } from '../lib/kube/cluster.ts';
-import { resource, type Resource } from '../lib/kube/objects.ts';
+import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, resource, type Resource } from '../lib/kube/objects.ts';
 import { messageOf } from '../lib/output/text.ts';
 import { eventually } from './eventually.ts';
 import { LOOPBACK, reservePort } from './ports.ts';
 
-const ADMISSION = 'admissionregistration.k8s.io/v1';
-const POLICIES = resource(ADMISSION, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies');
-const BINDINGS = resource(ADMISSION, 'ValidatingAdmissionPolicyBinding', 'validatingadmissionpolicybindings');
 const CONFIG_MAPS = resource('v1', 'ConfigMap', 'configmaps');
 const RULES = [{ operations: ['CREATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['configmaps'] }];
 
@@ -38,11 +35,14 @@ export async function untilPoliciesInEffect(cluster: Cluster): Promise<void> {
   const name = `canary-${randomUUID()}`;
   const matchConstraints = { objectSelector: { matchLabels: { canary: name } }, resourceRules: RULES };
   const validations = [{ expression: 'false' }];
-  await cluster.create(POLICIES, { metadata: { name }, spec: { matchConstraints, validations } });
-  await cluster.create(BINDINGS, { metadata: { name }, spec: { policyName: name, validationActions: ['Deny'] } });
+  await cluster.create(ADMISSION_POLICIES, { metadata: { name }, spec: { matchConstraints, validations } });
+  await cluster.create(ADMISSION_POLICY_BINDINGS, {
+    metadata: { name },
+    spec: { policyName: name, validationActions: ['Deny'] },
+  });
   await untilRefusedBy(cluster, name, 'the API server to read its admission policies');
-  await cluster.delete(BINDINGS, { name });
-  await cluster.delete(POLICIES, { name });
+  await cluster.delete(ADMISSION_POLICY_BINDINGS, { name });
+  await cluster.delete(ADMISSION_POLICIES, { name });
 }
 
 async function untilRefusedBy(cluster: Cluster, canary: string, awaited: string): Promise<void> {

@@ -1,15 +1,15 @@
 // RBAC grants some rights more widely than we use them. This tests that an admission policy limits each one.
-import type * as k8s from '@kubernetes/client-node';
 import { CaBundle, CONFIGURATION } from '../certs/stores.ts';
 import { HOLD_NAMESPACE_LABEL, PROBE_ANNOTATION } from '../claim/names.ts';
 import type { Cluster, Selection, WriteOptions } from '../kube/cluster.ts';
 import { ApiError } from '../kube/errors.ts';
 import {
+  ADMISSION_POLICIES,
+  ADMISSION_POLICY_BINDINGS,
   CLAIMS,
   LEASES,
   NAMESPACES,
   PODS,
-  resource,
   SECRETS,
   VOLUMES,
   type Ref,
@@ -68,14 +68,6 @@ const CONFINEMENTS: Confinement[] = [
   // It admits every dry run.
   { policy: 'only-probes-with-pods', verb: 'create', resource: 'pods' },
 ];
-
-const ADMISSION = 'admissionregistration.k8s.io/v1';
-const POLICIES = resource<{ metadata: Ref }>(ADMISSION, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies');
-const POLICY_BINDINGS = resource<k8s.V1ValidatingAdmissionPolicyBinding>(
-  ADMISSION,
-  'ValidatingAdmissionPolicyBinding',
-  'validatingadmissionpolicybindings',
-);
 
 const PROBE_NAME = 'csi-expander-probe';
 
@@ -174,7 +166,10 @@ async function readRights(cluster: Cluster): Promise<(right: Pick<Confinement, '
 
 /** The names of the policies that have a binding which denies. */
 async function listEnforced(cluster: Cluster): Promise<string[]> {
-  const [policies, bindings] = await Promise.all([cluster.list(POLICIES), cluster.list(POLICY_BINDINGS)]);
+  const [policies, bindings] = await Promise.all([
+    cluster.list(ADMISSION_POLICIES),
+    cluster.list(ADMISSION_POLICY_BINDINGS),
+  ]);
   return policies
     .map(({ metadata }) => metadata.name)
     .filter((name) =>

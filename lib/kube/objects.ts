@@ -85,6 +85,16 @@ export const MUTATING_WEBHOOK_CONFIGURATIONS = resource<MutatingWebhookConfigura
   'MutatingWebhookConfiguration',
   'mutatingwebhookconfigurations',
 );
+export const ADMISSION_POLICIES = resource<Stored<k8s.V1ValidatingAdmissionPolicy>>(
+  'admissionregistration.k8s.io/v1',
+  'ValidatingAdmissionPolicy',
+  'validatingadmissionpolicies',
+);
+export const ADMISSION_POLICY_BINDINGS = resource<Stored<k8s.V1ValidatingAdmissionPolicyBinding>>(
+  'admissionregistration.k8s.io/v1',
+  'ValidatingAdmissionPolicyBinding',
+  'validatingadmissionpolicybindings',
+);
 
 /** A field selector. */
 export const UNFINISHED_PODS = 'status.phase!=Succeeded,status.phase!=Failed';

@@ -3,7 +3,13 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { ExecutionContext } from 'ava';
-import { resource, VALIDATING_WEBHOOK_CONFIGURATIONS, type Metadata } from '../../lib/kube/objects.ts';
+import {
+  ADMISSION_POLICIES,
+  ADMISSION_POLICY_BINDINGS,
+  resource,
+  VALIDATING_WEBHOOK_CONFIGURATIONS,
+  type Metadata,
+} from '../../lib/kube/objects.ts';
 import { untilInEffect } from '../../lab/canary.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';
@@ -79,21 +85,21 @@ export async function refuseUpdates(
   { metadata }: { metadata: Metadata },
   subresource?: string,
 ) {
-  const [group, name] = ['admissionregistration.k8s.io/v1', `refuse-${metadata.uid}`];
+  const name = `refuse-${metadata.uid}`;
   const rule = {
     operations: ['UPDATE'],
     apiGroups: [''],
     apiVersions: ['v1'],
     resources: [subresource ? `${plural}/${subresource}` : plural],
   };
-  await admin.create(resource(group, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies'), {
+  await admin.create(ADMISSION_POLICIES, {
     metadata: { name },
     spec: {
       matchConstraints: { resourceRules: [rule] },
       validations: [{ expression: `object.metadata.uid != '${metadata.uid}'`, message: 'this test forbids it' }],
     },
   });
-  await admin.create(resource(group, 'ValidatingAdmissionPolicyBinding', 'validatingadmissionpolicybindings'), {
+  await admin.create(ADMISSION_POLICY_BINDINGS, {
     metadata: { name },
     spec: { policyName: name, validationActions: ['Deny'] },
   });
