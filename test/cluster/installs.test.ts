@@ -276,6 +276,6 @@ test.serial("a certificate's Secret may be stamped, and may not be annotated by 
     const secret = { metadata, type: 'kubernetes.io/tls', data: { 'tls.crt': '', 'tls.key': '' } };
     return client.create(SECRETS, secret, { dryRun: true }).catch((error) => error);
   };
-  await eventually('the policy to refuse', async () => /only-stores-cert/.test((await store({ ours: 'x' })).message));
+  t.regex((await store({ ours: 'x' })).message, /only-stores-cert/);
   t.truthy((await store()).metadata.annotations[STAMP]);
 });

@@ -340,12 +340,13 @@ test.serial.before('install', async (t) => {
   });
   const items = [REQUESTS_CRD, ...objects.filter(({ kind }) => /Namespace|Account|Role|AdmissionPolicy/.test(kind))];
   await kubectl('apply --server-side --filename=-', JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+  // This also waits for the policies above.
   await lab.apply('cert-manager/policy.yaml');
   await createTargets(t);
 
   for (const [name, { accounts, refused }] of Object.entries(WRITES)) {
     const client = await senderOf(accounts[0]);
-    await eventually(`${name} to be in effect`, async () => (await outcomeOf(client, refused[0])).by === name);
+    t.is((await outcomeOf(client, refused[0])).by, name);
   }
 });
 

@@ -180,12 +180,7 @@ test.serial('its account can write only status.auto, and get no other token', as
   const { metadata } = (await watch('db')).object;
   const client = lab.connect(await lab.kubeconfigForAccount('csi-expander-usage'));
   const write = (status) => client.patch(VOLUME_SIZES, metadata, { status }, { subresource: 'status', dryRun: true });
-  await eventually('the policy', () =>
-    write({ size: '9Gi' }).then(
-      () => false,
-      ({ message }) => /may change only status\.auto of a VolumeSize/.test(message),
-    ),
-  );
+  await t.throwsAsync(write({ size: '9Gi' }), { message: /may change only status\.auto of a VolumeSize/ });
   await t.notThrowsAsync(write({ auto: { size: '2Gi' } }));
   await t.throwsAsync(client.patch(VOLUME_SIZES, metadata, { spec: { auto: { limit: '9Ti' } } }), { code: 403 });
   const asked = await lab.kubectl(['create', 'token', 'csi-expander', '-n', 'csi-expander', `--as=${USAGE}`]);
