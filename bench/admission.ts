@@ -1,7 +1,7 @@
 import { VALIDATING_WEBHOOK_CONFIGURATIONS, type Claim } from '../lib/kube/objects.ts';
 import { untilInEffect } from '../lab/canary.ts';
 import type { World } from '../lab/world.ts';
-import { messageOf } from '../lib/output/text.ts';
+import { messageOf } from '../lib/util/text.ts';
 import { addPlugin, startFunction } from './contenders.ts';
 import { addTypicalPod, alternate, milliseconds, newWorld, times, type Scenario } from './harness.ts';
 import { comparison, median } from './report.ts';

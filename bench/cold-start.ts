@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { CLAIMS } from '../lib/kube/objects.ts';
-import { GIBIBYTE } from '../lib/units/quantity.ts';
+import { GIBIBYTE } from '../lib/util/quantity.ts';
 import { startCli } from '../lab/cli.ts';
 import { encodeEvent, objectEvent, pingEvent } from '../lab/cloudevents.ts';
 import { LOOPBACK, reservePort } from '../lab/ports.ts';

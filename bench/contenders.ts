@@ -6,8 +6,8 @@ import { deliver, pingEvent } from '../lab/cloudevents.ts';
 import type { LabDriver } from '../lab/driver.ts';
 import { Program } from '../lab/program.ts';
 import type { PluginOptions, World } from '../lab/world.ts';
-import { createLogger } from '../lib/output/log.ts';
-import { PLUGINS } from '../lib/plugin/plugin.ts';
+import { createLogger } from '../lib/util/log.ts';
+import { PLUGINS } from '../lib/api/plugin.ts';
 import type { Bench } from './harness.ts';
 
 /** The one user that all contenders run as, so that the API server treats them alike. */

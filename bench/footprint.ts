@@ -1,4 +1,4 @@
-import { sleep } from '../lib/async/sleep.ts';
+import { sleep } from '../lib/util/sleep.ts';
 import { NAMESPACES, PODS } from '../lib/kube/objects.ts';
 import { startBroker } from '../lab/broker.ts';
 import { deliver, pingEvent } from '../lab/cloudevents.ts';

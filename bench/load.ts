@@ -12,8 +12,8 @@ import { eventually } from '../lab/eventually.ts';
 import { LOOPBACK } from '../lab/ports.ts';
 import type { Program } from '../lab/program.ts';
 import type { World } from '../lab/world.ts';
-import { sleep } from '../lib/async/sleep.ts';
-import { GATE, HELD_LABEL, HOLD_NAMESPACE_LABEL } from '../lib/claim/names.ts';
+import { sleep } from '../lib/util/sleep.ts';
+import { GATE, HELD_LABEL, HOLD_NAMESPACE_LABEL } from '../lib/api/names.ts';
 import {
   CLAIMS,
   NAMESPACES,
@@ -22,7 +22,7 @@ import {
   type Claim,
   type Pod,
 } from '../lib/kube/objects.ts';
-import { MINUTE, SECOND } from '../lib/units/duration.ts';
+import { MINUTE, SECOND } from '../lib/util/duration.ts';
 import { Relay } from '../test/support/relay.ts';
 import { addPlugin, CONTENDER, kubeconfigOf, startFunction, startResizer } from './contenders.ts';
 import { memoryOf, milliseconds, newWorld, times, type Bench, type Scenario } from './harness.ts';

@@ -2,7 +2,7 @@ import { accessSync, constants } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { resolve } from 'node:path';
 import { Argument, Command } from 'commander';
-import { count } from '../lib/flags/options.ts';
+import { count } from '../lib/runtime/options.ts';
 import { LabCluster } from '../lab/cluster.ts';
 import { admission } from './admission.ts';
 import { coldStart } from './cold-start.ts';

@@ -1,8 +1,8 @@
-import { sleep } from '../lib/async/sleep.ts';
+import { sleep } from '../lib/util/sleep.ts';
 import { PODS } from '../lib/kube/objects.ts';
 import { LabDriver } from '../lab/driver.ts';
 import { eventually } from '../lab/eventually.ts';
-import { MINUTE, SECOND } from '../lib/units/duration.ts';
+import { MINUTE, SECOND } from '../lib/util/duration.ts';
 import { resizeAll, startResizer } from './contenders.ts';
 import { alternate, newWorld, times, type Bench, type Scenario } from './harness.ts';
 import { comparison } from './report.ts';

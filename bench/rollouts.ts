@@ -1,11 +1,11 @@
-import { sleep } from '../lib/async/sleep.ts';
-import { hasGate } from '../lib/claim/use.ts';
+import { sleep } from '../lib/util/sleep.ts';
+import { hasGate } from '../lib/volume/use.ts';
 import { ATTACHMENTS } from '../lib/kube/objects.ts';
 import { watch } from '../lib/kube/watch.ts';
-import { createLogger } from '../lib/output/log.ts';
-import { readyConditionOf } from '../lib/rollout/rules/status.ts';
-import { VOLUME_SIZES } from '../lib/rollout/volume-size.ts';
-import { MINUTE, SECOND } from '../lib/units/duration.ts';
+import { createLogger } from '../lib/util/log.ts';
+import { readyConditionOf } from '../lib/volumesize/status.ts';
+import { VOLUME_SIZES } from '../lib/api/volume-size.ts';
+import { MINUTE, SECOND } from '../lib/util/duration.ts';
 import type { LabFunction } from '../lab/cli.ts';
 import { eventually } from '../lab/eventually.ts';
 import type { Program } from '../lab/program.ts';

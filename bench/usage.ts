@@ -3,7 +3,7 @@ import { LabFunction } from '../lab/cli.ts';
 import { deliver, pingEvent } from '../lab/cloudevents.ts';
 import { StatsKubelet } from '../lab/stats-kubelet.ts';
 import { CLAIMS, type Claim } from '../lib/kube/objects.ts';
-import { VOLUME_SIZES } from '../lib/rollout/volume-size.ts';
+import { VOLUME_SIZES } from '../lib/api/volume-size.ts';
 import { memoryOf, milliseconds, newWorld, times, type Scenario } from './harness.ts';
 import { figure, median, spread } from './report.ts';
 

@@ -1,14 +1,14 @@
 import { Option, type Command } from 'commander';
 import { admissionRoutes } from '../lib/admission/routes.ts';
 import { manageCertificates, type ManagedCertificates } from '../lib/certs/controller.ts';
-import { attachmentIndex, podIndex } from '../lib/claim/indexes.ts';
-import { Observer, type ObserverOptions } from '../lib/claim/observer.ts';
-import { connect, durationOption, port } from '../lib/flags/options.ts';
+import { attachmentIndex, podIndex } from '../lib/volume/indexes.ts';
+import { Observer, type ObserverOptions } from '../lib/volume/observer.ts';
+import { connect, durationOption, port } from '../lib/runtime/options.ts';
 import { holdQueue } from '../lib/hold/controller.ts';
 import { followCertificate } from '../lib/http/certificate.ts';
 import { Manager, type Managed } from '../lib/runtime/manager.ts';
 import type { Index } from '../lib/runtime/name-index.ts';
-import { MINUTE } from '../lib/units/duration.ts';
+import { MINUTE } from '../lib/util/duration.ts';
 import { addServingOptions, serve, type Host, type Service, type ServingOptions } from './serving.ts';
 
 export interface WebhookOptions {

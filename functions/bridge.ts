@@ -2,8 +2,8 @@ import type { Command } from 'commander';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { runBridge } from '../lib/bridge/bridge.ts';
 import { bridgeSettings, FLAGS } from '../lib/bridge/settings.ts';
-import { ignoredFlagNotices, useGoFlags } from '../lib/flags/go-flags.ts';
-import { createLogger } from '../lib/output/log.ts';
+import { ignoredFlagNotices, useGoFlags } from '../lib/util/go-flags.ts';
+import { createLogger } from '../lib/util/log.ts';
 import { keepHeapSmall } from './heap.ts';
 import { stopSignal } from './signals.ts';
 

@@ -1,21 +1,21 @@
 import type { Command } from 'commander';
-import { Observer } from '../lib/claim/observer.ts';
-import { LOCK_MARGIN } from '../lib/claim/records.ts';
+import { Observer } from '../lib/volume/observer.ts';
+import { LOCK_MARGIN } from '../lib/api/records.ts';
 import { Links } from '../lib/csi/links.ts';
 import { measureCalls, type CallObserver } from '../lib/csi/metrics.ts';
 import type { Context } from '../lib/expansion/context.ts';
 import { ExpansionController } from '../lib/expansion/controller.ts';
 import { GrpcDriver, type GrpcOptions } from '../lib/expansion/driver.ts';
 import type { ClaimIndex } from '../lib/expansion/router.ts';
-import { count, durationOption } from '../lib/flags/options.ts';
+import { count, durationOption } from '../lib/runtime/options.ts';
 import { holdQueue } from '../lib/hold/controller.ts';
-import { errorFields } from '../lib/output/errors.ts';
+import { errorFields } from '../lib/util/errors.ts';
 import { CLAIMS, type NamespacedRef } from '../lib/kube/objects.ts';
-import { findInstances } from '../lib/plugin/instances.ts';
-import { findOtherResizer } from '../lib/plugin/other-resizer.ts';
+import { findInstances } from '../lib/volume/driver/instances.ts';
+import { findOtherResizer } from '../lib/volume/driver/other-resizer.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Queue } from '../lib/runtime/queue.ts';
-import { formatDuration } from '../lib/units/duration.ts';
+import { formatDuration } from '../lib/util/duration.ts';
 import {
   addClientTlsOption,
   addRequestTimeoutOption,

@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
-import { AdoptionController } from '../lib/adoption/controller.ts';
+import { AdoptionController } from '../lib/health/adoption/controller.ts';
 import { measureCalls, type CallObserver } from '../lib/csi/metrics.ts';
-import { durationOption } from '../lib/flags/options.ts';
+import { durationOption } from '../lib/runtime/options.ts';
 import { HealthController } from '../lib/health/controller.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Manager, type Managed } from '../lib/runtime/manager.ts';
 import { Queue } from '../lib/runtime/queue.ts';
-import { MINUTE } from '../lib/units/duration.ts';
+import { MINUTE } from '../lib/util/duration.ts';
 import {
   addClientTlsOption,
   addServingOptions,

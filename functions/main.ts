@@ -2,9 +2,9 @@ import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { Command } from 'commander';
 import { calledAs, commandFirst } from '../lib/cli/invocation.ts';
-import { errorFields } from '../lib/output/errors.ts';
-import { packageVersion } from '../lib/output/package.ts';
-import { printable } from '../lib/output/text.ts';
+import { errorFields } from '../lib/util/errors.ts';
+import { packageVersion } from '../lib/util/package.ts';
+import { printable } from '../lib/util/text.ts';
 import { DEFAULT_SOCKET, isResizerCommandLine } from '../lib/sidecar/flags.ts';
 
 interface Entry {
@@ -35,26 +35,29 @@ const FUNCTIONS: Record<string, Entry> = {
   },
 };
 
-const loadBridgeSetup: Entry['load'] = () => import('../lib/cli/bridge.ts');
+const loadBridgeSetup: Entry['load'] = () => import('../lib/cli/bridge/command.ts');
 
 const COMMANDS: Record<string, Entry> = {
   explain: {
     summary: 'say whether a claim can grow now, what blocks it, and what to do',
-    load: () => import('../lib/cli/explain.ts'),
+    load: () => import('../lib/cli/explain/command.ts'),
   },
   status: {
     summary: 'list unfinished resizes, and StatefulSets whose templates are out of date',
     load: () => import('../lib/cli/status.ts'),
   },
   df: { summary: 'list claims by how full they are', load: () => import('../lib/cli/df.ts') },
-  resize: { summary: 'grow a claim, or a workload one replica at a time', load: () => import('../lib/cli/resize.ts') },
+  resize: {
+    summary: 'grow a claim, or a workload one replica at a time',
+    load: () => import('../lib/cli/resize/command.ts'),
+  },
   cancel: { summary: 'cancel the growth that an edit requested', load: () => import('../lib/cli/cancel.ts') },
   'sync-template': {
     summary: "update the size in a StatefulSet's claim templates, without restarting its pods",
-    load: () => import('../lib/cli/sync-template.ts'),
+    load: () => import('../lib/cli/sync-template/command.ts'),
   },
   release: { summary: 'let held pods start now', load: () => import('../lib/cli/release.ts') },
-  check: { summary: 'check that the install works', load: () => import('../lib/cli/check.ts') },
+  check: { summary: 'check that the install works', load: () => import('../lib/cli/check/command.ts') },
   'prepare-uninstall': {
     summary: 'remove the webhooks and release held pods, unless a template is out of date',
     load: () => import('../lib/cli/prepare-uninstall.ts'),

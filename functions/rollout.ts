@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { WishController } from '../lib/edits/controller.ts';
-import { RolloutController } from '../lib/rollout/controller.ts';
+import { WishController } from '../lib/volumesize/edits.ts';
+import { RolloutController } from '../lib/volumesize/controller.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Queue } from '../lib/runtime/queue.ts';
-import { MINUTE } from '../lib/units/duration.ts';
+import { MINUTE } from '../lib/util/duration.ts';
 import { addRequestTimeoutOption, addServingOptions, serve, type ServingOptions } from './serving.ts';
 
 /** Events come every five minutes and requests last ten, so some open request always has this much time left. */

@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
 import { Registry } from 'prom-client';
-import { useGoFlags, type Parsed } from '../lib/flags/go-flags.ts';
-import { CLUSTER_CLOCK, connect } from '../lib/flags/options.ts';
+import { useGoFlags, type Parsed } from '../lib/util/go-flags.ts';
+import { CLUSTER_CLOCK, connect } from '../lib/runtime/options.ts';
 import { HttpError } from '../lib/http/body.ts';
 import { reportSkew } from '../lib/kube/metrics.ts';
-import { createLogger } from '../lib/output/log.ts';
-import { packageVersion } from '../lib/output/package.ts';
+import { createLogger } from '../lib/util/log.ts';
+import { packageVersion } from '../lib/util/package.ts';
 import { FLAGS } from '../lib/sidecar/flags.ts';
 import { measureStartTime } from '../lib/sidecar/metrics.ts';
 import { settingsFrom } from '../lib/sidecar/settings.ts';

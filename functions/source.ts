@@ -1,9 +1,9 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { Observer } from '../lib/claim/observer.ts';
-import { WishRouter } from '../lib/edits/controller.ts';
+import { Observer } from '../lib/volume/observer.ts';
+import { WishRouter } from '../lib/volumesize/edits.ts';
 import { claimIndex, ClaimRouter } from '../lib/expansion/router.ts';
-import { durationOption } from '../lib/flags/options.ts';
-import { RolloutRouter, volumeSizeIndex } from '../lib/rollout/router.ts';
+import { durationOption } from '../lib/runtime/options.ts';
+import { RolloutRouter, volumeSizeIndex } from '../lib/volumesize/router.ts';
 import { Manager } from '../lib/runtime/manager.ts';
 import { Queue } from '../lib/runtime/queue.ts';
 import { forwardTo } from '../lib/runtime/source.ts';

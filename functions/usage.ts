@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { connect } from '../lib/flags/options.ts';
+import { connect } from '../lib/runtime/options.ts';
 import { loadKubeConfig, type ClusterChoice } from '../lib/kube/config.ts';
 import { clusterAuthority } from '../lib/kube/credentials.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createAuthority, issue, type KeyPair, type Subject, type Validity } from '../lib/certs/issue.ts';
-import { DAY } from '../lib/units/duration.ts';
+import { DAY } from '../lib/util/duration.ts';
 import { LOOPBACK } from './ports.ts';
 
 /** A folder laid out as a mounted TLS Secret. */

@@ -1,8 +1,8 @@
 import { accessSync, constants, existsSync, mkdirSync, renameSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
-import { messageOf } from '../lib/output/text.ts';
-import { SECOND } from '../lib/units/duration.ts';
+import { messageOf } from '../lib/util/text.ts';
+import { SECOND } from '../lib/util/duration.ts';
 import { temporaryFolder } from './cleanup.ts';
 import { downloadEnvtest, envtestArchive, type Archive } from './envtest.ts';
 import { runProgram, succeeded } from './program.ts';

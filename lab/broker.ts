@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { Agent, createServer, request } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { loadAll } from 'js-yaml';
-import { passes, type Filter } from '../lib/check/knative.ts';
-import { packageFile } from '../lib/output/package.ts';
+import { passes, type Filter } from '../lib/cli/check/knative.ts';
+import { packageFile } from '../lib/util/package.ts';
 import { LOOPBACK } from './ports.ts';
 
 type Attributes = Record<string, string>;

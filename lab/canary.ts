@@ -3,7 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Cluster } from '../lib/kube/cluster.ts';
 import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, resource, type Resource } from '../lib/kube/objects.ts';
-import { messageOf } from '../lib/output/text.ts';
+import { messageOf } from '../lib/util/text.ts';
 import { eventually } from './eventually.ts';
 import { LOOPBACK, reservePort } from './ports.ts';
 

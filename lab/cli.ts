@@ -1,4 +1,4 @@
-import { packageFile } from '../lib/output/package.ts';
+import { packageFile } from '../lib/util/package.ts';
 import type { TlsFiles } from './authority.ts';
 import { LOOPBACK } from './ports.ts';
 import { Program, runProgram, type Outcome, type ProgramOptions, type RunOptions } from './program.ts';

@@ -1,6 +1,6 @@
 import { CsiError } from '../lib/csi/errors.ts';
 import type { Method, RequestOf, ResponseOf } from '../lib/csi/protocol.ts';
-import { messageOf } from '../lib/output/text.ts';
+import { messageOf } from '../lib/util/text.ts';
 import type { Volumes } from './volumes.ts';
 
 /** What a lab driver says of itself. */

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { mkdir, open, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf } from '../lib/output/text.ts';
+import { messageOf } from '../lib/util/text.ts';
 import { runProgram, succeeded } from './program.ts';
 
 export interface Archive {

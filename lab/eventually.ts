@@ -1,6 +1,6 @@
-import { sleep } from '../lib/async/sleep.ts';
-import { messageOf } from '../lib/output/text.ts';
-import { MINUTE } from '../lib/units/duration.ts';
+import { sleep } from '../lib/util/sleep.ts';
+import { messageOf } from '../lib/util/text.ts';
+import { MINUTE } from '../lib/util/duration.ts';
 
 const LONGEST_GAP = 300;
 

@@ -1,6 +1,6 @@
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { basename } from 'node:path';
-import { messageOf } from '../lib/output/text.ts';
+import { messageOf } from '../lib/util/text.ts';
 import { afterOurExit } from './cleanup.ts';
 import { eventually, type Truthy } from './eventually.ts';
 

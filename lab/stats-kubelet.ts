@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import type { KeyPair } from '../lib/certs/issue.ts';
 import type { Cluster } from '../lib/kube/cluster.ts';
 import { keyOf, NODES, type NamespacedRef } from '../lib/kube/objects.ts';
-import { SECOND, timestamp } from '../lib/units/duration.ts';
+import { SECOND, timestamp } from '../lib/util/duration.ts';
 import { LOOPBACK } from './ports.ts';
 
 export interface VolumeFigures {

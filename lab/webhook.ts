@@ -3,7 +3,7 @@ import { load } from 'js-yaml';
 import type { Cluster } from '../lib/kube/cluster.ts';
 import { ignoring, isNotFound } from '../lib/kube/errors.ts';
 import { resource } from '../lib/kube/objects.ts';
-import { packageFile } from '../lib/output/package.ts';
+import { packageFile } from '../lib/util/package.ts';
 import { untilInEffect } from './canary.ts';
 import { LOOPBACK } from './ports.ts';
 

@@ -23,8 +23,8 @@ import {
   type VolumeAttachment,
   type Wire,
 } from '../lib/kube/objects.ts';
-import { PLUGINS, type Plugin, type PluginSpec, type PluginStatus } from '../lib/plugin/plugin.ts';
-import { parseBytes } from '../lib/units/quantity.ts';
+import { PLUGINS, type Plugin, type PluginSpec, type PluginStatus } from '../lib/api/plugin.ts';
+import { parseBytes } from '../lib/util/quantity.ts';
 import type { LabDriver } from './driver.ts';
 import { eventually } from './eventually.ts';
 import { NODE_NAME, type Behavior } from './node/context.ts';

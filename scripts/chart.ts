@@ -3,7 +3,7 @@
 import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { load } from 'js-yaml';
-import { packageFile, packageVersion } from '../lib/output/package.ts';
+import { packageFile, packageVersion } from '../lib/util/package.ts';
 
 interface Manifest {
   kind: string;

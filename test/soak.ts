@@ -2,13 +2,13 @@
 
 import assert from 'node:assert/strict';
 import { setMaxListeners } from 'node:events';
-import { sleep } from '../lib/async/sleep.ts';
+import { sleep } from '../lib/util/sleep.ts';
 import { LabFunction } from '../lab/cli.ts';
 import { accountUser, LabCluster } from '../lab/cluster.ts';
 import { LabDriver } from '../lab/driver.ts';
 import { eventually } from '../lab/eventually.ts';
 import { World } from '../lab/world.ts';
-import { MINUTE, SECOND } from '../lib/units/duration.ts';
+import { MINUTE, SECOND } from '../lib/util/duration.ts';
 import { startBroker } from './support/broker.ts';
 import { Dice, Tally } from './support/dice.ts';
 import { Referee } from './support/referee.ts';

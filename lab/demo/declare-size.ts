@@ -1,7 +1,7 @@
-import { hasGate } from '../../lib/claim/use.ts';
+import { hasGate } from '../../lib/volume/use.ts';
 import type { Pod } from '../../lib/kube/objects.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
-import { formatBytes } from '../../lib/units/quantity.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
+import { formatBytes } from '../../lib/util/quantity.ts';
 import { NO_CONTROLLERS } from '../binaries.ts';
 import { isReady } from '../node/pod-status.ts';
 import { LabWorkload } from '../workload.ts';

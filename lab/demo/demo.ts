@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { command } from '../../lib/output/text.ts';
+import { command } from '../../lib/util/text.ts';
 import { declareSize } from './declare-size.ts';
 import type { Narrator } from './narrator.ts';
 import { Stage } from './stage.ts';

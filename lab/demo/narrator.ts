@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
 import type { LabCluster } from '../cluster.ts';
-import { shellWord } from '../../lib/output/text.ts';
+import { shellWord } from '../../lib/util/text.ts';
 
 type Style = 'bold' | 'cyan' | 'red' | 'yellow';
 

@@ -1,4 +1,4 @@
-import { HOLD_NAMESPACE_LABEL } from '../../lib/claim/names.ts';
+import { HOLD_NAMESPACE_LABEL } from '../../lib/api/names.ts';
 import { NAMESPACES, type Claim } from '../../lib/kube/objects.ts';
 import { BRIDGE_CLIENT, bridgeSubject, startBridge } from '../bridge.ts';
 import { LabFunction, type FunctionOptions } from '../cli.ts';
@@ -7,7 +7,7 @@ import { LabCluster } from '../cluster.ts';
 import { LabDriver, type DriverOptions } from '../driver.ts';
 import type { Program } from '../program.ts';
 import { World } from '../world.ts';
-import { formatBytes } from '../../lib/units/quantity.ts';
+import { formatBytes } from '../../lib/util/quantity.ts';
 import type { Narrator } from './narrator.ts';
 
 const ALLOW_HOLDS = { [HOLD_NAMESPACE_LABEL]: 'enabled' };

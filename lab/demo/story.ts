@@ -1,10 +1,10 @@
-import { GATE, WHEN_IN_USE_ANNOTATION } from '../../lib/claim/names.ts';
-import { hasGate } from '../../lib/claim/use.ts';
+import { GATE, WHEN_IN_USE_ANNOTATION } from '../../lib/api/names.ts';
+import { hasGate } from '../../lib/volume/use.ts';
 import { ATTACHMENTS, CLAIMS, PODS } from '../../lib/kube/objects.ts';
 import { objectEvent, pingEvent } from '../cloudevents.ts';
 import { eventually } from '../eventually.ts';
 import type { World } from '../world.ts';
-import { PLUGINS, type Phase, type Plugin } from '../../lib/plugin/plugin.ts';
+import { PLUGINS, type Phase, type Plugin } from '../../lib/api/plugin.ts';
 import type { Stage } from './stage.ts';
 
 /** Resolves with the world of the offline driver, which is left running. */

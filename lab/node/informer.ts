@@ -1,7 +1,7 @@
 import type { Cluster } from '../../lib/kube/cluster.ts';
 import { keyOf, type Metadata, type Ref, type Resource } from '../../lib/kube/objects.ts';
 import { watch } from '../../lib/kube/watch.ts';
-import { createLogger } from '../../lib/output/log.ts';
+import { createLogger } from '../../lib/util/log.ts';
 
 export type Listener<T> = (object: T, deleted: boolean) => void;
 

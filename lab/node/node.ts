@@ -1,11 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import { sleep } from '../../lib/async/sleep.ts';
+import { sleep } from '../../lib/util/sleep.ts';
 import type { Cluster } from '../../lib/kube/cluster.ts';
 import { isConflict, isNotFound, isOutage } from '../../lib/kube/errors.ts';
 import { CSI_DRIVERS, ATTACHMENTS, CLAIMS, NODES, PODS, STORAGE_CLASSES, VOLUMES } from '../../lib/kube/objects.ts';
 import type { Metadata, Pod, Resource } from '../../lib/kube/objects.ts';
-import { messageOf } from '../../lib/output/text.ts';
-import { SECOND } from '../../lib/units/duration.ts';
+import { messageOf } from '../../lib/util/text.ts';
+import { SECOND } from '../../lib/util/duration.ts';
 import type { LabDriver } from '../driver.ts';
 import { syncAttacher } from './attacher.ts';
 import { type Behavior, type NodeContext } from './context.ts';

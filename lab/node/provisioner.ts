@@ -1,6 +1,6 @@
 import { ignoring, isConflict } from '../../lib/kube/errors.ts';
 import { VOLUMES, type Claim, type PersistentVolume } from '../../lib/kube/objects.ts';
-import { parseBytes } from '../../lib/units/quantity.ts';
+import { parseBytes } from '../../lib/util/quantity.ts';
 import type { NodeContext } from './context.ts';
 
 const PROVISIONER = 'volume.kubernetes.io/storage-provisioner';

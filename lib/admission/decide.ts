@@ -1,15 +1,15 @@
-import { describeUse, howToFree } from '../claim/advice.ts';
-import { modeOf } from '../claim/mode.ts';
-import { WHEN_IN_USE_ANNOTATION } from '../claim/names.ts';
-import type { ManagedClaim } from '../claim/observer.ts';
-import { sizesOf } from '../claim/progress.ts';
-import { explain } from '../claim/reasons.ts';
-import { whyUnsuitable } from '../claim/size-limits.ts';
-import type { InUse, Use } from '../claim/use.ts';
-import { EDITS_ENABLED } from '../claim/wish.ts';
+import { describeUse, howToFree } from '../volume/advice.ts';
+import { modeOf } from '../volume/mode.ts';
+import { WHEN_IN_USE_ANNOTATION } from '../api/names.ts';
+import type { ManagedClaim } from '../volume/observer.ts';
+import { sizesOf } from '../volume/progress.ts';
+import { explain } from '../volume/reasons.ts';
+import { whyUnsuitable } from '../volume/size-limits.ts';
+import type { InUse, Use } from '../volume/use.ts';
+import { EDITS_ENABLED } from '../volume/wish.ts';
 import { keyOf, type Claim } from '../kube/objects.ts';
-import { command, printable } from '../output/text.ts';
-import { formatBytes } from '../units/quantity.ts';
+import { command, printable } from '../util/text.ts';
+import { formatBytes } from '../util/quantity.ts';
 import type { Verdict } from './review.ts';
 
 export interface Growth {

@@ -1,11 +1,11 @@
-import { POD_SCHEMA } from '../claim/schema.ts';
-import { claimsNamedBy, hasGate } from '../claim/use.ts';
-import { gatingPatch, type NewPod } from '../hold/gate.ts';
-import { decideHold, type ClaimVerdict } from '../hold/rules.ts';
-import { judgeClaims } from '../hold/verdicts.ts';
+import { POD_SCHEMA } from '../api/schema.ts';
+import { claimsNamedBy, hasGate } from '../volume/use.ts';
+import { gatingPatch, type NewPod } from '../volume/gate.ts';
+import { decideHold, type ClaimVerdict } from '../volume/holds.ts';
+import { judgeClaims } from '../volume/hold-verdicts.ts';
 import { checker } from '../http/schema.ts';
 import { PODS } from '../kube/objects.ts';
-import { probeAnswer, probeOf } from './probe.ts';
+import { probeAnswer, probeOf } from '../volume/probe.ts';
 import type { Review, Verdict } from './review.ts';
 
 const checkPod = checker<NewPod>('pod', POD_SCHEMA);

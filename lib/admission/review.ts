@@ -1,7 +1,7 @@
-import type { Observer } from '../claim/observer.ts';
+import type { Observer } from '../volume/observer.ts';
 import { checker, object, STRING } from '../http/schema.ts';
 import type { Reader } from '../kube/cluster.ts';
-import { printable } from '../output/text.ts';
+import { printable } from '../util/text.ts';
 
 export interface AdmissionRequest {
   uid: string;

@@ -1,11 +1,11 @@
-import { sizesOf } from '../claim/progress.ts';
-import { CLAIM_SCHEMA } from '../claim/schema.ts';
+import { sizesOf } from '../volume/progress.ts';
+import { CLAIM_SCHEMA } from '../api/schema.ts';
 import { checker } from '../http/schema.ts';
 import { CLAIMS, type Claim } from '../kube/objects.ts';
-import { parseBytes } from '../units/quantity.ts';
+import { parseBytes } from '../util/quantity.ts';
 import { decideGrowth, type Growth } from './decide.ts';
-import { expansionInfoOf } from './expansion-info.ts';
-import { probeAnswer, probeOf } from './probe.ts';
+import { expansionInfoOf } from '../volume/expansion-info.ts';
+import { probeAnswer, probeOf } from '../volume/probe.ts';
 import type { Review, Verdict } from './review.ts';
 
 const checkClaim = checker<Claim>('claim', CLAIM_SCHEMA);

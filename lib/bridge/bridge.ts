@@ -1,11 +1,11 @@
 import { Counter, Gauge, type Registry } from 'prom-client';
-import { sleep } from '../async/sleep.ts';
+import { sleep } from '../util/sleep.ts';
 import { HttpError } from '../http/body.ts';
 import { followCertificate } from '../http/certificate.ts';
 import { reportExpiries } from '../http/expiry.ts';
 import { HttpServer } from '../http/server.ts';
-import type { Logger } from '../output/log.ts';
-import { SECOND } from '../units/duration.ts';
+import type { Logger } from '../util/log.ts';
+import { SECOND } from '../util/duration.ts';
 import { forwardingServer, whyUnreachable } from './forward.ts';
 import { serveGrpc } from './listener.ts';
 import { checkLiveness } from './liveness.ts';

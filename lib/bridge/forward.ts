@@ -4,8 +4,8 @@ import { MAX_MESSAGE_BYTES, openChannel } from '../csi/channel.ts';
 import { VERSION_HEADER } from '../csi/connection.ts';
 import type { Code } from '../csi/errors.ts';
 import { serviceDefinition, SERVICES } from '../csi/protocol.ts';
-import { packageVersion } from '../output/package.ts';
-import { SECOND } from '../units/duration.ts';
+import { packageVersion } from '../util/package.ts';
+import { SECOND } from '../util/duration.ts';
 
 export type Report = (method: string, code: Code) => void;
 

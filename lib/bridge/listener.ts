@@ -4,9 +4,9 @@ import tls from 'node:tls';
 import { ServerCredentials, type Server } from '@grpc/grpc-js';
 import { keepServing, type CertificateSource } from '../http/certificate.ts';
 import type { Listener } from '../http/server.ts';
-import type { Logger } from '../output/log.ts';
-import { messageOf, printable } from '../output/text.ts';
-import { MINUTE, SECOND } from '../units/duration.ts';
+import type { Logger } from '../util/log.ts';
+import { messageOf, printable } from '../util/text.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 
 const MAX_CONNECTIONS = 1024;
 const HANDSHAKE_TIMEOUT = 10 * SECOND;

@@ -1,6 +1,6 @@
 import http2 from 'node:http2';
 import { connect } from 'node:net';
-import { sleep } from '../async/sleep.ts';
+import { sleep } from '../util/sleep.ts';
 
 const RETRY_INTERVAL = 250;
 

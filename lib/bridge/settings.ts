@@ -1,5 +1,5 @@
 // The bridge's command line, which includes all of livenessprobe's.
-import { COMPONENT_FLAGS } from '../flags/component-flags.ts';
+import { COMPONENT_FLAGS } from '../util/component-flags.ts';
 import {
   flag,
   INTEGER,
@@ -10,7 +10,7 @@ import {
   TEXT,
   type Kind,
   type Values,
-} from '../flags/go-flags.ts';
+} from '../util/go-flags.ts';
 import { parseEndpoint } from '../csi/endpoint.ts';
 import type { CertificateFiles } from '../http/certificate.ts';
 import type { Listener } from '../http/server.ts';

@@ -1,7 +1,7 @@
 // Renewal by a command, with the rights of the person who runs it. A controller may be at work at the same time.
 import { ignoring, isForbidden } from '../kube/errors.ts';
 import { NAMESPACES } from '../kube/objects.ts';
-import { formatDuration, SECOND } from '../units/duration.ts';
+import { formatDuration, SECOND } from '../util/duration.ts';
 import { DEFAULT_SETTINGS, type Settings } from './decide.ts';
 import {
   bridgesOfPlugins,

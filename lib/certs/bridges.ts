@@ -3,7 +3,7 @@ import type { Client } from '../kube/cluster.ts';
 import { ignoring, isConflict, isForbidden, isNotFound } from '../kube/errors.ts';
 import { keyOf, NAMESPACES, resource, SECRETS, type NamespacedRef, type Resource } from '../kube/objects.ts';
 import { CLUSTER_ROLES, RBAC_GROUP, ROLE_BINDINGS, ROLES } from '../kube/rbac.ts';
-import { command } from '../output/text.ts';
+import { command } from '../util/text.ts';
 import { ensureCertificates, type CertsRequest } from './attended.ts';
 import { DEFAULT_SETTINGS } from './decide.ts';
 import { formatBridge, formatBridges, installNamespace, listedBridges, type BridgeRef } from './inventory.ts';

@@ -1,16 +1,16 @@
 // `--manage-certificates`. Every replica runs it, and the conditional writes make them agree.
-import type { Clock } from '../async/clock.ts';
+import type { Clock } from '../util/clock.ts';
 import type { CertificateSource } from '../http/certificate.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { ApiError, isOutage } from '../kube/errors.ts';
 import { SECRETS } from '../kube/objects.ts';
-import type { Logger } from '../output/log.ts';
-import { messageOf, printable } from '../output/text.ts';
-import { PLUGINS, type Plugin } from '../plugin/plugin.ts';
+import type { Logger } from '../util/log.ts';
+import { messageOf, printable } from '../util/text.ts';
+import { PLUGINS, type Plugin } from '../api/plugin.ts';
 import { requeueAt, type Change, type Controller, type Key, type Result } from '../runtime/controller.ts';
 import type { Managed } from '../runtime/manager.ts';
 import { Queue } from '../runtime/queue.ts';
-import { MINUTE, SECOND } from '../units/duration.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 import { certsCommand } from './bridges.ts';
 import { DEFAULT_SETTINGS, type Pause, type Settings } from './decide.ts';
 import {

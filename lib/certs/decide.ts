@@ -1,6 +1,6 @@
 // The rules of renewal, for the controller and for the commands. Each step is one write, and follows from what the
 // cluster holds, so that anyone may take the next one.
-import { DAY, MINUTE } from '../units/duration.ts';
+import { DAY, MINUTE } from '../util/duration.ts';
 import { carriesNames, expiryOf, isSignedBy, splitBundle } from './inspect.ts';
 import { holdersOf, type Holder, type Inventory } from './inventory.ts';
 import { rotationOf, type Phase, type Rotation } from './rotation.ts';

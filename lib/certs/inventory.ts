@@ -1,7 +1,7 @@
 import type { Client } from '../kube/cluster.ts';
 import { ignoring, isForbidden, isNotFound } from '../kube/errors.ts';
-import { command } from '../output/text.ts';
-import { PLUGINS, type Plugin } from '../plugin/plugin.ts';
+import { command } from '../util/text.ts';
+import { PLUGINS, type Plugin } from '../api/plugin.ts';
 import type { Subject } from './issue.ts';
 import { AUTHORITY_SECRET, bridgeSecret, CLIENT_SECRET, DEFAULT_NAMESPACE, WEBHOOK_SECRET } from './names.ts';
 import { CaBundle, TlsSecret } from './stores.ts';

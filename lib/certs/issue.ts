@@ -3,7 +3,7 @@ import 'reflect-metadata';
 import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
-import { MINUTE } from '../units/duration.ts';
+import { MINUTE } from '../util/duration.ts';
 
 /** A certificate and its private key, as PEM. */
 export interface KeyPair {

@@ -1,7 +1,7 @@
 import type { WatchClient } from '../kube/cluster.ts';
 import { keyOf, type Metadata, type Ref, type Resource } from '../kube/objects.ts';
 import { watch } from '../kube/watch.ts';
-import type { Logger } from '../output/log.ts';
+import type { Logger } from '../util/log.ts';
 
 export interface Watched {
   resource: Resource<{ metadata: Metadata }>;

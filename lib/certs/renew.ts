@@ -1,8 +1,8 @@
 // Carries out what decide.ts says.
-import type { Clock } from '../async/clock.ts';
+import type { Clock } from '../util/clock.ts';
 import type { Client } from '../kube/cluster.ts';
 import { isConflict } from '../kube/errors.ts';
-import { timestamp } from '../units/duration.ts';
+import { timestamp } from '../util/duration.ts';
 import { decide, type Pause, type Settings, type Write } from './decide.ts';
 import { expiryOf } from './inspect.ts';
 import { holdersOf, StaleInventory, type Inventory } from './inventory.ts';

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { parseFields } from '../claim/annotations.ts';
-import { WANTED_SIZE_ANNOTATION } from '../claim/names.ts';
-import { listVolumeSizes } from '../diagnosis/inspect.ts';
+import { parseFields } from '../api/annotations.ts';
+import { WANTED_SIZE_ANNOTATION } from '../api/names.ts';
+import { listVolumeSizes } from './explain/inspect.ts';
 import { CLAIMS, STATEFUL_SETS, type Metadata, type Resource } from '../kube/objects.ts';
-import { command as shell } from '../output/text.ts';
+import { command as shell } from '../util/text.ts';
 import { onlyReference } from './reference.ts';
 import { addNamespaceOption, addSessionOptions, getNamed, inSession } from './session.ts';
 import type { Session, SessionOptions } from './session.ts';

@@ -3,7 +3,7 @@ import type { CertsRequest } from '../certs/attended.ts';
 import { ensureCertificatesAndRights } from '../certs/bridges.ts';
 import { parseBridge, type BridgeRef } from '../certs/inventory.ts';
 import type { ClusterChoice } from '../kube/config.ts';
-import { addClusterOptions, connect, durationOption } from '../flags/options.ts';
+import { addClusterOptions, connect, durationOption } from '../runtime/options.ts';
 
 type Options = ClusterChoice & Omit<CertsRequest, 'bridges'> & { bridge?: BridgeRef[] };
 

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import type { Command } from 'commander';
-import { packageFile } from '../output/package.ts';
+import { packageFile } from '../util/package.ts';
 
 /** What lab/demo/main.ts exports. */
 interface Demo {

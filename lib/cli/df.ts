@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { readUsage, type DiskUsage } from '../diagnosis/usage.ts';
-import { roughBytes } from '../units/quantity.ts';
+import { readUsage, type DiskUsage } from './explain/usage.ts';
+import { roughBytes } from '../util/quantity.ts';
 import { addAllNamespacesOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
 
 const BAR_WIDTH = 20;

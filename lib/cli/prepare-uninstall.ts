@@ -1,12 +1,12 @@
 // The chart runs this before an uninstall. It needs no running csi-expander.
 import type { Command } from 'commander';
-import { sleep } from '../async/sleep.ts';
+import { sleep } from '../util/sleep.ts';
 import { CONFIGURATION, WEBHOOK_CONFIGURATIONS } from '../certs/stores.ts';
-import { findGrownClaims, findLags, type GrownClaim, type Lag } from '../edits/lag.ts';
-import { listHeldPods } from '../hold/gate.ts';
+import { findGrownClaims, findLags, type GrownClaim, type Lag } from './sync-template/lag.ts';
+import { listHeldPods } from '../volume/gate.ts';
 import { ignoring, isNotFound } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
-import { SECOND } from '../units/duration.ts';
+import { SECOND } from '../util/duration.ts';
 import { releasePods } from './release.ts';
 import { addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
 

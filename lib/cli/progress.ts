@@ -1,8 +1,8 @@
-import type { Clock } from '../async/clock.ts';
-import { WAITING_FOR } from '../claim/rollout-reasons.ts';
-import { lowerFirst } from '../output/text.ts';
+import type { Clock } from '../util/clock.ts';
+import { WAITING_FOR } from '../api/rollout-reasons.ts';
+import { lowerFirst } from '../util/text.ts';
 import type { NewEvent } from '../runtime/recorder.ts';
-import { formatDuration, SECOND } from '../units/duration.ts';
+import { formatDuration, SECOND } from '../util/duration.ts';
 import type { Terminal, Tone } from './terminal.ts';
 
 const REMINDER_INTERVAL = 30 * SECOND;

@@ -1,4 +1,4 @@
-import { printable } from '../output/text.ts';
+import { printable } from '../util/text.ts';
 
 const SPELLINGS = {
   pvc: /^(pvcs?|persistentvolumeclaims?)$/i,

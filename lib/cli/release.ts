@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { lockedUntil } from '../claim/records.ts';
-import { claimsNamedBy } from '../claim/use.ts';
-import { listHeldPods, releasePod } from '../hold/gate.ts';
+import { lockedUntil } from '../api/records.ts';
+import { claimsNamedBy } from '../volume/use.ts';
+import { listHeldPods, releasePod } from '../volume/gate.ts';
 import { CLAIMS, keyOf, PODS, type Pod } from '../kube/objects.ts';
-import { messageOf, printable } from '../output/text.ts';
+import { messageOf, printable } from '../util/text.ts';
 import { takeReference } from './reference.ts';
 import { addNamespaceOption, addSessionOptions, getNamed, inSession } from './session.ts';
 import type { Session, SessionOptions } from './session.ts';

@@ -1,10 +1,10 @@
 // What the commands for people share: kubectl's flags, a cluster and a terminal.
 import { Option, type Command } from 'commander';
-import { addClusterOptions, connect } from '../flags/options.ts';
+import { addClusterOptions, connect } from '../runtime/options.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { ClusterChoice } from '../kube/config.ts';
 import type { Resource } from '../kube/objects.ts';
-import { command, printable } from '../output/text.ts';
+import { command, printable } from '../util/text.ts';
 import { Terminal } from './terminal.ts';
 
 export interface Session {

@@ -1,8 +1,8 @@
 // Sizes as people type them, which is looser than what Kubernetes reads, and stricter where it would mislead.
-import { isGrowing, sizesOf } from '../claim/progress.ts';
+import { isGrowing, sizesOf } from '../volume/progress.ts';
 import type { Claim } from '../kube/objects.ts';
-import { command, printable } from '../output/text.ts';
-import { formatBytes, GIBIBYTE, MAX_BYTES, parseBytes } from '../units/quantity.ts';
+import { command, printable } from '../util/text.ts';
+import { formatBytes, GIBIBYTE, MAX_BYTES, parseBytes } from '../util/quantity.ts';
 
 export interface TypedSize {
   bytes: bigint;

@@ -1,15 +1,15 @@
 import type { Command } from 'commander';
-import { HELD_LABEL } from '../claim/names.ts';
-import { sizesOf } from '../claim/progress.ts';
-import { claimsNamedBy } from '../claim/use.ts';
-import { findResizes, listVolumeSizes } from '../diagnosis/inspect.ts';
-import { findLags } from '../edits/lag.ts';
+import { HELD_LABEL } from '../api/names.ts';
+import { sizesOf } from '../volume/progress.ts';
+import { claimsNamedBy } from '../volume/use.ts';
+import { findResizes, listVolumeSizes } from './explain/inspect.ts';
+import { findLags } from './sync-template/lag.ts';
 import { ignoring, isForbidden, isNotFound } from '../kube/errors.ts';
 import { PODS } from '../kube/objects.ts';
-import { describeStale, isStale } from '../plugin/heartbeat.ts';
-import { PLUGINS } from '../plugin/plugin.ts';
-import { summaryOf } from '../rollout/rules/status.ts';
-import { formatBytes } from '../units/quantity.ts';
+import { describeStale, isStale } from '../volume/driver/heartbeat.ts';
+import { PLUGINS } from '../api/plugin.ts';
+import { summaryOf } from '../volumesize/status.ts';
+import { formatBytes } from '../util/quantity.ts';
 import { needsAttention } from '../usage/rules/reasons.ts';
 import { addAllNamespacesOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
 

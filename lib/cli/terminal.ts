@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
 import { styleText } from 'node:util';
-import { printable } from '../output/text.ts';
+import { printable } from '../util/text.ts';
 
 export type Tone = 'plain' | 'heading' | 'good' | 'warning' | 'bad';
 

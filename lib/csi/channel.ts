@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { checkServerIdentity } from 'node:tls';
 import { Client, credentials, type ChannelCredentials, type ChannelOptions } from '@grpc/grpc-js';
-import { messageOf } from '../output/text.ts';
-import { SECOND } from '../units/duration.ts';
+import { messageOf } from '../util/text.ts';
+import { SECOND } from '../util/duration.ts';
 import { formatEndpoint, type Endpoint } from './endpoint.ts';
 
 /** Where a driver listens, and what protects the way there. */

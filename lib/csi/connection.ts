@@ -1,5 +1,5 @@
 import { connectivityState, status, type Client, type Metadata, type ServiceError } from '@grpc/grpc-js';
-import { printable } from '../output/text.ts';
+import { printable } from '../util/text.ts';
 import { openChannel, type Address } from './channel.ts';
 import { CsiError, type Code } from './errors.ts';
 import { methodDefinition, type Method, type RequestOf, type ResponseOf } from './protocol.ts';

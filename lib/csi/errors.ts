@@ -1,5 +1,5 @@
 import type { status } from '@grpc/grpc-js';
-import { printable } from '../output/text.ts';
+import { printable } from '../util/text.ts';
 
 export type Code = keyof typeof status;
 

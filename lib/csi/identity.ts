@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expiriesIn, HOW_TO_RENEW, readPem } from '../http/expiry.ts';
-import { messageOf, printable } from '../output/text.ts';
-import { timestamp } from '../units/duration.ts';
+import { messageOf, printable } from '../util/text.ts';
+import { timestamp } from '../util/duration.ts';
 import { NoClientCertificate, type Address } from './channel.ts';
 import type { CallReport, Connection } from './connection.ts';
 import { CsiError } from './errors.ts';

@@ -1,4 +1,4 @@
-import { SECOND } from '../units/duration.ts';
+import { SECOND } from '../util/duration.ts';
 import type { Address } from './channel.ts';
 import { Connection, type CallReport } from './connection.ts';
 import { CsiError } from './errors.ts';

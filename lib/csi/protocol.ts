@@ -1,6 +1,6 @@
 import type { MethodDefinition, ServiceDefinition } from '@grpc/grpc-js';
 import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
-import { packageFile } from '../output/package.ts';
+import { packageFile } from '../util/package.ts';
 
 type Nothing = Record<string, never>;
 type Capabilities = { capabilities: { rpc?: { type: string | number } }[] };

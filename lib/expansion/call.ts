@@ -1,8 +1,8 @@
 // Turns a decided call into a CSI request, with its Secret, and the answer into an outcome.
-import { annotatedSecret } from '../claim/migrated.ts';
-import type { ManagedClaim } from '../claim/observer.ts';
-import { explain, type Explanation } from '../claim/reasons.ts';
-import { capabilityOf } from '../claim/volume.ts';
+import { annotatedSecret } from '../volume/migrated.ts';
+import type { ManagedClaim } from '../volume/observer.ts';
+import { explain, type Explanation } from '../volume/reasons.ts';
+import { capabilityOf } from '../volume/volume.ts';
 import { CsiError } from '../csi/errors.ts';
 import { isForbidden } from '../kube/errors.ts';
 import { SECRETS } from '../kube/objects.ts';

@@ -1,8 +1,8 @@
-import type { Clock } from '../async/clock.ts';
-import type { ManagedClaim, Observer } from '../claim/observer.ts';
+import type { Clock } from '../util/clock.ts';
+import type { ManagedClaim, Observer } from '../volume/observer.ts';
 import type { Client } from '../kube/cluster.ts';
 import type { Claim, NamespacedRef } from '../kube/objects.ts';
-import type { Plugin } from '../plugin/plugin.ts';
+import type { Plugin } from '../api/plugin.ts';
 import type { Request } from '../runtime/controller.ts';
 import type { NewEvent, Recorder } from '../runtime/recorder.ts';
 import type { DriverClient } from './driver.ts';

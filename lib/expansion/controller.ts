@@ -1,9 +1,9 @@
 import type { Registry } from 'prom-client';
-import { markOf } from '../claim/mark.ts';
-import type { ManagedClaim } from '../claim/observer.ts';
-import { isGrowing, isModifying } from '../claim/progress.ts';
-import { REASONS } from '../claim/reasons.ts';
-import { ourConditions, waitingReasonOf, withoutConditions, writeStatus } from '../claim/records.ts';
+import { markOf } from '../api/mark.ts';
+import type { ManagedClaim } from '../volume/observer.ts';
+import { isGrowing, isModifying } from '../volume/progress.ts';
+import { REASONS } from '../volume/reasons.ts';
+import { ourConditions, waitingReasonOf, withoutConditions, writeStatus } from '../api/records.ts';
 import { ApiError, isConflict, isNotFound, isOutage } from '../kube/errors.ts';
 import { CLAIMS, type Claim, type NamespacedRef } from '../kube/objects.ts';
 import { requeueAt, type Controller, type Key, type Request, type Result } from '../runtime/controller.ts';

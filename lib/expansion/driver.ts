@@ -3,9 +3,9 @@ import { diagnose } from '../csi/identity.ts';
 import type { Link, Links } from '../csi/links.ts';
 import type { CallObserver } from '../csi/metrics.ts';
 import type { RequestOf, ResponseOf } from '../csi/protocol.ts';
-import type { Logger } from '../output/log.ts';
-import { inCallingOrder, type Instance } from '../plugin/instances.ts';
-import { isGuardOnly, type Plugin } from '../plugin/plugin.ts';
+import type { Logger } from '../util/log.ts';
+import { inCallingOrder, type Instance } from '../volume/driver/instances.ts';
+import { isGuardOnly, type Plugin } from '../api/plugin.ts';
 import type { Driver } from './rules/facts.ts';
 
 type Method = 'ControllerExpandVolume' | 'ControllerModifyVolume';

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import type { Clock } from '../async/clock.ts';
-import { LOCK_MARGIN, readRecord, writeStatus } from '../claim/records.ts';
+import type { Clock } from '../util/clock.ts';
+import { LOCK_MARGIN, readRecord, writeStatus } from '../api/records.ts';
 import type { Client } from '../kube/cluster.ts';
 import { isConflict, isNotFound, isOutage } from '../kube/errors.ts';
 import { CLAIMS, type Claim } from '../kube/objects.ts';
-import { MINUTE, SECOND, timestamp } from '../units/duration.ts';
+import { MINUTE, SECOND, timestamp } from '../util/duration.ts';
 import type { Call } from './rules/facts.ts';
 import { started, withdrawn } from './rules/transitions.ts';
 

@@ -1,9 +1,9 @@
-import { markOf } from '../claim/mark.ts';
-import { pendingClass } from '../claim/progress.ts';
-import { isBelievable, LOCK_MARGIN, waitingReasonOf, writeStatus } from '../claim/records.ts';
-import { writeVolume } from '../claim/volume.ts';
+import { markOf } from '../api/mark.ts';
+import { pendingClass } from '../volume/progress.ts';
+import { isBelievable, LOCK_MARGIN, waitingReasonOf, writeStatus } from '../api/records.ts';
+import { writeVolume } from '../volume/volume.ts';
 import { ATTRIBUTES_CLASSES, BETA_ATTRIBUTES_CLASSES } from '../kube/objects.ts';
-import { durationOf, isGuardOnly } from '../plugin/plugin.ts';
+import { durationOf, isGuardOnly } from '../api/plugin.ts';
 import { requeueAt, type Request, type Result } from '../runtime/controller.ts';
 import { attempt, timeoutAt } from './attempt.ts';
 import type { Reconciliation } from './context.ts';

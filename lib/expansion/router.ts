@@ -1,17 +1,17 @@
 // Which claims a change concerns, whether it comes from a watch or from a CloudEvent.
-import { slimClaim } from '../claim/indexes.ts';
-import { markOf } from '../claim/mark.ts';
-import { NEXT_ANNOTATION, NO_NODE_EXPANSION_ANNOTATION } from '../claim/names.ts';
-import { MOST_SINGLE_READS } from '../claim/observer.ts';
-import { awaitsNode, isBound, isGrowing, isModifying, sizesOf } from '../claim/progress.ts';
-import { isBelievable, lockedUntil, ourConditions, waitingReasonOf } from '../claim/records.ts';
-import { CLAIM_SCHEMA, POD_SCHEMA } from '../claim/schema.ts';
-import { claimsNamedBy, ephemeralClaimsOf, hasGate, usesClaim } from '../claim/use.ts';
-import { shareFreshReads } from '../async/shared.ts';
+import { slimClaim } from '../volume/indexes.ts';
+import { markOf } from '../api/mark.ts';
+import { NEXT_ANNOTATION, NO_NODE_EXPANSION_ANNOTATION } from '../api/names.ts';
+import { MOST_SINGLE_READS } from '../volume/observer.ts';
+import { awaitsNode, isBound, isGrowing, isModifying, sizesOf } from '../volume/progress.ts';
+import { isBelievable, lockedUntil, ourConditions, waitingReasonOf } from '../api/records.ts';
+import { CLAIM_SCHEMA, POD_SCHEMA } from '../api/schema.ts';
+import { claimsNamedBy, ephemeralClaimsOf, hasGate, usesClaim } from '../volume/use.ts';
+import { shareFreshReads } from '../util/shared.ts';
 import { matcher, NAME, object } from '../http/schema.ts';
 import { ATTACHMENTS, CLAIMS, keyOf, PODS, VOLUMES, type Claim, type Pod, type Resource } from '../kube/objects.ts';
-import { withoutHeartbeat } from '../plugin/heartbeat.ts';
-import { PLUGINS, type Plugin } from '../plugin/plugin.ts';
+import { withoutHeartbeat } from '../volume/driver/heartbeat.ts';
+import { PLUGINS, type Plugin } from '../api/plugin.ts';
 import { requeueAt, type Change, type Key } from '../runtime/controller.ts';
 import { Index } from '../runtime/name-index.ts';
 import type { Schedule, SourceRouter } from '../runtime/source.ts';

@@ -1,6 +1,6 @@
 import type { AdvertisedMode } from '../csi/identity.ts';
-import { durationOf, type InstanceStatus, type Phase, type Plugin } from '../plugin/plugin.ts';
-import { timestamp } from '../units/duration.ts';
+import { durationOf, type InstanceStatus, type Phase, type Plugin } from '../api/plugin.ts';
+import { timestamp } from '../util/duration.ts';
 
 /** What one probe of an instance found. */
 export interface Probe {

@@ -1,6 +1,6 @@
 import { Gauge, type Registry } from 'prom-client';
-import type { Clock } from '../async/clock.ts';
-import { SECOND } from '../units/duration.ts';
+import type { Clock } from '../util/clock.ts';
+import { SECOND } from '../util/duration.ts';
 
 /** Judges the age of health when it is scraped, since nothing else happens once the pings have stopped. */
 export class HealthMetrics {

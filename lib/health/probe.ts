@@ -4,9 +4,9 @@ import { diagnose, identify, isReady } from '../csi/identity.ts';
 import type { CallObserver } from '../csi/metrics.ts';
 import type { Reader } from '../kube/cluster.ts';
 import { formatSelector } from '../kube/selector.ts';
-import { findInstances } from '../plugin/instances.ts';
-import type { Plugin } from '../plugin/plugin.ts';
-import { SECOND } from '../units/duration.ts';
+import { findInstances } from '../volume/driver/instances.ts';
+import type { Plugin } from '../api/plugin.ts';
+import { SECOND } from '../util/duration.ts';
 import type { Probe } from './assess.ts';
 
 type Outcome = Omit<Probe, 'name' | 'pod'>;

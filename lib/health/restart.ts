@@ -1,6 +1,6 @@
 import { isConflict, isForbidden, isNotFound } from '../kube/errors.ts';
-import { messageOf, printable } from '../output/text.ts';
-import { durationOf, type InstanceStatus, type Plugin } from '../plugin/plugin.ts';
+import { messageOf, printable } from '../util/text.ts';
+import { durationOf, type InstanceStatus, type Plugin } from '../api/plugin.ts';
 import { warning, type NewEvent } from '../runtime/recorder.ts';
 import { hasTimedOut } from './assess.ts';
 

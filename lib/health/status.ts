@@ -1,8 +1,8 @@
 import type { AdvertisedMode } from '../csi/identity.ts';
 import { findCondition, setCondition, type Condition } from '../kube/conditions.ts';
-import { printable } from '../output/text.ts';
-import { OTHER_RESIZER_CONDITION } from '../plugin/other-resizer.ts';
-import type { InstanceStatus, Phase, Plugin, PluginStatus } from '../plugin/plugin.ts';
+import { printable } from '../util/text.ts';
+import { OTHER_RESIZER_CONDITION } from '../volume/driver/other-resizer.ts';
+import type { InstanceStatus, Phase, Plugin, PluginStatus } from '../api/plugin.ts';
 import type { NewEvent } from '../runtime/recorder.ts';
 import { FAILURES_TO_TURN_UNHEALTHY, hasTimedOut } from './assess.ts';
 

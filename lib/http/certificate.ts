@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { createSecureContext, type Server } from 'node:tls';
-import type { Logger } from '../output/log.ts';
-import { messageOf } from '../output/text.ts';
+import type { Logger } from '../util/log.ts';
+import { messageOf } from '../util/text.ts';
 
 export interface CertificateFiles {
   certFile: string;

@@ -2,8 +2,8 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { Gauge, type Registry } from 'prom-client';
-import type { Logger } from '../output/log.ts';
-import { DAY, HOUR, SECOND, timestamp } from '../units/duration.ts';
+import type { Logger } from '../util/log.ts';
+import { DAY, HOUR, SECOND, timestamp } from '../util/duration.ts';
 
 /** We and cert-manager both renew well before this. */
 export const EXPIRY_NOTICE = 21 * DAY;

@@ -4,10 +4,10 @@ import https from 'node:https';
 import net, { type AddressInfo } from 'node:net';
 import express, { type NextFunction, type Request, type Response } from 'express';
 import type { Registry } from 'prom-client';
-import { errorFields } from '../output/errors.ts';
-import type { Logger } from '../output/log.ts';
-import { messageOf, printable } from '../output/text.ts';
-import { SECOND } from '../units/duration.ts';
+import { errorFields } from '../util/errors.ts';
+import type { Logger } from '../util/log.ts';
+import { messageOf, printable } from '../util/text.ts';
+import { SECOND } from '../util/duration.ts';
 import { HttpError } from './body.ts';
 import { keepServing, type CertificateSource } from './certificate.ts';
 

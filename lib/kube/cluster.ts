@@ -1,7 +1,7 @@
 import type { V1DeleteOptions, V1Status } from '@kubernetes/client-node';
-import type { Clock } from '../async/clock.ts';
-import { printable } from '../output/text.ts';
-import { MINUTE, SECOND } from '../units/duration.ts';
+import type { Clock } from '../util/clock.ts';
+import { printable } from '../util/text.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 import type { ClusterConfig } from './config.ts';
 import { ApiError, ignoring, isNotFound } from './errors.ts';
 import type { Metadata, Ref, Resource, Wire } from './objects.ts';

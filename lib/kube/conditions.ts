@@ -1,4 +1,4 @@
-import { timestamp } from '../units/duration.ts';
+import { timestamp } from '../util/duration.ts';
 
 export interface Condition {
   type: string;

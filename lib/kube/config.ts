@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { printable } from '../output/text.ts';
+import { printable } from '../util/text.ts';
 import { ConfigError } from './errors.ts';
 import { isTrue, textOf, type Fields } from './fields.ts';
 import { mergeKubeconfigs, type KubeconfigDocument } from './kubeconfig-files.ts';

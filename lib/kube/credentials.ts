@@ -5,8 +5,8 @@ import { isIP } from 'node:net';
 import { checkServerIdentity, createSecureContext, rootCertificates } from 'node:tls';
 // The package's index would pull every generated API class into each function's start-up.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { messageOf, printable } from '../output/text.ts';
-import { MINUTE } from '../units/duration.ts';
+import { messageOf, printable } from '../util/text.ts';
+import { MINUTE } from '../util/duration.ts';
 import type { ClusterConfig } from './config.ts';
 import { ConfigError } from './errors.ts';
 import { runExecPlugin, type ExecCredential } from './exec-plugin.ts';

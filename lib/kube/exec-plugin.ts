@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
-import { messageOf } from '../output/text.ts';
+import { messageOf } from '../util/text.ts';
 import type { ClusterConfig } from './config.ts';
 import { fieldsOf, isTrue, listOf, textOf, type Fields } from './fields.ts';
 

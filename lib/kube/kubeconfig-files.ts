@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { CORE_SCHEMA, loadAll, Type, YAMLException } from 'js-yaml';
-import { messageOf, printable } from '../output/text.ts';
+import { messageOf, printable } from '../util/text.ts';
 import { ConfigError } from './errors.ts';
 import { isFields, textOf, type Fields } from './fields.ts';
 

@@ -1,4 +1,4 @@
-import { MINUTE, SECOND } from '../units/duration.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 import type { Lease } from './objects.ts';
 
 /** The Lease on which external-resizer elects its leader for `driver`. */

@@ -1,6 +1,6 @@
 import { Gauge, type Registry } from 'prom-client';
-import type { Logger } from '../output/log.ts';
-import { SECOND } from '../units/duration.ts';
+import type { Logger } from '../util/log.ts';
+import { SECOND } from '../util/duration.ts';
 import type { ServerClock } from './server-clock.ts';
 
 export function reportSkew(clock: ServerClock, { log, registry }: { log: Logger; registry: Registry }): void {

@@ -1,4 +1,4 @@
-import { SECOND } from '../units/duration.ts';
+import { SECOND } from '../util/duration.ts';
 import { ConnectionError } from './errors.ts';
 
 /**

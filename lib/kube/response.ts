@@ -1,7 +1,7 @@
 // Reading the API server's answers.
 import type { IncomingMessage } from 'node:http';
-import { messageOf, printable } from '../output/text.ts';
-import { SECOND } from '../units/duration.ts';
+import { messageOf, printable } from '../util/text.ts';
+import { SECOND } from '../util/duration.ts';
 import { ApiError, ConfigError, ConnectionError } from './errors.ts';
 
 const NEWLINE = 0x0a;

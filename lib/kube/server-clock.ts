@@ -1,5 +1,5 @@
-import { SYSTEM_CLOCK, type Clock } from '../async/clock.ts';
-import { SECOND } from '../units/duration.ts';
+import { SYSTEM_CLOCK, type Clock } from '../util/clock.ts';
+import { SECOND } from '../util/duration.ts';
 
 /** A local clock that is this close is left alone. */
 const TOLERANCE = 2 * SECOND;

@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
-import { sleep, unlessAborted } from '../async/sleep.ts';
-import { messageOf, printable } from '../output/text.ts';
-import { MINUTE, SECOND } from '../units/duration.ts';
+import { sleep, unlessAborted } from '../util/sleep.ts';
+import { messageOf, printable } from '../util/text.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 import type { ClusterConfig } from './config.ts';
 import { CredentialSource, type Credentials } from './credentials.ts';
 import { ApiError, ConfigError, ConnectionError } from './errors.ts';

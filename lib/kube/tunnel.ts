@@ -7,8 +7,8 @@ import { isIP, type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import { connect, type SecureContext } from 'node:tls';
 import { SocksClient } from 'socks';
-import { messageOf } from '../output/text.ts';
-import { SECOND } from '../units/duration.ts';
+import { messageOf } from '../util/text.ts';
+import { SECOND } from '../util/duration.ts';
 import { ConfigError } from './errors.ts';
 import { hostOf, portOf } from './proxy.ts';
 

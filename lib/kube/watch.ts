@@ -1,6 +1,6 @@
-import { errorFields } from '../output/errors.ts';
-import type { Logger } from '../output/log.ts';
-import { MINUTE, SECOND } from '../units/duration.ts';
+import { errorFields } from '../util/errors.ts';
+import type { Logger } from '../util/log.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 import type { ChangeType, WatchClient, WatchEvent, WatchSelection } from './cluster.ts';
 import { isExpired, isForbidden, isNotFound } from './errors.ts';
 import type { Metadata, Resource } from './objects.ts';

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import type { Clock } from '../async/clock.ts';
+import type { Clock } from '../util/clock.ts';
 import { HttpError, readBody, readJson } from '../http/body.ts';
 import { checker, NAME, object, STRING } from '../http/schema.ts';
 import type { Handler } from '../http/server.ts';

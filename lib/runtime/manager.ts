@@ -1,10 +1,10 @@
-import { backoff } from '../async/clock.ts';
+import { backoff } from '../util/clock.ts';
 import { UNFINISHED_PODS, keyOf, PODS, type Metadata, type Ref, type Resource } from '../kube/objects.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { watch } from '../kube/watch.ts';
-import { errorFields } from '../output/errors.ts';
-import type { Logger } from '../output/log.ts';
-import { MINUTE, SECOND } from '../units/duration.ts';
+import { errorFields } from '../util/errors.ts';
+import type { Logger } from '../util/log.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 import type { Change } from './controller.ts';
 import type { Index } from './name-index.ts';
 import type { Queue } from './queue.ts';

@@ -1,4 +1,4 @@
-import type { Clock } from '../async/clock.ts';
+import type { Clock } from '../util/clock.ts';
 import type { Key } from './controller.ts';
 
 export type Release = () => void;

@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
-import { backoff, type Clock } from '../async/clock.ts';
+import { backoff, type Clock } from '../util/clock.ts';
 import { keyOf } from '../kube/objects.ts';
-import { errorFields } from '../output/errors.ts';
-import type { Logger } from '../output/log.ts';
-import { MINUTE, SECOND } from '../units/duration.ts';
+import { errorFields } from '../util/errors.ts';
+import type { Logger } from '../util/log.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 import type { Controller, Key, Request, Result } from './controller.ts';
 import { Pool, type Release } from './pool.ts';
 

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { backoff, type Clock } from '../async/clock.ts';
+import { backoff, type Clock } from '../util/clock.ts';
 import type { Client } from '../kube/cluster.ts';
 import { isConflict, isOutage } from '../kube/errors.ts';
 import { EVENTS, keyOf, type Metadata, type Resource } from '../kube/objects.ts';
-import { errorFields } from '../output/errors.ts';
-import type { Logger } from '../output/log.ts';
-import { printable } from '../output/text.ts';
-import { SECOND, timestamp } from '../units/duration.ts';
+import { errorFields } from '../util/errors.ts';
+import type { Logger } from '../util/log.ts';
+import { printable } from '../util/text.ts';
+import { SECOND, timestamp } from '../util/duration.ts';
 
 /** Something for `kubectl describe` to show. */
 export interface NewEvent {

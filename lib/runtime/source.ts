@@ -3,8 +3,8 @@ import { randomUUID } from 'node:crypto';
 import http from 'node:http';
 import https from 'node:https';
 import type { Resource } from '../kube/objects.ts';
-import { messageOf } from '../output/text.ts';
-import { SECOND } from '../units/duration.ts';
+import { messageOf } from '../util/text.ts';
+import { SECOND } from '../util/duration.ts';
 import { RECONCILE_TYPE } from './cloud-events.ts';
 import type { Controller, Key, Result, Router } from './controller.ts';
 

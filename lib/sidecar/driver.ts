@@ -1,10 +1,10 @@
-import { repeat, sleep, unlessAborted } from '../async/sleep.ts';
+import { repeat, sleep, unlessAborted } from '../util/sleep.ts';
 import type { Address } from '../csi/channel.ts';
 import { Connection, type CallReport } from '../csi/connection.ts';
 import { formatEndpoint } from '../csi/endpoint.ts';
 import { askCapabilities, diagnose, isReady, type Capabilities } from '../csi/identity.ts';
-import type { Logger } from '../output/log.ts';
-import { MINUTE, SECOND } from '../units/duration.ts';
+import type { Logger } from '../util/log.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 
 /** The driver in the sidecar's pod. */
 export interface Driver {

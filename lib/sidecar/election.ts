@@ -1,13 +1,13 @@
 // Leader election on a Lease, by client-go's rules, so that our replicas and external-resizer's can compete for one.
 import { EventEmitter, once } from 'node:events';
-import { sleep } from '../async/sleep.ts';
+import { sleep } from '../util/sleep.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { ignoring, isConflict, isForbidden, isNotFound } from '../kube/errors.ts';
 import { keyOf, LEASES, type Lease, type NamespacedRef } from '../kube/objects.ts';
 import { watch } from '../kube/watch.ts';
-import type { Logger } from '../output/log.ts';
-import { messageOf } from '../output/text.ts';
-import { SECOND } from '../units/duration.ts';
+import type { Logger } from '../util/log.ts';
+import { messageOf } from '../util/text.ts';
+import { SECOND } from '../util/duration.ts';
 
 export interface Candidacy {
   lease: NamespacedRef;

@@ -1,5 +1,5 @@
 // The command line of external-resizer 2.2, and what each flag means to us.
-import { COMPONENT_FLAGS } from '../flags/component-flags.ts';
+import { COMPONENT_FLAGS } from '../util/component-flags.ts';
 import {
   DECIMAL,
   DURATION,
@@ -13,7 +13,7 @@ import {
   narrowed,
   splitFlag,
   type Kind,
-} from '../flags/go-flags.ts';
+} from '../util/go-flags.ts';
 
 export const DEFAULT_SOCKET = '/run/csi/socket';
 

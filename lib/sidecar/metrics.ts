@@ -1,6 +1,6 @@
 // external-resizer's metrics, by its names, labels and buckets, so that dashboards and alerts keep working.
 import { Gauge, Histogram, type Registry } from 'prom-client';
-import { MIGRATED_DRIVERS } from '../claim/migrated.ts';
+import { MIGRATED_DRIVERS } from '../volume/migrated.ts';
 import { goCodeName } from '../csi/errors.ts';
 import type { CallObserver } from '../csi/metrics.ts';
 import { methodDefinition } from '../csi/protocol.ts';

@@ -1,5 +1,5 @@
 import type { Registry } from 'prom-client';
-import { Observer } from '../claim/observer.ts';
+import { Observer } from '../volume/observer.ts';
 import { formatEndpoint } from '../csi/endpoint.ts';
 import { Links } from '../csi/links.ts';
 import type { CallObserver } from '../csi/metrics.ts';
@@ -9,13 +9,13 @@ import { GrpcDriver, type GrpcOptions } from '../expansion/driver.ts';
 import { claimIndex } from '../expansion/router.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { ATTACHMENTS } from '../kube/objects.ts';
-import type { Logger } from '../output/log.ts';
-import { findInstances } from '../plugin/instances.ts';
-import type { Plugin } from '../plugin/plugin.ts';
+import type { Logger } from '../util/log.ts';
+import { findInstances } from '../volume/driver/instances.ts';
+import type { Plugin } from '../api/plugin.ts';
 import { Manager } from '../runtime/manager.ts';
 import { Queue } from '../runtime/queue.ts';
 import { Recorder } from '../runtime/recorder.ts';
-import { formatDuration } from '../units/duration.ts';
+import { formatDuration } from '../util/duration.ts';
 import type { Settings } from './settings.ts';
 
 export interface SidecarContext {

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { ignoredFlagNotices, type Parsed, type Values } from '../flags/go-flags.ts';
+import { ignoredFlagNotices, type Parsed, type Values } from '../util/go-flags.ts';
 import { parseEndpoint, type Endpoint } from '../csi/endpoint.ts';
 import { podNamespace } from '../kube/config.ts';
-import { printable } from '../output/text.ts';
-import { MINUTE } from '../units/duration.ts';
+import { printable } from '../util/text.ts';
+import { MINUTE } from '../util/duration.ts';
 import type { Candidacy } from './election.ts';
 import { FLAGS } from './flags.ts';
 

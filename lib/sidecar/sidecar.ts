@@ -1,7 +1,7 @@
-import { within } from '../async/sleep.ts';
+import { within } from '../util/sleep.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { resizerLeaseName } from '../kube/lease.ts';
-import { SECOND } from '../units/duration.ts';
+import { SECOND } from '../util/duration.ts';
 import { awaitDriver, type Driver } from './driver.ts';
 import { Election } from './election.ts';
 import { measureLeadership, measureOperations } from './metrics.ts';

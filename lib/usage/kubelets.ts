@@ -9,7 +9,7 @@ import { isForbidden, isNotFound } from '../kube/errors.ts';
 import { NODES, resource } from '../kube/objects.ts';
 import { readBody } from '../kube/response.ts';
 import { TLS_FAILURE } from '../kube/transport.ts';
-import { SECOND } from '../units/duration.ts';
+import { SECOND } from '../util/duration.ts';
 import { finding, type Finding } from './rules/reasons.ts';
 import { MAX_SUMMARY_BYTES, readSummary, type Samples } from './summary.ts';
 

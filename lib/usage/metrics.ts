@@ -1,8 +1,8 @@
 import { Gauge, type Registry } from 'prom-client';
 import { keyOf, type NamespacedRef } from '../kube/objects.ts';
-import type { AutoSpec } from '../rollout/volume-size.ts';
-import { SECOND } from '../units/duration.ts';
-import { parseBytes } from '../units/quantity.ts';
+import type { AutoSpec } from '../api/volume-size.ts';
+import { SECOND } from '../util/duration.ts';
+import { parseBytes } from '../util/quantity.ts';
 import type { Decision } from './rules/decide.ts';
 import { mostPressing } from './rules/measure.ts';
 

@@ -1,13 +1,13 @@
 // Reads the claims of a namespace's targets, and the nodes that have them: two lists, however many targets there are.
-import { slimClaim } from '../claim/indexes.ts';
-import { awaitsNode, isBound, sizesOf } from '../claim/progress.ts';
-import { claimsNamedBy, ephemeralClaimsOf } from '../claim/use.ts';
+import { slimClaim } from '../volume/indexes.ts';
+import { awaitsNode, isBound, sizesOf } from '../volume/progress.ts';
+import { claimsNamedBy, ephemeralClaimsOf } from '../volume/use.ts';
 import type { Reader } from '../kube/cluster.ts';
 import { CLAIMS, keyOf, PODS, UNFINISHED_PODS, type Claim } from '../kube/objects.ts';
-import { titleOf, type Selection } from '../rollout/rules/target.ts';
-import { readSelection } from '../rollout/snapshot.ts';
-import { isUnderWay, turnOf } from '../rollout/turn.ts';
-import type { VolumeSize } from '../rollout/volume-size.ts';
+import { titleOf, type Selection } from '../volume/rollout/target.ts';
+import { readSelection } from '../volume/rollout/snapshot.ts';
+import { isUnderWay, turnOf } from '../operation/turns.ts';
+import type { VolumeSize } from '../api/volume-size.ts';
 import type { Answer } from './kubelets.ts';
 import type { ClaimState } from './rules/facts.ts';
 import { finding, type Finding } from './rules/reasons.ts';

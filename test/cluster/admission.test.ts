@@ -2,7 +2,7 @@ import { copyFileSync, readFileSync } from 'node:fs';
 import { connect } from 'node:tls';
 import test from 'ava';
 import { X509Certificate } from 'node:crypto';
-import { withRecord, writeStatus } from '../../lib/claim/records.ts';
+import { withRecord, writeStatus } from '../../lib/api/records.ts';
 import { ATTACHMENTS, CLAIMS, PODS } from '../../lib/kube/objects.ts';
 import { accountUser } from '../../lab/cluster.ts';
 import { succeeded } from '../../lab/program.ts';

@@ -2,15 +2,15 @@
 
 import test from 'ava';
 import fc from 'fast-check';
-import { MODE_ANNOTATION, WHEN_IN_USE_ANNOTATION } from '../../lib/claim/names.ts';
-import { sizesOf } from '../../lib/claim/progress.ts';
+import { MODE_ANNOTATION, WHEN_IN_USE_ANNOTATION } from '../../lib/api/names.ts';
+import { sizesOf } from '../../lib/volume/progress.ts';
 import { ApiError } from '../../lib/kube/errors.ts';
 import { ATTACHMENTS, CLAIMS, PODS, resource, SECRETS, type Claim } from '../../lib/kube/objects.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { accountUser } from '../../lab/cluster.ts';
 import { succeeded } from '../../lab/program.ts';
 import type { World } from '../../lab/world.ts';
-import { MAX_BYTES, parseBytes } from '../../lib/units/quantity.ts';
+import { MAX_BYTES, parseBytes } from '../../lib/util/quantity.ts';
 import { waitingOf } from '../support/claims.ts';
 import { newWorld, startFunction, useLab } from '../support/lab.ts';
 

@@ -3,7 +3,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { Client, credentials, Server, ServerCredentials, status } from '@grpc/grpc-js';
 import test from 'ava';
-import { sleep } from '../../lib/async/sleep.ts';
+import { sleep } from '../../lib/util/sleep.ts';
 import { createAuthority } from '../../lib/certs/issue.ts';
 import { openChannel } from '../../lib/csi/channel.ts';
 import { Connection } from '../../lib/csi/connection.ts';

@@ -8,8 +8,8 @@ import { splitBundle } from '../../lib/certs/inspect.ts';
 import { SECRETS } from '../../lib/kube/objects.ts';
 import { runCli } from '../../lab/cli.ts';
 import { succeeded } from '../../lab/program.ts';
-import { packageFile } from '../../lib/output/package.ts';
-import { DAY } from '../../lib/units/duration.ts';
+import { packageFile } from '../../lib/util/package.ts';
+import { DAY } from '../../lib/util/duration.ts';
 import { useLab } from '../support/lab.ts';
 
 const WEBHOOKS = ['validating-webhook.yaml', 'hold/mutating-webhook.yaml'];

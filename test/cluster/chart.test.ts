@@ -12,9 +12,9 @@ import {
   GROWN_BY_ANNOTATION,
   HELD_LABEL,
   WANTED_SIZE_ANNOTATION,
-} from '../../lib/claim/names.ts';
+} from '../../lib/api/names.ts';
 import { CLAIMS, NAMESPACES, PODS, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
 import { CHART, helmOf, HELMS } from '../support/helm.ts';
 import { newFolder, newWorld, useLab } from '../support/lab.ts';
 import { STATEFUL_SET } from '../support/releases.ts';

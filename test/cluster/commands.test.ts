@@ -13,7 +13,7 @@ import {
   STORAGE_CLASSES,
   type Claim,
 } from '../../lib/kube/objects.ts';
-import { DAY } from '../../lib/units/duration.ts';
+import { DAY } from '../../lib/util/duration.ts';
 import { untilInEffect } from '../../lab/canary.ts';
 import { runCli } from '../../lab/cli.ts';
 import { reservePort } from '../../lab/ports.ts';

@@ -4,7 +4,7 @@ import test from 'ava';
 import { startCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { runProgram } from '../../lab/program.ts';
-import { packageFile } from '../../lib/output/package.ts';
+import { packageFile } from '../../lib/util/package.ts';
 import { hasControllers } from '../support/controllers.ts';
 import { newFolder, owned } from '../support/lab.ts';
 

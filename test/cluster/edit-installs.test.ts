@@ -7,7 +7,7 @@ import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { ignoring, isNotFound } from '../../lib/kube/errors.ts';
 import { MUTATING_WEBHOOK_CONFIGURATIONS } from '../../lib/kube/objects.ts';
-import { packageFile } from '../../lib/output/package.ts';
+import { packageFile } from '../../lib/util/package.ts';
 import { newTenant } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { newWorld, owned, startFunction, useLab } from '../support/lab.ts';

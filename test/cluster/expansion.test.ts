@@ -1,13 +1,13 @@
 import test from 'ava';
-import { sleep } from '../../lib/async/sleep.ts';
-import { readRecord } from '../../lib/claim/records.ts';
+import { sleep } from '../../lib/util/sleep.ts';
+import { readRecord } from '../../lib/api/records.ts';
 import { resizerLeaseName } from '../../lib/kube/lease.ts';
 import { ATTACHMENTS, CLAIMS, LEASES, PODS, SECRETS, STORAGE_CLASSES, VOLUMES } from '../../lib/kube/objects.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { accountUser } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
 import {
   askedSizes,
   conditionTypes,

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import test from 'ava';
-import { sleep } from '../../lib/async/sleep.ts';
+import { sleep } from '../../lib/util/sleep.ts';
 import { startBroker } from '../support/broker.ts';
 import { Dice, Tally } from '../support/dice.ts';
 import { newDriver, newWorld, startFunction, useLab } from '../support/lab.ts';

@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import test from 'ava';
 import { eventually } from '../../lab/eventually.ts';
-import { sleep } from '../../lib/async/sleep.ts';
-import { hasGate } from '../../lib/claim/use.ts';
+import { sleep } from '../../lib/util/sleep.ts';
+import { hasGate } from '../../lib/volume/use.ts';
 import { ATTACHMENTS, PODS } from '../../lib/kube/objects.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
 import { startBroker } from '../support/broker.ts';
 import { FAST_CLOCK } from '../support/clocks.ts';
 import { Dice, Tally } from '../support/dice.ts';

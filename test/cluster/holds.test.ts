@@ -1,6 +1,6 @@
 import test from 'ava';
-import { sleep } from '../../lib/async/sleep.ts';
-import { GATE, HELD_LABEL, HOLD_AGAIN_ANNOTATION } from '../../lib/claim/names.ts';
+import { sleep } from '../../lib/util/sleep.ts';
+import { GATE, HELD_LABEL, HOLD_AGAIN_ANNOTATION } from '../../lib/api/names.ts';
 import {
   conditionOf,
   withCondition,
@@ -8,15 +8,15 @@ import {
   withoutRecords,
   lockedUntil,
   writeStatus,
-} from '../../lib/claim/records.ts';
-import { withHoldSpent } from '../../lib/claim/progress.ts';
-import { hasGate } from '../../lib/claim/use.ts';
+} from '../../lib/api/records.ts';
+import { withHoldSpent } from '../../lib/volume/progress.ts';
+import { hasGate } from '../../lib/volume/use.ts';
 import { ATTACHMENTS, CLAIMS, EVENTS, PODS, VOLUMES } from '../../lib/kube/objects.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { reservePort } from '../../lab/ports.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
-import { timestamp } from '../../lib/units/duration.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
+import { timestamp } from '../../lib/util/duration.ts';
 import { hasEvents, GI, waitsFor } from '../support/claims.ts';
 import { FAST_CLOCK } from '../support/clocks.ts';
 import { refuseUpdates } from '../support/intercept.ts';

@@ -9,7 +9,7 @@ import { reservePort } from '../../lab/ports.ts';
 import { runProgram, succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { CLIENT_SECRET, OUR_LABELS } from '../../lib/certs/names.ts';
-import { checkFunctions } from '../../lib/check/functions.ts';
+import { checkFunctions } from '../../lib/cli/check/functions.ts';
 import {
   DEPLOYMENTS,
   MUTATING_WEBHOOK_CONFIGURATIONS,
@@ -18,9 +18,9 @@ import {
   resource,
   SECRETS,
 } from '../../lib/kube/objects.ts';
-import { packageFile } from '../../lib/output/package.ts';
-import { newHeartbeat } from '../../lib/plugin/heartbeat.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { packageFile } from '../../lib/util/package.ts';
+import { newHeartbeat } from '../../lib/volume/driver/heartbeat.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
 import { newTenant, tenantUser } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { kustomize } from '../support/kustomize.ts';

@@ -18,8 +18,8 @@ import { loadKubeConfig, SERVICE_ACCOUNT } from '../../lib/kube/config.ts';
 import { ConfigError } from '../../lib/kube/errors.ts';
 import { resource } from '../../lib/kube/objects.ts';
 import { CLUSTER_ROLES } from '../../lib/kube/rbac.ts';
-import { packageFile } from '../../lib/output/package.ts';
-import { shellWord } from '../../lib/output/text.ts';
+import { packageFile } from '../../lib/util/package.ts';
+import { shellWord } from '../../lib/util/text.ts';
 import { newFolder, owned, testIf, useLab } from '../support/lab.ts';
 import { startProxy } from '../support/proxies.ts';
 

@@ -10,8 +10,8 @@ import { envtestArchive } from '../../lab/envtest.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { reservePort } from '../../lab/ports.ts';
 import { Program, runProgram, succeeded } from '../../lab/program.ts';
-import { checkPolicies } from '../../lib/check/policies.ts';
-import { packageFile } from '../../lib/output/package.ts';
+import { checkPolicies } from '../../lib/cli/check/policies.ts';
+import { packageFile } from '../../lib/util/package.ts';
 import { newFolder, owned } from '../support/lab.ts';
 
 const NAMES = ['etcd', 'kube-apiserver', 'kubectl'];

@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import tls from 'node:tls';
 import test from 'ava';
-import { sleep } from '../../lib/async/sleep.ts';
+import { sleep } from '../../lib/util/sleep.ts';
 import { ensureCertificates } from '../../lib/certs/attended.ts';
 import {
   applyCertificateObjects,
@@ -17,12 +17,12 @@ import { isSignedBy, splitBundle } from '../../lib/certs/inspect.ts';
 import { createAuthority, issue } from '../../lib/certs/issue.ts';
 import { bridgeSecret, OUR_LABELS } from '../../lib/certs/names.ts';
 import { CaBundle, CONFIGURATION, TlsSecret, WEBHOOK_CONFIGURATIONS } from '../../lib/certs/stores.ts';
-import { checkCertificates } from '../../lib/check/certificates.ts';
-import { checkPolicies } from '../../lib/check/policies.ts';
+import { checkCertificates } from '../../lib/cli/check/certificates.ts';
+import { checkPolicies } from '../../lib/cli/check/policies.ts';
 import { Connection } from '../../lib/csi/connection.ts';
 import { ignoring, isNotFound } from '../../lib/kube/errors.ts';
 import { CLAIMS, DEPLOYMENTS, SECRETS } from '../../lib/kube/objects.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
 import { BRIDGE_CLIENT, bridgeSubject, startBridge } from '../../lab/bridge.ts';
 import { untilInEffect, untilPoliciesInEffect } from '../../lab/canary.ts';
 import { runCli } from '../../lab/cli.ts';

@@ -10,8 +10,8 @@ import { startBridge } from '../../lab/bridge.ts';
 import { runCli } from '../../lab/cli.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { Program, succeeded } from '../../lab/program.ts';
-import { packageFile } from '../../lib/output/package.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { packageFile } from '../../lib/util/package.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
 import { growsTo } from '../support/claims.ts';
 import { newFolder, newWorld, owned, startFunction, testWith, useLab } from '../support/lab.ts';
 

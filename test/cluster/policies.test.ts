@@ -6,8 +6,8 @@ import { runCli } from '../../lab/cli.ts';
 import { accountUser } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
-import { GATE, HELD_LABEL as HELD } from '../../lib/claim/names.ts';
-import { liftGate } from '../../lib/hold/gate.ts';
+import { GATE, HELD_LABEL as HELD } from '../../lib/api/names.ts';
+import { liftGate } from '../../lib/volume/gate.ts';
 import {
   CLAIMS,
   LEASES,
@@ -18,9 +18,9 @@ import {
   SECRETS,
   VOLUMES,
 } from '../../lib/kube/objects.ts';
-import { packageFile } from '../../lib/output/package.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
-import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
+import { packageFile } from '../../lib/util/package.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
+import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newWorld, useLab } from '../support/lab.ts';
 import { STAMP, stampUpdates } from '../support/stamps.ts';

@@ -3,7 +3,7 @@ import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { CLAIMS, PODS, REPLICA_SETS } from '../../lib/kube/objects.ts';
-import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
+import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { growsTo } from '../support/claims.ts';
 import { commandIn, newTenant, paste, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';

@@ -1,11 +1,11 @@
 import test from 'ava';
-import { readRecord } from '../../lib/claim/records.ts';
-import { hasGate } from '../../lib/claim/use.ts';
+import { readRecord } from '../../lib/api/records.ts';
+import { hasGate } from '../../lib/volume/use.ts';
 import { ATTACHMENTS, CLAIMS, PODS, VOLUMES } from '../../lib/kube/objects.ts';
 import { runCli } from '../../lab/cli.ts';
 import { deliver, objectEvent } from '../../lab/cloudevents.ts';
 import { eventually } from '../../lab/eventually.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
 import { askedSizes, conditionTypes, GI, growsTo, waitsFor } from '../support/claims.ts';
 import { newWorld, startFunction, useLab } from '../support/lab.ts';
 

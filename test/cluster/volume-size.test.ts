@@ -3,7 +3,7 @@ import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { CLAIMS, LEASES, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
-import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
+import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { eventNames } from '../support/claims.ts';
 import { barrier, commandIn, newTenant, paste, tenantUser, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';

@@ -6,9 +6,9 @@ import { eventually } from '../../lab/eventually.ts';
 import { LOOPBACK } from '../../lab/ports.ts';
 import type { Program } from '../../lab/program.ts';
 import type { World } from '../../lab/world.ts';
-import { repeat } from '../../lib/async/sleep.ts';
+import { repeat } from '../../lib/util/sleep.ts';
 import { ATTACHMENTS, CLAIMS, LEASES, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
 import { byKey } from './records.ts';
 import { deferredClaim, healthyPlugin, heldPod, isHeld, type Stage } from './stage.ts';
 

@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
-import { packageFile } from '../../lib/output/package.ts';
+import { packageFile } from '../../lib/util/package.ts';
 
 export const RECORDS = packageFile('test/compatibility');
 

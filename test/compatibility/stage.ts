@@ -14,7 +14,7 @@ import {
   type Claim,
   type Pod,
 } from '../../lib/kube/objects.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
 import { build, cliOf } from './surface.ts';
 
 // Public names are spelled out in this folder, so that renaming one in lib/ cannot rename it here too.

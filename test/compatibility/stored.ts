@@ -3,8 +3,8 @@ import { eventually } from '../../lab/eventually.ts';
 import type { DriverOptions } from '../../lab/driver.ts';
 import type { World } from '../../lab/world.ts';
 import { ATTACHMENTS, CLAIMS, PODS, STORAGE_CLASSES, VOLUMES } from '../../lib/kube/objects.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
-import { parseBytes } from '../../lib/units/quantity.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
+import { parseBytes } from '../../lib/util/quantity.ts';
 import { byKey } from './records.ts';
 import { conditionOf, deferredClaim, healthyPlugin, heldPod, isHeld, waitsFor, type Stage } from './stage.ts';
 

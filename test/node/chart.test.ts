@@ -1,5 +1,5 @@
 import test, { type ExecutionContext } from 'ava';
-import { packageFile } from '../../lib/output/package.ts';
+import { packageFile } from '../../lib/util/package.ts';
 import { CHART } from '../support/helm.ts';
 import { Availability } from './support/availability.ts';
 import {

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { sleep } from '../../lib/async/sleep.ts';
-import { MINUTE, SECOND } from '../../lib/units/duration.ts';
+import { sleep } from '../../lib/util/sleep.ts';
+import { MINUTE, SECOND } from '../../lib/util/duration.ts';
 import { driverImage, kubectl, startKubectl, stories } from './support/cluster.ts';
 import { LoopDriver } from './support/driver.ts';
 import { footprintOf } from './support/footprint.ts';

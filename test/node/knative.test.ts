@@ -1,5 +1,5 @@
 import test from 'ava';
-import { packageFile } from '../../lib/output/package.ts';
+import { packageFile } from '../../lib/util/package.ts';
 import { Availability } from './support/availability.ts';
 import { expander, kubectl, kubectlOn, stories, tryExpander, until } from './support/cluster.ts';
 import { Install } from './support/install.ts';

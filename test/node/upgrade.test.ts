@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { runCli } from '../../lab/cli.ts';
 import { succeeded } from '../../lab/program.ts';
-import { GATE } from '../../lib/claim/names.ts';
+import { GATE } from '../../lib/api/names.ts';
 import { releasedImage } from './machine/images.ts';
 import {
   expander,

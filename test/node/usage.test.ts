@@ -1,6 +1,6 @@
 import test from 'ava';
-import { MINUTE } from '../../lib/units/duration.ts';
-import { parseBytes } from '../../lib/units/quantity.ts';
+import { MINUTE } from '../../lib/util/duration.ts';
+import { parseBytes } from '../../lib/util/quantity.ts';
 import { Availability } from './support/availability.ts';
 import { expander, stories, until } from './support/cluster.ts';
 import { LoopDriver } from './support/driver.ts';

@@ -1,5 +1,5 @@
 import { request } from 'node:http';
-import { repeat, sleep } from '../../lib/async/sleep.ts';
+import { repeat, sleep } from '../../lib/util/sleep.ts';
 import { ATTACHMENTS, CLAIMS, PODS, type Metadata, type Resource } from '../../lib/kube/objects.ts';
 import { encodeEvent, objectEvent, pingEvent, type CloudEvent } from '../../lab/cloudevents.ts';
 import type { World } from '../../lab/world.ts';

@@ -1,9 +1,9 @@
 import type { ExecutionContext } from 'ava';
 import { eventually } from '../../lab/eventually.ts';
-import { WAITING_CONDITION } from '../../lib/claim/names.ts';
-import { conditionOf } from '../../lib/claim/records.ts';
+import { WAITING_CONDITION } from '../../lib/api/names.ts';
+import { conditionOf } from '../../lib/api/records.ts';
 import { CLAIMS, type Claim } from '../../lib/kube/objects.ts';
-import { GIBIBYTE } from '../../lib/units/quantity.ts';
+import { GIBIBYTE } from '../../lib/util/quantity.ts';
 import type { World } from '../../lab/world.ts';
 
 export const GI = GIBIBYTE;

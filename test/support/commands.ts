@@ -9,9 +9,9 @@ import { runProgram } from '../../lab/program.ts';
 import type { PluginOptions, World } from '../../lab/world.ts';
 import { DEPLOYMENTS } from '../../lib/kube/objects.ts';
 import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS } from '../../lib/kube/rbac.ts';
-import { PLUGINS } from '../../lib/plugin/plugin.ts';
-import { findStockResizer } from '../../lib/plugin/stock-resizer.ts';
-import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
+import { PLUGINS } from '../../lib/api/plugin.ts';
+import { findStockResizer } from '../../lib/volume/driver/stock-resizer.ts';
+import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { newFolder, newWorld, owned, startFunction } from './lab.ts';
 
 /** Starts `run` behind both shipped webhooks, before the file's tests. */

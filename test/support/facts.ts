@@ -1,5 +1,5 @@
 // Plain facts about one claim, for the tables.
-import { GIBIBYTE as GI } from '../../lib/units/quantity.ts';
+import { GIBIBYTE as GI } from '../../lib/util/quantity.ts';
 
 export const NOW = Date.parse('2030-01-01T00:00:00Z');
 export const CONNECTED = {

@@ -1,5 +1,5 @@
 import { runProgram, type Outcome } from '../../lab/program.ts';
-import { packageFile } from '../../lib/output/package.ts';
+import { packageFile } from '../../lib/util/package.ts';
 
 export const CHART = packageFile('manifests/chart');
 

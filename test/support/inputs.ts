@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import type { ExecutionContext } from 'ava';
 import fc from 'fast-check';
-import { parseDuration } from '../../lib/units/duration.ts';
-import { parseBytes } from '../../lib/units/quantity.ts';
+import { parseDuration } from '../../lib/util/duration.ts';
+import { parseBytes } from '../../lib/util/quantity.ts';
 import { ANY_TEXT, madeOf, SETTINGS } from './properties.ts';
 
 /** `holds` for a property that is costly to check: it gets one run in `share`. */

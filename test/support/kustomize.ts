@@ -4,7 +4,7 @@ import type { ExecutionContext } from 'ava';
 import { loadAll } from 'js-yaml';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { succeeded } from '../../lab/program.ts';
-import { packageFile } from '../../lib/output/package.ts';
+import { packageFile } from '../../lib/util/package.ts';
 import { newFolder } from './lab.ts';
 
 /** Renders a user's kustomization of shipped folders. */

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { ExecutionContext } from 'ava';
-import { repeat } from '../../lib/async/sleep.ts';
+import { repeat } from '../../lib/util/sleep.ts';
 import { PODS } from '../../lib/kube/objects.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import type { World } from '../../lab/world.ts';

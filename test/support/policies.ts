@@ -1,7 +1,7 @@
 import { untilPoliciesInEffect } from '../../lab/canary.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { succeeded } from '../../lab/program.ts';
-import { checkPolicies } from '../../lib/check/policies.ts';
+import { checkPolicies } from '../../lib/cli/check/policies.ts';
 
 /** What `check` finds while a policy has no binding. It says nothing of a policy that it thinks confines nobody. */
 export async function findingsWithout(lab: LabCluster, policy: string) {

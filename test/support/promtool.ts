@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { ExecutionContext } from 'ava';
 import { load } from 'js-yaml';
 import { runProgram } from '../../lab/program.ts';
-import { packageFile } from '../../lib/output/package.ts';
+import { packageFile } from '../../lib/util/package.ts';
 import { newFolder } from './lab.ts';
 
 export const { spec: RULES } = load(readFileSync(packageFile('manifests/prometheus/alerts.yaml'), 'utf8'));

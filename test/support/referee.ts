@@ -1,4 +1,4 @@
-import { sleep } from '../../lib/async/sleep.ts';
+import { sleep } from '../../lib/util/sleep.ts';
 import type { Call, LabDriver, Step } from '../../lab/driver.ts';
 import type { Dice, Tally } from './dice.ts';
 

@@ -6,9 +6,9 @@ import type { LabCluster } from '../../lab/cluster.ts';
 import { succeeded, type Outcome } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import type { World } from '../../lab/world.ts';
-import { EDITS_NAMESPACE_LABEL } from '../../lib/claim/names.ts';
+import { EDITS_NAMESPACE_LABEL } from '../../lib/api/names.ts';
 import { CLAIMS, DEPLOYMENTS, NAMESPACES, STATEFUL_SETS } from '../../lib/kube/objects.ts';
-import { VOLUME_SIZES } from '../../lib/rollout/volume-size.ts';
+import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { helmOf, HELMS } from './helm.ts';
 import { newFolder } from './lab.ts';
 

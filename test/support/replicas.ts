@@ -1,6 +1,6 @@
 // Plain objects for the tables of a rollout's rules. By default: three ready replicas of 1Gi that are to have 2Gi.
-import { formatTurn, turnOf } from '../../lib/rollout/turn.ts';
-import { GIBIBYTE } from '../../lib/units/quantity.ts';
+import { formatTurn, turnOf } from '../../lib/operation/turns.ts';
+import { GIBIBYTE } from '../../lib/util/quantity.ts';
 
 export const GI = GIBIBYTE;
 export const NOW = Date.parse('2030-01-01T00:00:00Z');

@@ -1,6 +1,6 @@
 import { isReady } from '../../lab/node/pod-status.ts';
 import type { World } from '../../lab/world.ts';
-import { NEXT_ANNOTATION } from '../../lib/claim/names.ts';
+import { NEXT_ANNOTATION } from '../../lib/api/names.ts';
 import { CLAIMS, keyOf, type Claim, type Pod } from '../../lib/kube/objects.ts';
 import type { Tally } from './dice.ts';
 import { follow } from './workload.ts';

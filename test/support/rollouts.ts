@@ -4,7 +4,7 @@ import { isReady } from '../../lab/node/pod-status.ts';
 import type { LabWorkload } from '../../lab/workload.ts';
 import type { World } from '../../lab/world.ts';
 import { CLAIMS, PODS } from '../../lib/kube/objects.ts';
-import { VOLUME_SIZES, type VolumeSize, type VolumeSizeSpec } from '../../lib/rollout/volume-size.ts';
+import { VOLUME_SIZES, type VolumeSize, type VolumeSizeSpec } from '../../lib/api/volume-size.ts';
 
 export const UNTOUCHED = ['1Gi/1Gi', '1Gi/1Gi', '1Gi/1Gi'];
 export const GROWN = ['2Gi/2Gi', '2Gi/2Gi', '2Gi/2Gi'];

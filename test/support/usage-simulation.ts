@@ -1,6 +1,6 @@
 // One offline volume through two weeks, grown by the real decision or by the common rule.
-import { wantedSize } from '../../lib/rollout/rules/status.ts';
-import { DAY, MINUTE, SECOND } from '../../lib/units/duration.ts';
+import { wantedSize } from '../../lib/volumesize/status.ts';
+import { DAY, MINUTE, SECOND } from '../../lib/util/duration.ts';
 import type { Sample } from '../../lib/usage/summary.ts';
 import { Dice } from './dice.ts';
 import { GI, START, UsageRounds } from './usage.ts';

@@ -1,6 +1,6 @@
-import { wantedSize } from '../../lib/rollout/rules/status.ts';
-import type { AutoSpec, VolumeSize, VolumeSizeSpec } from '../../lib/rollout/volume-size.ts';
-import { MINUTE } from '../../lib/units/duration.ts';
+import { wantedSize } from '../../lib/volumesize/status.ts';
+import type { AutoSpec, VolumeSize, VolumeSizeSpec } from '../../lib/api/volume-size.ts';
+import { MINUTE } from '../../lib/util/duration.ts';
 import { decideUsage } from '../../lib/usage/rules/decide.ts';
 import type { ClaimUsage } from '../../lib/usage/rules/facts.ts';
 import { eventsAfter, statusAfter } from '../../lib/usage/rules/status.ts';

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Clock } from '../../lib/async/clock.ts';
+import type { Clock } from '../../lib/util/clock.ts';
 
 /** Time that passes only when a test says so. */
 export class VirtualClock implements Clock {

@@ -1,7 +1,7 @@
-import { sleep, within } from '../../lib/async/sleep.ts';
-import { MODE_ANNOTATION, WAITING_CONDITION } from '../../lib/claim/names.ts';
-import { awaitsNode, isGrowing, resizePhaseOf, sizesOf } from '../../lib/claim/progress.ts';
-import { conditionOf, lockedUntil, ourConditions } from '../../lib/claim/records.ts';
+import { sleep, within } from '../../lib/util/sleep.ts';
+import { MODE_ANNOTATION, WAITING_CONDITION } from '../../lib/api/names.ts';
+import { awaitsNode, isGrowing, resizePhaseOf, sizesOf } from '../../lib/volume/progress.ts';
+import { conditionOf, lockedUntil, ourConditions } from '../../lib/api/records.ts';
 import { ignoring, isConflict, isNotFound } from '../../lib/kube/errors.ts';
 import {
   ATTACHMENTS,
@@ -15,9 +15,9 @@ import {
 import { watch } from '../../lib/kube/watch.ts';
 import { eventually } from '../../lab/eventually.ts';
 import type { World } from '../../lab/world.ts';
-import { createLogger } from '../../lib/output/log.ts';
-import { MINUTE } from '../../lib/units/duration.ts';
-import { parseBytes } from '../../lib/units/quantity.ts';
+import { createLogger } from '../../lib/util/log.ts';
+import { MINUTE } from '../../lib/util/duration.ts';
+import { parseBytes } from '../../lib/util/quantity.ts';
 import type { Dice, Tally } from './dice.ts';
 import type { Referee, VolumeKind } from './referee.ts';
 

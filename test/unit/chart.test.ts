@@ -4,7 +4,7 @@ import test from 'ava';
 import { load, loadAll } from 'js-yaml';
 import { findBinaries } from '../../lab/binaries.ts';
 import { runProgram, succeeded } from '../../lab/program.ts';
-import { packageVersion } from '../../lib/output/package.ts';
+import { packageVersion } from '../../lib/util/package.ts';
 import { CHART, helmOf, HELMS } from '../support/helm.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newFolder, testWith } from '../support/lab.ts';

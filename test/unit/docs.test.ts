@@ -5,7 +5,7 @@ import test from 'ava';
 import { Command } from 'commander';
 import { load } from 'js-yaml';
 import { FLAGS as BRIDGE_FLAGS } from '../../lib/bridge/settings.ts';
-import { packageFile } from '../../lib/output/package.ts';
+import { packageFile } from '../../lib/util/package.ts';
 
 const read = (path) => readFileSync(packageFile(path), 'utf8');
 const matches = (text, pattern) => Array.from(text.matchAll(pattern), ([, found]) => found);

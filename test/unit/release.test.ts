@@ -1,6 +1,6 @@
 import test from 'ava';
 import { runProgram } from '../../lab/program.ts';
-import { packageFile, packageVersion } from '../../lib/output/package.ts';
+import { packageFile, packageVersion } from '../../lib/util/package.ts';
 
 const TAG = `v${packageVersion()}`;
 const VARIABLES = {

@@ -1,16 +1,16 @@
 // The requests of claims in a namespace that allows edits.
-import { describeUse } from '../../claim/advice.ts';
-import { modeOf } from '../../claim/mode.ts';
-import { GROWN_BY_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../claim/names.ts';
-import type { ManagedClaim } from '../../claim/observer.ts';
-import { sizesOf } from '../../claim/progress.ts';
-import { whyUnsuitable } from '../../claim/size-limits.ts';
-import { templateOf } from '../../claim/stateful-set.ts';
-import type { Use } from '../../claim/use.ts';
-import { wishesOf, wishOf } from '../../claim/wish.ts';
+import { describeUse } from '../../volume/advice.ts';
+import { modeOf } from '../../volume/mode.ts';
+import { GROWN_BY_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+import type { ManagedClaim } from '../../volume/observer.ts';
+import { sizesOf } from '../../volume/progress.ts';
+import { whyUnsuitable } from '../../volume/size-limits.ts';
+import { templateOf } from '../../volume/stateful-set.ts';
+import type { Use } from '../../volume/use.ts';
+import { wishesOf, wishOf } from '../../volume/wish.ts';
 import type { Claim, Metadata, StatefulSet } from '../../kube/objects.ts';
-import { command } from '../../output/text.ts';
-import { formatBytes } from '../../units/quantity.ts';
+import { command } from '../../util/text.ts';
+import { formatBytes } from '../../util/quantity.ts';
 import type { Verdict } from '../review.ts';
 import { annotate, setRequest } from './patch.ts';
 import { howToFollow, namespaceWarnings } from './template-rules.ts';

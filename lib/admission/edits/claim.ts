@@ -1,9 +1,9 @@
-import { sizesOf } from '../../claim/progress.ts';
-import { CLAIM_SCHEMA, NEW_CLAIM_SCHEMA } from '../../claim/schema.ts';
+import { sizesOf } from '../../volume/progress.ts';
+import { CLAIM_SCHEMA, NEW_CLAIM_SCHEMA } from '../../api/schema.ts';
 import { checker } from '../../http/schema.ts';
 import { ownsRequest } from '../../kube/field-manager.ts';
 import { CLAIMS, NAMESPACES, STATEFUL_SETS, type Claim } from '../../kube/objects.ts';
-import { probeAnswer, probeOf } from '../probe.ts';
+import { probeAnswer, probeOf } from '../../volume/probe.ts';
 import type { EditReview, Verdict } from '../review.ts';
 import { decideNewClaim, decideRequest, isBlank, mayRestart } from './claim-rules.ts';
 

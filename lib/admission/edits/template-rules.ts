@@ -1,14 +1,14 @@
 // An edit of the sizes in a StatefulSet's claim templates, which the API server would refuse.
 import { isDeepStrictEqual } from 'node:util';
-import { modeOf } from '../../claim/mode.ts';
-import { HOLD_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../../claim/names.ts';
-import type { ManagedClaim } from '../../claim/observer.ts';
-import { whyUnsuitable, type SizeLimits } from '../../claim/size-limits.ts';
-import { controllerOf, templatesOf, withSize, type ClaimTemplate } from '../../claim/stateful-set.ts';
-import { allowsEdits, EDITS_ENABLED, formatWishes, wishesOf } from '../../claim/wish.ts';
+import { modeOf } from '../../volume/mode.ts';
+import { HOLD_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+import type { ManagedClaim } from '../../volume/observer.ts';
+import { whyUnsuitable, type SizeLimits } from '../../volume/size-limits.ts';
+import { controllerOf, templatesOf, withSize, type ClaimTemplate } from '../../volume/stateful-set.ts';
+import { allowsEdits, EDITS_ENABLED, formatWishes, wishesOf } from '../../volume/wish.ts';
 import { keyOf, type Metadata, type StatefulSet, type StorageClass } from '../../kube/objects.ts';
-import { command, printable } from '../../output/text.ts';
-import { formatBytes } from '../../units/quantity.ts';
+import { command, printable } from '../../util/text.ts';
+import { formatBytes } from '../../util/quantity.ts';
 import type { Verdict } from '../review.ts';
 import { annotate, setRequest } from './patch.ts';
 

@@ -1,12 +1,12 @@
-import { classNameOf } from '../../claim/policy.ts';
-import { isBound, sizesOf } from '../../claim/progress.ts';
-import { STATEFUL_SET_SCHEMA } from '../../claim/schema.ts';
-import { sizeLimitsOf } from '../../claim/size-limits.ts';
-import { templateOf } from '../../claim/stateful-set.ts';
+import { classNameOf } from '../../volume/policy.ts';
+import { isBound, sizesOf } from '../../volume/progress.ts';
+import { STATEFUL_SET_SCHEMA } from '../../api/schema.ts';
+import { sizeLimitsOf } from '../../volume/size-limits.ts';
+import { templateOf } from '../../volume/stateful-set.ts';
 import { checker } from '../../http/schema.ts';
 import { NAMESPACES, STATEFUL_SETS, STORAGE_CLASSES } from '../../kube/objects.ts';
 import type { Claim, StatefulSet, StorageClass } from '../../kube/objects.ts';
-import { PLUGINS } from '../../plugin/plugin.ts';
+import { PLUGINS } from '../../api/plugin.ts';
 import type { EditReview, Verdict } from '../review.ts';
 import { decideTemplates, needsStorage, sizeEditsOf, type SizeEdit, type Storage } from './template-rules.ts';
 

@@ -1,8 +1,8 @@
 // What each answer of a driver means. Nothing else in the product looks at a gRPC code to decide what to do.
-import { explain, type Explanation } from '../../claim/reasons.ts';
+import { explain, type Explanation } from '../../volume/reasons.ts';
 import type { Code } from '../../csi/errors.ts';
 import type { ResponseOf } from '../../csi/protocol.ts';
-import { formatBytes } from '../../units/quantity.ts';
+import { formatBytes } from '../../util/quantity.ts';
 import type { Call, Expand } from './facts.ts';
 
 /** How soon to retry. Slow begins where Normal ends. */

@@ -1,6 +1,6 @@
 // How long a call may take. A function must store its outcome before its CloudEvent's request is cut off.
-import { LOCK_MARGIN } from '../../claim/records.ts';
-import { MINUTE, SECOND } from '../../units/duration.ts';
+import { LOCK_MARGIN } from '../../api/records.ts';
+import { MINUTE, SECOND } from '../../util/duration.ts';
 
 export interface CallLimits {
   /** The plugin's. */

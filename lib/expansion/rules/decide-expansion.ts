@@ -1,14 +1,14 @@
-import { markOf } from '../../claim/mark.ts';
-import { modeOf } from '../../claim/mode.ts';
-import { PRE_RESIZE_CAPACITY_ANNOTATION } from '../../claim/names.ts';
-import { awaitsNode, markedSize, pendingSize, resizePhaseOf, sizesOf } from '../../claim/progress.ts';
-import { explain, explainBlockage } from '../../claim/reasons.ts';
-import { waitingReasonOf } from '../../claim/records.ts';
-import { whyRequestUnsuitable } from '../../claim/size-limits.ts';
-import { awaitsMigration } from '../../claim/volume.ts';
-import { endingHold, otherResizerIsCalling } from '../../hold/rules.ts';
-import { SECOND } from '../../units/duration.ts';
-import { formatBytes, parseBytes } from '../../units/quantity.ts';
+import { markOf } from '../../api/mark.ts';
+import { modeOf } from '../../volume/mode.ts';
+import { PRE_RESIZE_CAPACITY_ANNOTATION } from '../../api/names.ts';
+import { awaitsNode, markedSize, pendingSize, resizePhaseOf, sizesOf } from '../../volume/progress.ts';
+import { explain, explainBlockage } from '../../volume/reasons.ts';
+import { waitingReasonOf } from '../../api/records.ts';
+import { whyRequestUnsuitable } from '../../volume/size-limits.ts';
+import { awaitsMigration } from '../../volume/volume.ts';
+import { endingHold, otherResizerIsCalling } from '../../volume/holds.ts';
+import { SECOND } from '../../util/duration.ts';
+import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import {
   DONE,
   LEAVE,

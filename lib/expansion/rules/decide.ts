@@ -1,6 +1,6 @@
-import { isGrowing, isModifying, markedSize, pendingClass } from '../../claim/progress.ts';
-import { explain } from '../../claim/reasons.ts';
-import { lockedUntil } from '../../claim/records.ts';
+import { isGrowing, isModifying, markedSize, pendingClass } from '../../volume/progress.ts';
+import { explain } from '../../volume/reasons.ts';
+import { lockedUntil } from '../../api/records.ts';
 import { decideExpansion } from './decide-expansion.ts';
 import {
   DONE,

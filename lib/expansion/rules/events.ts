@@ -1,11 +1,11 @@
 // The events for each write. Their reasons are external-resizer's, where it has one.
 
-import { WAITING_CONDITION } from '../../claim/names.ts';
-import { isReason, REASONS } from '../../claim/reasons.ts';
-import { conditionOf } from '../../claim/records.ts';
+import { WAITING_CONDITION } from '../../api/names.ts';
+import { isReason, REASONS } from '../../volume/reasons.ts';
+import { conditionOf } from '../../api/records.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { normal, warning, type NewEvent } from '../../runtime/recorder.ts';
-import { formatBytes } from '../../units/quantity.ts';
+import { formatBytes } from '../../util/quantity.ts';
 import { CALLS, causeOf, type Failed, type Outcome } from './answers.ts';
 import type { Call } from './facts.ts';
 import { currentRetry } from './retry.ts';

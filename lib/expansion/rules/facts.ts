@@ -1,13 +1,13 @@
-import type { Mode } from '../../claim/mode.ts';
-import { WAITING_CONDITION } from '../../claim/names.ts';
-import type { Policy } from '../../claim/policy.ts';
-import { explain, type Explanation, type Reason } from '../../claim/reasons.ts';
-import { conditionOf } from '../../claim/records.ts';
-import type { Use } from '../../claim/use.ts';
-import type { Volume } from '../../claim/volume.ts';
+import type { Mode } from '../../volume/mode.ts';
+import { WAITING_CONDITION } from '../../api/names.ts';
+import type { Policy } from '../../volume/policy.ts';
+import { explain, type Explanation, type Reason } from '../../volume/reasons.ts';
+import { conditionOf } from '../../api/records.ts';
+import type { Use } from '../../volume/use.ts';
+import type { Volume } from '../../volume/volume.ts';
 import type { Capabilities, AdvertisedMode } from '../../csi/identity.ts';
 import type { Claim } from '../../kube/objects.ts';
-import { SECOND } from '../../units/duration.ts';
+import { SECOND } from '../../util/duration.ts';
 
 export type Driver =
   | ({ kind: 'Connected' } & Capabilities)

@@ -1,11 +1,11 @@
 // What a failed call makes of a claim: its error fields, the retry, a refusal, and a spent hold.
-import { refusalMeansInUse, type Policy } from '../../claim/policy.ts';
-import { expansionMayStillRun, holdAgainOf, sizesOf, withHoldSpent } from '../../claim/progress.ts';
-import { explain, isReason } from '../../claim/reasons.ts';
-import { readRecord, withoutRecords, withRecord, type Retry } from '../../claim/records.ts';
+import { refusalMeansInUse, type Policy } from '../../volume/policy.ts';
+import { expansionMayStillRun, holdAgainOf, sizesOf, withHoldSpent } from '../../volume/progress.ts';
+import { explain, isReason } from '../../volume/reasons.ts';
+import { readRecord, withoutRecords, withRecord, type Retry } from '../../api/records.ts';
 import type { Claim } from '../../kube/objects.ts';
-import { SECOND, timestamp } from '../../units/duration.ts';
-import { formatBytes } from '../../units/quantity.ts';
+import { SECOND, timestamp } from '../../util/duration.ts';
+import { formatBytes } from '../../util/quantity.ts';
 import { CALLS, causeOf, meaningOf, type Failed, type Pace } from './answers.ts';
 import type { Expand, Modify, Rest } from './facts.ts';
 import { modifyFailed, resizeAllocated, resizeFailed } from './status.ts';

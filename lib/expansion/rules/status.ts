@@ -1,12 +1,12 @@
 // Kubernetes' own fields of a claim and its volume, at each stage of a resize or a change of attributes class.
 // The kubelet and operators read them.
 
-import { NO_NODE_EXPANSION_ANNOTATION, PRE_RESIZE_CAPACITY_ANNOTATION } from '../../claim/names.ts';
-import { sizesOf } from '../../claim/progress.ts';
-import { conditionOf, withCondition, withoutConditions, withStatus } from '../../claim/records.ts';
+import { NO_NODE_EXPANSION_ANNOTATION, PRE_RESIZE_CAPACITY_ANNOTATION } from '../../api/names.ts';
+import { sizesOf } from '../../volume/progress.ts';
+import { conditionOf, withCondition, withoutConditions, withStatus } from '../../api/records.ts';
 import { goCodeName } from '../../csi/errors.ts';
 import type { Claim, Metadata, PersistentVolume } from '../../kube/objects.ts';
-import { formatBytes, parseBytes } from '../../units/quantity.ts';
+import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import type { Expanded, Failed } from './answers.ts';
 
 const RESIZING = 'Resizing';

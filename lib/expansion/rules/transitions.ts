@@ -1,8 +1,8 @@
 // What each step and each outcome makes of a claim and its volume. All pure: the writes are elsewhere.
 
-import { PREFIX, WAITING_CONDITION } from '../../claim/names.ts';
-import { isGrowing, pendingClass } from '../../claim/progress.ts';
-import type { Reason } from '../../claim/reasons.ts';
+import { PREFIX, WAITING_CONDITION } from '../../api/names.ts';
+import { isGrowing, pendingClass } from '../../volume/progress.ts';
+import type { Reason } from '../../volume/reasons.ts';
 import {
   conditionOf,
   readRecord,
@@ -13,9 +13,9 @@ import {
   withRecord,
   withRetryChanged,
   type Records,
-} from '../../claim/records.ts';
+} from '../../api/records.ts';
 import type { Claim, PersistentVolume } from '../../kube/objects.ts';
-import { timestamp } from '../../units/duration.ts';
+import { timestamp } from '../../util/duration.ts';
 import type { Outcome } from './answers.ts';
 import type { Resting } from './decide.ts';
 import { isExplainedBySidecar, SIDECAR_SIGNATURE, type Call, type Facts } from './facts.ts';

@@ -1,10 +1,10 @@
 // Whether a target grows, and to what size. Growth costs money and cannot be undone, so in doubt it waits.
-import { nearestSize, type SizeLimits } from '../../claim/size-limits.ts';
+import { nearestSize, type SizeLimits } from '../../volume/size-limits.ts';
 import type { NamespacedRef } from '../../kube/objects.ts';
-import { autoSize, autoStatusOf, wantedSize } from '../../rollout/rules/status.ts';
-import type { AutoSpec, GrowthCause } from '../../rollout/volume-size.ts';
-import { MINUTE, roughDuration, timestamp } from '../../units/duration.ts';
-import { formatBytes, GIBIBYTE, MAX_BYTES, parseBytes } from '../../units/quantity.ts';
+import { autoSize, autoStatusOf, wantedSize } from '../../volumesize/status.ts';
+import type { AutoSpec, GrowthCause } from '../../api/volume-size.ts';
+import { MINUTE, roughDuration, timestamp } from '../../util/duration.ts';
+import { formatBytes, GIBIBYTE, MAX_BYTES, parseBytes } from '../../util/quantity.ts';
 import { percentOf } from '../summary.ts';
 import type { ClaimUsage, UsageFacts } from './facts.ts';
 import { gainWithin, timeToGain } from './history.ts';

@@ -1,6 +1,6 @@
 // All that the decision rests on.
-import type { SizeLimits } from '../../claim/size-limits.ts';
-import type { VolumeSize } from '../../rollout/volume-size.ts';
+import type { SizeLimits } from '../../volume/size-limits.ts';
+import type { VolumeSize } from '../../api/volume-size.ts';
 import type { Sample } from '../summary.ts';
 import type { Finding } from './reasons.ts';
 

@@ -1,7 +1,7 @@
 // The samples that a status keeps, and the rates that follow from them.
-import type { ClaimHistory } from '../../rollout/volume-size.ts';
-import { SECOND, timestamp } from '../../units/duration.ts';
-import { formatBytes, parseBytes } from '../../units/quantity.ts';
+import type { ClaimHistory } from '../../api/volume-size.ts';
+import { SECOND, timestamp } from '../../util/duration.ts';
+import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import { amountOf, shareOf, type Sample } from '../summary.ts';
 
 export const RESOURCES = ['bytes', 'inodes'] as const;

@@ -1,8 +1,8 @@
 // What each claim's sample says, beside the samples that came before it.
-import { autoStatusOf } from '../../rollout/rules/status.ts';
-import type { ClaimHistory } from '../../rollout/volume-size.ts';
-import { DAY, MINUTE, roughDuration } from '../../units/duration.ts';
-import { parseBytes } from '../../units/quantity.ts';
+import { autoStatusOf } from '../../volumesize/status.ts';
+import type { ClaimHistory } from '../../api/volume-size.ts';
+import { DAY, MINUTE, roughDuration } from '../../util/duration.ts';
+import { parseBytes } from '../../util/quantity.ts';
 import { percentOf, shareOf, type Sample } from '../summary.ts';
 import type { ClaimUsage, UsageFacts } from './facts.ts';
 import { remember, RESOURCES, timeToGain, trendsOf, type Resource, type Trend } from './history.ts';

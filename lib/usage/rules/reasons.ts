@@ -1,6 +1,6 @@
 // What `status.auto.reason` can be. docs/grow-automatically.md has a row for each.
 import type { NamespacedRef } from '../../kube/objects.ts';
-import { command, printable } from '../../output/text.ts';
+import { command, printable } from '../../util/text.ts';
 
 interface Row<Details> {
   /** The type of the event when a VolumeSize gets this reason, if there is one. */

@@ -1,10 +1,10 @@
 // What a decision leaves in `status.auto`, and whether that is worth a write.
-import { autoStatusOf } from '../../rollout/rules/status.ts';
-import { fullTitleOf } from '../../rollout/rules/target.ts';
-import type { AutoStatus, ClaimHistory } from '../../rollout/volume-size.ts';
+import { autoStatusOf } from '../../volumesize/status.ts';
+import { fullTitleOf } from '../../volume/rollout/target.ts';
+import type { AutoStatus, ClaimHistory } from '../../api/volume-size.ts';
 import { normal, type NewEvent } from '../../runtime/recorder.ts';
-import { MINUTE, timestamp } from '../../units/duration.ts';
-import { formatBytes } from '../../units/quantity.ts';
+import { MINUTE, timestamp } from '../../util/duration.ts';
+import { formatBytes } from '../../util/quantity.ts';
 import { fullnessOf, percentOf } from '../summary.ts';
 import type { Decision } from './decide.ts';
 import type { UsageFacts } from './facts.ts';

@@ -1,6 +1,6 @@
 // How soon growth can come, and how long it must then last.
-import { autoStatusOf, rolloutOf } from '../../rollout/rules/status.ts';
-import { DAY, HOUR, MINUTE } from '../../units/duration.ts';
+import { autoStatusOf, rolloutOf } from '../../volumesize/status.ts';
+import { DAY, HOUR, MINUTE } from '../../util/duration.ts';
 import type { UsageFacts } from './facts.ts';
 
 /** All are times from now. */

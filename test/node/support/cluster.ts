@@ -5,7 +5,7 @@ import { temporaryFolder } from '../../../lab/cleanup.ts';
 import { runCli } from '../../../lab/cli.ts';
 import { eventually } from '../../../lab/eventually.ts';
 import { Program, runProgram, succeeded, type Outcome } from '../../../lab/program.ts';
-import { MINUTE, SECOND } from '../../../lib/units/duration.ts';
+import { MINUTE, SECOND } from '../../../lib/util/duration.ts';
 import { CHART, helmOf } from '../../support/helm.ts';
 import { images } from '../machine/images.ts';
 

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { packageFile } from '../../../lib/output/package.ts';
+import { packageFile } from '../../../lib/util/package.ts';
 import { driverImage, expander, get, kubectl, kubectlOn, productImage } from './cluster.ts';
 
 interface Variant {

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import test from 'ava';
 import { temporaryFolder } from '../../../lab/cleanup.ts';
-import { packageFile } from '../../../lib/output/package.ts';
+import { packageFile } from '../../../lib/util/package.ts';
 import { expander, kubectl, productImage, splitImage } from './cluster.ts';
 import type { LoopDriver } from './driver.ts';
 import { untilReady } from './knative.ts';

@@ -1,5 +1,5 @@
 import type { ExecutionContext } from 'ava';
-import { packageFile } from '../../../lib/output/package.ts';
+import { packageFile } from '../../../lib/util/package.ts';
 import { Availability } from './availability.ts';
 import { helm, kubectl, postgresImage, until } from './cluster.ts';
 import type { LoopDriver } from './driver.ts';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { ExecutionContext } from 'ava';
-import { parseBytes } from '../../../lib/units/quantity.ts';
+import { parseBytes } from '../../../lib/util/quantity.ts';
 import { driverImage, get, kubectl, kubectlOn, tryKubectl, until } from './cluster.ts';
 import type { LoopDriver } from './driver.ts';
 

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
-import { sizesOf } from '../../../lib/claim/progress.ts';
-import { withoutConditions, withStatus } from '../../../lib/claim/records.ts';
+import { sizesOf } from '../../../lib/volume/progress.ts';
+import { withoutConditions, withStatus } from '../../../lib/api/records.ts';
 import type { Code } from '../../../lib/csi/errors.ts';
 import type { Claim, PersistentVolume } from '../../../lib/kube/objects.ts';
-import { GIBIBYTE, parseBytes } from '../../../lib/units/quantity.ts';
+import { GIBIBYTE, parseBytes } from '../../../lib/util/quantity.ts';
 import type { ModelWorld } from './world.ts';
 
 export const THRESHOLD = 4n * GIBIBYTE;

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { hasGate } from '../../../lib/claim/use.ts';
+import { hasGate } from '../../../lib/volume/use.ts';
 import type { Pod } from '../../../lib/kube/objects.ts';
-import { timestamp } from '../../../lib/units/duration.ts';
+import { timestamp } from '../../../lib/util/duration.ts';
 import type { Tally } from '../dice.ts';
 import { ModelVolume, THRESHOLD } from './volume.ts';
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { setImmediate } from 'node:timers/promises';
 import test from 'ava';
 import fc from 'fast-check';
-import { shareFreshReads } from '../../../lib/async/shared.ts';
+import { shareFreshReads } from '../../../lib/util/shared.ts';
 import { SETTINGS } from '../../support/properties.ts';
 
 test('a shared read is never older than its question, and one a key runs at a time', async (t) => {

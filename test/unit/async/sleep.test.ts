@@ -1,5 +1,5 @@
 import test from 'ava';
-import { sleep } from '../../../lib/async/sleep.ts';
+import { sleep } from '../../../lib/util/sleep.ts';
 
 test('a sleep that is too long for one timer outlasts a short one, and ends with its signal', async (t) => {
   const stop = new AbortController();

@@ -9,7 +9,7 @@ import { formatRotation, rotationOf } from '../../../lib/certs/rotation.ts';
 import { chooseServed, NOTHING_SERVED, whyNotServing } from '../../../lib/certs/served.ts';
 import { TlsSecret } from '../../../lib/certs/stores.ts';
 import { ApiError } from '../../../lib/kube/errors.ts';
-import { DAY, MINUTE } from '../../../lib/units/duration.ts';
+import { DAY, MINUTE } from '../../../lib/util/duration.ts';
 import { Dice } from '../../support/dice.ts';
 
 const START = Date.UTC(2030, 0);

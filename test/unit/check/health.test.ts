@@ -1,5 +1,5 @@
 import test from 'ava';
-import { judgeHealth } from '../../../lib/check/health.ts';
+import { judgeHealth } from '../../../lib/cli/check/health.ts';
 import { at, NOW } from '../../support/facts.ts';
 
 const ready = (status, observedGeneration = 2) => ({ conditions: [{ type: 'Ready', status, observedGeneration }] });

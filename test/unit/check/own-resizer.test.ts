@@ -1,5 +1,5 @@
 import test from 'ava';
-import { judgeOwnResizer } from '../../../lib/check/own-resizer.ts';
+import { judgeOwnResizer } from '../../../lib/cli/check/own-resizer.ts';
 import { at, NOW } from '../../support/facts.ts';
 
 const resizer = { workload: 'Deployment kube-system/csi', isRunning: true, countsHeldPods: true };

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { isExpandable } from '../../../lib/check/webhooks.ts';
-import { BETA_CLASS_ANNOTATION } from '../../../lib/claim/names.ts';
+import { isExpandable } from '../../../lib/cli/check/webhooks.ts';
+import { BETA_CLASS_ANNOTATION } from '../../../lib/api/names.ts';
 import type { Claim, StorageClass } from '../../../lib/kube/objects.ts';
 
 const CLASSES = [

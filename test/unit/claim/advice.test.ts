@@ -1,6 +1,6 @@
 import test from 'ava';
-import { howToFree } from '../../../lib/claim/advice.ts';
-import { lossesOf } from '../../../lib/claim/loss.ts';
+import { howToFree } from '../../../lib/volume/advice.ts';
+import { lossesOf } from '../../../lib/volume/loss.ts';
 import { at, facts, NOW, POD, STORED } from '../../support/facts.ts';
 
 const SET = { kind: 'StatefulSet', name: 'db', group: 'apps' };

@@ -3,15 +3,15 @@ import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
 import { decideNewClaim } from '../../../lib/admission/edits/claim-rules.ts';
-import { markOf } from '../../../lib/claim/mark.ts';
-import { NEXT_ANNOTATION, TURN_ANNOTATION } from '../../../lib/claim/names.ts';
-import { formatWishes, wishesOf } from '../../../lib/claim/wish.ts';
-import { lagsOf } from '../../../lib/edits/lag.ts';
-import { missingVolumeSizes } from '../../../lib/edits/volume-sizes.ts';
-import { sizeFor } from '../../../lib/rollout/rollout.ts';
-import { decide } from '../../../lib/rollout/rules/decide.ts';
-import { formatTurn, turnOf } from '../../../lib/rollout/turn.ts';
-import { MAX_BYTES, parseBytes } from '../../../lib/units/quantity.ts';
+import { markOf } from '../../../lib/api/mark.ts';
+import { NEXT_ANNOTATION, TURN_ANNOTATION } from '../../../lib/api/names.ts';
+import { formatWishes, wishesOf } from '../../../lib/volume/wish.ts';
+import { lagsOf } from '../../../lib/cli/sync-template/lag.ts';
+import { missingVolumeSizes } from '../../../lib/volumesize/generated.ts';
+import { sizeFor } from '../../../lib/volume/rollout/rollout.ts';
+import { decide } from '../../../lib/volume/rollout/decide.ts';
+import { formatTurn, turnOf } from '../../../lib/operation/turns.ts';
+import { MAX_BYTES, parseBytes } from '../../../lib/util/quantity.ts';
 import {
   assertPrintable,
   damaged,

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { slimClaim } from '../../../lib/claim/indexes.ts';
+import { slimClaim } from '../../../lib/volume/indexes.ts';
 
 test('annotations that mean nothing are cut off, and push out none that the rules read', (t) => {
   const noise = Array.from({ length: 100 }, (_, at) => [`csi-expander.dev/a${at}`, 'x'.repeat(1000)]);

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { modeOf } from '../../../lib/claim/mode.ts';
-import { GIBIBYTE as GI } from '../../../lib/units/quantity.ts';
+import { modeOf } from '../../../lib/volume/mode.ts';
+import { GIBIBYTE as GI } from '../../../lib/util/quantity.ts';
 import { facts } from '../../support/facts.ts';
 
 for (const [mode, advertised, volume, size, expected] of [

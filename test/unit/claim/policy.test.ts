@@ -1,6 +1,6 @@
 import test from 'ava';
-import { slimClaim } from '../../../lib/claim/indexes.ts';
-import { classNameOf, policyOf } from '../../../lib/claim/policy.ts';
+import { slimClaim } from '../../../lib/volume/indexes.ts';
+import { classNameOf, policyOf } from '../../../lib/volume/policy.ts';
 import { facts } from '../../support/facts.ts';
 
 const TI = 1024n ** 4n;

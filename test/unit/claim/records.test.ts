@@ -1,7 +1,7 @@
 import test from 'ava';
-import { markOf } from '../../../lib/claim/mark.ts';
-import { holdIsSpent } from '../../../lib/claim/progress.ts';
-import { lockedUntil } from '../../../lib/claim/records.ts';
+import { markOf } from '../../../lib/api/mark.ts';
+import { holdIsSpent } from '../../../lib/volume/progress.ts';
+import { lockedUntil } from '../../../lib/api/records.ts';
 import { facts, marked, NOW, STORED } from '../../support/facts.ts';
 
 test('stored locks and spent holds are read', (t) => {

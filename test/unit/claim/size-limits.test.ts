@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { nearestSize, whyRequestUnsuitable, whyUnsuitable } from '../../../lib/claim/size-limits.ts';
+import { nearestSize, whyRequestUnsuitable, whyUnsuitable } from '../../../lib/volume/size-limits.ts';
 import { decideExpansion } from '../../../lib/expansion/rules/decide-expansion.ts';
-import { whyNoHold } from '../../../lib/hold/rules.ts';
-import { parseBytes } from '../../../lib/units/quantity.ts';
+import { whyNoHold } from '../../../lib/volume/holds.ts';
+import { parseBytes } from '../../../lib/util/quantity.ts';
 import { facts, FREE, IN_USE, NOW, OFFLINE } from '../../support/facts.ts';
 import { holds } from '../../support/properties.ts';
 

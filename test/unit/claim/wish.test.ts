@@ -1,5 +1,5 @@
 import test from 'ava';
-import { formatWishes, wishesOf } from '../../../lib/claim/wish.ts';
+import { formatWishes, wishesOf } from '../../../lib/volume/wish.ts';
 import { OPERATOR, statefulSet } from '../../support/sets.ts';
 
 const sizes = { wal: '1Gi', data: '1Gi' };

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { describeUsage, tableOf } from '../../../lib/cli/df.ts';
-import type { DiskUsage } from '../../../lib/diagnosis/usage.ts';
+import type { DiskUsage } from '../../../lib/cli/explain/usage.ts';
 
 const CLAIM = { namespace: 'shop', name: 'data', capacity: '2Gi' };
 const MEASURED: DiskUsage = { ...CLAIM, usedBytes: 1.5 * 2 ** 30, availableBytes: 400 * 2 ** 20, usedPercent: 79 };

@@ -1,7 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { readSize, resolveSize } from '../../../lib/cli/size.ts';
-import { GIBIBYTE as GI } from '../../../lib/units/quantity.ts';
+import { GIBIBYTE as GI } from '../../../lib/util/quantity.ts';
 import { SETTINGS } from '../../support/properties.ts';
 import { claim } from '../../support/replicas.ts';
 

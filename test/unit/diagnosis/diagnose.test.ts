@@ -1,5 +1,5 @@
 import test from 'ava';
-import { diagnose } from '../../../lib/diagnosis/diagnose.ts';
+import { diagnose } from '../../../lib/cli/explain/diagnose.ts';
 import { claim, NOW, OFFLINE, ONLINE, secondsFromNow, waiting } from '../../support/replicas.ts';
 
 const stored = (reason, fields) => claim({ request: '2Gi', conditions: [waiting(reason)], ...fields });

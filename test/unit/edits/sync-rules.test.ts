@@ -1,6 +1,6 @@
 import test from 'ava';
-import { templateSizesOf } from '../../../lib/edits/lag.ts';
-import { replacementOf, restoredManagers, whyNotSyncNow } from '../../../lib/edits/sync-rules.ts';
+import { templateSizesOf } from '../../../lib/cli/sync-template/lag.ts';
+import { replacementOf, restoredManagers, whyNotSyncNow } from '../../../lib/cli/sync-template/rules.ts';
 import { replicasOf, statefulSet, WISH } from '../../support/sets.ts';
 
 const ON_DELETE = { updateStrategy: { type: 'OnDelete' } };

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { missingVolumeSizes } from '../../../lib/edits/volume-sizes.ts';
+import { missingVolumeSizes } from '../../../lib/volumesize/generated.ts';
 import { claimOf, statefulSet, WISH } from '../../support/sets.ts';
 
 const wishes = { data: '2Gi', wal: '2Gi' };

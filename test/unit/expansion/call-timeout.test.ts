@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { LOCK_MARGIN } from '../../../lib/claim/records.ts';
+import { LOCK_MARGIN } from '../../../lib/api/records.ts';
 import { callTimeout } from '../../../lib/expansion/rules/call-timeout.ts';
-import { formatDuration, MINUTE, parseDuration, SECOND } from '../../../lib/units/duration.ts';
+import { formatDuration, MINUTE, parseDuration, SECOND } from '../../../lib/util/duration.ts';
 import { int } from '../../support/inputs.ts';
 import { holds } from '../../support/properties.ts';
 

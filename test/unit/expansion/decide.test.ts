@@ -1,6 +1,6 @@
 import test from 'ava';
 import { decide } from '../../../lib/expansion/rules/decide.ts';
-import { GIBIBYTE as GI } from '../../../lib/units/quantity.ts';
+import { GIBIBYTE as GI } from '../../../lib/util/quantity.ts';
 import {
   at,
   CONNECTED,

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { awaitsNode, sizesOf } from '../../../lib/claim/progress.ts';
-import { lockedUntil, ourConditions, waitingReasonOf, withRecord } from '../../../lib/claim/records.ts';
+import { awaitsNode, sizesOf } from '../../../lib/volume/progress.ts';
+import { lockedUntil, ourConditions, waitingReasonOf, withRecord } from '../../../lib/api/records.ts';
 import { hasPreResizeCapacity } from '../../../lib/expansion/rules/status.ts';
-import { timestamp } from '../../../lib/units/duration.ts';
+import { timestamp } from '../../../lib/util/duration.ts';
 import { Tally } from '../../support/dice.ts';
 import { Instance, SKEW } from '../../support/model/instance.ts';
 import type { ModelVolume } from '../../support/model/volume.ts';

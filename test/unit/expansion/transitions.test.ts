@@ -1,7 +1,7 @@
 // Each row is a series of answers, and all that the last one leaves on the claim and tells in events.
 import test from 'ava';
-import { holdIsSpent } from '../../../lib/claim/progress.ts';
-import { readRecord } from '../../../lib/claim/records.ts';
+import { holdIsSpent } from '../../../lib/volume/progress.ts';
+import { readRecord } from '../../../lib/api/records.ts';
 import { CsiError } from '../../../lib/csi/errors.ts';
 import { callFailed, failedFor } from '../../../lib/expansion/rules/answers.ts';
 import { decide } from '../../../lib/expansion/rules/decide.ts';

@@ -13,7 +13,7 @@ import {
   ignoredFlagNotices,
   parseGoFlags,
   useGoFlags,
-} from '../../../lib/flags/go-flags.ts';
+} from '../../../lib/util/go-flags.ts';
 import { SETTINGS } from '../../support/properties.ts';
 
 const FLAGS = {

@@ -1,7 +1,7 @@
 // Each row is a held pod and its claims, run through the real controller: every write and event must be expected.
 import test from 'ava';
 import { Registry } from 'prom-client';
-import { readRecord } from '../../../lib/claim/records.ts';
+import { readRecord } from '../../../lib/api/records.ts';
 import { HoldController } from '../../../lib/hold/controller.ts';
 import { CLAIMS, PODS } from '../../../lib/kube/objects.ts';
 import { at, DELETED, facts, marked, NOW, POD, STORED, waiting } from '../../support/facts.ts';

@@ -1,7 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { ServerClock } from '../../../lib/kube/server-clock.ts';
-import { HOUR, MINUTE, SECOND } from '../../../lib/units/duration.ts';
+import { HOUR, MINUTE, SECOND } from '../../../lib/util/duration.ts';
 import { SETTINGS } from '../../support/properties.ts';
 
 function clocks(skew: number) {

@@ -4,7 +4,7 @@ import { pino } from 'pino';
 import { ApiError, ConnectionError } from '../../../lib/kube/errors.ts';
 import { CLAIMS } from '../../../lib/kube/objects.ts';
 import { watch } from '../../../lib/kube/watch.ts';
-import { MINUTE, SECOND } from '../../../lib/units/duration.ts';
+import { MINUTE, SECOND } from '../../../lib/util/duration.ts';
 import { VirtualClock } from '../../support/virtual-clock.ts';
 
 const refusal = (code: number) => new ApiError(code, {});

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { ApiError, ConfigError, ConnectionError, isOutage } from '../../../lib/kube/errors.ts';
-import { errorFields } from '../../../lib/output/errors.ts';
+import { errorFields } from '../../../lib/util/errors.ts';
 
 const ROWS: [unknown, 'outage' | 'expected' | 'bug'][] = [
   [new ConnectionError('reset'), 'outage'],

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import test from 'ava';
 import fc from 'fast-check';
-import { printable, shellWord } from '../../../lib/output/text.ts';
+import { printable, shellWord } from '../../../lib/util/text.ts';
 import { ANY_TEXT, holds, madeOf, SETTINGS } from '../../support/properties.ts';
 
 test('printable text is one whole, short line that steers no terminal', (t) => {

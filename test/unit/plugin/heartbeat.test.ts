@@ -1,6 +1,6 @@
 import test from 'ava';
-import { isHeartbeatDue, isStale, newHeartbeat, phaseOf } from '../../../lib/plugin/heartbeat.ts';
-import { MINUTE, SECOND } from '../../../lib/units/duration.ts';
+import { isHeartbeatDue, isStale, newHeartbeat, phaseOf } from '../../../lib/volume/driver/heartbeat.ts';
+import { MINUTE, SECOND } from '../../../lib/util/duration.ts';
 import { NOW } from '../../support/facts.ts';
 
 const spec = { endpoints: ['unix:///csi/csi.sock'] };

@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import test from 'ava';
 import { load } from 'js-yaml';
-import { modeOf } from '../../../lib/claim/mode.ts';
-import { policyOf } from '../../../lib/claim/policy.ts';
-import { packageFile } from '../../../lib/output/package.ts';
-import { KNOWN_DRIVERS, pluginFor } from '../../../lib/plugin/known-drivers.ts';
+import { modeOf } from '../../../lib/volume/mode.ts';
+import { policyOf } from '../../../lib/volume/policy.ts';
+import { packageFile } from '../../../lib/util/package.ts';
+import { KNOWN_DRIVERS, pluginFor } from '../../../lib/volume/driver/known-drivers.ts';
 import { facts, STORED } from '../../support/facts.ts';
 
 const read = (file: string) => readFileSync(packageFile(file), 'utf8');

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { leaseNamespacesOf, otherResizerAmong } from '../../../lib/plugin/other-resizer.ts';
-import { findStockResizer } from '../../../lib/plugin/stock-resizer.ts';
+import { leaseNamespacesOf, otherResizerAmong } from '../../../lib/volume/driver/other-resizer.ts';
+import { findStockResizer } from '../../../lib/volume/driver/stock-resizer.ts';
 import { NOW } from '../../support/facts.ts';
 
 const NAME = 'external-resizer-csi-test';

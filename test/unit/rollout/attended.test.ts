@@ -1,6 +1,6 @@
 import test from 'ava';
 import { ApiError, ConnectionError } from '../../../lib/kube/errors.ts';
-import { carryOut } from '../../../lib/rollout/attended.ts';
+import { carryOut } from '../../../lib/cli/resize/follow.ts';
 
 /** How a run with a timeout of a minute ends when every read fails so, and how long it waited. */
 async function runWith(error) {

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { findVolumeSize } from '../../../lib/rollout/detach.ts';
+import { findVolumeSize } from '../../../lib/cli/resize/detach.ts';
 
 const DB = { kind: 'StatefulSet', name: 'db' };
 const AUTOMATIC = { labels: { 'csi-expander.dev/for-wish': 'true' }, generation: 1 };

@@ -1,7 +1,7 @@
 import test from 'ava';
 import { CLAIMS } from '../../../lib/kube/objects.ts';
-import { RolloutRouter, volumeSizeIndex } from '../../../lib/rollout/router.ts';
-import { turnAnnotations } from '../../../lib/rollout/writes.ts';
+import { RolloutRouter, volumeSizeIndex } from '../../../lib/volumesize/router.ts';
+import { turnAnnotations } from '../../../lib/volume/rollout/writes.ts';
 import { Index } from '../../../lib/runtime/name-index.ts';
 import { claim, NOW, pod } from '../../support/replicas.ts';
 

@@ -1,6 +1,6 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { formatTurn, turnOf } from '../../../lib/rollout/turn.ts';
+import { formatTurn, turnOf } from '../../../lib/operation/turns.ts';
 import { SETTINGS } from '../../support/properties.ts';
 
 const read = (text) => turnOf({ metadata: { annotations: { 'csi-expander.dev/turn': text } } });

@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { sizeFor } from '../../../lib/rollout/rollout.ts';
-import { decide } from '../../../lib/rollout/rules/decide.ts';
-import { rolloutOf, statusOf, wantedSize } from '../../../lib/rollout/rules/status.ts';
-import { fullTitleOf, selectionOf } from '../../../lib/rollout/rules/target.ts';
-import { parseBytes } from '../../../lib/units/quantity.ts';
+import { sizeFor } from '../../../lib/volume/rollout/rollout.ts';
+import { decide } from '../../../lib/volume/rollout/decide.ts';
+import { rolloutOf, statusOf, wantedSize } from '../../../lib/volumesize/status.ts';
+import { fullTitleOf, selectionOf } from '../../../lib/volume/rollout/target.ts';
+import { parseBytes } from '../../../lib/util/quantity.ts';
 import { assertPrintable, holdsForSome, optional, SIZE_OR_NOT, SPEC } from '../../support/inputs.ts';
 import { facts, NOW, OFFLINE, ONLINE } from '../../support/replicas.ts';
 import { claimOf, statefulSet } from '../../support/sets.ts';

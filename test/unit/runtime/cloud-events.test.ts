@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { Observer } from '../../../lib/claim/observer.ts';
+import { Observer } from '../../../lib/volume/observer.ts';
 import { ClaimRouter } from '../../../lib/expansion/router.ts';
 import { HttpError } from '../../../lib/http/body.ts';
 import { pathOf } from '../../../lib/kube/cluster.ts';

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { createLogger } from '../../../lib/output/log.ts';
+import { createLogger } from '../../../lib/util/log.ts';
 import { Queue } from '../../../lib/runtime/queue.ts';
 import { VirtualClock } from '../../support/virtual-clock.ts';
 

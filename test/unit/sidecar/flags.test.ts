@@ -1,9 +1,9 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { parseGoFlags } from '../../../lib/flags/go-flags.ts';
+import { parseGoFlags } from '../../../lib/util/go-flags.ts';
 import { runCli } from '../../../lab/cli.ts';
 import { runProgram } from '../../../lab/program.ts';
-import { packageVersion } from '../../../lib/output/package.ts';
+import { packageVersion } from '../../../lib/util/package.ts';
 import { FLAGS, isResizerCommandLine } from '../../../lib/sidecar/flags.ts';
 import { settingsFrom } from '../../../lib/sidecar/settings.ts';
 import { testWith } from '../../support/lab.ts';

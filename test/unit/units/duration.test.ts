@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { formatDuration, parseDuration } from '../../../lib/units/duration.ts';
+import { formatDuration, parseDuration } from '../../../lib/util/duration.ts';
 import { ANY_TEXT, holds, madeOf } from '../../support/properties.ts';
 
 test('durations are read as Go reads them', (t) => {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { formatBytes, MAX_BYTES, parseBytes } from '../../../lib/units/quantity.ts';
+import { formatBytes, MAX_BYTES, parseBytes } from '../../../lib/util/quantity.ts';
 import { ANY_TEXT, holds, madeOf } from '../../support/properties.ts';
 
 test('quantities are exact bytes, rounded up and capped', (t) => {

@@ -1,5 +1,5 @@
 import { Registry } from 'prom-client';
-import { HOUR, MINUTE } from '../../../lib/units/duration.ts';
+import { HOUR, MINUTE } from '../../../lib/util/duration.ts';
 import { UsageMetrics } from '../../../lib/usage/metrics.ts';
 import { testWith } from '../../support/lab.ts';
 import { testRules } from '../../support/promtool.ts';

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import fc from 'fast-check';
-import { rolloutOf, wantedSize } from '../../../lib/rollout/rules/status.ts';
-import { DAY, HOUR, MINUTE, SECOND } from '../../../lib/units/duration.ts';
-import { parseBytes } from '../../../lib/units/quantity.ts';
+import { rolloutOf, wantedSize } from '../../../lib/volumesize/status.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../../lib/util/duration.ts';
+import { parseBytes } from '../../../lib/util/quantity.ts';
 import { finding, USAGE_REASONS } from '../../../lib/usage/rules/reasons.ts';
 import { readSummary } from '../../../lib/usage/summary.ts';
 import { int } from '../../support/inputs.ts';

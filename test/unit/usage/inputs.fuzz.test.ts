@@ -2,9 +2,9 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { autoSize } from '../../../lib/rollout/rules/status.ts';
-import { MINUTE } from '../../../lib/units/duration.ts';
-import { parseBytes } from '../../../lib/units/quantity.ts';
+import { autoSize } from '../../../lib/volumesize/status.ts';
+import { MINUTE } from '../../../lib/util/duration.ts';
+import { parseBytes } from '../../../lib/util/quantity.ts';
 import { sampleOf } from '../../../lib/usage/snapshot.ts';
 import { readSummary } from '../../../lib/usage/summary.ts';
 import {

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { DAY, HOUR, MINUTE } from '../../../lib/units/duration.ts';
-import { parseBytes } from '../../../lib/units/quantity.ts';
+import { DAY, HOUR, MINUTE } from '../../../lib/util/duration.ts';
+import { parseBytes } from '../../../lib/util/quantity.ts';
 import { timingOf } from '../../../lib/usage/rules/timing.ts';
 import { START, UsageRounds } from '../../support/usage.ts';
 

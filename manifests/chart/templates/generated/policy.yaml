@@ -6,7 +6,7 @@
 # A policy cannot name our accounts, because kustomize may move or rename them. It asks the authorizer instead: an account
 # is ours if it is bound to the ClusterRole csi-expander-confined, whose bindings kustomize updates. To limit
 #   - another account, make it a subject of that role;
-#   - another right, copy a policy with its matchConditions and binding, and add a row to lib/check/policies.ts.
+#   - another right, copy a policy with its matchConditions and binding, and add a row to lib/cli/check/policies.ts.
 #
 # A policy sees an object after mutating webhooks, which may add a label or an annotation (a "stamp") on each update.
 # The API server records who owns each field before it calls them, so whatever we set has an owner in managedFields, and a

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { flagOf, socketOf } from '../../../../lib/bridge/setup/command-line.ts';
+import { flagOf, socketOf } from '../../../../lib/cli/bridge/command-line.ts';
 import { resizer } from '../../../support/driver-workloads.ts';
 
 const at = (file, mount = {}) => ({ mount: { name: 'socket-dir', ...mount }, file });

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { controllersOf } from '../../../../lib/bridge/setup/find.ts';
-import { RECORD_ANNOTATION } from '../../../../lib/bridge/setup/record.ts';
+import { controllersOf } from '../../../../lib/cli/bridge/find.ts';
+import { RECORD_ANNOTATION } from '../../../../lib/cli/bridge/record.ts';
 import { controller, DRIVER, driverContainer, resizer, sidecar } from '../../../support/driver-workloads.ts';
 
 const naming = (name, driver = DRIVER, first = resizer()) =>

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import test from 'ava';
 import fc from 'fast-check';
-import { pluginManifest } from '../../../../lib/bridge/setup/manifests.ts';
-import { planBridge, planRemoval } from '../../../../lib/bridge/setup/plan.ts';
-import { RECORD_ANNOTATION } from '../../../../lib/bridge/setup/record.ts';
-import { withBridge } from '../../../../lib/bridge/setup/template.ts';
-import { ADOPTED_LABEL } from '../../../../lib/claim/names.ts';
+import { pluginManifest } from '../../../../lib/cli/bridge/manifests.ts';
+import { planBridge, planRemoval } from '../../../../lib/cli/bridge/plan.ts';
+import { RECORD_ANNOTATION } from '../../../../lib/cli/bridge/record.ts';
+import { withBridge } from '../../../../lib/cli/bridge/template.ts';
+import { ADOPTED_LABEL } from '../../../../lib/api/names.ts';
 import {
   containerNames,
   controller,

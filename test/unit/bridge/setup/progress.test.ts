@@ -1,5 +1,5 @@
 import test from 'ava';
-import { pendingPlugin, pendingRollout, stuckPods } from '../../../../lib/bridge/setup/progress.ts';
+import { pendingPlugin, pendingRollout, stuckPods } from '../../../../lib/cli/bridge/progress.ts';
 
 const DONE = { observedGeneration: 2, replicas: 1, updatedReplicas: 1, readyReplicas: 1, updateRevision: 'new' };
 const workload = (status = {}, spec = {}, kind = 'StatefulSet') => ({

@@ -1,8 +1,8 @@
 import test from 'ava';
-import { socketOf } from '../../../../lib/bridge/setup/command-line.ts';
-import { withBridge, withoutBridge } from '../../../../lib/bridge/setup/template.ts';
+import { socketOf } from '../../../../lib/cli/bridge/command-line.ts';
+import { withBridge, withoutBridge } from '../../../../lib/cli/bridge/template.ts';
 import { bridgeSettings, FLAGS } from '../../../../lib/bridge/settings.ts';
-import { parseGoFlags } from '../../../../lib/flags/go-flags.ts';
+import { parseGoFlags } from '../../../../lib/util/go-flags.ts';
 import {
   containerNames,
   controller,

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { decideMethod } from '../../../../lib/rollout/rules/method.ts';
+import { decideMethod } from '../../../../lib/volume/rollout/method.ts';
 import { claim, facts, LEAVING, OFFLINE, ONLINE } from '../../../support/replicas.ts';
 
 const ownedBy = (kind, apiVersion) => ({ pod: { kind, apiVersion } });

@@ -1,6 +1,6 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { decideNext } from '../../../../lib/rollout/rules/next.ts';
+import { decideNext } from '../../../../lib/volumesize/planner.ts';
 import { SETTINGS } from '../../../support/properties.ts';
 import { ATTENDED, claim, describe, DOWN, facts, GI, LEAVING, lease, NOW } from '../../../support/replicas.ts';
 import { OFFLINE, ONLINE, record, retry, secondsFromNow, waiting } from '../../../support/replicas.ts';

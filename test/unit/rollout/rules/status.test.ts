@@ -1,6 +1,6 @@
 import test from 'ava';
-import { decide } from '../../../../lib/rollout/rules/decide.ts';
-import { isSettled, statusOf, summaryOf } from '../../../../lib/rollout/rules/status.ts';
+import { decide } from '../../../../lib/volume/rollout/decide.ts';
+import { isSettled, statusOf, summaryOf } from '../../../../lib/volumesize/status.ts';
 import { facts, GI, ONLINE } from '../../../support/replicas.ts';
 
 const VOLUME_SIZE = {

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { selectionOf, withWish } from '../../../../lib/rollout/rules/target.ts';
+import { selectionOf, withWish } from '../../../../lib/volume/rollout/target.ts';
 import { claim } from '../../../support/replicas.ts';
 
 const NAMES = ['data-db-0', 'data-db-1', 'data-db-9', 'wal-db-0', 'data-db-old-0', 'data-db-01', 'shared', 'logs'];

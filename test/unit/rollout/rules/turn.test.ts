@@ -1,5 +1,5 @@
 import test from 'ava';
-import { decide } from '../../../../lib/rollout/rules/decide.ts';
+import { decide } from '../../../../lib/volume/rollout/decide.ts';
 import { ATTENDED, claim, describe, DOWN, facts, GI, HELD, LEAVING, lease, NOW } from '../../../support/replicas.ts';
 import { OFFLINE, OWNER, record, retry, secondsFromNow, waiting } from '../../../support/replicas.ts';
 

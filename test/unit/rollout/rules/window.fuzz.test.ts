@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { readWindow } from '../../../../lib/rollout/rules/window.ts';
-import { DAY, HOUR, MINUTE } from '../../../../lib/units/duration.ts';
+import { readWindow } from '../../../../lib/volume/rollout/window.ts';
+import { DAY, HOUR, MINUTE } from '../../../../lib/util/duration.ts';
 import { assertPrintable, holdsForSome, int, WINDOW } from '../../../support/inputs.ts';
 
 const NOW = int(Date.parse('2026-01-01'), Date.parse('2040-01-01'));

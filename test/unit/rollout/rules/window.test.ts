@@ -1,5 +1,5 @@
 import test from 'ava';
-import { readWindow } from '../../../../lib/rollout/rules/window.ts';
+import { readWindow } from '../../../../lib/volume/rollout/window.ts';
 
 const BERLIN = { schedule: '30 2 * * 0', duration: '1h', timeZone: 'Europe/Berlin' };
 const SATURDAYS = { schedule: '0 22 * * 6', duration: '3h' };

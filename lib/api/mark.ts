@@ -1,0 +1,21 @@
+import type { Claim } from '../kube/objects.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
+import { parseFields, parseSize, parseTime } from './annotations.ts';
+import { NEXT_ANNOTATION } from './names.ts';
+
+/** Says that a claim grows next: its pod is about to stop, and its request will be raised once the volume is free. */
+export interface Mark {
+  size: bigint;
+  expires: number;
+}
+
+/** So that a hold ends soon after the mark's writer has died. */
+const LONGEST_MARK = MINUTE;
+const CLOCK_TOLERANCE = 3 * SECOND;
+
+/** Undefined unless the claim has a mark that can be read, has not expired, and will soon. A tenant can write one. */
+export function markOf({ metadata }: Claim, now: number): Mark | undefined {
+  const fields = parseFields(metadata.annotations?.[NEXT_ANNOTATION]);
+  const [size, expires = 0] = [parseSize(fields.size), parseTime(fields.expires)];
+  return size && expires > now && expires <= now + LONGEST_MARK + CLOCK_TOLERANCE ? { size, expires } : undefined;
+}

@@ -1,0 +1,57 @@
+// What a driver had before its bridge, kept in an annotation of its workload.
+import { matcher, object, STRING } from '../../http/schema.ts';
+import { command } from '../../util/text.ts';
+import type { PluginSpec } from '../../api/plugin.ts';
+import { titleOf, type Container, type Volume, type Workload } from './workload.ts';
+
+export const RECORD_ANNOTATION = 'csi-expander.dev/before-bridge';
+
+export interface SavedResizer {
+  /** Among the containers other than the bridge. */
+  index: number;
+  container: Container;
+  /** Those that it mounts. They stay in the pod, but look unused to whoever tidies it. */
+  volumes: Volume[];
+}
+
+export interface SavedPlugin {
+  /** The value of the label that marks it as adopted. */
+  adopted?: string;
+  spec: PluginSpec;
+}
+
+/** Null means that there was none. An absent field is unknown, as for a bridge that was added by hand. */
+export interface BridgeRecord {
+  driver: string;
+  resizer?: SavedResizer | null;
+  plugin?: SavedPlugin | null;
+}
+
+const NAMED = object({ name: STRING }, ['name']);
+const RESIZER = object(
+  { index: { type: 'integer', minimum: 0 }, container: NAMED, volumes: { type: 'array', items: NAMED } },
+  ['index', 'container', 'volumes'],
+);
+const PLUGIN = object({ adopted: STRING, spec: object({ expansion: object({}) }, ['expansion']) }, ['spec']);
+const isRecord = matcher<BridgeRecord>(
+  object({ driver: STRING, resizer: { ...RESIZER, nullable: true }, plugin: { ...PLUGIN, nullable: true } }, [
+    'driver',
+  ]),
+);
+
+/** An error if it is damaged. That is no reason to stop unless this is the workload to be changed. */
+export function recordOf(workload: Workload): BridgeRecord | Error | undefined {
+  const { annotations, name, namespace } = workload.metadata;
+  const text = annotations?.[RECORD_ANNOTATION];
+  if (text === undefined) return undefined;
+  try {
+    const record: unknown = JSON.parse(text);
+    if (isRecord(record)) return record;
+  } catch {
+    // Text that is not JSON gets the same advice as JSON that is not a record.
+  }
+  const drop = command`kubectl annotate ${workload.kind.toLowerCase()} ${name} -n ${namespace} ${`${RECORD_ANNOTATION}-`}`;
+  return new Error(
+    `the annotation ${RECORD_ANNOTATION} of ${titleOf(workload)} is damaged. Fix it, or remove it so that the resizer is taken from an old revision: ${drop}`,
+  );
+}

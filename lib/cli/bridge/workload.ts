@@ -1,0 +1,79 @@
+// A driver's controller, and which of its containers is which.
+import type { V1Container, V1LabelSelector, V1PodSpec, V1Volume } from '@kubernetes/client-node';
+import { DEPLOYMENTS, keyOf, STATEFUL_SETS } from '../../kube/objects.ts';
+import type { Metadata, NamespacedRef, Resource, Wire } from '../../kube/objects.ts';
+import { isStockResizer } from '../../volume/driver/stock-resizer.ts';
+
+export type Container = Wire<V1Container>;
+export type Volume = Wire<V1Volume>;
+export type PodSpec = Wire<V1PodSpec>;
+
+export interface Template {
+  metadata?: { labels?: Record<string, string> };
+  spec: PodSpec;
+}
+
+/** What we read of a Deployment or a StatefulSet. */
+export interface Workload {
+  kind: 'Deployment' | 'StatefulSet';
+  metadata: Metadata & NamespacedRef;
+  spec: {
+    replicas?: number;
+    selector: Wire<V1LabelSelector>;
+    template: Template;
+    paused?: boolean;
+    strategy?: { type?: string };
+    updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } };
+  };
+  status?: {
+    observedGeneration?: number;
+    replicas?: number;
+    updatedReplicas?: number;
+    readyReplicas?: number;
+    updateRevision?: string;
+    conditions?: { type: string; status: string; message?: string }[];
+  };
+}
+
+export const WORKLOADS = { Deployment: DEPLOYMENTS, StatefulSet: STATEFUL_SETS } as Record<
+  Workload['kind'],
+  Resource<Workload>
+>;
+
+export const BRIDGE_CONTAINER = 'csi-expander-bridge';
+/** On the pods that have a bridge, and on the Roles made for it. Its value is the driver's name. */
+export const BRIDGE_LABEL = 'csi-expander.dev/bridge-for';
+
+const SIDECAR =
+  /provisioner|attacher|resizer|snapshot|liveness|registrar|health-monitor|proxy|modifier|syncer|csi-?addons/;
+
+export function titleOf({ kind, metadata }: Workload): string {
+  return `${kind} ${keyOf(metadata)}`;
+}
+
+/** One that was added by hand may have any name. */
+export function isBridge({ name, args = [] }: Container): boolean {
+  return name === BRIDGE_CONTAINER || (args[0] === 'bridge' && args.some((word) => /^--?csi-address/.test(word)));
+}
+
+/** The driver's own, or our sidecar in its place. */
+export function isResizer(container: Container): boolean {
+  return isStockResizer(container) || /^(csi-)?(external-)?resizer$/.test(container.name);
+}
+
+export function isProvisioner(container: Container): boolean {
+  return /(csi|external)-provisioner/.test(`${container.name} ${programOf(container)}`);
+}
+
+export function isSidecar(container: Container): boolean {
+  return isBridge(container) || SIDECAR.test(`${container.name} ${programOf(container)}`);
+}
+
+/** The image, without its tag or digest. */
+export function repositoryOf({ image = '' }: Container): string {
+  return image.replace(/@.*/, '').replace(/:[^/]*$/, '');
+}
+
+function programOf(container: Container): string {
+  return repositoryOf(container).replace(/.*\//, '');
+}

@@ -1,0 +1,117 @@
+// Whether something runs each function. A webhook that answers says nothing about the other functions.
+import type { V1ResourceAttributes } from '@kubernetes/client-node';
+import type { Server } from '../../volume/probe.ts';
+import { accountMay } from '../../kube/access.ts';
+import type { Cluster } from '../../kube/cluster.ts';
+import { keyOf } from '../../kube/objects.ts';
+import { command } from '../../util/text.ts';
+import { isGuardOnly, PLUGINS, type Plugin } from '../../api/plugin.ts';
+import { finding, REAPPLY, type Finding } from './finding.ts';
+import { checkKnative } from './knative.ts';
+import { checkVersions, readCrds } from './versions.ts';
+import { askWebhook, clientConfigOf, namespaceOf } from './webhooks.ts';
+import { findWorkloads, listIfServed, type FunctionName, type Workload } from './workloads.ts';
+
+export interface Install {
+  namespace: string;
+  /** The API server reaches the webhooks by a Service, and not by a URL. */
+  isInCluster: boolean;
+  /** Absent if no probe was answered. An older webhook names no server. */
+  webhook?: { server?: Server };
+  workloads: Workload[];
+  /** False for a release from before VolumeSizes. */
+  hasRollouts: boolean;
+}
+
+const NEEDED = {
+  expand: { controller: 'expansion', without: 'no volume grows, and no pod is evicted' },
+  health: { controller: 'health', without: 'no driver is probed' },
+  rollout: { controller: 'rollout', without: 'VolumeSizes and size edits have no effect' },
+} as const;
+
+export async function checkFunctions(cluster: Cluster): Promise<Finding[]> {
+  const config = (await clientConfigOf(cluster, 'Validating')) ?? (await clientConfigOf(cluster, 'Mutating'));
+  const namespace = namespaceOf(config);
+  const [webhook, workloads, crds, plugins] = await Promise.all([
+    askWebhook(cluster),
+    findWorkloads(cluster, namespace),
+    readCrds(cluster),
+    listIfServed(cluster, PLUGINS),
+  ]);
+  const hasRollouts = webhook?.server !== undefined || crds.every(({ installed }) => installed);
+  const install = { namespace, isInCluster: !config?.url, webhook, workloads, hasRollouts };
+  const others = await Promise.all([
+    checkRights(cluster, install, plugins),
+    checkKnative(cluster, install),
+    checkVersions(cluster, install, crds, plugins),
+  ]);
+  return [...judgeFunctions(install), ...others.flat()];
+}
+
+export function judgeFunctions({ namespace, isInCluster, webhook, workloads, hasRollouts }: Install): Finding[] {
+  const controllers = webhook?.server?.controllers ?? {};
+  // The answer of `run` is newer than its Deployment's status.
+  const isRun = NEEDED.expand.controller in controllers;
+  const problems = workloads.flatMap(({ kind, name, notReady }) => {
+    if (!notReady || (isRun && kind === 'deployment')) return [];
+    const look = command`kubectl describe ${kind} ${name} -n ${namespace}`;
+    return finding('failed', `${kind} ${namespace}/${name}`, `${notReady} See: ${look}`);
+  });
+
+  const needed = (['expand', 'health', 'rollout'] as const).filter((name) => hasRollouts || name !== 'rollout');
+  const missing = needed.filter((name) => !(NEEDED[name].controller in controllers) && !runs(workloads, name));
+  if (missing.length > 0 && !isInCluster && workloads.length === 0) {
+    const message = `The webhooks run outside the cluster, so this command cannot check whether these functions run: ${missing.join(', ')}.`;
+    // Without an answer, the webhooks' own findings say as much.
+    return webhook ? [finding('unproven', 'functions', message)] : [];
+  }
+  for (const name of needed) {
+    const { controller, without } = NEEDED[name];
+    const cause = missing.includes(name)
+      ? `Nothing in namespace ${namespace} runs it, so ${without}. Install the chart, or apply manifests/standalone, manifests/guard-only or knative/.`
+      : controllers[controller] === false &&
+        `It cannot list its resources, so ${without}. Its CRD or its rights are missing. ${REAPPLY}. The log of "run" has the cause.`;
+    if (cause) problems.push(finding('failed', `function ${name}`, cause));
+  }
+  return problems.length > 0
+    ? problems
+    : [finding('ok', 'functions', `These functions are ready: ${needed.join(', ')}.`)];
+}
+
+const runs = (workloads: Workload[], name: FunctionName): boolean =>
+  workloads.some(({ functions }) => functions.includes(name));
+
+/** A function can be ready and still lack the right for its final write. */
+async function checkRights(cluster: Cluster, install: Install, plugins: Plugin[]): Promise<Finding[]> {
+  const called = plugins.filter((plugin) => !isGuardOnly(plugin)).map(({ metadata }) => metadata.name);
+  const findings: Finding[] = [];
+  const need = async (name: FunctionName, right: V1ResourceAttributes, message: string): Promise<void> => {
+    for (const { functions, namespace, account } of install.workloads) {
+      const ref = account && functions.includes(name) ? { namespace, name: account } : undefined;
+      if (ref && !(await accountMay(cluster, ref, right)))
+        findings.push(finding('failed', `function ${name}`, `Its service account ${keyOf(ref)} ${message}`));
+    }
+  };
+  if (called.length > 0) {
+    const message = `may not patch volumes, as in a guard-only install, so nothing expands the volumes of ${called.join(', ')}. Make those CSIPlugins guard-only, or use the full install.`;
+    await need('expand', { verb: 'patch', resource: 'persistentvolumes' }, message);
+  }
+  if (!install.hasRollouts) return findings;
+  await need(
+    'rollout',
+    { verb: 'create', resource: 'pods', subresource: 'eviction' },
+    `may not evict pods. ${REAPPLY}.`,
+  );
+  for (const [group, resource] of [
+    ['csi-expander.dev', 'volumesizes'],
+    ['apps', 'statefulsets'],
+  ]) {
+    for (const verb of ['list', 'watch'])
+      await need(
+        'source',
+        { verb, group, resource },
+        `may not ${verb} ${resource}, so rollout misses their changes. ${REAPPLY}.`,
+      );
+  }
+  return findings;
+}

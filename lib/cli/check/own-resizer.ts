@@ -1,0 +1,77 @@
+// Under a guard-only plugin, volumes grow only if the driver's own resizer runs.
+import { migratedSource } from '../../volume/migrated.ts';
+import type { Cluster } from '../../kube/cluster.ts';
+import { isLive } from '../../kube/lease.ts';
+import { keyOf, STORAGE_CLASSES, VOLUMES, type Lease } from '../../kube/objects.ts';
+import { leaseNamespacesOf, listResizerLeases } from '../../volume/driver/other-resizer.ts';
+import type { Plugin } from '../../api/plugin.ts';
+import {
+  describeHeldPodTrap,
+  findStockResizer,
+  RESIZER_FLAG,
+  type StockResizer,
+} from '../../volume/driver/stock-resizer.ts';
+import { finding, type Finding } from './finding.ts';
+
+export async function checkOwnResizer(cluster: Cluster, plugin: Plugin): Promise<Finding[]> {
+  const { name } = plugin.metadata;
+  const resizer = await findStockResizer(cluster, name);
+  const leases = resizer?.lease
+    ? [resizer.lease]
+    : await listResizerLeases(cluster, name, leaseNamespacesOf(plugin.spec));
+  const now = cluster.clock.now();
+  const isUnused = expiredLease(leases, now) && !(await isInUse(cluster, name));
+  return judgeOwnResizer(plugin, { resizer, leases, isUnused }, now);
+}
+
+/** Undefined if there is no Lease, or if any of them is live. */
+function expiredLease(leases: Lease[], now: number): Lease | undefined {
+  return leases.some((lease) => isLive(lease, now)) ? undefined : leases[0];
+}
+
+async function isInUse(cluster: Cluster, driver: string): Promise<boolean> {
+  if ((await cluster.list(STORAGE_CLASSES)).some(({ provisioner }) => provisioner === driver)) return true;
+  for await (const volume of cluster.each(VOLUMES))
+    if ((volume.spec?.csi ?? migratedSource(volume))?.driver === driver) return true;
+  return false;
+}
+
+export function judgeOwnResizer(
+  { metadata, spec }: Plugin,
+  { resizer, leases, isUnused }: { resizer?: StockResizer; leases: Lease[]; isUnused?: boolean },
+  now: number,
+): Finding[] {
+  const say = (result: Finding['result'], message: string): Finding[] => [
+    finding(result, `driver ${metadata.name}`, message),
+  ];
+  if (resizer && !resizer.isRunning)
+    return say('failed', `Its csi-resizer is down, so no volume grows: ${resizer.workload} has no ready pod.`);
+  const old = expiredLease(leases, now);
+  if (old) {
+    const cause = `Lease ${keyOf(old.metadata)} has expired`;
+    return isUnused
+      ? say(
+          'warning',
+          `${cause}, and no StorageClass or volume uses the driver. If it was uninstalled, delete that Lease and the CSIPlugin.`,
+        )
+      : say(
+          'failed',
+          `Its csi-resizer is down, so no volume grows: ${cause}. If the resizer now runs without leader election, delete that leftover Lease.`,
+        );
+  }
+  if (!resizer && !leases[0]) {
+    const message = `Its csi-resizer was not found, and nothing else would grow its volumes. Your cloud provider may run it outside the cluster. If it runs in the cluster, outside ${leaseNamespacesOf(spec).join(' and ')}, set the CSIPlugin's spec.leaseNamespace.`;
+    return say('unproven', message);
+  }
+
+  // A rollout raises no request in use, so the resizer's flag matters only to growth that is deferred.
+  const { mode, offlineWhenCrossing, exceptions = [], whenInUse, deferFor } = spec.expansion;
+  const mayBeOffline = offlineWhenCrossing || [mode, ...exceptions.map((each) => each.mode)].includes('Offline');
+  if (!mayBeOffline || (whenInUse !== 'Defer' && !deferFor?.length)) return [];
+  if (!resizer)
+    return say(
+      'unproven',
+      `Its csi-resizer's flags cannot be read, because its workload was not found. Deferred growth works only if it runs with ${RESIZER_FLAG}, which is not the default.`,
+    );
+  return resizer.countsHeldPods ? say('warning', `Deferred growth may not work: ${describeHeldPodTrap(resizer)}`) : [];
+}

@@ -1,0 +1,149 @@
+// Version skew between this command, the functions, the CRDs and the bridges. It is a warning: growth still works.
+import { readFileSync } from 'node:fs';
+import { load } from 'js-yaml';
+import { isBridge } from '../bridge/workload.ts';
+import type { Reader } from '../../kube/cluster.ts';
+import { PODS, resource } from '../../kube/objects.ts';
+import { formatSelector } from '../../kube/selector.ts';
+import { packageFile, packageVersion } from '../../util/package.ts';
+import { command } from '../../util/text.ts';
+import type { Plugin } from '../../api/plugin.ts';
+import { finding, REAPPLY, type Finding } from './finding.ts';
+import type { Install } from './functions.ts';
+
+interface Schema {
+  properties?: Record<string, Schema>;
+  items?: Schema;
+  enum?: unknown[];
+}
+interface Crd {
+  metadata: { name: string };
+  spec: { versions: { schema?: { openAPIV3Schema?: Schema } }[] };
+}
+export interface CrdPair {
+  shipped: Crd;
+  installed?: Crd;
+}
+
+export interface Versions {
+  /** Of this command. */
+  version: string;
+  install: Pick<Install, 'webhook' | 'workloads'>;
+  crds: CrdPair[];
+  bridges: { plugin: Plugin; images: string[] }[];
+}
+
+const CRDS = resource<Crd>('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions');
+const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml'];
+const MOST_FIELDS_NAMED = 3;
+const UNVERSIONED = 'an older release, which reports no version';
+
+export function readCrds(cluster: Reader): Promise<CrdPair[]> {
+  const all = CRD_FILES.map((file) => load(readFileSync(packageFile(file), 'utf8')) as Crd);
+  return Promise.all(all.map(async (shipped) => ({ shipped, installed: await cluster.get(CRDS, shipped.metadata) })));
+}
+
+export async function checkVersions(
+  cluster: Reader,
+  install: Install,
+  crds: CrdPair[],
+  plugins: Plugin[],
+): Promise<Finding[]> {
+  const bridges = await Promise.all(
+    plugins.map(async (plugin) => ({ plugin, images: await bridgeImagesOf(cluster, plugin) })),
+  );
+  return judgeVersions({ version: packageVersion(), install, crds, bridges });
+}
+
+async function bridgeImagesOf(cluster: Reader, { spec: { pods: search } }: Plugin): Promise<string[]> {
+  if (!search) return [];
+  const pods = await cluster.list(PODS, {
+    namespace: search.namespace,
+    labelSelector: formatSelector(search.selector),
+  });
+  return pods
+    .flatMap(({ metadata, spec }) => (metadata.deletionTimestamp ? [] : (spec?.containers ?? [])))
+    .filter(isBridge)
+    .flatMap(({ image }) => image ?? []);
+}
+
+export function judgeVersions(versions: Versions): Finding[] {
+  const { version, install, crds, bridges } = versions;
+  const skew = [
+    ...judgeFunctionVersions(versions),
+    ...crds.flatMap(judgeCrd),
+    ...bridges.flatMap((each) => judgeBridge(each, versions)),
+  ];
+  if (skew.length > 0 || !install.webhook) return skew;
+  return [
+    finding('ok', 'versions', `The functions, the CRDs and any bridges match this command, which is ${version}.`),
+  ];
+}
+
+function judgeFunctionVersions({ version, install: { webhook, workloads } }: Versions): Finding[] {
+  const messages: string[] = [];
+  if (webhook && webhook.server?.version !== version)
+    messages.push(
+      `This command is ${version}, and the functions are ${webhook.server?.version ?? UNVERSIONED}. Upgrade the older one.`,
+    );
+  if (new Set(workloads.map(({ image }) => tagOf(image))).size > 1) {
+    const images = workloads.map(({ name, image }) => `${name} has ${image}`);
+    messages.push(`The functions run different images: ${images.join(', ')}. Use the same image for all of them.`);
+  }
+  return messages.map((message) => finding('warning', 'versions', message));
+}
+
+/** Compares fields instead of a version label, which also works for a CRD that was applied by hand. */
+function judgeCrd({ shipped, installed }: CrdPair): Finding[] {
+  const warn = (message: string): Finding[] => [
+    finding('warning', 'versions', `CRD ${shipped.metadata.name} ${message}`),
+  ];
+  if (!installed) return warn(`is not installed. ${REAPPLY}.`);
+  const [lacking, extra] = [fieldsOnlyIn(shipped, installed), fieldsOnlyIn(installed, shipped)];
+  if (lacking) return warn(`is older than this command: it lacks ${lacking}. ${REAPPLY}.`);
+  return extra ? warn(`is newer than this command: it has ${extra}. Upgrade the command.`) : [];
+}
+
+function fieldsOnlyIn(one: Crd, other: Crd): string {
+  const [ours, theirs] = [one, other].map(({ spec }) =>
+    spec.versions.flatMap(({ schema }) => fieldsOf(schema?.openAPIV3Schema)),
+  );
+  const only = ours?.filter((field) => !theirs?.includes(field)) ?? [];
+  const more = only.length > MOST_FIELDS_NAMED ? ` and ${only.length - MOST_FIELDS_NAMED} more` : '';
+  return only.slice(0, MOST_FIELDS_NAMED).join(', ') + more;
+}
+
+function fieldsOf({ properties = {}, items, enum: values = [] }: Schema = {}, path = ''): string[] {
+  return [
+    ...values.map((value) => `${path}=${String(value)}`),
+    ...(items ? fieldsOf(items, path) : []),
+    ...Object.entries(properties).flatMap(([name, schema]) => [
+      `${path}.${name}`,
+      ...fieldsOf(schema, `${path}.${name}`),
+    ]),
+  ];
+}
+
+function judgeBridge({ plugin, images }: Versions['bridges'][number], { version, install }: Versions): Finding[] {
+  const { metadata, spec, status } = plugin;
+  const warn = (difference: string): Finding[] => {
+    const fix = command`kubectl expand bridge upgrade ${metadata.name}`;
+    return [finding('warning', `driver ${metadata.name}`, `Its bridge ${difference}. To upgrade it: ${fix}`)];
+  };
+  const expected = install.webhook?.server?.version ?? version;
+  for (const { name, phase, bridgeVersion } of status?.instances ?? []) {
+    // Only a bridge speaks mutual TLS, and only a health function that writes heartbeats stores versions.
+    const isSilent = phase === 'Healthy' && !spec.insecure && !name.startsWith('unix:') && status?.lastProbeTime;
+    const reported = bridgeVersion ?? (isSilent ? UNVERSIONED : expected);
+    if (reported !== expected) return warn(`at ${name} is ${reported}, and the functions are ${expected}`);
+  }
+  const ours = install.workloads[0]?.image;
+  const other = ours && images.find((image) => tagOf(image) !== tagOf(ours));
+  return other ? warn(`runs ${other}, and the functions run ${ours}`) : [];
+}
+
+/** The tag, or else the digest. A mirror changes the rest of an image's name. */
+function tagOf(image = ''): string {
+  const [name = '', digest = 'latest'] = image.split('@');
+  return /:([^:/]+)$/.exec(name)?.[1] ?? digest;
+}

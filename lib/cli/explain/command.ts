@@ -1,0 +1,90 @@
+import type { Command } from 'commander';
+import { sizesOf } from '../../volume/progress.ts';
+import { diagnose, nextSizeOf } from './diagnose.ts';
+import { findVolumeSizesOf, inspectClaim, whyNoHoldHelps } from './inspect.ts';
+import { readUsage } from './usage.ts';
+import { ignoring, isForbidden } from '../../kube/errors.ts';
+import { CLAIMS, keyOf } from '../../kube/objects.ts';
+import { summaryOf } from '../../volumesize/status.ts';
+import { formatBytes } from '../../util/quantity.ts';
+import { describeUsage } from '../df.ts';
+import { takeReference } from '../reference.ts';
+import { addNamespaceOption, addSessionOptions, getNamed, inSession } from '../session.ts';
+import type { Session, SessionOptions } from '../session.ts';
+import { readSize, resolveSize } from '../size.ts';
+
+const LABEL_WIDTH = 15;
+
+export function define(command: Command): void {
+  addSessionOptions(addNamespaceOption(command))
+    .argument('<claim>', 'NAME or pvc/NAME')
+    .argument('[size...]', 'the size to check, since some volumes grow online only up to a limit')
+    .action((claim: string, size: string[], options: SessionOptions) =>
+      inSession(options, (session) => explain(session, [claim, ...size])),
+    );
+}
+
+async function explain(session: Session, words: string[]): Promise<void> {
+  const { cluster, terminal } = session;
+  const { name, rest } = takeReference(words, ['pvc']);
+  const typed = rest.length > 0 ? readSize(rest.join(' ')) : undefined;
+  const claim = await getNamed(session, CLAIMS, name);
+  const asked = typed && resolveSize(`pvc/${name}`, [claim], typed);
+  const size = asked ?? nextSizeOf(claim);
+
+  const [facts, volumeSizes, usage] = await Promise.all([
+    inspectClaim(cluster, claim, size),
+    findVolumeSizesOf(cluster, claim),
+    readUsage(cluster, claim.metadata.namespace, claim).then(({ items }) => items[0]),
+  ]);
+  const { expansion, managed, missingRight } = facts;
+  const diagnosis = diagnose(facts, asked);
+  const noHold =
+    diagnosis.state === 'InUse' && expansion
+      ? await whyNoHoldHelps(cluster, claim, size).catch(ignoring(isForbidden))
+      : undefined;
+
+  const { request, capacity } = sizesOf(claim);
+  const known = expansion?.kind === 'Unmanaged' ? undefined : expansion;
+  const threshold = managed?.policy.offlineWhenCrossing;
+  const crossesLater = known?.kind === 'Online' && threshold !== undefined && capacity <= threshold;
+  const report = {
+    namespace: claim.metadata.namespace,
+    name,
+    capacity: formatBytes(capacity),
+    request: formatBytes(request),
+    usage,
+    driver: known?.driver,
+    health: known?.guardOnly ? undefined : known?.phase,
+    mode: known?.kind,
+    offlineWhenCrossing: crossesLater ? formatBytes(threshold) : undefined,
+    ...diagnosis,
+    noHold,
+    missingRight,
+    warnings: managed?.policy.warnings ?? [],
+    volumeSizes: volumeSizes.map(summaryOf),
+  };
+
+  terminal.result(report, () => {
+    const field = (label: string, text: string | undefined): void => {
+      if (text) terminal.labelled(`${label}:`, 'heading', text, LABEL_WIDTH);
+    };
+    const { canGrowNow, state, message } = diagnosis;
+    field('Claim', keyOf(claim.metadata));
+    field('Size', request > capacity ? `${report.capacity}, and ${report.request} is requested` : report.capacity);
+    field('Usage', describeUsage(usage));
+    field('Driver', report.driver);
+    field('Health', report.health);
+    field('Mode', crossesLater ? `Online, but Offline past ${report.offlineWhenCrossing}` : report.mode);
+    field('Can grow now', `${canGrowNow === null ? 'unknown' : canGrowNow ? 'yes' : 'no'} (${state})`);
+    field('Details', message);
+    field('Needs action', noHold);
+    for (const each of report.volumeSizes) {
+      field('VolumeSize', `${each.name}${each.size ? ` wants ${each.size}` : ''} (${each.state}). ${each.message}`);
+      field('Auto', each.auto && `${each.auto.reason}. ${each.auto.message}`);
+    }
+    for (const warning of report.warnings) terminal.warn(warning);
+    if (missingRight && !expansion)
+      terminal.aside(`You lack the right to ${missingRight}, so this report is based only on the claim's own status.`);
+  });
+}

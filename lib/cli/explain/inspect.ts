@@ -1,0 +1,96 @@
+// Reads what a diagnosis rests on, as far as the user's rights go.
+import pLimit from 'p-limit';
+import { probeGuard } from '../../volume/dry-runs.ts';
+import { expansionInfoOf } from '../../volume/expansion-info.ts';
+import { markOf } from '../../api/mark.ts';
+import { Observer } from '../../volume/observer.ts';
+import { holdIsSpent, isBound, isGrowing, sizesOf } from '../../volume/progress.ts';
+import { NO_HOLD } from '../../volume/holds.ts';
+import type { Cluster } from '../../kube/cluster.ts';
+import { ignoring, isForbidden, isNotFound, missingRight } from '../../kube/errors.ts';
+import { CLAIMS, type Claim } from '../../kube/objects.ts';
+import { command, lowerFirst } from '../../util/text.ts';
+import { inspectAll } from '../../volume/rollout/inspect.ts';
+import { decideMethod } from '../../volume/rollout/method.ts';
+import { readSelection, readTarget } from '../../volume/rollout/snapshot.ts';
+import { VOLUME_SIZES, type VolumeSize } from '../../api/volume-size.ts';
+import { formatBytes } from '../../util/quantity.ts';
+import { diagnose, nextSizeOf, type ClaimFacts, type Diagnosis } from './diagnose.ts';
+
+/** Concurrent reads share their list requests. */
+const CONCURRENT_READS = 32;
+
+/** Every claim that has less than it asks for, or that a rollout is resizing, in one namespace or all. */
+export async function findResizes(
+  cluster: Cluster,
+  namespace?: string,
+): Promise<{ facts: ClaimFacts; diagnosis: Diagnosis }[]> {
+  const claims: Claim[] = [];
+  for await (const claim of cluster.each(CLAIMS, { namespace }))
+    if (isGrowing(claim) || markOf(claim, cluster.clock.now())) claims.push(claim);
+  const observer = new Observer(cluster);
+  return pLimit(CONCURRENT_READS).map(claims, async (claim) => {
+    const facts = await readFacts(observer, claim, nextSizeOf(claim), cluster.clock.now());
+    return { facts, diagnosis: diagnose(facts) };
+  });
+}
+
+/** If the user may edit the claim but not read its volume, a dry run gets the missing facts from the webhook. */
+export async function inspectClaim(cluster: Cluster, claim: Claim, size: bigint): Promise<ClaimFacts> {
+  const now = cluster.clock.now();
+  if (!isBound(claim)) return { claim, now };
+  const observer = new Observer(cluster);
+  const facts = await readFacts(observer, claim, size, now);
+  if (facts.expansion) return facts;
+
+  const probed = await probeGuard(cluster, claim, size);
+  if (probed.kind === 'Refused') return { ...facts, refusedByClass: /must support resize/.test(probed.error.message) };
+  if (probed.kind !== 'Answered') return facts;
+  const pods = facts.hasPods ? await observer.pods(claim) : [];
+  const isFree = 'inUse' in probed.answer && probed.answer.inUse === false;
+  const use = (await observer.useBy(pods, claim)) ?? (isFree ? { kind: 'Free', held: [] } : undefined);
+  return { ...facts, expansion: probed.answer, use };
+}
+
+async function readFacts(observer: Observer, claim: Claim, size: bigint, now: number): Promise<ClaimFacts> {
+  const facts: ClaimFacts = { claim, now };
+  try {
+    const managed = await observer.managed(claim);
+    const expansion = expansionInfoOf(managed, size, now);
+    Object.assign(facts, { managed, expansion });
+    if (managed && expansion.kind === 'Offline') facts.use = await observer.use(managed);
+    if (managed && expansion.kind === 'AttachedOnly')
+      facts.attached = (await observer.attachments(managed.volume)).some(({ settled }) => settled);
+  } catch (error) {
+    facts.missingRight = missingRight(error);
+    facts.hasPods = await observer.pods(claim).then((pods) => pods.length > 0, ignoring(isForbidden));
+  }
+  return facts;
+}
+
+/** Why restarting the pod of a claim that is in use would not grow it to `size`; undefined if it would. */
+export async function whyNoHoldHelps(cluster: Cluster, claim: Claim, size: bigint): Promise<string | undefined> {
+  const { name, namespace } = claim.metadata;
+  const target = { kind: 'PersistentVolumeClaim' as const, name };
+  const facts = await inspectAll(cluster, await readTarget(cluster, { namespace, target, owner: '', size }));
+  const method = facts.replicas[0] && decideMethod(facts.replicas[0], facts);
+  if (method?.kind === 'Refuse') return lowerFirst(method.why.message);
+  if (size !== sizesOf(claim).request || !holdIsSpent(claim)) return undefined;
+  const resize = command`kubectl expand resize ${`pvc/${name}`} ${formatBytes(size)} -n ${namespace}`;
+  return `claim ${name} no longer holds new pods: ${NO_HOLD.Spent}. To retry: ${resize}`;
+}
+
+/** Undefined if the cluster has no such resource, or the user may not read it. */
+export function listVolumeSizes(cluster: Cluster, namespace?: string): Promise<VolumeSize[] | undefined> {
+  return cluster.list(VOLUME_SIZES, { namespace }).catch(ignoring(isNotFound, isForbidden));
+}
+
+export async function findVolumeSizesOf(cluster: Cluster, claim: Claim): Promise<VolumeSize[]> {
+  const { namespace } = claim.metadata;
+  const found: VolumeSize[] = [];
+  for (const volumeSize of (await listVolumeSizes(cluster, namespace)) ?? []) {
+    const read = await readSelection(cluster, namespace, volumeSize.spec.target).catch(ignoring(isForbidden));
+    if (read?.selection.includes(claim)) found.push(volumeSize);
+  }
+  return found;
+}

@@ -1,0 +1,39 @@
+// Hands a rollout to the cluster, as a VolumeSize.
+import type { Client } from '../../kube/cluster.ts';
+import { ignoring, isNotFound } from '../../kube/errors.ts';
+import { formatBytes } from '../../util/quantity.ts';
+import type { AttendedRollout } from './plan.ts';
+import { isAutomatic } from '../../volume/rollout/superseded.ts';
+import { VOLUME_SIZES, type Target, type VolumeSize } from '../../api/volume-size.ts';
+
+/** Sets the size of the target's VolumeSize, or makes one. Its other settings stay. */
+export async function declareSize(
+  cluster: Client,
+  { namespace, target, size }: AttendedRollout,
+  options: { dryRun?: boolean } = {},
+): Promise<VolumeSize> {
+  const all = await cluster.list(VOLUME_SIZES, { namespace }).catch(ignoring(isNotFound));
+  if (!all)
+    throw new Error('this cluster has no VolumeSize resource: have csi-expander upgraded, or leave out --detach');
+  const spec = { size: formatBytes(size) };
+  const known = findVolumeSize(all, target);
+  if (known) {
+    const { uid } = known.metadata;
+    return cluster.patch(VOLUME_SIZES, known.metadata, { metadata: { uid }, spec }, options);
+  }
+  const name = [target.name, target.template].filter(Boolean).join('-').slice(0, 240);
+  const isTaken = all.some(({ metadata }) => metadata.name === name);
+  const metadata = isTaken ? { namespace, generateName: `${name}-` } : { namespace, name };
+  return cluster.create(VOLUME_SIZES, { metadata, spec: { target, ...spec } }, options);
+}
+
+/** A person's comes first. Changing the automatic one that it supersedes would restart pods outside its window. */
+export function findVolumeSize(all: VolumeSize[], target: Target): VolumeSize | undefined {
+  const found = all.filter(({ metadata, spec }) => !metadata.deletionTimestamp && isSameTarget(spec.target, target));
+  return found.find((each) => !isAutomatic(each)) ?? found[0];
+}
+
+/** Where there is only one template, it need not be named. */
+function isSameTarget(a: Target, b: Target): boolean {
+  return a.kind === b.kind && a.name === b.name && (!a.template || !b.template || a.template === b.template);
+}

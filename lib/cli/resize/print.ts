@@ -1,0 +1,98 @@
+// What `resize` says before it begins, and when it has finished.
+import { sizesOf } from '../../volume/progress.ts';
+import { controllerOf, templateOf } from '../../volume/stateful-set.ts';
+import { wishesOf } from '../../volume/wish.ts';
+import { syncCommandOf } from '../sync-template/lag.ts';
+import type { StatefulSet } from '../../kube/objects.ts';
+import { command } from '../../util/text.ts';
+import type { Plan, PlannedStep } from './plan.ts';
+import { infoOf } from '../../volume/rollout/rollout.ts';
+import { titleOf } from '../../volume/rollout/target.ts';
+import { isReady } from '../../volume/rollout/workload.ts';
+import { formatBytes, parseBytes } from '../../util/quantity.ts';
+import type { Terminal } from '../terminal.ts';
+
+export function showPlan(terminal: Terminal, { rollout, steps, warnings }: Plan): void {
+  const { target, namespace, size } = rollout;
+  terminal.say(`Plan: grow ${titleOf(target)} in namespace ${namespace} to ${formatBytes(size)}`, 'heading');
+  terminal.table([
+    ['CLAIM', 'CAPACITY', 'STEP'],
+    ...steps.map((step) => {
+      const { claim } = step.replica;
+      return [claim.metadata.name, formatBytes(sizesOf(claim).capacity), describeStep(step)];
+    }),
+  ]);
+  for (const warning of warnings) terminal.warn(warning);
+}
+
+export function planAsJson({ rollout: { target, size }, steps, warnings }: Plan): object {
+  return {
+    target: titleOf(target),
+    size: formatBytes(size),
+    steps: steps.map(({ replica: { claim, pods }, method }) => ({
+      claim: claim.metadata.name,
+      capacity: formatBytes(sizesOf(claim).capacity),
+      way: method.kind,
+      pod: pods[0]?.metadata.name,
+    })),
+    warnings,
+  };
+}
+
+function describeStep({ replica, method, mayEvict }: PlannedStep): string {
+  const { request } = sizesOf(replica.claim);
+  const lowering = request > replica.size ? `lower the request from ${formatBytes(request)}, ` : '';
+  switch (method.kind) {
+    case 'Done':
+      return 'none: it already has the size';
+    case 'Online':
+      return `${lowering}grow it online; no pod is evicted`;
+    case 'Free':
+      return `${lowering}grow it while no pod uses it${mayEvict ? '; evict its pod if that is running by then' : ''}`;
+    case 'Evict':
+      return `${lowering}evict ${isReady(method.pod) ? '' : 'unready '}pod ${method.pod.metadata.name}, and hold its replacement while the volume grows (${infoOf(replica)?.maxHold} at most)`;
+    case 'Operator':
+      return `${lowering}request the size, and wait for you to restart pod ${method.pod.metadata.name}. ${method.advice}`;
+  }
+}
+
+/** What the user still has to do: the claims have grown, but their manifests and templates have the old size. */
+export function whatIsLeft({ rollout: { size }, steps }: Plan): string[] {
+  const quantity = formatBytes(size);
+  const { claim, set, pods: [pod] = [] } = steps[0]?.replica ?? {};
+  const name = set && claim && templateOf(set, claim.metadata.name);
+  const template = set?.spec?.volumeClaimTemplates?.find(({ metadata }) => metadata?.name === name);
+  const inGit = `Set the size to ${quantity} where it is declared (Git, Helm values`;
+  if (!set || !name || !template) {
+    const owner = pod && controllerOf(pod);
+    const operator =
+      owner && owner.kind !== 'ReplicaSet' && !set ? `, or the resource behind ${owner.kind} ${owner.name}` : '';
+    return [`${inGit}${operator}): an apply with the old size will be refused.`];
+  }
+  const declared = template.spec?.resources?.requests?.storage ?? '';
+  const wish = wishesOf(set).get(name);
+  if ((parseBytes(declared) ?? 0n) >= size || (wish ?? 0n) >= size) return [];
+  // sync-template stores the size of the last edit, so that edit must be replaced first.
+  if (wish)
+    return [
+      `The last edit of StatefulSet ${set.metadata.name} asked for ${formatBytes(wish)}, so a new replica would start smaller.`,
+      `1. ${inGit}), and apply it.`,
+      `2. Then store it in the template: ${syncCommandOf(set.metadata)}`,
+    ];
+  return [
+    `The volumeClaimTemplates of StatefulSet ${set.metadata.name} still say ${declared}, so a new replica would get that.`,
+    ...howToChangeTemplate(set, inGit),
+  ];
+}
+
+function howToChangeTemplate(set: StatefulSet, inGit: string): string[] {
+  const { name, namespace } = set.metadata;
+  const owner = controllerOf(set);
+  if (owner) return [`${inGit}): in ${owner.kind} ${owner.name}, whose operator owns the StatefulSet.`];
+  return [
+    `1. ${inGit}).`,
+    `2. Templates cannot be edited, so delete only the StatefulSet. Its pods keep running: ${command`kubectl delete statefulset ${name} --cascade=orphan -n ${namespace}`}`,
+    '3. Apply or sync it again.',
+    `Or, instead of steps 2 and 3, run: ${syncCommandOf(set.metadata)}`,
+  ];
+}

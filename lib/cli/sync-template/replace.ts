@@ -1,0 +1,265 @@
+// Replaces a StatefulSet and keeps its pods. Each step follows from what the cluster holds, so a run may end anywhere.
+import { createHash } from 'node:crypto';
+import type { Cluster } from '../../kube/cluster.ts';
+import { ignoring, isConflict, isForbidden, isNotFound } from '../../kube/errors.ts';
+import { CLAIMS, keyOf, LEASES, resource, SECRETS, STATEFUL_SETS } from '../../kube/objects.ts';
+import type { Metadata, NamespacedRef, Resource, StatefulSet } from '../../kube/objects.ts';
+import type { OwnerReference } from '../../volume/stateful-set.ts';
+import { command, messageOf, printable } from '../../util/text.ts';
+import { releaseWorkload, takeWorkload, type Workload } from '../../volume/rollout/lease.ts';
+import { VOLUME_SIZES } from '../../api/volume-size.ts';
+import { formatDuration, MINUTE, SECOND } from '../../util/duration.ts';
+import { formatBytes } from '../../util/quantity.ts';
+import { readClaims, syncCommandOf, templateSizesOf } from './lag.ts';
+import {
+  keepsRetention,
+  replacementOf,
+  restoredManagers,
+  whyNeverSync,
+  whyNotSyncNow,
+  type NewStatefulSet,
+} from './rules.ts';
+
+export interface SyncContext {
+  cluster: Cluster;
+  say: (line: string) => void;
+}
+
+export interface TemplateChange {
+  template: string;
+  from: string;
+  to: string;
+}
+
+/** This is a stored format: only add to it. */
+interface Saved {
+  original: StatefulSet;
+  replacement: NewStatefulSet;
+  changes: TemplateChange[];
+  /** What the set owned. Its controller adopts only pods and revisions, and the claims of pods that exist. */
+  dependents: { kind: string; name: string; uid: string; owner: OwnerReference }[];
+}
+
+type Owned = { metadata: Metadata };
+
+const DEPENDENT_KINDS: Resource<Owned>[] = [
+  CLAIMS,
+  VOLUME_SIZES,
+  LEASES,
+  resource('v1', 'Service', 'services'),
+  resource('v1', 'ConfigMap', 'configmaps'),
+  resource('policy/v1', 'PodDisruptionBudget', 'poddisruptionbudgets'),
+];
+const HOLDER = 'sync-template';
+const SAVED_KEY = 'saved.json';
+const ORPHAN_TIMEOUT = 2 * MINUTE;
+const MOST_ATTEMPTS = 5;
+
+/** Resolves with what it changed, or with `dryRun` would change. */
+export async function syncTemplate(
+  context: SyncContext,
+  ref: NamespacedRef,
+  { dryRun = false } = {},
+): Promise<TemplateChange[]> {
+  const { cluster } = context;
+  const [found, earlier] = await Promise.all([cluster.get(STATEFUL_SETS, ref), readSaved(cluster, ref)]);
+  if (earlier && !isUntouched(found, earlier)) {
+    context.say(`An earlier run was interrupted${dryRun ? '' : '; finishing it'}.`);
+    if (dryRun) return earlier.changes;
+    await finish(context, ref, earlier);
+    // Someone else may have made the set again, from a manifest that lags too.
+    const more = await syncTemplate(context, ref);
+    return more.length > 0 ? more : earlier.changes;
+  }
+
+  const planned = await plan(cluster, ref, found);
+  if (dryRun) return planned?.changes ?? [];
+  const saved = planned && (await orphan(context, ref, planned.original.metadata.uid));
+  if (saved) await finish(context, ref, saved);
+  else if (earlier) await cleanUp(cluster, ref);
+  return saved?.changes ?? [];
+}
+
+function isUntouched(set: StatefulSet | undefined, { original }: Saved): boolean {
+  return set?.metadata.uid === original.metadata.uid && !set.metadata.deletionTimestamp;
+}
+
+/** Undefined if the templates already have the right sizes. Dry runs prove that the user may take every step. */
+async function plan(
+  cluster: Cluster,
+  ref: NamespacedRef,
+  original: StatefulSet | undefined,
+): Promise<Omit<Saved, 'dependents'> | undefined> {
+  if (!original) {
+    const look = command`kubectl get statefulsets -n ${ref.namespace}`;
+    throw new Error(
+      `there is no StatefulSet "${printable(ref.name)}" in namespace ${printable(ref.namespace)}: choose another with -n, or see: ${look}`,
+    );
+  }
+  const sizes = templateSizesOf(original, await readClaims(cluster, ref.namespace));
+  const changes = sizes
+    .filter(({ stored, wanted }) => stored !== wanted)
+    .map(({ template, stored, wanted }) => ({ template, from: formatBytes(stored), to: formatBytes(wanted) }));
+  const why = whyNeverSync(original) ?? (changes.length > 0 ? whyNotSyncNow(original) : undefined);
+  if (why) throw refusal(ref, why);
+  if (changes.length === 0) return undefined;
+
+  const replacement = replacementOf(original, sizes);
+  await Promise.all([
+    // The API server finds that the name is taken only after admission and validation have passed.
+    cluster.create(STATEFUL_SETS, replacement, { dryRun: true }).catch(ignoring(isConflict)),
+    cluster.patch(STATEFUL_SETS, ref, {}, { dryRun: true }),
+    cluster.delete(STATEFUL_SETS, ref, { propagationPolicy: 'Orphan', dryRun: ['All'] }),
+  ]).catch((error: unknown) => {
+    throw refusal(ref, `a dry run of replacing it failed: ${messageOf(error)}`);
+  });
+  return { original, replacement, changes };
+}
+
+/** Saves the set as it is under the Lease, and deletes that very version. */
+async function orphan({ cluster, say }: SyncContext, ref: NamespacedRef, owner: string): Promise<Saved | undefined> {
+  for (let attempt = 1; ; attempt++) {
+    const holder = await takeWorkload(cluster, { ...workloadOf(ref), uid: owner }, HOLDER);
+    if (holder) throw refusal(ref, `${holder} is restarting one of its pods. Run this again once that has finished`);
+    let saved: Saved;
+    try {
+      const planned = await plan(cluster, ref, await cluster.get(STATEFUL_SETS, ref));
+      if (!planned) {
+        await cleanUp(cluster, ref);
+        return undefined;
+      }
+      saved = { ...planned, dependents: await findDependents(cluster, planned.original) };
+      await save(cluster, ref, saved);
+    } catch (error) {
+      await releaseWorkload(cluster, workloadOf(ref), HOLDER);
+      throw error;
+    }
+    say(`Saved StatefulSet ${ref.name} in Secret ${secretOf(ref).name}. If this is interrupted, run it again.`);
+    const { uid, resourceVersion } = saved.original.metadata;
+    try {
+      await cluster.delete(STATEFUL_SETS, ref, {
+        propagationPolicy: 'Orphan',
+        preconditions: { uid, resourceVersion },
+      });
+      return saved;
+    } catch (error) {
+      // The answer to a delete that took effect may have been lost.
+      if (!isUntouched(await cluster.get(STATEFUL_SETS, ref), saved)) return saved;
+      if (!isConflict(error)) throw error;
+      if (attempt < MOST_ATTEMPTS) continue;
+      await cleanUp(cluster, ref);
+      throw refusal(ref, 'it keeps changing. Run this again once it is stable');
+    }
+  }
+}
+
+async function finish({ cluster, say }: SyncContext, ref: NamespacedRef, saved: Saved): Promise<void> {
+  try {
+    const set = (await untilReplaceable(cluster, ref, saved)) ?? (await create(cluster, ref, saved));
+    say(`StatefulSet ${ref.name} is back, and takes over its pods.`);
+    await update(cluster, STATEFUL_SETS, ref, ({ managedFields = [] }) => {
+      const restored = restoredManagers(saved.original.metadata.managedFields ?? [], managedFields);
+      return restored && { managedFields: restored };
+    });
+    for (const kind of DEPENDENT_KINDS.filter((each) => each !== CLAIMS || keepsRetention(saved.original, set)))
+      for (const { name, uid, owner } of saved.dependents.filter((each) => each.kind === kind.kind))
+        await update(cluster, kind, { ...ref, name }, ({ uid: present, ownerReferences = [] }) =>
+          present !== uid || ownerReferences.some((each) => each.uid === set.metadata.uid)
+            ? undefined
+            : { ownerReferences: [...ownerReferences, { ...owner, uid: set.metadata.uid }] },
+        );
+    await cleanUp(cluster, ref);
+  } catch (error) {
+    throw new Error(
+      `${messageOf(error)}\nThe pods keep running, and Secret ${secretOf(ref).name} has the StatefulSet. To finish: ${syncCommandOf(ref)}`,
+    );
+  }
+}
+
+/** Waits for the garbage collector to remove the old set. Resolves with a new one, if someone else has created it. */
+async function untilReplaceable(cluster: Cluster, ref: NamespacedRef, saved: Saved): Promise<StatefulSet | undefined> {
+  const deadline = cluster.clock.now() + ORPHAN_TIMEOUT;
+  for (;;) {
+    const set = await cluster.get(STATEFUL_SETS, ref);
+    if (set?.metadata.uid !== saved.original.metadata.uid) return set;
+    if (cluster.clock.now() > deadline)
+      throw new Error(`the garbage collector has not removed the old StatefulSet in ${formatDuration(ORPHAN_TIMEOUT)}`);
+    await takeWorkload(cluster, workloadOf(ref), HOLDER);
+    await cluster.clock.sleep(SECOND / 5);
+  }
+}
+
+async function create(cluster: Cluster, ref: NamespacedRef, { replacement }: Saved): Promise<StatefulSet> {
+  return cluster.create(STATEFUL_SETS, { spec: replacement.spec, metadata: { ...replacement.metadata, ...ref } });
+}
+
+/** Changes the metadata of an object that controllers write too. */
+async function update(
+  cluster: Cluster,
+  kind: Resource<Owned>,
+  ref: NamespacedRef,
+  change: (metadata: Metadata) => Partial<Metadata> | undefined,
+): Promise<void> {
+  for (;;) {
+    const { metadata } = (await cluster.get(kind, ref)) ?? {};
+    const changed = metadata && change(metadata);
+    if (!changed) return;
+    const patch = { metadata: { ...changed, resourceVersion: metadata.resourceVersion } };
+    if (await cluster.patch(kind, ref, patch).catch(ignoring(isConflict, isNotFound))) return;
+  }
+}
+
+async function findDependents(cluster: Cluster, { metadata: set }: StatefulSet): Promise<Saved['dependents']> {
+  const dependents: Saved['dependents'] = [];
+  for (const kind of DEPENDENT_KINDS) {
+    const find = async (): Promise<void> => {
+      for await (const { metadata } of cluster.each(kind, { namespace: set.namespace })) {
+        const owner = metadata.ownerReferences?.find(({ uid }) => uid === set.uid);
+        if (owner) dependents.push({ kind: kind.kind, name: metadata.name, uid: metadata.uid, owner });
+      }
+    };
+    await find().catch(ignoring(isNotFound, isForbidden));
+  }
+  return dependents;
+}
+
+// It is a Secret because the next run creates what it holds, with that user's rights: far more people may write a ConfigMap.
+function secretOf({ name, namespace }: NamespacedRef): NamespacedRef {
+  const suffix = name.length > 200 ? createHash('sha256').update(name).digest('hex') : name;
+  return { namespace, name: `csi-expander-saved-${suffix}` };
+}
+
+async function save(cluster: Cluster, ref: NamespacedRef, saved: Saved): Promise<void> {
+  const [metadata, stringData] = [secretOf(ref), { [SAVED_KEY]: JSON.stringify(saved) }];
+  const created = await cluster.create(SECRETS, { metadata, stringData }).catch(ignoring(isConflict));
+  if (!created) await cluster.patch(SECRETS, metadata, { stringData });
+}
+
+async function readSaved(cluster: Cluster, ref: NamespacedRef): Promise<Saved | undefined> {
+  const secret = await cluster.get(SECRETS, secretOf(ref));
+  if (!secret) return undefined;
+  try {
+    const saved: Saved = JSON.parse(Buffer.from(secret.data?.[SAVED_KEY] ?? '', 'base64').toString());
+    if (saved.original.metadata.uid && saved.replacement.spec && saved.changes.length > 0 && saved.dependents)
+      return saved;
+  } catch {
+    // It gets the same message as one that lacks a part.
+  }
+  throw refusal(
+    ref,
+    `Secret ${secret.metadata.name} holds no StatefulSet that this command saved. Check its contents, and then delete it`,
+  );
+}
+
+async function cleanUp(cluster: Cluster, ref: NamespacedRef): Promise<void> {
+  await releaseWorkload(cluster, workloadOf(ref), HOLDER);
+  await cluster.delete(SECRETS, secretOf(ref)).catch(ignoring(isNotFound));
+}
+
+function workloadOf(ref: NamespacedRef): Workload {
+  return { ...STATEFUL_SETS, ...ref };
+}
+
+function refusal(ref: NamespacedRef, why: string): Error {
+  return new Error(`StatefulSet ${keyOf(ref)} is left as it is: ${why}`);
+}

@@ -1,0 +1,69 @@
+// What `sync-template` stores, and when it must not.
+import { WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+import { sizesOf } from '../../volume/progress.ts';
+import { controllerOf, withSize } from '../../volume/stateful-set.ts';
+import { formatWishes } from '../../volume/wish.ts';
+import { FIELD_MANAGER, type FieldsEntry } from '../../kube/field-manager.ts';
+import type { StatefulSet } from '../../kube/objects.ts';
+import { command, printable } from '../../util/text.ts';
+import { formatBytes } from '../../util/quantity.ts';
+import type { TemplateSizes } from './lag.ts';
+
+export function whyNeverSync(set: StatefulSet): string | undefined {
+  const operator = controllerOf(set);
+  if (!operator) return undefined;
+  return `it belongs to ${printable(`${operator.kind} ${operator.name}`, 200)}, whose operator would recreate it. Change the size there`;
+}
+
+export function whyNotSyncNow({ metadata, spec, status }: StatefulSet): string | undefined {
+  const { name, namespace, generation = 0, finalizers = [] } = metadata;
+  if (metadata.deletionTimestamp) return 'it is being deleted';
+  if (finalizers.length > 0)
+    return `its finalizers (${printable(finalizers.join(', '))}) would keep it from being replaced. Remove them first`;
+
+  const { observedGeneration = 0, replicas = 0, updatedReplicas = 0, currentRevision, updateRevision } = status ?? {};
+  // A new set knows one revision only. Under OnDelete the controller never moves currentRevision on.
+  const revisionsDiffer = currentRevision !== updateRevision && spec?.updateStrategy?.type !== 'OnDelete';
+  if (observedGeneration >= generation && updatedReplicas >= replicas && !revisionsDiffer) return undefined;
+  const look = command`kubectl rollout status ${`statefulset/${name}`} -n ${namespace}`;
+  return `a rolling update is under way, and a new StatefulSet would forget the old revision. Run this again once every pod is up to date; see: ${look}`;
+}
+
+/** The object to create in the set's place. */
+export function replacementOf({ metadata, spec }: StatefulSet, sizes: TemplateSizes[]): NewStatefulSet {
+  const { name, namespace, labels, ownerReferences } = metadata;
+  // A wish stays while any claim differs from it, so that growth goes on, and a second run finds nothing to do.
+  const open = sizes.flatMap(({ template, wish, claims, hasUnbound }) =>
+    wish && (hasUnbound || claims.some((claim) => sizesOf(claim).request !== wish || sizesOf(claim).capacity < wish))
+      ? [[template, wish] as const]
+      : [],
+  );
+  const { [WANTED_SIZE_ANNOTATION]: _, ...annotations } = metadata.annotations ?? {};
+  if (open.length > 0) annotations[WANTED_SIZE_ANNOTATION] = formatWishes(new Map(open));
+  const volumeClaimTemplates = spec?.volumeClaimTemplates?.map((template, index) => {
+    const { stored, wanted } = sizes[index] ?? {};
+    return wanted && wanted !== stored ? withSize(template, formatBytes(wanted)) : template;
+  });
+  return {
+    metadata: { name, namespace, labels, annotations, ownerReferences },
+    spec: spec && { ...spec, volumeClaimTemplates },
+  };
+}
+
+export type NewStatefulSet = Pick<StatefulSet, 'spec'> & { metadata: Partial<StatefulSet['metadata']> };
+
+/** A set that someone else has made again may be meant to leave its claims behind, and then must not own them. */
+export function keepsRetention(old: StatefulSet, set: StatefulSet): boolean {
+  const [before, after] = [old, set].map(({ spec }) => spec?.persistentVolumeClaimRetentionPolicy?.whenDeleted);
+  return before === after;
+}
+
+/** Whoever creates an object owns all of it, and the next server-side apply would conflict. Undefined if we own nothing. */
+export function restoredManagers(saved: FieldsEntry[], current: FieldsEntry[]): FieldsEntry[] | undefined {
+  const others = current.filter(({ manager }) => manager !== FIELD_MANAGER);
+  if (others.length === current.length) return undefined;
+  const idOf = ({ manager, operation, subresource }: FieldsEntry): string => `${manager}/${operation}/${subresource}`;
+  const entries = [...saved.filter((entry) => !others.map(idOf).includes(idOf(entry))), ...others];
+  // An empty list would change nothing.
+  return entries.length > 0 ? entries : [{}];
+}

@@ -1,0 +1,109 @@
+// How to free a volume, for denials, Waiting conditions and the command line. Every command here must run as printed.
+import type { Claim } from '../kube/objects.ts';
+import { command, printable } from '../util/text.ts';
+import { SECOND } from '../util/duration.ts';
+import { describeLoss } from './loss.ts';
+import { HOLD_NAMESPACE_LABEL } from '../api/names.ts';
+import { holdIsSpent, isGrowing } from './progress.ts';
+import type { InUse, Owner, PodUser } from './use.ts';
+
+/** A claim that must be free to grow, and is not. */
+export interface Blocked {
+  use: InUse;
+  /** As it is stored, so without a request that is being denied. */
+  claim: Claim;
+  size: string;
+  now: number;
+}
+
+const MOST_USERS_NAMED = 3;
+/** How long after its grace period a pod may still be ending in the ordinary way. */
+const TERMINATION_SLACK = 30 * SECOND;
+const MAY_NEVER_END = 'may never end if its node is down or a finalizer keeps it';
+const WITH_HOLDS = `With the namespace labelled ${HOLD_NAMESPACE_LABEL}=enabled`;
+
+/** "pod db-0 (StatefulSet db) on node a", or the attachments that remain. */
+export function describeUse(use: InUse): string {
+  const users =
+    use.kind === 'Pods'
+      ? use.pods.map(describePod)
+      : use.attachments.map(({ name, node }) => `VolumeAttachment ${name} on node ${node}`);
+  const others = users.length - MOST_USERS_NAMED;
+  return users.slice(0, MOST_USERS_NAMED).join(', ') + (others > 0 ? ` and ${others} more` : '');
+}
+
+function describePod({ name, owner, node, terminatingAt }: PodUser): string {
+  const notes = [owner && printable(`${owner.kind} ${owner.name}`, 120), terminatingAt && 'terminating'].filter(
+    Boolean,
+  );
+  return `pod ${name}${notes.length > 0 ? ` (${notes.join(', ')})` : ''} on node ${node}`;
+}
+
+/** The next step towards a free volume, as sentences. */
+export function howToFree({ use, claim, size, now }: Blocked): string {
+  if (use.kind === 'Attachments') {
+    const look = command`kubectl describe volumeattachment ${use.attachments[0].name}`;
+    return `No pod uses it, so it should detach soon; if it does not, see: ${look}`;
+  }
+  const [loss] = use.losses;
+  if (loss) return describeLoss(loss.pod, loss);
+
+  const stuck = use.pods.find(({ terminatingAt = Infinity }) => terminatingAt + TERMINATION_SLACK < now);
+  const look = command`kubectl describe node ${(stuck ?? use.pods[0]).node}`;
+  if (stuck) return `Pod ${stuck.name} is long past its grace period, and ${MAY_NEVER_END}. See: ${look}`;
+  const [pod, ...others] = use.pods.filter(({ terminatingAt }) => terminatingAt === undefined);
+  if (!pod)
+    return `The pod is terminating, and the volume should then detach. It ${MAY_NEVER_END}; if it stays, see: ${look}`;
+  if (others.length > 0)
+    return 'Stop all of these pods at the same time: the volume is free only when the last one has stopped.';
+  return howToRestart(pod, claim, size);
+}
+
+function howToRestart(pod: PodUser, claim: Claim, size: string): string {
+  const { name, namespace } = claim.metadata;
+  if (!pod.claims.includes(name))
+    return `It is an ephemeral volume, which is deleted with its pod: raise the size in the pod's template.`;
+  if (pod.owner?.kind === 'Job') return 'Wait for the Job to finish.';
+  const operatorRestart = operatorsOwnRestart(pod, namespace);
+  if (!pod.owner)
+    return `Stop the pod, and start it again once the volume has grown: ${command`kubectl delete pod ${pod.name} -n ${namespace}`}`;
+
+  const resizeClaim = command`kubectl expand resize ${`pvc/${name}`} ${size} -n ${namespace}`;
+  if (holdIsSpent(claim))
+    return `An earlier hold ended before the volume grew, so the next pod would not wait for it. To retry: ${resizeClaim}`;
+  if (operatorRestart) {
+    return isGrowing(claim)
+      ? `${WITH_HOLDS}, the new pod waits for the volume to grow. ${operatorRestart}`
+      : `${WITH_HOLDS}, this raises the request, and says how to have the pod's operator restart it: ${resizeClaim}`;
+  }
+
+  const { kind, group, name: ownerName } = pod.owner;
+  const templates = pod.claims.filter((each) => each.endsWith(`-${pod.name}`));
+  if (kind === 'StatefulSet' && group === 'apps' && templates.includes(name)) {
+    const resizeSet = command`kubectl expand resize ${`statefulset/${ownerName}`} ${size} -n ${namespace}`;
+    const template = templates.length > 1 ? command` --template ${name.slice(0, -pod.name.length - 1)}` : '';
+    return `${WITH_HOLDS}, grow it one replica at a time: ${resizeSet}${template}`;
+  }
+  const surge = kind === 'Deployment' ? 'A rolling update starts the new pod too early, so it grows nothing. ' : '';
+  return `${surge}${WITH_HOLDS}, this replaces the pod and grows the volume in between: ${resizeClaim}`;
+}
+
+/** How to restart a pod whose operator must do that itself, as a sentence; undefined for any other pod. */
+export function operatorsOwnRestart(
+  { name, owner }: { name: string; owner?: Owner },
+  namespace: string,
+): string | undefined {
+  if (owner?.kind === 'StrimziPodSet') {
+    return `Have Strimzi restart it: ${command`kubectl annotate pod ${name} strimzi.io/manual-rolling-update=true -n ${namespace}`}`;
+  }
+  if (owner?.kind === 'Cluster' && owner.group === 'postgresql.cnpg.io') {
+    // A primary is restarted in place, which keeps its pod and so its volume.
+    return `Have CloudNativePG restart it (if it is the primary, promote another instance first): ${command`kubectl cnpg restart ${owner.name} ${name} -n ${namespace}`}`;
+  }
+  if (owner?.group === 'kubevirt.io')
+    return `Have KubeVirt restart the virtual machine: ${command`virtctl restart ${owner.name} -n ${namespace}`}`;
+  // The pod of a hot-plugged disk belongs to the machine's pod.
+  if (owner?.kind === 'Pod' && owner.name.startsWith('virt-launcher-'))
+    return `Have KubeVirt restart the virtual machine that runs in pod ${printable(owner.name, 120)}, with virtctl restart.`;
+  return undefined;
+}

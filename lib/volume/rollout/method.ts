@@ -1,0 +1,128 @@
+// How one claim can reach its size.
+import { describeUse, howToFree, operatorsOwnRestart } from '../advice.ts';
+import { describeLoss, lossesOf } from '../loss.ts';
+import { sizesOf } from '../progress.ts';
+import { explain } from '../reasons.ts';
+import { obstacle, SCALING_WARNING, type Obstacle } from '../../api/rollout-reasons.ts';
+import { controllerOf } from '../stateful-set.ts';
+import { asUser, usesClaim, type PodUser } from '../use.ts';
+import { mayBeHeld, NO_HOLD } from '../holds.ts';
+import type { Claim, Pod } from '../../kube/objects.ts';
+import { describeBridgeChange } from '../driver/bridge-change.ts';
+import { describeStale } from '../driver/heartbeat.ts';
+import { formatBytes, GIBIBYTE } from '../../util/quantity.ts';
+import { hasSize, infoOf, volumeHasGrown, type Facts, type Replica } from './rollout.ts';
+
+/** The kinds are public: `resize -o json` prints them. */
+export type Method =
+  | { kind: 'Done' }
+  /** No pod has to stop. */
+  | { kind: 'Online' }
+  /** No pod has the volume, or the last one is on its way out. */
+  | { kind: 'Free' }
+  | { kind: 'Evict'; pod: Pod }
+  /** The pod's operator must restart it, as `advice` says. */
+  | { kind: 'Operator'; pod: Pod; advice: string }
+  | { kind: 'Refuse'; why: Obstacle };
+
+type Surroundings = Pick<Facts, 'endangered' | 'holdsAreOff' | 'now'>;
+
+const refuse = (why: Obstacle): Method => ({ kind: 'Refuse', why });
+
+export function decideMethod(replica: Replica, surroundings: Surroundings): Method {
+  const { claim, expansion, pods, expectsPod } = replica;
+  const { name } = claim.metadata;
+  if (hasSize(replica)) return { kind: 'Done' };
+  if (volumeHasGrown(replica)) return { kind: 'Online' };
+  if (claim.metadata.deletionTimestamp) return refuse(whyDeleted(replica));
+
+  if (!expansion) throw new TypeError(`claim ${name} has not been inspected`);
+  if ('reason' in expansion) return refuse(expansion);
+  if (expansion.kind === 'Unmanaged') return refuse(obstacle('Unmanaged', { claim: name }));
+  if (expansion.kind === 'Unreadable') return refuse(expansion.why);
+  const { driver, phase, bridgeChange } = expansion;
+  const problem = expansion.problem ?? expansion.unsuitable;
+  if (problem) return refuse(problem);
+  // Online growth stops no pod, so it may simply be tried.
+  if (bridgeChange && expansion.kind === 'Offline')
+    return refuse(obstacle('PluginNotReady', { driver, cause: describeBridgeChange(driver, bridgeChange) }));
+  if (phase === 'Unknown' && expansion.kind === 'Offline')
+    return refuse(obstacle('HealthUnknown', { driver, cause: describeStale(expansion) }));
+  if (phase === 'Starting' || phase === 'Unhealthy')
+    return refuse(obstacle('PluginNotReady', { driver, cause: `is ${phase}, so nothing would grow` }));
+  if (expansion.kind === 'Unheard')
+    return refuse(obstacle('PluginNotReady', { driver, cause: 'has not said yet whether a volume in use can grow' }));
+
+  if (expansion.kind === 'AttachedOnly' && pods.length === 0 && !expectsPod)
+    return refuse(explain('NotAttached', { driver }));
+  if (expansion.kind !== 'Offline') return { kind: 'Online' };
+  if (expansion.noHold) return refuse(obstacle('NoHold', { claim: name, cause: `${NO_HOLD[expansion.noHold]}.` }));
+  return decideRestart(replica, surroundings);
+}
+
+function decideRestart(replica: Replica, { endangered, holdsAreOff, now }: Surroundings): Method {
+  const { claim, size, pods, pinned } = replica;
+  const { name, namespace } = claim.metadata;
+  const noHold = (cause: string): Method => refuse(obstacle('NoHold', { claim: name, cause }));
+  const users = usersOf(replica).filter(({ terminatingAt }) => terminatingAt === undefined);
+  const [user, ...others] = users;
+  const pod = pods.find(({ metadata }) => metadata.uid === user?.uid);
+  if (!user || !pod) return holdsAreOff && pods.some(controllerOf) ? noHold(holdsAreOff) : { kind: 'Free' };
+
+  const loss = whyNotStop(users, endangered);
+  if (loss) return refuse(loss);
+  const cannotRestart = (cause: string): Method => {
+    const use = { kind: 'Pods' as const, pods: [user, ...others] as [PodUser, ...PodUser[]], losses: [] };
+    const advice = howToFree({ use, claim, size: formatBytes(size), now });
+    return refuse(obstacle('CannotRestart', { claim: name, cause: `${describeUse(use)} ${cause}. ${advice}` }));
+  };
+  if (others.length > 0) return cannotRestart('share it');
+  if (!user.claims.includes(name)) return cannotRestart('owns it');
+  if (!controllerOf(pod)) return cannotRestart('has no controller to recreate it');
+  if (!mayBeHeld({ metadata: pod.metadata })) return cannotRestart('is of a kind that is never held');
+  if (pinned)
+    return noHold(
+      `its template sets nodeName, and such a pod cannot have a scheduling gate. Use a nodeSelector, or scale to zero. ${SCALING_WARNING}`,
+    );
+  if (holdsAreOff) return noHold(holdsAreOff);
+
+  const advice = operatorsOwnRestart(user, namespace);
+  return advice ? { kind: 'Operator', pod, advice } : { kind: 'Evict', pod };
+}
+
+/** The pods that have the volume on a node. */
+export function usersOf({ claim, pods }: Pick<Replica, 'claim' | 'pods'>): PodUser[] {
+  return pods.flatMap((pod) => asUser(pod) ?? []).filter((user) => usesClaim(user, claim));
+}
+
+/** Why stopping one of these pods would lose data. */
+export function whyNotStop(users: PodUser[], claims: Claim[]): Obstacle | undefined {
+  const [cause] = users.flatMap((user) => lossesOf(user, claims).map((loss) => describeLoss(user.name, loss)));
+  return cause === undefined ? undefined : obstacle('WouldLoseData', { cause });
+}
+
+function whyDeleted(replica: Replica): Obstacle {
+  return (
+    whyNotStop(usersOf(replica), [replica.claim]) ??
+    explain('ClaimDeleted', { volume: replica.claim.spec?.volumeName ?? '' })
+  );
+}
+
+/** The next size up in whole GiB; undefined if `size` is one. */
+function inWholeGibibytes(size: bigint): string | undefined {
+  return size % GIBIBYTE === 0n ? undefined : formatBytes((size / GIBIBYTE + 1n) * GIBIBYTE);
+}
+
+/** For a plugin with no sizeStep. A volume that is not in whole GiB shows that the driver can do that. */
+export function roundingWarning(replicas: Replica[]): string | undefined {
+  const { size } =
+    replicas.find(
+      (replica) =>
+        !hasSize(replica) &&
+        !infoOf(replica)?.sizeStep &&
+        inWholeGibibytes(replica.size) &&
+        !inWholeGibibytes(sizesOf(replica.claim).capacity),
+    ) ?? {};
+  if (size === undefined) return undefined;
+  return `${formatBytes(size)} is not a whole number of GiB. A driver that rounds down, or takes only whole GiB, never reaches it; ${inWholeGibibytes(size)} is safe.`;
+}

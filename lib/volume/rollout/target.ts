@@ -1,0 +1,86 @@
+// Which claims a target means.
+import { obstacle, type Obstacle } from '../../api/rollout-reasons.ts';
+import { sizesOf } from '../progress.ts';
+import { wishesOf, wishOf } from '../wish.ts';
+import { templateOf } from '../stateful-set.ts';
+import type { Claim, Deployment, StatefulSet } from '../../kube/objects.ts';
+import { formatSelector, matchesSelector } from '../../kube/selector.ts';
+import { printable } from '../../util/text.ts';
+import type { Rollout } from './rollout.ts';
+import type { Target } from '../../api/volume-size.ts';
+import { ordinalsOf } from './workload.ts';
+
+export interface Selection {
+  /** The claims that should exist. */
+  expected: string[];
+  /** Also true of a claim that a scaled-down replica has left behind. */
+  includes(claim: Claim): boolean;
+  /** The volumeClaimTemplate that they come from, if they do. */
+  template?: string;
+}
+
+const MOST_REPLICAS = 5000;
+const SHORT_KINDS = { StatefulSet: 'statefulset', Deployment: 'deployment', PersistentVolumeClaim: 'pvc' };
+
+/** As kubectl would name it, such as "statefulset/db". */
+export function titleOf({ kind, name, selector = {} }: Target): string {
+  return name ? `${SHORT_KINDS[kind]}/${name}` : printable(`pvc -l ${formatSelector(selector)}`, 200);
+}
+
+/** It also tells the templates of one workload apart. */
+export function fullTitleOf(target: Target): string {
+  return target.template ? `${titleOf(target)}, ${printable(target.template)}` : titleOf(target);
+}
+
+/** `workload` is the one that the target names, if it names one. */
+export function selectionOf(target: Target, workload: StatefulSet | Deployment | undefined): Selection | Obstacle {
+  const { kind, name = '', template, selector } = target;
+  const only = (claim: string): Selection => ({ expected: [claim], includes: (each) => each.metadata.name === claim });
+  if (selector) return { expected: [], includes: ({ metadata }) => matchesSelector(selector, metadata.labels) };
+  if (!workload) return only(name);
+
+  const invalid = (cause: string): Obstacle => obstacle('InvalidTarget', { cause: `${kind} ${name} has ${cause}` });
+  const set = kind === 'StatefulSet' ? (workload as StatefulSet) : undefined;
+  const templates = set?.spec?.volumeClaimTemplates?.flatMap(({ metadata }) => metadata?.name ?? []) ?? [];
+  const volumes = workload.spec?.template.spec?.volumes?.filter((volume) => volume.persistentVolumeClaim) ?? [];
+  const choices = templates.length > 0 ? templates : volumes.map((volume) => volume.name);
+  const chosen = template ?? (choices.length === 1 ? choices[0] : undefined);
+
+  if (set && chosen !== undefined && templates.includes(chosen)) {
+    if ((set.spec?.replicas ?? 1) > MOST_REPLICAS)
+      return invalid(`more than ${MOST_REPLICAS} replicas: choose its claims by a selector.`);
+    return {
+      expected: Array.from(ordinalsOf(set), (ordinal) => `${chosen}-${name}-${ordinal}`),
+      includes: ({ metadata }) => templateOf(set, metadata.name) === chosen,
+      template: chosen,
+    };
+  }
+  const claim = volumes.find((volume) => volume.name === chosen)?.persistentVolumeClaim?.claimName;
+  if (claim) return only(claim);
+
+  if (choices.length === 0) return invalid('no volumeClaimTemplates, and its pods name no claim.');
+  const what = templates.length > 0 ? 'volumeClaimTemplate' : 'claimed volume';
+  const cause = template ? `no ${what} "${printable(template, 80)}"` : `several ${what}s`;
+  return invalid(
+    `${cause}: choose with --template (${printable(choices.join(', '))}), or in a VolumeSize with target.template.`,
+  );
+}
+
+/** Raises the size to the wish of the target: that of its template, or of its only claim. A person's plan stays as it is. */
+export function withWish(
+  rollout: Rollout,
+  { template }: Selection,
+  set: StatefulSet | undefined,
+  claims: Claim[],
+): Rollout {
+  if (rollout.attended) return rollout;
+  const only = rollout.target.selector ? undefined : claims[0];
+  const wish = (set && template !== undefined ? wishesOf(set).get(template) : only && wishOf(only)) ?? 0n;
+  // A person has asked for a wish, so it is more than a recommendation.
+  const isUnmet = (claim: Claim): boolean => [wish, wishOf(claim) ?? 0n].some((size) => sizesOf(claim).capacity < size);
+  return {
+    ...rollout,
+    size: wish > (rollout.size ?? 0n) ? wish : rollout.size,
+    onlyRecommends: rollout.onlyRecommends && !claims.some(isUnmet),
+  };
+}

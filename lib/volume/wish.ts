@@ -1,0 +1,39 @@
+// A wish is the size in the wanted-size annotation. The webhook puts it there when an edit asks for a size that cannot
+// go into the spec yet, such as a bigger volumeClaimTemplate. A tenant can also write one by hand.
+import type { Claim, Metadata, StatefulSet } from '../kube/objects.ts';
+import { formatBytes } from '../util/quantity.ts';
+import { parseFields, parseSize } from '../api/annotations.ts';
+import { EDITS_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../api/names.ts';
+import { controllerOf, templatesOf } from './stateful-set.ts';
+
+/** By the name of the template. */
+export type Wishes = Map<string, bigint>;
+
+export const EDITS_ENABLED = `${EDITS_NAMESPACE_LABEL}=enabled`;
+
+export function allowsEdits(namespace: { metadata?: Partial<Metadata> } | undefined): boolean {
+  return namespace?.metadata?.labels?.[EDITS_NAMESPACE_LABEL] === 'enabled';
+}
+
+export function wishOf({ metadata }: Claim): bigint | undefined {
+  return parseSize(metadata.annotations?.[WANTED_SIZE_ANNOTATION]);
+}
+
+/** The readable wishes that name one of its templates. A StatefulSet that an operator owns has none. */
+export function wishesOf(set: StatefulSet): Wishes {
+  const text = set.metadata.annotations?.[WANTED_SIZE_ANNOTATION];
+  if (text === undefined || controllerOf(set)) return new Map();
+  const sizes = parseFields(text);
+  return new Map(
+    templatesOf(set).flatMap(({ name }) => {
+      const size = parseSize(sizes[name]);
+      return size ? [[name, size]] : [];
+    }),
+  );
+}
+
+/** The value of the annotation, which is the same for the same wishes. */
+export function formatWishes(wishes: Wishes): string {
+  const sorted = [...wishes].sort(([a], [b]) => (a < b ? -1 : 1));
+  return JSON.stringify(Object.fromEntries(sorted.map(([name, size]) => [name, formatBytes(size)])));
+}
