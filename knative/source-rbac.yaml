@@ -13,9 +13,8 @@ rules:
   - { apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch] }
   - { apiGroups: [apps], resources: [deployments], verbs: [get, list] }
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get, list] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list] }
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch] }
-  - { apiGroups: [csi-expander.dev], resources: [csiplugins, volumesizes], verbs: [get, list, watch] }
+  - { apiGroups: [csi-expander.dev], resources: [csiplugins, volumesizes, volumeoperations], verbs: [get, list, watch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -8,6 +8,7 @@ import { resource } from '../lib/kube/objects.ts';
 import { CLUSTER_ROLES } from '../lib/kube/rbac.ts';
 import { packageFile } from '../lib/util/package.ts';
 import { PLUGINS } from '../lib/api/plugin.ts';
+import { OPERATIONS } from '../lib/api/volume-operation.ts';
 import { VOLUME_SIZES } from '../lib/api/volume-size.ts';
 import { enableAudit, readAudit, type AuditedRequest } from './audit.ts';
 import { LabAuthority, LOOPBACK_SERVER, type TlsFiles } from './authority.ts';
@@ -92,9 +93,9 @@ export class LabCluster {
       this.admin = this.connect(this.kubeconfig);
       await etcd.program.until('etcd to be ready', async () => (await fetch(`${etcd.url}/version`)).text());
       await this.startApiServer();
-      await this.apply('crd.yaml', 'rollout/crd.yaml', ...manifests);
+      await this.apply('crd.yaml', 'rollout/crd.yaml', 'rollout/operation-crd.yaml', ...manifests);
       await eventually('the CRDs to be served', () =>
-        Promise.all([this.admin.list(PLUGINS), this.admin.list(VOLUME_SIZES)]),
+        Promise.all([this.admin.list(PLUGINS), this.admin.list(VOLUME_SIZES), this.admin.list(OPERATIONS)]),
       );
       if (options.controllers) await this.startControllers();
       return this;

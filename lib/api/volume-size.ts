@@ -61,6 +61,16 @@ export interface VolumeSizeSpec {
   auto?: AutoSpec;
   restarts?: { window?: WindowSpec; last?: V1LabelSelector; settle?: string };
   suspend?: boolean;
+  approval?: Approval;
+}
+
+export interface Approval {
+  user: string;
+  claims: { name: string; uid: string; mayEvict?: boolean; podUID?: string; failures?: number }[];
+  retries?: string[];
+  resizerRetries?: boolean;
+  timeout: string;
+  readyTimeout: string;
 }
 
 export interface VolumeSizeStatus {

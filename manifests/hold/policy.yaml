@@ -1,4 +1,5 @@
-# The right to patch pods would let us change any image in the cluster. This limits it to releasing a held pod.
+# The right to patch pods would let us change any image in the cluster. This limits it to releasing a held pod,
+# and to the annotation that makes an eviction on its way fail.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -55,11 +56,11 @@ spec:
         variables.before.spec.all(field, field == 'schedulingGates' || field in variables.after.spec) &&
         variables.after.spec.all(field, field == 'schedulingGates' ||
         (field in variables.before.spec && variables.after.spec[field] == variables.before.spec[field]))
-    - message: csi-expander may not change a pod's annotations, finalizers or owners
+    - message: csi-expander may not change a pod's annotations, finalizers or owners, except to set csi-expander.dev/spared
       reason: Forbidden
       expression: >-
         variables.annotationsBefore.all(key, key in variables.annotationsAfter) &&
-        variables.annotationsAfter.all(key, key in variables.stampedAnnotations ||
+        variables.annotationsAfter.all(key, key == 'csi-expander.dev/spared' || key in variables.stampedAnnotations ||
         (key in variables.annotationsBefore && variables.annotationsAfter[key] == variables.annotationsBefore[key])) &&
         variables.after.metadata.?finalizers == variables.before.metadata.?finalizers &&
         variables.after.metadata.?ownerReferences == variables.before.metadata.?ownerReferences

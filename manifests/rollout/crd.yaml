@@ -42,6 +42,9 @@ spec:
               description: Which claims grow, to what size, and when their pods may be restarted.
               type: object
               required: [target]
+              x-kubernetes-validations:
+                - rule: '!has(self.approval) || (has(self.size) && !has(self.auto))'
+                  message: an approval is for one size, so it needs size and excludes auto
               properties:
                 target:
                   description: The claims to grow, in this namespace. Those that appear later are grown too.
@@ -195,6 +198,44 @@ spec:
                 suspend:
                   description: If true, the replica that is being grown is finished, and no other is started.
                   type: boolean
+                approval:
+                  description: >-
+                    The plan that a user of "kubectl expand resize" has agreed to, for spec.size. It makes the VolumeSize
+                    temporary. Only someone who may evict the namespace's pods and patch its claims can set it.
+                  type: object
+                  required: [user, claims, timeout, readyTimeout]
+                  properties:
+                    user: { description: The user who agreed., type: string, maxLength: 1024 }
+                    claims:
+                      description: The only claims that grow.
+                      type: array
+                      maxItems: 5000
+                      items:
+                        type: object
+                        required: [name, uid]
+                        properties:
+                          name: { description: The name of the claim., type: string, maxLength: 253 }
+                          uid: { description: The UID of the claim., type: string, maxLength: 128 }
+                          mayEvict: { description: Whether the plan showed a restart for it., type: boolean }
+                          podUID:
+                            description: The pod that may restart outside a window, or into a newer revision.
+                            type: string
+                            maxLength: 128
+                          failures: { description: How often the driver had failed before the plan., type: integer }
+                    retries:
+                      description: The UIDs of the failed VolumeOperations that are tried again.
+                      type: array
+                      maxItems: 256
+                      items: { type: string, maxLength: 128 }
+                    resizerRetries:
+                      description: Whether the driver's own resizer calls again while a held pod names the claim.
+                      type: boolean
+                    timeout: &timeout
+                      description: How long one wait may last, as the flag of this name has it.
+                      type: string
+                      maxLength: 32
+                      pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
+                    readyTimeout: *timeout
             status:
               description: The progress of the claims.
               type: object

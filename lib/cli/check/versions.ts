@@ -34,7 +34,7 @@ export interface Versions {
 }
 
 const CRDS = resource<Crd>('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions');
-const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml'];
+const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml', 'manifests/rollout/operation-crd.yaml'];
 const MOST_FIELDS_NAMED = 3;
 const UNVERSIONED = 'an older release, which reports no version';
 

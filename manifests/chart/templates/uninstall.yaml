@@ -24,6 +24,7 @@ rules:
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [csi-expander]
     verbs: [delete]
+  - { apiGroups: [csi-expander.dev], resources: [volumeoperations], verbs: [list, patch] }
   # With `obey`, the policy csi-expander-only-lifts-holds narrows the patch.
   - { apiGroups: [''], resources: [pods], verbs: [get, list, patch] }
   - { apiGroups: [csi-expander.dev], resources: [policies], verbs: [obey] }

@@ -201,3 +201,73 @@ metadata:
 spec:
   policyName: csi-expander-only-serves-wishes
   validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: csi-expander-only-deletes-approvals
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - operations: [DELETE]
+        apiGroups: [csi-expander.dev]
+        apiVersions: ['*']
+        resources: [volumesizes]
+  matchConditions:
+    - name: asked-by-csi-expander
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('csi-expander.dev').resource('policies').check('obey').allowed() &&
+        !authorizer.group('csi-expander.dev').resource('policies').check('*').allowed()
+  validations:
+    - message: csi-expander may delete only the temporary VolumeSize of a resize
+      reason: Forbidden
+      expression: has(dyn(oldObject).spec.approval)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: csi-expander-only-deletes-approvals
+spec:
+  policyName: csi-expander-only-deletes-approvals
+  validationActions: [Deny]
+---
+# This one limits users. An approval overrides windows and suspend, so it must give nobody more than they have.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: csi-expander-approvals-need-rights
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [csi-expander.dev]
+        apiVersions: ['*']
+        resources: [volumesizes]
+  matchConditions:
+    - name: approves
+      expression: has(dyn(object).spec.approval) && (oldObject == null || dyn(object).spec != dyn(oldObject).spec)
+  # An expression can afford only two questions to the authorizer, so these ask about the whole namespace.
+  validations:
+    - message: spec.approval.user must be your own user name
+      reason: Forbidden
+      expression: dyn(object).spec.approval.user == request.userInfo.username
+    - message: an approval needs the right to patch persistentvolumeclaims in this namespace
+      reason: Forbidden
+      expression: >-
+        authorizer.group('').resource('persistentvolumeclaims').namespace(request.namespace).check('patch').allowed()
+    - message: an approval of restarts needs the right to create pods/eviction in this namespace
+      reason: Forbidden
+      expression: >-
+        !dyn(object).spec.approval.claims.exists(claim, claim.?mayEvict.orValue(false)) ||
+        authorizer.group('').resource('pods').subresource('eviction').namespace(request.namespace).check('create').allowed()
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: csi-expander-approvals-need-rights
+spec:
+  policyName: csi-expander-approvals-need-rights
+  validationActions: [Deny]

@@ -13,6 +13,7 @@ metadata:
 rules:
   - { apiGroups: [csi-expander.dev], resources: [volumesizes], verbs: [get, list, watch] }
   - { apiGroups: [csi-expander.dev], resources: [volumesizes/status], verbs: [patch] }
+  - { apiGroups: [csi-expander.dev], resources: [volumeoperations], verbs: [list, watch, create, patch, delete] }
   - { apiGroups: [csi-expander.dev], resources: [csiplugins], verbs: [get] }
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get] }
   - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
@@ -22,13 +23,13 @@ rules:
   - { apiGroups: [apps], resources: [deployments], verbs: [get, list] }
   - { apiGroups: [apps], resources: [replicasets], verbs: [get] }
   - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get] }
-  - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list] }
-  # policy.yaml narrows each of the writes below. Pods are created only as dry runs, which prove that holds work.
-  - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, list, patch] }
-  - { apiGroups: [''], resources: [pods], verbs: [list, create] }
+  - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch] }
+  # policy.yaml and ../hold/policy.yaml narrow each of the writes below. Pods are created only as dry runs.
+  - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, list, watch, patch] }
+  - { apiGroups: [''], resources: [pods], verbs: [list, watch, create, patch] }
   - { apiGroups: [''], resources: [pods/eviction], verbs: [create] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, create, patch] }
-  - { apiGroups: [csi-expander.dev], resources: [volumesizes], verbs: [create] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, patch] }
+  - { apiGroups: [csi-expander.dev], resources: [volumesizes], verbs: [create, delete] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -60,6 +61,7 @@ rules:
       resources: [volumesizes],
       verbs: [create, update, patch, delete, deletecollection],
     }
+  - { apiGroups: [csi-expander.dev], resources: [volumeoperations], verbs: [delete, deletecollection] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -68,4 +70,4 @@ metadata:
   labels:
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
 rules:
-  - { apiGroups: [csi-expander.dev], resources: [volumesizes], verbs: [get, list, watch] }
+  - { apiGroups: [csi-expander.dev], resources: [volumesizes, volumeoperations], verbs: [get, list, watch] }
