@@ -51,6 +51,14 @@ const COMMANDS: Record<string, Entry> = {
     summary: 'grow a claim, or a workload one replica at a time',
     load: () => import('../lib/cli/resize/command.ts'),
   },
+  wait: {
+    summary: 'wait until a workload has the size that was last asked for',
+    load: () => import('../lib/cli/wait.ts'),
+  },
+  history: {
+    summary: 'list what grew, who asked, and how long each pod was down',
+    load: () => import('../lib/cli/history.ts'),
+  },
   cancel: { summary: 'cancel the growth that an edit requested', load: () => import('../lib/cli/cancel.ts') },
   'sync-template': {
     summary: "update the size in a StatefulSet's claim templates, without restarting its pods",

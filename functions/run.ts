@@ -2,17 +2,15 @@ import type { Command } from 'commander';
 import { attachmentIndex, podIndex } from '../lib/volume/indexes.ts';
 import { Observer } from '../lib/volume/observer.ts';
 import { measureCalls } from '../lib/csi/metrics.ts';
-import { WishController } from '../lib/volumesize/edits.ts';
 import { claimIndex } from '../lib/expansion/router.ts';
 import { durationOption } from '../lib/runtime/options.ts';
 import { holdQueue } from '../lib/hold/controller.ts';
-import { RolloutController } from '../lib/volumesize/controller.ts';
-import { volumeSizeIndex } from '../lib/volumesize/router.ts';
-import { Queue } from '../lib/runtime/queue.ts';
+import { rolloutIndexes } from '../lib/volumesize/router.ts';
 import { MINUTE } from '../lib/util/duration.ts';
 import { addWebhookOptions, withWebhooks, type WebhookOptions } from './admit.ts';
 import { addExpansionOptions, expansionQueue, type ExpansionOptions } from './expand.ts';
 import { addAdoptionOption, adoptionControllers, healthQueue, type AdoptionOptions } from './health.ts';
+import { rolloutQueues } from './rollout.ts';
 import { addServingOptions, serve, type ServingOptions } from './serving.ts';
 import { addUsageOptions, usageQueue, type UsageOptions } from './usage.ts';
 
@@ -32,11 +30,10 @@ export function define(command: Command): void {
       serve('run', options, (host) => {
         const { cluster } = host;
         const { sweepInterval } = options;
-        const [claims, volumeSizes] = [claimIndex(), volumeSizeIndex()];
+        const [claims, indexes] = [claimIndex(), rolloutIndexes()];
         const [pods, attachments] = [podIndex(), attachmentIndex()];
         const onCall = measureCalls(host.registry);
         const heartbeatInterval = Math.max(options.healthInterval, MINUTE);
-        const rollouts = new RolloutController(host, { volumeSizes, claims });
         const controllers = [
           { queue: expansionQueue(host, options, { onCall, claims, observer: new Observer(cluster) }), sweepInterval },
           {
@@ -44,12 +41,11 @@ export function define(command: Command): void {
             sweepInterval,
           },
           { queue: healthQueue(host, options, onCall, heartbeatInterval), sweepInterval: options.healthInterval },
-          { queue: new Queue(rollouts, host), sweepInterval, optional: true },
-          { queue: new Queue(new WishController(cluster), host), sweepInterval, optional: true },
+          ...rolloutQueues(host, { indexes }).map((queue) => ({ queue, sweepInterval, optional: true })),
           { queue: usageQueue(host, options), sweepInterval: options.usageInterval, optional: true },
           ...adoptionControllers(host, options),
         ];
-        return withWebhooks(host, options, controllers, { claims, volumeSizes, pods, attachments });
+        return withWebhooks(host, options, controllers, { claims, pods, attachments, ...indexes });
       }),
     );
 }

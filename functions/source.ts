@@ -3,10 +3,11 @@ import { Observer } from '../lib/volume/observer.ts';
 import { WishRouter } from '../lib/volumesize/edits.ts';
 import { claimIndex, ClaimRouter } from '../lib/expansion/router.ts';
 import { durationOption } from '../lib/runtime/options.ts';
-import { RolloutRouter, volumeSizeIndex } from '../lib/volumesize/router.ts';
-import { Manager } from '../lib/runtime/manager.ts';
+import { RolloutRouter, rolloutIndexes } from '../lib/volumesize/router.ts';
+import { Manager, type Managed } from '../lib/runtime/manager.ts';
 import { Queue } from '../lib/runtime/queue.ts';
-import { forwardTo } from '../lib/runtime/source.ts';
+import { forwardTo, type SourceRouter } from '../lib/runtime/source.ts';
+import { shareSnapshots } from '../lib/volume/rollout/snapshot.ts';
 import { addServingOptions, serve, type ServingOptions } from './serving.ts';
 
 export function define(command: Command): void {
@@ -17,18 +18,22 @@ export function define(command: Command): void {
     )
     .action(({ sink, sweepInterval, ...options }: ServingOptions & { sink: URL; sweepInterval: number }) =>
       serve('source', options, (host) => {
-        const [claims, volumeSizes] = [claimIndex(), volumeSizeIndex()];
-        const router = new ClaimRouter({ ...host, observer: new Observer(host.cluster) }, claims);
+        const { cluster, clock } = host;
+        const [claims, indexes, snapshots] = [claimIndex(), rolloutIndexes(), shareSnapshots(cluster)];
+        const forwarding = (router: SourceRouter, optional: boolean): Managed => ({
+          queue: new Queue(forwardTo(sink, router, clock), host),
+          sweepInterval,
+          optional,
+        });
         const controllers = [
-          { queue: new Queue(forwardTo(sink, router), host), sweepInterval },
-          {
-            queue: new Queue(forwardTo(sink, new RolloutRouter(host.cluster, { volumeSizes, claims })), host),
-            sweepInterval,
-            optional: true,
-          },
-          { queue: new Queue(forwardTo(sink, new WishRouter(host.cluster)), host), sweepInterval, optional: true },
+          forwarding(new ClaimRouter({ ...host, observer: new Observer(cluster) }, claims), false),
+          forwarding(new RolloutRouter(cluster, snapshots, indexes), true),
+          forwarding(new WishRouter(cluster, snapshots), true),
         ];
-        return { routes: {}, manager: new Manager({ ...host, controllers, indexes: [claims, volumeSizes] }) };
+        return {
+          routes: {},
+          manager: new Manager({ ...host, controllers, indexes: [claims, ...Object.values(indexes)] }),
+        };
       }),
     );
 }

@@ -11,7 +11,7 @@ export const HOLD_AGAIN_ANNOTATION = 'csi-expander.dev/hold-again';
 export const WHEN_IN_USE_BEFORE_ANNOTATION = 'csi-expander.dev/when-in-use-before';
 /** Marks the claim that a rollout grows next. */
 export const NEXT_ANNOTATION = 'csi-expander.dev/next';
-/** The progress of the restart of a claim's pod. After a failure it stays, so that no second pod is evicted. */
+/** Where format 2 stored a restart. It is only read, and turned into a VolumeOperation. */
 export const TURN_ANNOTATION = 'csi-expander.dev/turn';
 /** On a dry run, it asks the webhook to show that it answered. On a claim, its value is the size to ask about. */
 export const PROBE_ANNOTATION = 'csi-expander.dev/probe';
@@ -19,6 +19,12 @@ export const PROBE_ANNOTATION = 'csi-expander.dev/probe';
 export const WANTED_SIZE_ANNOTATION = 'csi-expander.dev/wanted-size';
 /** Names the VolumeSize that last grew the claim. It is never removed: a manifest may still have the old size. */
 export const GROWN_BY_ANNOTATION = 'csi-expander.dev/grown-by';
+
+/** Setting it changes a pod's resourceVersion, so that an eviction which is still on its way fails. */
+export const SPARED_ANNOTATION = 'csi-expander.dev/spared';
+
+/** Keeps a VolumeOperation until its marks and Leases are gone, and no eviction of its pod can succeed any more. */
+export const OPERATION_FINALIZER = 'csi-expander.dev/restart';
 
 export const WAITING_CONDITION = 'csi-expander.dev/Waiting';
 

@@ -6,7 +6,8 @@ export interface VolumeOperationSpec {
   pod?: { name: string; uid: string; wasUp: boolean; readyTimeout: string };
   claims: { name: string; uid: string; from: string; size: string; failures?: number }[];
   steps: string[];
-  leases?: string[];
+  leases?: { name: string; owner?: { apiVersion: string; kind: string; name: string; uid: string } }[];
+  leftOut?: string[];
   attempt?: number;
 }
 

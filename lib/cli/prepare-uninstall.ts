@@ -1,5 +1,8 @@
 // The chart runs this before an uninstall. It needs no running csi-expander.
 import type { Command } from 'commander';
+import { OPERATION_FINALIZER } from '../api/names.ts';
+import { OPERATIONS } from '../api/volume-operation.ts';
+import type { Cluster } from '../kube/cluster.ts';
 import { sleep } from '../util/sleep.ts';
 import { CONFIGURATION, WEBHOOK_CONFIGURATIONS } from '../certs/stores.ts';
 import { findGrownClaims, findLags, type GrownClaim, type Lag } from './sync-template/lag.ts';
@@ -34,7 +37,7 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
     throw new Error(refusal('the uninstall has stopped, and nothing was changed', lagging));
   }
 
-  // This also stops evictions: a rollout evicts only after both webhooks have answered its dry runs.
+  // This also stops evictions: an operation evicts only after the webhook has said that it would hold the next pod.
   for (const configurations of WEBHOOK_CONFIGURATIONS) {
     await cluster.delete(configurations, CONFIGURATION).catch(ignoring(isNotFound));
     terminal.say(`${configurations.kind.toLowerCase()}/csi-expander removed`);
@@ -45,6 +48,7 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
   const first = await releaseAll();
   await sleep(LAST_ADMISSION);
   const last = await releaseAll();
+  await removeFinalizers(cluster);
   // Until the webhooks had gone, an edit could still be recorded.
   const statefulSets = await findLagging();
   const claims = await findGrownClaims(cluster);
@@ -60,6 +64,16 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
         statefulSets,
       ),
     );
+}
+
+/** Nobody would be left to remove them, and a namespace with such an operation could not be deleted. */
+async function removeFinalizers(cluster: Cluster): Promise<void> {
+  const operations = await cluster.list(OPERATIONS).catch(ignoring(isNotFound));
+  for (const { metadata } of operations?.filter((each) => each.metadata.finalizers?.includes(OPERATION_FINALIZER)) ??
+    []) {
+    const finalizers = metadata.finalizers?.filter((finalizer) => finalizer !== OPERATION_FINALIZER);
+    await cluster.patch(OPERATIONS, metadata, { metadata: { finalizers } }).catch(ignoring(isNotFound));
+  }
 }
 
 function describe(lag: Lag): string {

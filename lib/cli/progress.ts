@@ -1,18 +1,17 @@
+import type { Reason } from '../api/reason.ts';
 import type { Clock } from '../util/clock.ts';
-import { WAITING_FOR } from '../api/rollout-reasons.ts';
-import { lowerFirst } from '../util/text.ts';
-import type { NewEvent } from '../runtime/recorder.ts';
 import { formatDuration, SECOND } from '../util/duration.ts';
+import { lowerFirst } from '../util/text.ts';
 import type { Terminal, Tone } from './terminal.ts';
 
 const REMINDER_INTERVAL = 30 * SECOND;
-const GOOD_NEWS = ['Grown', 'ReplicaReady'];
 
-/** Prints what happens during `resize`, each line with the time since it began. */
+/** Prints what happens during `resize` or `wait`, each line with the time since it began. */
 export class ProgressPrinter {
   readonly #terminal: Terminal;
   readonly #clock: Clock;
   readonly #started: number;
+  readonly #told = new Set<string>();
   #last = { message: '', at: 0 };
 
   constructor(terminal: Terminal, clock: Clock) {
@@ -21,20 +20,24 @@ export class ProgressPrinter {
     this.#started = clock.now();
   }
 
-  happened({ type, reason, message }: NewEvent): void {
-    this.#say(lowerFirst(message), type === 'Warning' ? 'warning' : GOOD_NEWS.includes(reason) ? 'good' : 'plain');
+  /** Returns whether it is news, which the same `id` is only once. */
+  happened(id: string, message: string, tone?: Tone): boolean {
+    if (this.#told.has(id)) return false;
+    this.#told.add(id);
+    this.#say(message, tone);
+    return true;
   }
 
   /** The same wait is repeated only now and then. */
-  waiting(message: string): void {
+  waiting({ message }: Reason): void {
     const [at, isSame] = [this.#clock.now(), message === this.#last.message];
     if (isSame && at - this.#last.at <= REMINDER_INTERVAL) return;
     this.#last = { message, at };
-    this.#say(`${isSame ? 'still ' : ''}${message.startsWith(WAITING_FOR) ? '' : 'waiting: '}${lowerFirst(message)}`);
+    this.#say(`${isSame ? 'still ' : ''}${lowerFirst(message)}`);
   }
 
   #say(news: string, tone?: Tone): void {
     const elapsed = formatDuration(Math.round((this.#clock.now() - this.#started) / SECOND) * SECOND);
-    this.#terminal.say(`${elapsed.padStart(8)}  ${news}`, tone);
+    this.#terminal.say(`${elapsed.padStart(8)}  ${lowerFirst(news)}`, tone);
   }
 }

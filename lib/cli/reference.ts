@@ -4,9 +4,16 @@ const SPELLINGS = {
   pvc: /^(pvcs?|persistentvolumeclaims?)$/i,
   statefulset: /^(sts|statefulsets?)(\.apps)?$/i,
   deployment: /^(deploy|deployments?)(\.apps)?$/i,
+  volumesize: /^(vsize|volumesizes?)(\.csi-expander\.dev)?$/i,
   pod: /^(po|pods?)$/i,
 };
 type Kind = keyof typeof SPELLINGS;
+
+export const TARGET_KINDS = {
+  pvc: 'PersistentVolumeClaim',
+  statefulset: 'StatefulSet',
+  deployment: 'Deployment',
+} as const;
 
 /** Reads KIND/NAME or KIND NAME from the front of `words`, as kubectl does. With only one kind, NAME is enough. */
 export function takeReference<K extends Kind>(words: string[], kinds: K[]): { kind: K; name: string; rest: string[] } {

@@ -8,6 +8,12 @@ const ACCESS_REVIEWS = resource<{ status: { allowed: boolean } }>(
   'subjectaccessreviews',
 );
 
+const SELF_REVIEWS = resource<{ status: { userInfo: { username: string } } }>(
+  'authentication.k8s.io/v1',
+  'SelfSubjectReview',
+  'selfsubjectreviews',
+);
+
 /** Whether a service account has a right across the cluster. Asking stores nothing. */
 export async function accountMay(
   cluster: Pick<Cluster, 'create'>,
@@ -16,4 +22,9 @@ export async function accountMay(
 ): Promise<boolean> {
   const spec = { user: `system:serviceaccount:${namespace}:${name}`, resourceAttributes };
   return (await cluster.create(ACCESS_REVIEWS, { metadata: {}, spec })).status.allowed;
+}
+
+/** The name by which the API server knows the caller. */
+export async function userNameOf(cluster: Pick<Cluster, 'create'>): Promise<string> {
+  return (await cluster.create(SELF_REVIEWS, { metadata: {} })).status.userInfo.username;
 }

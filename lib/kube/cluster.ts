@@ -15,9 +15,11 @@ export interface Selection {
   labelSelector?: string;
   fieldSelector?: string;
   signal?: AbortSignal;
+  /** Hears the version of a list, from which `changes` can go on. */
+  onVersion?: (resourceVersion: string) => void;
 }
 
-export interface WatchSelection extends Selection {
+export interface WatchSelection extends Omit<Selection, 'onVersion'> {
   /** Leaves out everything but `metadata`. */
   metadataOnly?: boolean;
 }
@@ -40,7 +42,7 @@ export interface WriteOptions extends Pick<ApiRequest, 'timeout' | 'signal' | 'o
 
 type Query = Record<string, string | undefined>;
 interface Page {
-  metadata: { continue?: string };
+  metadata: { continue?: string; resourceVersion: string };
   items?: unknown[];
   rows?: unknown[] | null;
 }
@@ -84,9 +86,11 @@ export class Cluster {
   }
 
   /** Holds one page at a time, of a few megabytes at most. */
-  async *each<T>(resource: Resource<T>, { namespace, signal, ...selectors }: Selection = {}): AsyncGenerator<T> {
+  async *each<T>(resource: Resource<T>, selection: Selection = {}): AsyncGenerator<T> {
+    const { namespace, signal, onVersion, ...selectors } = selection;
     const path = pathOf(resource, { namespace });
     for await (const page of this.#pages<Page & { items: T[] }>(this.#listPages, path, selectors, { signal })) {
+      onVersion?.(page.metadata.resourceVersion);
       for (const item of page.items) {
         signal?.throwIfAborted();
         yield item;
@@ -102,10 +106,16 @@ export class Cluster {
   }
 
   /** The named columns of what `kubectl get` prints, which costs far less than the objects. */
-  async *rows(resource: Resource<unknown>, columns: string[], signal?: AbortSignal): AsyncGenerator<string[]> {
+  async *rows(
+    resource: Resource<unknown>,
+    columns: string[],
+    signal?: AbortSignal,
+    onVersion?: Selection['onVersion'],
+  ): AsyncGenerator<string[]> {
     const query = { includeObject: 'None' };
     const accept = 'application/json;as=Table;v=v1;g=meta.k8s.io';
     for await (const table of this.#pages<Table>(this.#tablePages, pathOf(resource, {}), query, { accept, signal })) {
+      onVersion?.(table.metadata.resourceVersion);
       const indexes = columns.map((column) => table.columnDefinitions.findIndex(({ name }) => name === column));
       if (indexes.includes(-1))
         throw new Error(`the API server's table of ${resource.plural} lacks one of: ${columns.join(', ')}`);

@@ -1,255 +1,311 @@
-// One step of a rollout: read afresh, decide, act once. The controller and `resize` both repeat it.
-import pLimit from 'p-limit';
-import { probeGuard, probeHolds, supportsMarks } from '../volume/dry-runs.ts';
-import { isGrowing } from '../volume/progress.ts';
-import { obstacle, rowOf, type Obstacle } from '../api/rollout-reasons.ts';
-import { ephemeralClaimsOf } from '../volume/use.ts';
-import { ignoring, isConflict, isNotFound } from '../kube/errors.ts';
-import type { Claim, Pod } from '../kube/objects.ts';
-import { allSettled } from '../runtime/queue.ts';
-import { normal, type NewEvent } from '../runtime/recorder.ts';
-import { SECOND } from '../util/duration.ts';
+// Runs VolumeOperations: it asks the steps, and makes the one write that they call for. Every write is conditional.
+import { Counter, type Registry } from 'prom-client';
+import { NEXT_ANNOTATION, OPERATION_FINALIZER } from '../api/names.ts';
+import type { Reason } from '../api/reason.ts';
+import { because } from '../api/rollout-reasons.ts';
+import { OPERATIONS, type VolumeOperation, type VolumeOperationStatus } from '../api/volume-operation.ts';
+import { isConflict, isNotFound } from '../kube/errors.ts';
+import { ownsRequest } from '../kube/field-manager.ts';
+import { CLAIMS, PODS } from '../kube/objects.ts';
+import { normal, warning } from '../runtime/recorder.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
-import { busyLease, heldLeases, holdLeases, readLeases, releaseLeases } from '../volume/rollout/lease.ts';
-import { observe } from '../volume/rollout/inspect.ts';
+import { probeHolds } from '../volume/dry-runs.ts';
+import { liftGate } from '../volume/gate.ts';
+import { inspectEach } from '../volume/rollout/inspect.ts';
+import { holderNameOf, releaseLease, takeLease } from '../volume/rollout/lease.ts';
+import { hasEnded, isActive, raisedEvent, type Runner, type RunObserver } from '../volume/rollout/operations.ts';
+import { tryEviction, whyNotRaised } from '../volume/rollout/preflight.ts';
+import { nameOf, rolloutOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
+import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
 import {
-  REQUESTS_AT_ONCE,
-  requestRefusal,
-  tryEviction,
-  whyRequestsRefused,
-  whyResizerIsDown,
-} from '../volume/rollout/preflight.ts';
-import {
-  hasSize,
-  infoOf,
-  type Facts,
-  type Replica,
-  type Rollout,
-  type RolloutClient,
-} from '../volume/rollout/rollout.ts';
-import { decide } from '../volume/rollout/decide.ts';
-import { failuresOf } from '../volume/rollout/growth.ts';
-import { wait, type Move, type Rest, type Wait } from '../volume/rollout/move.ts';
-import { isRaised } from '../volumesize/planner.ts';
-import { EVICTION_DEADLINE, fail, MARK_DURATION, RETRY_PAUSE } from './steps.ts';
-import { isUp } from '../volume/rollout/workload.ts';
-import { readClaimsInTurn } from '../volume/rollout/snapshot.ts';
-import { isUnderWay, turnOf, type Turn } from './turns.ts';
-import { changeClaim, grownBy, holdAgain, NO_TURN, turnAnnotations } from '../volume/rollout/writes.ts';
+  changeClaim,
+  grownBy,
+  holdAgain,
+  isMarkedBy,
+  marking,
+  spare,
+  type ClaimChange,
+} from '../volume/rollout/writes.ts';
+import { ephemeralClaimsOf } from '../volume/use.ts';
+import { migrateTurns } from './migration.ts';
+import { decide, MARK_DURATION, PAUSE_AFTER_FAULT, type Seen, type Unfinished, type Write } from './steps.ts';
+import { View, type OperationClient } from './view.ts';
 
-export interface StepOptions {
-  /** Hears of each change, as soon as it is made. */
-  onEvent(claim: Claim, event: NewEvent): void;
-  /** Asked before a turn begins and before its eviction. False leaves that to a later step. */
-  mayDisrupt(move: 'Begin' | 'Evict'): boolean;
+interface Context extends RunObserver {
+  cluster: OperationClient;
+  snapshots: Snapshots;
 }
 
-/** After `Again`, the next step is due at once: this one changed something, or found that something had changed. */
-export type Outcome = Rest | { kind: 'Again' } | { kind: 'Postponed' };
+/** A wait is stored once it has lasted this long. Most are over sooner, and any instance can tell them again. */
+const LASTING = SECOND;
+/** An eviction that hangs must not keep its marks from being renewed. This leaves a webhook its default 10 s. */
+const EVICTION_TIMEOUT = 12 * SECOND;
+/** No operation meets this many conflicts with no wait between them, unless someone keeps undoing its writes. */
+const MOST_CONFLICTS = 8;
+const PAUSE = 3 * SECOND;
 
-interface Context extends StepOptions {
-  cluster: RolloutClient;
-  facts: Facts;
-}
-
-const AGAIN: Outcome = { kind: 'Again' };
-const OUR_WEBHOOK = 'validate.csi-expander.dev';
-
-export async function step(
-  cluster: RolloutClient,
-  rollout: Rollout,
-  options: StepOptions,
-): Promise<{ outcome: Outcome; facts: Facts }> {
-  const facts = await observe(cluster, rollout);
-  const outcome = await act({ ...options, cluster, facts }, decide(facts)).catch(ignoring(isConflict, isNotFound));
-  return { outcome: outcome ?? AGAIN, facts };
-}
-
-/** When the next step is due. A turn is polled often, and less often as its phase lasts. Other waits use `interval`. */
-export function nextStepAt({ why, replica }: Wait, { rollout, now }: Facts, interval: number): number {
-  const isRetryAfter = ['EvictionDelayed', 'BudgetRefused', 'LeaderProtected'].includes(why.reason);
-  if (isRetryAfter && why.until) return why.until;
-  const turn = replica?.turn;
-  const isOwnTurn = isUnderWay(turn) && turn.owner === rollout.owner;
-  // A grown volume has no mark to renew, so a wait that only a person can end needs no close polling.
-  if (!isOwnTurn || (turn.phase === 'Starting' && !rowOf(why).timeout))
-    return Math.min(why.until ?? Infinity, now + interval);
-  // Only this pause lengthens the outage: the request is raised by the first step that finds the volume free.
-  const shortest = turn.phase === 'Evicting' ? SECOND / 4 : SECOND / 2;
-  return now + Math.min(Math.max((now - turn.since) / 40, shortest), 5 * SECOND);
-}
-
-/** Ends the turns of an owner that is leaving, so that a held pod starts and the workload is free for others. */
-export async function abandon(cluster: RolloutClient, rollout: Pick<Rollout, 'namespace' | 'owner'>): Promise<void> {
-  const { namespace, owner } = rollout;
-  for (const claim of await readClaimsInTurn(cluster, namespace, owner))
-    await changeClaim(cluster, claim, { annotations: NO_TURN, disown: true });
-  const leases = await readLeases(cluster, namespace);
-  await releaseLeases(cluster, heldLeases({ rollout, leases, now: cluster.clock.now() }));
-}
-
-async function act(context: Context, move: Move): Promise<Outcome> {
-  const { cluster, facts } = context;
-  if ((move.kind === 'Begin' || move.kind === 'Evict') && !context.mayDisrupt(move.kind)) return { kind: 'Postponed' };
-  switch (move.kind) {
-    case 'Done':
-      return move;
-    case 'Wait':
-      if (move.replica?.turn?.owner === facts.rollout.owner && isUnderWay(move.replica.turn))
-        await keepLeases(context, move.replica);
-      return move;
-    case 'Raise':
-      return raise(context, move.replicas);
-    case 'Begin':
-      return begin(context, move.replica, move.pod);
-    case 'Advance':
-      return advance(context, move);
-    case 'Evict':
-      return evictPod(context, move.replica, move.pod);
-    case 'End': {
-      const annotations = move.failed ? turnAnnotations(move.failed) : NO_TURN;
-      await changeClaim(cluster, move.claim, { annotations, disown: true });
-      if (move.event) context.onEvent(move.claim, move.event);
-      return AGAIN;
-    }
-    case 'Tidy':
-      await releaseLeases(cluster, move.leases);
-      await forEach(move.claims, (claim) => {
-        const turn = turnOf(claim);
-        const isOver = turn && hasSize({ claim, size: turn.size });
-        return changeClaim(cluster, claim, { annotations: isOver ? NO_TURN : {}, disown: true });
-      });
-      return AGAIN;
-  }
-}
-
-async function raise(context: Context, replicas: Replica[]): Promise<Outcome> {
-  const { cluster, facts } = context;
-  const refusal = await whyRequestsRefused(cluster, toBeChecked(replicas, facts));
-  if (refusal) return wait(refusal);
-  let outcome = AGAIN;
-  await forEach(replicas, async (replica) => {
-    const { claim, size } = replica;
-    const info = infoOf(replica);
-    // A volume that was free is raised without Defer, so that the webhook denies the raise if it is in use again.
-    const defer = info?.kind === 'Offline' && info.inUse !== false;
-    try {
-      await changeClaim(cluster, claim, {
-        request: size,
-        defer,
-        annotations: { ...holdAgain(claim, facts.now), ...grownBy(facts.rollout) },
-      });
-      context.onEvent(claim, raised(replica));
-    } catch (error) {
-      outcome = wait(whyNotRaised(replica, error), replica);
-    }
+export function operationRunner(cluster: OperationClient, snapshots: Snapshots, registry: Registry): Runner {
+  const evictions = new Counter({
+    name: 'csi_expander_evictions_total',
+    help: 'Pods that were evicted so that a volume could grow.',
+    registers: [registry],
   });
-  return outcome;
-}
-
-async function begin(context: Context, replica: Replica, pod: Pod): Promise<Outcome> {
-  const { cluster, facts } = context;
-  const { claim, size } = replica;
-  const refusal =
-    (await tryEviction(cluster, replica, pod, facts, { dryRun: true })) ??
-    (await whyRequestsRefused(cluster, toBeChecked([replica], facts))) ??
-    (await whyResizerIsDown(cluster, replica));
-  if (refusal) return wait(refusal, replica);
-
-  const probed = await probeGuard(cluster, claim, size);
-  if (probed.kind !== 'Answered' && !facts.rollout.attended) {
-    const cause = `The validating webhook did not answer a dry run for claim ${claim.metadata.name}`;
-    return wait(obstacle('WebhookUnavailable', { cause }), replica);
-  }
-  const marks = supportsMarks(probed);
-
-  await holdLeases(cluster, replica, facts);
-  const now = cluster.clock.now();
-  const turn: Turn = {
-    owner: facts.rollout.owner,
-    size,
-    phase: 'Marked',
-    since: now,
-    podUID: pod.metadata.uid,
-    wasUp: isUp(replica, now),
-    marks,
-    failures: isRaised(replica) ? failuresOf(claim) : 0,
+  return {
+    migrate: (snapshot) => migrateTurns(cluster, snapshot),
+    async run(operation, snapshot, observer) {
+      const onEvent: RunObserver['onEvent'] = (event) => {
+        if (event.reason === 'Evicted') evictions.inc();
+        observer.onEvent(event);
+      };
+      const view = new View(cluster, operation, snapshot);
+      try {
+        return await new Run({ ...observer, onEvent, cluster, snapshots }, view).toEnd(snapshot);
+      } finally {
+        view.close();
+      }
+    },
   };
-  // An earlier request would be grown to as soon as the volume is free, so it is replaced now.
-  const request = !isRaised(replica) && (!marks || isGrowing(claim)) ? size : undefined;
-  const annotations = { ...turnAnnotations(turn, marks ? now + MARK_DURATION : undefined), ...holdAgain(claim, now) };
-  await changeClaim(cluster, claim, { annotations, request, defer: true });
-  if (request) context.onEvent(claim, raised(replica));
-  return AGAIN;
 }
 
-async function advance(context: Context, { replica, turn, raise }: Move & { kind: 'Advance' }): Promise<Outcome> {
-  const { cluster, facts } = context;
-  const { claim } = replica;
-  if (turn.phase === 'Evicting' && replica.turn?.phase === 'Marked') {
-    const probed = await probeHolds(cluster, claim.metadata.namespace, claim.metadata.name);
-    if (probed.kind !== 'Answered' || probed.answer.holds === false) {
-      const cause = `A dry run of the next pod of claim ${claim.metadata.name} was not held`;
-      return act(
-        context,
-        fail(replica, turn, obstacle('WebhookUnavailable', { cause }, facts.now + RETRY_PAUSE), facts.now),
-      );
+/** One stretch of work on one operation. What it knows beyond the stored object can be lost at any time. */
+class Run {
+  readonly #context: Context;
+  readonly #view: View;
+  /** What the steps have noted since the status was last stored. */
+  #noted: VolumeOperationStatus = {};
+  /** What was read for the next decision alone. */
+  #fresh?: { snapshot: Snapshot; review?: Rollout };
+  #hasLeases = false;
+  #refusal?: Reason;
+  #waiting?: { message: string; since: number };
+
+  constructor(context: Context, view: View) {
+    this.#context = context;
+    this.#view = view;
+  }
+
+  /** Resolves with the time at which to plan again. */
+  async toEnd(snapshot: Snapshot): Promise<number> {
+    const { cluster, signal, deadline } = this.#context;
+    const { clock } = cluster;
+    const view = this.#view;
+    const { pod, requestedBy } = view.operation?.spec ?? {};
+    const generationIn = (each: Snapshot): unknown => each.volumeSize(requestedBy?.volumeSize)?.metadata.generation;
+    const generation = generationIn(snapshot);
+    // A record only waits, which the planner does anyway.
+    if (pod) await view.open();
+
+    let conflicts = 0;
+    while (view.operation && isActive(view.operation) && !signal.aborted && clock.now() < deadline - PAUSE) {
+      const seen = this.#see(view.operation);
+      const next = hasEnded(seen.operation) ? undefined : decide(seen);
+      if (next?.step) this.#noted.step = next.step;
+      if (next?.outcome.kind === 'Wait') {
+        // A new spec has to be answered in the VolumeSize's status.
+        if (!pod || view.isBlind || generationIn(seen.snapshot) !== generation) return clock.now() + SECOND / 10;
+        conflicts = 0;
+      }
+      try {
+        await (next ? this.#act(next.outcome, seen) : this.#cleanUp(seen));
+      } catch (error) {
+        if (!isConflict(error) && !isNotFound(error)) throw error;
+        if (!pod || view.isBlind) return clock.now() + SECOND / 10;
+        if (++conflicts === MOST_CONFLICTS) return clock.now() + PAUSE;
+        await view.nextChange(clock.now() + SECOND / 4, signal);
+      }
+    }
+    return clock.now() < deadline - PAUSE ? clock.now() : deadline + SECOND;
+  }
+
+  #see(stored: VolumeOperation): Seen {
+    const fresh = this.#fresh;
+    const operation = hasEnded(stored) ? stored : { ...stored, status: { ...stored.status, ...this.#noted } };
+    return {
+      ...this.#view.seenOf(operation, fresh?.snapshot),
+      now: this.#context.cluster.clock.now(),
+      isFresh: fresh !== undefined,
+      review: fresh?.review,
+      hasLeases: this.#hasLeases,
+      refusal: this.#refusal,
+    };
+  }
+
+  async #act(outcome: Unfinished, seen: Seen): Promise<void> {
+    if (outcome.kind !== 'Note') this.#fresh = undefined;
+    switch (outcome.kind) {
+      case 'Wait':
+        return this.#wait(outcome, seen);
+      case 'Read':
+        return this.#read(seen, outcome.review);
+      case 'Note':
+        Object.assign(this.#noted, outcome.status);
+        return;
+      case 'End': {
+        await this.#store(seen.operation, outcome.status);
+        const { phase, reason = '', message = '' } = outcome.status;
+        if (phase === 'Succeeded' && message)
+          this.#context.onEvent((reason === 'ReplicaReady' ? normal : warning)(reason, message));
+        return;
+      }
+      default:
+        return this.#write(outcome, seen);
     }
   }
-  await keepLeases(context, replica);
-  const hasGrown = turn.phase === 'Starting';
-  const annotations = {
-    ...turnAnnotations(turn, turn.marks && !hasGrown ? cluster.clock.now() + MARK_DURATION : undefined),
-    ...(raise && grownBy(facts.rollout)),
-  };
-  const request = raise && !isRaised(replica) ? turn.size : undefined;
-  try {
-    await changeClaim(cluster, claim, { annotations, request, disown: hasGrown });
-  } catch (error) {
-    if (!request) throw error;
-    const why = whyNotRaised(replica, error);
-    return why.reason === 'Detaching' ? wait(why, replica) : act(context, fail(replica, turn, why, facts.now));
+
+  async #wait(
+    { why, until = Infinity }: Extract<Unfinished, { kind: 'Wait' }>,
+    { operation, snapshot, now }: Seen,
+  ): Promise<void> {
+    const { deadline, signal } = this.#context;
+    const { reason, message } = why;
+    if (this.#waiting?.message !== message) this.#waiting = { message, since: now };
+    const storeAt = operation.status?.message === message ? Infinity : this.#waiting.since + LASTING;
+    if (now < storeAt)
+      return this.#view.nextChange(Math.min(until, storeAt, deadline - PAUSE, now + 5 * MINUTE), signal);
+    await this.#store(operation, { reason, message });
+    const volumeSize = snapshot.volumeSize(operation.spec.requestedBy.volumeSize);
+    if (volumeSize) await this.#context.onWait(why, volumeSize);
   }
-  if (request) context.onEvent(claim, raised(replica));
-  return AGAIN;
-}
 
-async function evictPod(context: Context, replica: Replica, pod: Pod): Promise<Outcome> {
-  const { cluster, facts } = context;
-  await holdLeases(cluster, replica, facts);
-  const timeLeft = Math.floor(facts.readAt + EVICTION_DEADLINE - cluster.clock.now());
-  if (timeLeft <= 0) return AGAIN;
-  const refusal = await tryEviction(cluster, replica, pod, facts, { signal: AbortSignal.timeout(timeLeft) });
-  if (refusal) return wait(refusal, replica);
-  const ephemeral = ephemeralClaimsOf(pod);
-  const loss = ephemeral.length > 0 ? `; its ephemeral volumes are deleted with it: ${ephemeral.join(', ')}` : '';
-  context.onEvent(replica.claim, normal('Evicted', `Evicted pod ${pod.metadata.name}${loss}`));
-  return AGAIN;
-}
+  async #read({ operation, snapshot: { namespace }, replicas }: Seen, review = false): Promise<void> {
+    const { cluster, snapshots } = this.#context;
+    const claim = replicas.map(nameOf)[0];
+    // This comes first, so that the eviction follows the reads as closely as it can.
+    const probed = review ? await probeHolds(cluster, namespace, claim) : undefined;
+    const snapshot = await snapshots(namespace);
+    this.#fresh = { snapshot };
+    if (!probed) return;
 
-/** A turn whose pod has gone is finished even if its Lease was lost. */
-async function keepLeases({ cluster, facts }: Context, replica: Replica): Promise<void> {
-  if (!busyLease(replica, facts)) await holdLeases(cluster, replica, facts);
-}
+    const volumeSize = snapshot.volumeSize(operation.spec.requestedBy.volumeSize);
+    if (!volumeSize || probed.kind !== 'Answered' || !probed.answer.holds) {
+      const cause = `A dry run of the next pod of claim ${claim} was not held`;
+      this.#refusal = because('WebhookUnavailable', { cause }, cluster.clock.now() + PAUSE_AFTER_FAULT);
+      return;
+    }
+    const rollout = rolloutOf(volumeSize, snapshot, cluster.clock.now());
+    const own = new Set(replicas.map(nameOf));
+    await inspectEach(
+      cluster,
+      [...rollout.replicas, ...rollout.siblings].filter((each) => own.has(nameOf(each))),
+    );
+    // Any other that is running cannot have the Leases, and is about to find that out.
+    this.#fresh.review = { ...rollout, operations: rollout.operations.filter((each) => !isActive(each)) };
+  }
 
-/** Before the first change all claims are tried, so that none grows if another cannot. */
-function toBeChecked(next: Replica[], { replicas }: Facts): Replica[] {
-  return replicas.some(isRaised) ? next : replicas.filter((replica) => !hasSize(replica));
-}
+  async #write(write: Write, seen: Seen): Promise<void> {
+    const { cluster } = this.#context;
+    const { operation, now } = seen;
+    switch (write.kind) {
+      case 'TakeLeases':
+        return this.#takeLeases(operation);
+      case 'Mark': {
+        const { claim, size } = write.replica;
+        // A hold that this operation has spent must stay so.
+        const again = isMarkedBy(claim, operation) ? {} : holdAgain(claim, now);
+        return this.#change(write.replica, {
+          annotations: { ...marking(size, now + MARK_DURATION, operation), ...again },
+        });
+      }
+      case 'Unmark':
+        return this.#unmark(write.replica, operation);
+      case 'Evict':
+        return this.#evict(write, seen);
+      case 'Spare':
+        return this.#view.apply(PODS, await spare(cluster, write.pod, operation.status?.podVersion ?? ''));
+      case 'Release':
+        return this.#view.apply(PODS, await liftGate(cluster, write.pod));
+      case 'Raise':
+        return this.#raise(write.replica, seen);
+      case 'Resize': {
+        const [name, size] = [nameOf(write.replica), formatBytes(write.replica.size)];
+        const claims = operation.spec.claims.map((claim) => (claim.name === name ? { ...claim, size } : claim));
+        return this.#patch(operation, { spec: { claims } });
+      }
+    }
+  }
 
-function raised({ claim, size }: Replica): NewEvent {
-  return normal('Raised', `Claim ${claim.metadata.name} asks for ${formatBytes(size)}`);
-}
+  async #takeLeases(operation: VolumeOperation): Promise<void> {
+    const { metadata, spec } = operation;
+    for (const lease of spec.leases ?? []) {
+      const holder = await takeLease(this.#context.cluster, metadata.namespace, lease, {
+        holder: holderNameOf(operation),
+      });
+      if (holder) return void (this.#refusal = because('AnotherTurn', { holder }));
+    }
+    this.#hasLeases = true;
+  }
 
-/** Our own webhook's denial means that the volume is in use after all. */
-function whyNotRaised(replica: Replica, error: unknown): Obstacle {
-  const refusal = requestRefusal(replica, error);
-  return refusal.message.includes(OUR_WEBHOOK)
-    ? obstacle('Detaching', { claim: replica.claim.metadata.name })
-    : refusal;
-}
+  /** The pod's version is stored first. Whoever ends the operation after that knows that it must spare the pod. */
+  async #evict({ pod, replica, review }: Extract<Write, { kind: 'Evict' }>, seen: Seen): Promise<void> {
+    const { cluster, signal, onEvent } = this.#context;
+    const { clock } = cluster;
+    const { name, resourceVersion: podVersion } = pod.metadata;
+    await this.#store(seen.operation, { podVersion, evictionTime: new Date(clock.now()).toISOString() });
+    this.#refusal = await tryEviction(cluster, replica, pod, review, { signal: AbortSignal.timeout(EVICTION_TIMEOUT) });
+    if (this.#refusal) return;
 
-function forEach<T>(items: T[], work: (item: T) => Promise<void>): Promise<void> {
-  const limit = pLimit(REQUESTS_AT_ONCE);
-  return allSettled(items.map((item) => limit(work, item)));
+    const ephemeral = ephemeralClaimsOf(pod);
+    const loss = ephemeral.length > 0 ? `; its ephemeral volumes are deleted with it: ${ephemeral.join(', ')}` : '';
+    onEvent(normal('Evicted', `Evicted pod ${name}${loss}`));
+    // Until the watch has told of that, the steps would ask for another review.
+    const until = clock.now() + SECOND;
+    while (this.#view.seenOf(seen.operation).pod && clock.now() < until && !signal.aborted)
+      await this.#view.nextChange(until, signal);
+  }
+
+  async #raise(replica: Replica, { pod, now }: Seen): Promise<void> {
+    const { onEvent, signal } = this.#context;
+    try {
+      await this.#change(replica, {
+        request: replica.size,
+        defer: pod !== undefined,
+        annotations: grownBy(replica.volumeSize),
+      });
+      onEvent(raisedEvent(replica));
+    } catch (error) {
+      const why = whyNotRaised(replica, error);
+      if (why.reason === 'Detaching') await this.#view.nextChange(now + SECOND, signal);
+      else this.#refusal = why;
+    }
+  }
+
+  /** Until the finalizer has gone, the Leases count as held, so a crash in between loses nothing. */
+  async #cleanUp({ operation, replicas }: Seen): Promise<void> {
+    const { metadata, spec } = operation;
+    for (const replica of replicas.filter(({ claim }) => isMarkedBy(claim, operation) || ownsRequest(claim)))
+      await this.#unmark(replica, operation);
+    for (const lease of spec.leases ?? [])
+      await releaseLease(this.#context.cluster, metadata.namespace, lease, holderNameOf(operation));
+    const finalizers = metadata.finalizers?.filter((finalizer) => finalizer !== OPERATION_FINALIZER);
+    await this.#patch(operation, { metadata: { finalizers } });
+  }
+
+  #unmark(replica: Replica, operation: VolumeOperation): Promise<void> {
+    const annotations: ClaimChange['annotations'] = isMarkedBy(replica.claim, operation)
+      ? { [NEXT_ANNOTATION]: null }
+      : {};
+    return this.#change(replica, { annotations, disown: true });
+  }
+
+  async #change({ claim }: Replica, change: ClaimChange): Promise<void> {
+    this.#view.apply(CLAIMS, await changeClaim(this.#context.cluster, claim, change));
+  }
+
+  #store(operation: VolumeOperation, change: VolumeOperationStatus): Promise<void> {
+    const fields = Object.entries({ ...operation.status, ...this.#noted, ...change });
+    return this.#patch(operation, {
+      status: Object.fromEntries(fields.map(([field, value]) => [field, value ?? null])),
+    });
+  }
+
+  async #patch(
+    { metadata }: VolumeOperation,
+    patch: { metadata?: object; spec?: object; status?: object },
+  ): Promise<void> {
+    const conditional = { ...patch, metadata: { ...patch.metadata, resourceVersion: metadata.resourceVersion } };
+    const patched = await this.#context.cluster.patch(OPERATIONS, metadata, conditional);
+    // The answer to the patch that lets a deleted object go has no new version.
+    this.#view.apply(OPERATIONS, patched, Boolean(patched.metadata.deletionTimestamp) && !isActive(patched));
+  }
 }

@@ -1,163 +1,337 @@
-// A turn: mark the claim, evict its pod, raise the request once the volume is free, and wait for the pod to be back.
+// One restart, from the mark to the ready pod. Each step is a pure function of the operation and what was read.
 import { markOf } from '../api/mark.ts';
-import { TURN_ANNOTATION, WAITING_CONDITION } from '../api/names.ts';
-import { awaitsNode, sizesOf } from '../volume/progress.ts';
+import { SPARED_ANNOTATION, WAITING_CONDITION } from '../api/names.ts';
+import type { Reason } from '../api/reason.ts';
 import { conditionOf, lockedUntil } from '../api/records.ts';
-import { obstacle, type Obstacle } from '../api/rollout-reasons.ts';
-import { hasGate } from '../volume/use.ts';
+import { because } from '../api/rollout-reasons.ts';
+import type { VolumeOperation, VolumeOperationStatus } from '../api/volume-operation.ts';
+import { ownsRequest } from '../kube/field-manager.ts';
 import type { Pod } from '../kube/objects.ts';
-import { command } from '../util/text.ts';
-import { normal, warning } from '../runtime/recorder.ts';
-import { formatDuration, MINUTE, SECOND } from '../util/duration.ts';
+import { formatDuration, MINUTE, parseDuration, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
-import { hasSize, infoOf, isFinished, volumeHasGrown, type Facts, type Replica } from '../volume/rollout/rollout.ts';
-import type { Turn } from './turns.ts';
-import { awaitedStep, failureOf } from '../volume/rollout/growth.ts';
-import { usersOf } from '../volume/rollout/method.ts';
-import { wait, type Move } from '../volume/rollout/move.ts';
-import { decideNext, isRaised } from '../volumesize/planner.ts';
-import { describeTrouble, isTerminating, isUp } from '../volume/rollout/workload.ts';
+import { otherResizerIsCalling } from '../volume/holds.ts';
+import { awaitsNode, holdIsSpent, isGrowing, sizesOf } from '../volume/progress.ts';
+import { whyNotStopPod } from '../volume/rollout/checks.ts';
+import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
+import { decideMethod, usersOf } from '../volume/rollout/method.ts';
+import { startOf, type RESTART_STEPS } from '../volume/rollout/operations.ts';
+import {
+  hasSize,
+  isRaised,
+  nameOf,
+  needsDriver,
+  replicaOf,
+  type Replica,
+  type Rollout,
+} from '../volume/rollout/rollout.ts';
+import type { Snapshot } from '../volume/rollout/snapshot.ts';
+import { describeTrouble, isReady, isTerminating, isUp, readySince, upFrom } from '../volume/rollout/workload.ts';
+import { isMarkedBy } from '../volume/rollout/writes.ts';
+import { hasGate } from '../volume/use.ts';
+
+export interface Seen {
+  operation: VolumeOperation;
+  snapshot: Snapshot;
+  now: number;
+  /** Its claims that still exist, each with the operation's size. */
+  replicas: Replica[];
+  /** Its pod, until that begins to stop. */
+  pod?: Pod;
+  /** The names of the volumes that have an attachment. */
+  attached: Set<string>;
+  /** All of it was read just now. Otherwise it comes from watches, and nothing irreversible may rest on it. */
+  isFresh: boolean;
+  hasLeases: boolean;
+  /** What the checks need, if it is fresh and was read for an eviction. */
+  review?: Rollout;
+  /** Why the last write was refused. */
+  refusal?: Reason;
+}
+
+type Outcome = { kind: 'Done' } | Unfinished;
+
+export type Unfinished =
+  | { kind: 'Wait'; why: Reason; until?: number }
+  /** Read again, before something that cannot be undone. */
+  | { kind: 'Read'; review?: boolean }
+  /** Remember something in the status. That is stored with the next write, or soon. */
+  | { kind: 'Note'; status: VolumeOperationStatus }
+  | { kind: 'End'; status: VolumeOperationStatus }
+  | Write;
+
+export type Write =
+  | { kind: 'TakeLeases' }
+  | { kind: 'Mark' | 'Raise' | 'Unmark' | 'Resize'; replica: Replica }
+  | { kind: 'Evict'; pod: Pod; replica: Replica; review: Rollout }
+  | { kind: 'Spare' | 'Release'; pod: Pod };
+
+type Step = (seen: Seen) => Outcome;
 
 export const MARK_DURATION = 45 * SECOND;
 /** The least that is left of a mark when a pod is evicted, which is how long the next instance has to take over. */
 const MARK_RESERVE = 30 * SECOND;
-/** Enough for a cold start. */
+/** Enough for the expander's cold start. */
 const ANSWER_TIMEOUT = MINUTE;
-/** After a turn that was given up with its pod still running. */
-export const RETRY_PAUSE = 2 * MINUTE;
-/** If the eviction is refused for this long, the expander's answer is too old to rely on. */
-const EVICTION_TIMEOUT = 30 * SECOND;
-/** An eviction is cancelled this long after its turn was read, which leaves a webhook its default 10 s. */
-export const EVICTION_DEADLINE = 12 * SECOND;
-/** By then an eviction that another instance has decided on has arrived, or has been cancelled. */
-const WITHDRAWAL = EVICTION_DEADLINE + 3 * SECOND;
-/** After this long the workload's Lease is given up, since its pod may need another volume to grow. */
-const READY_TIMEOUT = 5 * MINUTE;
-/** A replica that was down before its turn may be down for a cause that no disk fixes. */
-const RECOVERY_TIMEOUT = MINUTE;
+const PAUSE = 2 * SECOND;
+export const PAUSE_AFTER_FAULT = 30 * SECOND;
+/** A fault that keeps costing a restart is not going to pass by itself. */
+const MOST_ATTEMPTS = 3;
 
-export function decideTurn(replica: Replica, turn: Turn, facts: Facts): Move {
-  const pod = podToEvict(replica, turn);
-  if (pod) return beforeEviction(replica, turn, pod, facts);
-  // Someone else has stopped the pod, and nothing says that its volume would grow at once.
-  if (turn.phase === 'Marked') return end(replica);
-  return turn.phase === 'Starting' ? afterGrowth(replica, turn, facts) : whileDown(replica, turn, facts);
-}
+const DONE: Outcome = { kind: 'Done' };
+const READ: Unfinished = { kind: 'Read' };
 
-/** The turn's pod, if it has not been evicted yet. */
-export function podToEvict({ pods }: Pick<Replica, 'pods'>, { phase, podUID }: Turn): Pod | undefined {
-  if (!['Marked', 'Evicting', 'Withdrawing'].includes(phase)) return undefined;
-  return pods.find((pod) => pod.metadata.uid === podUID && !isTerminating(pod));
-}
+const STEPS: Record<string, Step> = {
+  Hold: hold,
+  Evict: evict,
+  Detach: detach,
+  Expand: expand,
+  Start: start,
+} satisfies Record<(typeof RESTART_STEPS)[number], Step>;
 
-function beforeEviction(replica: Replica, turn: Turn, pod: Pod, facts: Facts): Move {
-  const { claim } = replica;
-  const { now } = facts;
-  if (turn.phase === 'Withdrawing') {
-    const until = turn.since + WITHDRAWAL;
-    return now < until ? wait(obstacle('Withdrawing', { pod: pod.metadata.name }), replica) : end(replica);
+/** What the first unfinished step calls for. Every step can tell that it is done, so any instance can resume any operation. */
+export function decide(seen: Seen): { step?: string; outcome: Unfinished } {
+  const { spec } = seen.operation;
+  const unknown = spec.steps.find((step) => !Object.hasOwn(STEPS, step));
+  const interruption =
+    callOff(seen) ?? (unknown === undefined ? undefined : wait(because('UnknownStep', { step: unknown })));
+  if (interruption) return { outcome: interruption };
+  for (const step of spec.steps) {
+    const outcome = STEPS[step]?.(seen) ?? DONE;
+    if (outcome.kind !== 'Done') return { step, outcome };
   }
-  // Another instance may be evicting at this moment. With the turn gone, that pod would be evicted a second time.
-  const giveUp =
-    turn.phase === 'Evicting' && !facts.rollout.attended ? advance(replica, turn, 'Withdrawing', now) : end(replica);
-
-  // The pod is still running, so the turn continues only if the same turn would start now.
-  const next = decideNext(facts);
-  if (next.kind !== 'Begin' || next.replica !== replica || turn.size !== replica.size) return giveUp;
-  if (turn.marks && !markOf(claim, now)) return giveUp;
-
-  const waiting = conditionOf(claim, WAITING_CONDITION);
-  const isAnswered = waiting?.reason === (turn.marks ? 'Marked' : 'InUse');
-  if (turn.phase === 'Evicting') {
-    if (!isAnswered || now - turn.since > EVICTION_TIMEOUT) return giveUp;
-    return renewal(replica, turn, now) ?? { kind: 'Evict', replica, pod };
-  }
-  if (isAnswered) return advance(replica, turn, 'Evicting', now);
-
-  const about = { claim: claim.metadata.name, pod: pod.metadata.name, detail: waiting?.message };
-  if (now - turn.since > ANSWER_TIMEOUT)
-    return fail(replica, turn, obstacle('ExpanderSilent', about, now + RETRY_PAUSE), now);
-  return renewal(replica, turn, now) ?? wait(obstacle('Marking', about), replica);
+  return { outcome: end(seen, 'Succeeded', { reason: 'Grown', message: '' }) };
 }
 
-function whileDown(replica: Replica, turn: Turn, facts: Facts): Move {
-  const { claim, pods } = replica;
-  const { now } = facts;
-  const { request } = sizesOf(claim);
-  const failed = (cause: string): Move =>
-    fail(replica, turn, obstacle('GrowthFailed', { claim: claim.metadata.name, cause }), now);
+/** Has the claims' next pod held, and waits for the expander to confirm that it would make the call. */
+function hold(seen: Seen): Outcome {
+  const { operation, replicas, pod, now } = seen;
+  if (!pod) return operation.status?.evictionTime ? DONE : cancel(seen, 'its pod has gone');
+  if (!seen.hasLeases) return { kind: 'TakeLeases' };
 
-  // Until the request is raised, the size may still change, to one that the driver can take.
-  const goal = turn.phase === 'Growing' || infoOf(replica)?.unsuitable ? { ...replica, size: turn.size } : replica;
-  if (hasSize(goal) || volumeHasGrown(goal)) return advance(replica, { ...turn, size: goal.size }, 'Starting', now);
-  if (turn.phase === 'Growing' && request < turn.size)
-    return failed(`Someone else has set its request to ${formatBytes(request)}.`);
-  const failure = failureOf(replica, facts);
-  if (failure) return fail(replica, turn, failure, now);
+  const deadline = startOf(operation) + ANSWER_TIMEOUT;
+  const silent = replicas.find(({ claim }) => conditionOf(claim, WAITING_CONDITION)?.reason !== 'Marked');
+  const detail = silent && conditionOf(silent.claim, WAITING_CONDITION)?.message;
+  const about = silent && { claim: nameOf(silent), pod: pod.metadata.name, detail };
+  if (now >= deadline) {
+    const wasAsked = about && replicas.every(({ claim }) => markOf(claim, now));
+    return wasAsked ? retryLater(seen, because('ExpanderSilent', about)) : cancel(seen, 'this one is too old');
+  }
+  return keepMarks(seen, replicas, about ? wait(because('Marking', about), deadline) : DONE);
+}
 
-  const isUnheld = (pod: Pod): boolean => (request < goal.size ? !hasGate(pod) : Boolean(pod.spec?.nodeName));
-  const early = pods.find((pod) => !isTerminating(pod) && isUnheld(pod));
-  if (early && !lockedUntil(claim, now))
-    return failed(`Pod ${early.metadata.name} has started before the volume grew: it was not held, or was released.`);
+/** Runs the checks again, on reads that began after the Leases were taken. */
+function evict(seen: Seen): Outcome {
+  const { operation, replicas, pod, review } = seen;
+  if (!pod) return DONE;
+  if (!review) return { kind: 'Read', review: true };
 
+  const wanted = [...review.replicas, ...review.siblings].filter(
+    (each) => needsDriver(each) && each.pods.includes(pod),
+  );
+  const planned = wanted.filter((each) =>
+    replicas.some((own) => nameOf(own) === nameOf(each) && own.size === each.size),
+  );
+  const isNew = (each: Replica): boolean => !planned.includes(each) && !operation.spec.leftOut?.includes(nameOf(each));
+  const [first] = planned;
+  if (!first || planned.length < replicas.length || wanted.some(isNew))
+    return cancel(seen, 'other sizes are wanted now');
+
+  for (const replica of planned) {
+    const method = decideMethod(replica, review);
+    const why = method.kind === 'Refuse' ? method.why : whyNotStopPod({ pod, replica }, review);
+    if (why) return end(seen, 'Cancelled', why, PAUSE);
+    if (method.kind !== 'Evict') return cancel(seen, `claim ${nameOf(replica)} needs no eviction any more`);
+  }
+  // An earlier request would be grown to as soon as the volume is free, so it is replaced now.
+  const outdated = planned.find((replica) => isGrowing(replica.claim) && !isRaised(replica));
+  return outdated ? { kind: 'Raise', replica: outdated } : { kind: 'Evict', pod, replica: first, review };
+}
+
+function detach(seen: Seen): Outcome {
+  const open = stillToGrow(seen);
+  const stopped = whyNoGrowth(seen, open) ?? followCorrection(seen, open);
+  if (stopped) return stopped;
+  const isHeld = open.some(({ pods }) => pods.some(hasGate));
+  if (isHeld && !seen.operation.status?.held) return { kind: 'Note', status: { held: true } };
+
+  const inUse = open.find((each) => usersOf(each).length > 0 || seen.attached.has(each.claim.spec?.volumeName ?? ''));
+  return inUse ? keepMarks(seen, open, wait(awaitedStep(inUse, seen, true))) : DONE;
+}
+
+/** The request is raised last, so that the driver's own resizer is never refused. */
+function expand(seen: Seen): Outcome {
+  const { operation, now } = seen;
+  if (operation.status?.growthTime) return DONE;
+  if (!operation.spec.pod) return expandInPlace(seen);
+  const [first, ...others] = stillToGrow(seen);
+  if (!first) return { kind: 'Note', status: { growthTime: new Date(now).toISOString() } };
+
+  const replica = [first, ...others].find((each) => sizesOf(each.claim).request < each.size);
   // From the raise on nothing is written to the claim, since a conflict costs another resizer a backoff.
-  if (turn.phase === 'Growing') return wait(awaitedStep(goal, facts, true), replica);
-  const renew = renewal(replica, turn, now);
-  if (renew) return renew;
-  // An older webhook does not say whether the volume is in use, but with it the request was raised first.
-  const inUse = usersOf(replica).length > 0 || (infoOf(replica)?.inUse ?? !isRaised(replica));
-  if (inUse) return wait(awaitedStep(goal, facts, true), replica);
-  return { ...advance(replica, { ...turn, size: goal.size }, 'Growing', now), raise: true };
+  if (!replica) return wait(awaitedStep(first, seen, true));
+  return seen.isFresh ? { kind: 'Raise', replica } : READ;
 }
 
-function afterGrowth(replica: Replica, turn: Turn, facts: Facts): Move {
-  const { claim, pods, set, deployment, expectsPod } = replica;
-  const { rollout, now } = facts;
-  const [name, [pod]] = [claim.metadata.name, pods];
-  const goal = { ...replica, size: turn.size };
-  if (!hasSize(goal) && !awaitsNode(claim)) {
-    const cause = `It has only ${formatBytes(sizesOf(claim).capacity)}: the driver may round sizes down.`;
-    return fail(replica, turn, failureOf(replica, facts) ?? obstacle('GrowthFailed', { claim: name, cause }), now);
+/** The planner has raised these. A failure is retried by the expander, and shown by the VolumeSize. */
+function expandInPlace(seen: Seen): Outcome {
+  const { replicas, now } = seen;
+  const growing = replicas.find((replica) => needsDriver(replica) && isRaised(replica));
+  if (growing) return wait(awaitedStep(growing, seen, false));
+  if (replicas.every(needsDriver)) return cancel(seen, 'other sizes are wanted now');
+  return { kind: 'Note', status: { growthTime: new Date(now).toISOString() } };
+}
+
+function start(seen: Seen): Outcome {
+  const { operation, replicas, now } = seen;
+  const marked = replicas.find(({ claim }) => isMarkedBy(claim, operation) || ownsRequest(claim));
+  if (marked) return { kind: 'Unmark', replica: marked };
+  const short = replicas.find((replica) => !hasSize(replica) && !awaitsNode(replica.claim));
+  if (short) {
+    const cause = `It has only ${formatBytes(sizesOf(short.claim).capacity)}: the driver may round sizes down.`;
+    return fail(
+      seen,
+      whyGrowthFailed(short.claim, { now }) ?? because('GrowthFailed', { claim: nameOf(short), cause }),
+    );
   }
-  if (!pod && (set ?? deployment) && !expectsPod) return end(replica);
-  if (pod && hasSize(goal) && isUp(replica, now))
-    return { kind: 'End', claim, event: normal('ReplicaReady', `Pod ${pod.metadata.name} is ready`) };
 
-  const title = pod ? `pod ${pod.metadata.name}` : `the pod of claim ${name}`;
-  const why =
-    pod && !hasSize(goal)
-      ? awaitedStep(goal, facts, true)
-      : obstacle('Starting', { pod: title, trouble: describeTrouble(pod) });
+  const replica = replicas.find((each) => !hasSize(each)) ?? replicas[0];
+  if (!replica) return DONE;
+  const { set, deployment, expectsPod } = replica;
+  const pod = replica.pods.find(({ metadata }) => metadata.uid !== operation.spec.pod?.uid);
+  if (!pod && (set ?? deployment) && !expectsPod) return DONE;
+  if (pod && hasSize(replica) && isUp({ pods: [pod], set }, now))
+    return end(seen, 'Succeeded', { reason: 'ReplicaReady', message: `Pod ${pod.metadata.name} is ready` });
 
-  // `resize` has its own timeout.
-  const isLost = !pod && !set;
-  if ((isLost || turn.wasUp) && rollout.attended) return wait(why, replica);
-  const limit =
-    turn.wasUp || isLost ? READY_TIMEOUT : Math.min(RECOVERY_TIMEOUT, rollout.attended?.readyTimeout ?? Infinity);
-  if (now - turn.since <= limit) return wait(why, replica);
-  // The next turn could not see that an operator's pod is missing.
-  if (isLost && facts.replicas.some((other) => !isFinished(other))) {
-    const fix = command`kubectl annotate pvc ${name} ${`${TURN_ANNOTATION}-`} -n ${claim.metadata.namespace}`;
-    return wait(obstacle('PodMissing', { claim: name, fix }), replica);
+  const { wasUp, readyTimeout = '' } = operation.spec.pod ?? {};
+  const deadline = Date.parse(operation.status?.growthTime ?? '') + (parseDuration(readyTimeout) ?? 0);
+  const about = {
+    pod: pod ? `pod ${pod.metadata.name}` : `the pod of claim ${nameOf(replica)}`,
+    trouble: describeTrouble(pod),
+  };
+  if (now < deadline) {
+    const why = pod && !hasSize(replica) ? awaitedStep(replica, seen, true) : because('Starting', about);
+    return wait(why, hasSize(replica) ? Math.min(deadline, upFrom({ pod, set })) : deadline);
   }
-  const before = turn.wasUp ? '' : '; it was down before, too';
-  const message = `Timed out after ${formatDuration(limit)} waiting for ${title}, which ${describeTrouble(pod)}${before}`;
-  return { kind: 'End', claim, event: warning('ReplicaNotReady', message) };
+  const before = wasUp ? '' : '; it was down before, too';
+  const message = `Timed out after ${readyTimeout} waiting for ${about.pod}, which ${about.trouble}${before}`;
+  return end(seen, 'Succeeded', { reason: !pod && !set ? 'PodMissing' : 'ReplicaNotReady', message });
 }
 
-function renewal(replica: Replica, turn: Turn, now: number): Move | undefined {
-  const isDue = turn.marks && (markOf(replica.claim, now)?.expires ?? 0) < now + MARK_RESERVE;
-  return isDue ? { kind: 'Advance', replica, turn } : undefined;
+/** What ends an operation at any step. */
+function callOff(seen: Seen): Unfinished | undefined {
+  const { operation, snapshot, replicas, refusal, now } = seen;
+  const { metadata, spec } = operation;
+  if (replicas.length === 0 || (spec.pod && replicas.length < spec.claims.length))
+    return cancel(seen, 'a claim has gone');
+  if (metadata.deletionTimestamp) {
+    // A hold that rests on a mark ends with it. One that rests on a raised request does not.
+    const held = replicas.filter(isRaised).flatMap(({ pods }) => pods.filter(hasGate))[0];
+    if (!held) return cancel(seen, 'this one has been deleted');
+    const inCall = replicas.find(({ claim }) => lockedUntil(claim, now) ?? otherResizerIsCalling(claim));
+    if (inCall) return wait(awaitedStep(inCall, seen, true), lockedUntil(inCall.claim, now));
+    return seen.isFresh ? { kind: 'Release', pod: held } : READ;
+  }
+  // Once its pod is down and its requests are raised, finishing is the quickest way back.
+  const isReversible = spec.pod && (seen.pod || stillToGrow(seen).some((replica) => !isRaised(replica)));
+  if (!isReversible) return undefined;
+  const { volumeSize } = spec.requestedBy;
+  if (volumeSize && !snapshot.volumeSize(volumeSize)) return cancel(seen, `VolumeSize ${volumeSize} has been deleted`);
+  if (!refusal) return undefined;
+  return seen.pod
+    ? end(seen, 'Cancelled', refusal, Math.max((refusal.until ?? 0) - now, PAUSE))
+    : retryLater(seen, refusal);
 }
 
-function advance(replica: Replica, turn: Turn, phase: Turn['phase'], now: number): Move & { kind: 'Advance' } {
-  return { kind: 'Advance', replica, turn: { ...turn, phase, since: now } };
+/** Ends the operation if its pod is down for nothing. */
+function whyNoGrowth(seen: Seen, open: Replica[]): Outcome | undefined {
+  const { operation, now } = seen;
+  for (const replica of open) {
+    const { claim, pods } = replica;
+    const earlier = operation.spec.claims.find(({ name }) => name === nameOf(replica))?.failures;
+    const failure = whyGrowthFailed(claim, { now, earlier, isRestarting: true });
+    if (failure) return fail(seen, failure);
+
+    const isUnheld = (pod: Pod): boolean => (isRaised(replica) ? Boolean(pod.spec?.nodeName) : !hasGate(pod));
+    const early = pods.find((pod) => !isTerminating(pod) && isUnheld(pod))?.metadata.name;
+    if (!early || lockedUntil(claim, now)) continue;
+    // Someone meant a held pod to start. But if the webhook was down, or the mark ran out because we were, nobody did.
+    const wasReleased = operation.status?.held && (isRaised(replica) || markOf(claim, now) || holdIsSpent(claim));
+    if (!wasReleased) return retryLater(seen, because('Interrupted', { cause: `pod ${early} was not held` }));
+    const cause = `Pod ${early} has started before the volume grew: it was released.`;
+    return fail(seen, because('GrowthFailed', { claim: nameOf(replica), cause }));
+  }
+  return undefined;
 }
 
-function end({ claim }: Replica): Move {
-  return { kind: 'End', claim };
+/** A raise cannot be undone, so until then a size that has been corrected wins. */
+function followCorrection(seen: Seen, open: Replica[]): Outcome | undefined {
+  const { operation, snapshot } = seen;
+  for (const { claim, volumeSize, size } of operation.spec.requestedBy.volumeSize ? open : []) {
+    const wanted = replicaOf(claim, volumeSize, snapshot);
+    if (sizesOf(claim).request >= size || wanted.size === size) continue;
+    if (!needsDriver(wanted) && open.length === 1 && !seen.replicas.some((each) => isRaised(each) && !hasSize(each)))
+      return cancel(seen, 'other sizes are wanted now');
+    return seen.isFresh ? { kind: 'Resize', replica: wanted } : READ;
+  }
+  return undefined;
 }
 
-export function fail({ claim, size }: Replica, turn: Turn, why: Obstacle, now: number): Move & { kind: 'End' } {
-  return { kind: 'End', claim, failed: { ...turn, size, phase: 'Failed', since: now, why } };
+function stillToGrow({ operation, replicas }: Seen): Replica[] {
+  return operation.status?.growthTime ? [] : replicas.filter(needsDriver);
+}
+
+/** `next`, once each of these claims has a mark with enough time left. */
+function keepMarks({ operation, now }: Seen, replicas: Replica[], next: Outcome): Outcome {
+  const renewalOf = ({ claim }: Replica): number =>
+    ((isMarkedBy(claim, operation) && markOf(claim, now)?.expires) || 0) - MARK_RESERVE;
+  const due = replicas.find((replica) => renewalOf(replica) <= now);
+  if (due) return { kind: 'Mark', replica: due };
+  return next.kind === 'Wait' ? wait(next.why, Math.min(next.until ?? Infinity, ...replicas.map(renewalOf))) : next;
+}
+
+function wait(why: Reason, until?: number): Unfinished {
+  return { kind: 'Wait', why, until };
+}
+
+function cancel(seen: Seen, cause: string): Unfinished {
+  return end(seen, 'Cancelled', because('Withdrawing', { cause }));
+}
+
+function fail(seen: Seen, why: Reason): Unfinished {
+  return end(seen, 'Failed', why);
+}
+
+/** For a fault that never reached the driver. */
+function retryLater(seen: Seen, why: Reason): Unfinished {
+  const { attempt = 1, claims } = seen.operation.spec;
+  if (seen.pod || attempt < MOST_ATTEMPTS) return end(seen, 'Cancelled', why, PAUSE_AFTER_FAULT);
+  const cause = `Its pod has been restarted ${attempt} times in vain. ${why.message}`;
+  return fail(seen, because('GrowthFailed', { claim: claims[0]?.name ?? '', cause }));
+}
+
+function end(
+  seen: Seen,
+  phase: VolumeOperationStatus['phase'],
+  { reason, message }: Reason,
+  pause?: number,
+): Unfinished {
+  const { operation, replicas, pod, now } = seen;
+  const { podVersion, evictionTime } = operation.status ?? {};
+  if (phase !== 'Succeeded' && !seen.isFresh) return READ;
+  // An eviction may be on its way, from us or another instance. It must fail before the application is free for others.
+  if (pod && podVersion && pod.metadata.annotations?.[SPARED_ANNOTATION] !== podVersion) return { kind: 'Spare', pod };
+
+  const time = (at: number): string => new Date(at).toISOString();
+  const successor = pod ? undefined : replicas[0]?.pods.find(isReady);
+  const downFor = successor && Math.min(now, readySince(successor) + SECOND) - Date.parse(evictionTime ?? '');
+  const status = {
+    phase,
+    reason,
+    message,
+    completionTime: time(now),
+    evictionTime: pod ? undefined : evictionTime,
+    retryTime: pause === undefined ? undefined : time(now + pause),
+    downtime: downFor ? formatDuration(Math.max(1, Math.round(downFor / SECOND)) * SECOND) : undefined,
+  };
+  return { kind: 'End', status };
 }

@@ -27,6 +27,8 @@ export type Result = 'Done' | { requeueAt: number };
 
 /** What the queue offers to one reconciliation. */
 export interface Request {
+  /** When the key was last added or fell due. A read that began later has seen whatever caused that. */
+  askedAt: number;
   /** When the CloudEvent's request will be cut off. It is Infinity for work that came from a watch or a timer. */
   deadline: number;
   /** Aborts when the process stops. Finish what cannot be left half done, and begin nothing new. */

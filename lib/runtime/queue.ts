@@ -22,6 +22,7 @@ export interface QueueOptions {
 
 interface Item {
   key: Key;
+  askedAt: number;
   /** Set while it waits for its requeue time. A new request for the key aborts the wait and replaces the item. */
   delayed?: AbortController;
   /** The key was added again after its reads had begun, so they may have missed the change. */
@@ -90,6 +91,7 @@ export class Queue {
     const known = this.#items.get(id);
     if (known && !known.delayed) {
       known.dirty = true;
+      known.askedAt = this.#options.clock.now();
       if (urgent && !known.key.urgent) {
         known.key.urgent = true;
         known.pool?.promote(known.key);
@@ -97,7 +99,7 @@ export class Queue {
       return undefined;
     }
     known?.delayed?.abort();
-    const item = { key: { name, namespace, urgent: urgent || known?.key.urgent }, dirty: false };
+    const item = { key: { name, namespace, urgent: urgent || known?.key.urgent }, askedAt: 0, dirty: false };
     this.#items.set(id, item);
     return item;
   }
@@ -142,12 +144,13 @@ export class Queue {
   }
 
   async #reconcile(item: Item, deadline: number): Promise<Result> {
-    const { signal } = this.#options;
-    const request: Request = { deadline, signal, enterPool: (name, options) => this.#enterPool(item, name, options) };
+    const { clock, signal } = this.#options;
+    const enterPool: Request['enterPool'] = (name, options) => this.#enterPool(item, name, options);
+    item.askedAt = clock.now();
     try {
       await this.#move(item, this.#workers);
       item.dirty = false;
-      return await this.controller.reconcile(item.key, request);
+      return await this.controller.reconcile(item.key, { askedAt: item.askedAt, deadline, signal, enterPool });
     } finally {
       item.release?.();
       item.pool = item.release = undefined;

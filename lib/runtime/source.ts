@@ -2,11 +2,12 @@
 import { randomUUID } from 'node:crypto';
 import http from 'node:http';
 import https from 'node:https';
-import type { Resource } from '../kube/objects.ts';
+import { keyOf, type Resource } from '../kube/objects.ts';
+import type { Clock } from '../util/clock.ts';
 import { messageOf } from '../util/text.ts';
 import { SECOND } from '../util/duration.ts';
 import { RECONCILE_TYPE } from './cloud-events.ts';
-import type { Controller, Key, Result, Router } from './controller.ts';
+import { requeueAt, type Controller, type Key, type Request, type Result, type Router } from './controller.ts';
 
 /** Whether to send a key now, and when to ask again. */
 export interface Schedule {
@@ -18,22 +19,53 @@ export interface Schedule {
 export interface SourceRouter extends Router {
   /** The kind that its keys name. */
   resource: Resource<unknown>;
-  schedule(key: Key): Schedule | Promise<Schedule>;
+  schedule(key: Key, request: Request): Schedule | Promise<Schedule>;
+  /** A value that changes when the function has dealt with the key. */
+  receiptOf?(key: Key): string;
+}
+
+/** An event that may have been lost. */
+interface Unanswered {
+  sends: number;
+  receipt?: string;
 }
 
 const SEND_TIMEOUT = 10 * SECOND;
+export const REPEAT_AFTER = 5 * SECOND;
+/** The pause doubles. After these, the sweep is as quick, and work that only waits lets its function scale to zero. */
+const MOST_REPEATS = 5;
 
-/** A controller that reconciles a key by sending it to `sink`. The queue's backoff repeats a send that failed. */
-export function forwardTo(sink: URL, router: SourceRouter): Controller {
+/**
+ * A controller that reconciles a key by sending it to `sink`. The queue's backoff repeats a send that failed. A Broker
+ * may also lose what it has accepted, so the event for a change is repeated while its key stays due.
+ */
+export function forwardTo(sink: URL, router: SourceRouter, clock: Clock): Controller {
+  const unanswered = new Map<string, Unanswered>();
   return {
     name: router.name,
     watches: router.watches,
-    keysFor: (change) => router.keysFor(change),
     sweep: () => router.sweep(),
-    async reconcile(key) {
-      const { due, next } = await router.schedule(key);
-      if (due) await send(sink, router.resource, key);
-      return next;
+    async keysFor(change) {
+      const keys = await router.keysFor(change);
+      for (const key of keys) unanswered.set(keyOf(key), { sends: 0 });
+      return keys;
+    },
+    async reconcile(key, request) {
+      const id = keyOf(key);
+      const last = unanswered.get(id);
+      const receipt = router.receiptOf?.(key);
+      const { due, next } = await router.schedule(key, request);
+      const isAnswered = last !== undefined && last.sends > 0 && last.receipt !== receipt;
+      if (due && !isAnswered) await send(sink, router.resource, key);
+      if (unanswered.get(id) !== last) return next;
+
+      const repeats = due && !isAnswered && last && last.sends < MOST_REPEATS;
+      const repeatAt = repeats ? clock.now() + REPEAT_AFTER * 2 ** last.sends : Infinity;
+      // The event for a time that the router has named can be lost like any other.
+      if (next !== 'Done' && next.requeueAt <= repeatAt) unanswered.set(id, { sends: 0 });
+      else if (repeats) unanswered.set(id, { sends: last.sends + 1, receipt });
+      else unanswered.delete(id);
+      return requeueAt(repeatAt, next === 'Done' ? undefined : next.requeueAt);
     },
   };
 }

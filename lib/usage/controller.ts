@@ -8,7 +8,7 @@ import type { Client, Cluster } from '../kube/cluster.ts';
 import { isConflict, isNotFound } from '../kube/errors.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import { keyOf, type Resource } from '../kube/objects.ts';
-import { autoStatusOf } from '../volumesize/status.ts';
+import { autoStatusOf } from '../volume/rollout/wanted.ts';
 import { VOLUME_SIZES, type AutoSpec, type AutoStatus, type VolumeSize } from '../api/volume-size.ts';
 import type { Controller, Key, Result } from '../runtime/controller.ts';
 import type { Recorder } from '../runtime/recorder.ts';

@@ -3,10 +3,9 @@ import { slimClaim } from '../volume/indexes.ts';
 import { awaitsNode, isBound, sizesOf } from '../volume/progress.ts';
 import { claimsNamedBy, ephemeralClaimsOf } from '../volume/use.ts';
 import type { Reader } from '../kube/cluster.ts';
-import { CLAIMS, keyOf, PODS, UNFINISHED_PODS, type Claim } from '../kube/objects.ts';
-import { titleOf, type Selection } from '../volume/rollout/target.ts';
-import { readSelection } from '../volume/rollout/snapshot.ts';
-import { isUnderWay, turnOf } from '../operation/turns.ts';
+import { CLAIMS, DEPLOYMENTS, keyOf, PODS, STATEFUL_SETS, UNFINISHED_PODS, type Claim } from '../kube/objects.ts';
+import { selectionOf, titleOf, type Selection } from '../volume/rollout/target.ts';
+import { NEXT_ANNOTATION } from '../api/names.ts';
 import type { VolumeSize } from '../api/volume-size.ts';
 import type { Answer } from './kubelets.ts';
 import type { ClaimState } from './rules/facts.ts';
@@ -36,9 +35,15 @@ export async function readTargets(
   const byName = new Map<string, TargetSnapshot[]>();
   const bySelector: [Selection, TargetSnapshot][] = [];
   for (const { metadata, spec } of volumeSizes) {
-    const { selection, problem } = await readSelection(cluster, namespace, spec.target);
-    const target = { claims: [], problem: problem?.message ?? `${titleOf(spec.target)} has no bound claim.` };
+    const { kind, name = '' } = spec.target;
+    const ref = { namespace, name };
+    const set = kind === 'StatefulSet' ? await cluster.get(STATEFUL_SETS, ref) : undefined;
+    const workload = kind === 'Deployment' ? await cluster.get(DEPLOYMENTS, ref) : set;
+    const selection = selectionOf(namespace, spec.target, workload);
+    const problem = 'reason' in selection ? selection.message : `${titleOf(spec.target)} has no bound claim.`;
+    const target = { claims: [], problem };
     targets.set(metadata.name, target);
+    if ('reason' in selection) continue;
     if (spec.target.selector) bySelector.push([selection, target]);
     for (const name of selection.expected) byName.set(name, [...(byName.get(name) ?? []), target]);
   }
@@ -48,8 +53,8 @@ export async function readTargets(
     if (!isBound(claim) || claim.metadata.deletionTimestamp) continue;
     const selecting = bySelector.filter(([selection]) => selection.includes(claim)).map(([, target]) => target);
     const nodes = nodesOf.get(keyOf(claim.metadata));
-    // In its turn, a claim is between two pods for a moment.
-    const hasPod = nodes !== undefined || isUnderWay(turnOf(claim));
+    // In a restart, a claim is between two pods for a moment.
+    const hasPod = nodes !== undefined || NEXT_ANNOTATION in (claim.metadata.annotations ?? {});
     for (const target of [...(byName.get(claim.metadata.name) ?? []), ...selecting])
       target.claims.push({ ...mountedClaim(claim, nodes), ...stateOf(claim), hasPod });
   }

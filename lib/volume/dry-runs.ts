@@ -28,17 +28,12 @@ export function probeGuard(cluster: Client, claim: Claim, size: bigint): Promise
   return probe((options) => cluster.patch(CLAIMS, claim.metadata, patch, options));
 }
 
-/** Whether the webhook holds the pod of a marked claim. An older one holds only once the request is raised. */
-export function supportsMarks(probed: Probed<ExpansionInfo>): boolean {
-  return probed.kind === 'Answered' && 'marks' in probed.answer;
-}
-
-/** Asks the mutating webhook whether it would hold the claim's next pod, which an older one does not say. */
+/** Asks the mutating webhook whether it would hold the claim's next pod. */
 export function probeHolds(
   cluster: Client,
   namespace: string,
   claimName = PROBE_NAME,
-): Promise<Probed<{ holds?: boolean }>> {
+): Promise<Probed<{ holds: boolean }>> {
   const pod = {
     metadata: { namespace, generateName: `${PROBE_NAME}-`, annotations: { [PROBE_ANNOTATION]: '' } },
     spec: {

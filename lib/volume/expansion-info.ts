@@ -28,10 +28,8 @@ export type ExpansionInfo =
       /** Why the driver cannot take this size. */
       unsuitable?: Explanation;
       sizeStep?: string;
-      /** Whether a node has the volume. It is set only for an offline volume, and older webhooks leave it out. */
+      /** Whether a node has the volume. It is set only for an offline volume. */
       inUse?: boolean;
-      /** The hold webhook knows marks. Older ones leave it out. */
-      marks?: true;
     });
 
 /** How the claim would grow to `size`, once any expansion in progress has finished. */
@@ -57,6 +55,5 @@ export function expansionInfoOf(managed: ManagedClaim | undefined, size: bigint,
       : undefined,
     unsuitable: whyUnsuitable(managed, size),
     sizeStep: plugin.spec.expansion.sizeStep,
-    marks: true,
   };
 }

@@ -24,12 +24,12 @@ export function gatingPatch(pod: NewPod): object[] {
 }
 
 /** Removes our gate and label, and nothing else. It fails with a conflict if the pod has changed since it was read. */
-export async function liftGate(cluster: Client, pod: Pod, options: { dryRun?: boolean } = {}): Promise<void> {
+export async function liftGate(cluster: Client, pod: Pod, options: { dryRun?: boolean } = {}): Promise<Pod> {
   const metadata = { resourceVersion: pod.metadata.resourceVersion, labels: { [HELD_LABEL]: null } };
   const spec = hasGate(pod)
     ? { schedulingGates: pod.spec?.schedulingGates?.filter(({ name }) => name !== GATE) }
     : undefined;
-  await cluster.patch(PODS, pod.metadata, { metadata, spec }, options).catch((error: unknown) => {
+  return cluster.patch(PODS, pod.metadata, { metadata, spec }, options).catch((error: unknown) => {
     if (!isForbidden(error) || !messageOf(error).includes('only-lifts-holds')) throw error;
     // Our policy takes a webhook's stamp for our own doing if the key has an owner, as one from a pod template has.
     const managedFields = pod.metadata.managedFields?.map(withoutMetadata);

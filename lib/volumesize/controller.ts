@@ -1,52 +1,52 @@
-import { Counter, type Registry } from 'prom-client';
-import { REASONS } from '../volume/reasons.ts';
-import { isStep, obstacle, ROLLOUT_REASONS, rowOf } from '../api/rollout-reasons.ts';
+import type { Registry } from 'prom-client';
+import type { Reason } from '../api/reason.ts';
+import { because, columnsOf, ROLLOUT_REASONS } from '../api/rollout-reasons.ts';
+import type { VolumeOperation } from '../api/volume-operation.ts';
+import { VOLUME_SIZES, type VolumeSize } from '../api/volume-size.ts';
 import { setCondition } from '../kube/conditions.ts';
 import { ApiError, ignoring, isConflict, isNotFound, isOutage } from '../kube/errors.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
-import { keyOf } from '../kube/objects.ts';
-import { requeueAt, type Controller, type Key, type Request, type Result } from '../runtime/controller.ts';
+import { CLAIMS } from '../kube/objects.ts';
+import { requeueAt, type Change, type Controller, type Key, type Request, type Result } from '../runtime/controller.ts';
 import { normal, warning, type NewEvent, type Recorder } from '../runtime/recorder.ts';
 import { WaitingGauge } from '../runtime/waiting.ts';
-import { MINUTE, SECOND } from '../util/duration.ts';
-import type { Facts, RolloutClient } from '../volume/rollout/rollout.ts';
-import { RolloutRouter, type RolloutIndexes } from './router.ts';
+import { MINUTE, parseDuration, SECOND } from '../util/duration.ts';
+import { REASONS } from '../volume/reasons.ts';
 import { roundingWarning } from '../volume/rollout/method.ts';
-import type { Rest } from '../volume/rollout/move.ts';
-import { ownerOfVolumeSize, readyConditionOf, rolloutOf, statusOf, type ReadyCondition } from './status.ts';
-import { abandon, nextStepAt, step } from '../operation/runner.ts';
-import { findSuperseding } from '../volume/rollout/superseded.ts';
-import { VOLUME_SIZES, type VolumeSize } from '../api/volume-size.ts';
+import { isActive, ownerNameOf, raisedEvent, reasonOf, type Runner } from '../volume/rollout/operations.ts';
+import { nameOf, rolloutOf, type Rollout, type RolloutClient } from '../volume/rollout/rollout.ts';
+import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
+import { createRestart, nextAction, raise, recordGrowth, tryRestart, type Restart } from './actions.ts';
+import { wait, type Standstill, type Wait } from './planner.ts';
+import type { RolloutRouter } from './router.ts';
+import { currentConditionOf, readyConditionOf, statusOf, type ReadyCondition } from './status.ts';
 
 export interface RolloutContext {
   cluster: RolloutClient;
+  snapshots: Snapshots;
+  router: RolloutRouter;
+  runner: Runner;
   recorder: Pick<Recorder, 'record'>;
   registry: Registry;
-  /** A turn begins only if its CloudEvent's request has this long left. */
-  turnReserve?: number;
+  /** A restart begins only if its CloudEvent's request has this long left. */
+  restartReserve?: number;
 }
 
 /** Polling slows down as a wait lasts. Past this interval it stops, so that the function can scale to zero. */
 const LONGEST_POLL = MINUTE;
-/** No rollout takes this many steps with no wait, unless someone keeps undoing them. */
-const LONGEST_STREAK = 12;
-const STREAK_PAUSE = 3 * SECOND;
+/** How long `resize` has to read the outcome from its temporary VolumeSize. */
+const LINGER = 10 * SECOND;
 
 /** Carries out VolumeSizes, which are its keys. It keeps nothing that the next instance would need. */
-export class RolloutController extends RolloutRouter implements Controller {
+export class RolloutController implements Controller {
+  readonly name = 'rollout';
+  readonly watches: Controller['watches'];
   readonly #context: RolloutContext;
   readonly #waiting: WaitingGauge;
-  readonly #streaks = new Map<string, number>();
-  readonly #evictions: Counter;
 
-  constructor(context: RolloutContext, indexes?: RolloutIndexes) {
-    super(context.cluster, indexes);
+  constructor(context: RolloutContext) {
+    this.watches = context.router.watches;
     this.#context = context;
-    this.#evictions = new Counter({
-      name: 'csi_expander_evictions_total',
-      help: 'Pods that were evicted so that a volume could grow.',
-      registers: [context.registry],
-    });
     const waiting = {
       name: 'csi_expander_waiting_volume_sizes',
       help: 'VolumeSizes that this instance last saw not ready, by reason.',
@@ -54,96 +54,177 @@ export class RolloutController extends RolloutRouter implements Controller {
     this.#waiting = new WaitingGauge(context.registry, waiting, Object.keys({ ...REASONS, ...ROLLOUT_REASONS }));
   }
 
-  override async sweep(): Promise<Key[]> {
-    return [...(await super.sweep()), ...this.#waiting.refs()];
+  keysFor(change: Change): Promise<Key[]> {
+    return this.#context.router.keysFor(change);
+  }
+
+  async sweep(): Promise<Key[]> {
+    return [...(await this.#context.router.sweep()), ...this.#waiting.refs()];
   }
 
   async reconcile({ namespace = '', name }: Key, request: Request): Promise<Result> {
-    const { cluster } = this.#context;
-    let volumeSize: VolumeSize | undefined;
+    const { cluster, snapshots } = this.#context;
+    let snapshot: Snapshot | undefined;
     try {
-      volumeSize = await cluster.get(VOLUME_SIZES, { namespace, name });
-      if (volumeSize && !volumeSize.metadata.deletionTimestamp) return await this.#step(volumeSize, request);
-      this.#waiting.set({ namespace, name }, undefined);
-      this.#streaks.delete(keyOf({ namespace, name }));
-      await abandon(cluster, { namespace, owner: ownerOfVolumeSize(name) });
-      return 'Done';
+      snapshot = await snapshots(namespace, request.askedAt);
+      return await this.#reconcile(name, snapshot, request);
     } catch (error) {
-      if (isConflict(error) || isNotFound(error)) return requeueAt(cluster.clock.now());
-      // A failed request would leave a turn to the Broker's retry, and the Broker may be down.
-      if (isOutage(error) && isStep(this.#waiting.get({ namespace, name })))
-        return requeueAt(cluster.clock.now() + SECOND);
+      // Someone else has changed what was read. The pause keeps one who never stops from having us spin.
+      if (snapshot && (isConflict(error) || isNotFound(error))) return requeueAt(cluster.clock.now() + SECOND / 10);
+      const volumeSize = snapshot?.volumeSize(name);
+      const wasProgressing = columnsOf(this.#waiting.get({ namespace, name })).kind === 'Progressing';
+      // A failed request would leave a held pod to the Broker's retry, and the Broker may be down.
+      if (isOutage(error) && wasProgressing) return requeueAt(cluster.clock.now() + SECOND);
       if (volumeSize && error instanceof ApiError && error.code !== 429)
         await this.#reportFailure(volumeSize, error).catch(ignoring(isConflict, isNotFound));
       throw error;
     }
   }
 
-  async #reportFailure(volumeSize: VolumeSize, error: ApiError): Promise<void> {
+  async #reconcile(name: string, snapshot: Snapshot, request: Request): Promise<Result> {
+    const { cluster, runner } = this.#context;
+    const volumeSize = snapshot.volumeSize(name);
+    const read = volumeSize && rolloutOf(volumeSize, snapshot, cluster.clock.now());
+    if (!read) this.#waiting.set({ namespace: snapshot.namespace, name }, undefined);
+
+    const own = snapshot.objects.operations.filter((each) => ownerNameOf(each) === name && isActive(each));
+    for (const record of own.filter(({ spec }) => !spec.pod)) await this.#run(record, snapshot, undefined, request);
+    const migratedAt = await runner.migrate(snapshot);
+    if (migratedAt !== undefined && migratedAt <= cluster.clock.now()) return requeueAt(migratedAt);
+    // If two instances have each created one, that which has evicted comes first. The other finds the Lease taken.
+    const restart = own.find(({ status }) => status?.evictionTime) ?? own.find(({ spec }) => spec.pod);
+    if (restart) {
+      if (read) await this.#report(read.volumeSize, waitFor(restart), read);
+      return this.#run(restart, snapshot, read, request);
+    }
+    const result = read ? await this.#plan(read, request) : 'Done';
+    return requeueAt(result === 'Done' ? undefined : result.requeueAt, migratedAt);
+  }
+
+  async #plan(read: Rollout, request: Request): Promise<Result> {
     const { cluster } = this.#context;
-    const { namespace, name, resourceVersion, generation: observedGeneration } = volumeSize.metadata;
-    const { reason, message } = obstacle('RequestFailed', { cause: error.message });
-    this.#waiting.set({ namespace, name }, reason);
-    const stored = readyConditionOf(volumeSize);
-    // The message may differ each time, and each write triggers another reconcile.
-    if (stored?.reason === reason && stored.observedGeneration === observedGeneration) return;
-    const ready = { type: 'Ready', status: 'False', reason, message, observedGeneration };
-    const conditions = setCondition<ReadyCondition>(volumeSize.status?.conditions, ready, cluster.clock.now());
-    const patch = { metadata: { resourceVersion }, status: { conditions } };
-    await cluster.patch(VOLUME_SIZES, { namespace, name }, patch, { subresource: 'status' });
+    const { action, rollout } = await nextAction(cluster, read);
+    if (action.kind === 'Restart') {
+      const tried = await tryRestart(cluster, action, rollout);
+      return tried.kind === 'Wait' ? this.#rest(tried, rollout) : this.#restart(tried, rollout, request);
+    }
+    if (action.kind !== 'Raise') return this.#rest(action, rollout);
+
+    const { raised, refusal } = await raise(cluster, action.replicas, rollout);
+    for (const replica of raised) this.#record(rollout.volumeSize, raisedEvent(replica));
+    await recordGrowth(cluster, raised, rollout);
+    return refusal ? this.#rest(refusal, rollout) : requeueAt(cluster.clock.now() + SECOND / 10);
+  }
+
+  async #restart(restart: Restart, rollout: Rollout, request: Request): Promise<Result> {
+    const { cluster, restartReserve = 0 } = this.#context;
+    const why = because('Marking', { claim: restart.replicas.map(nameOf).join(', ') });
+    await this.#report(rollout.volumeSize, wait(why, ...restart.replicas), rollout);
+    // The next event brings a request with enough time left.
+    if (request.signal.aborted || request.deadline - cluster.clock.now() < restartReserve) return 'Done';
+    return this.#run(await createRestart(cluster, restart, why, rollout), rollout.snapshot, rollout, request);
+  }
+
+  /** The VolumeSize shows what its operation waits for. */
+  async #run(
+    operation: VolumeOperation,
+    snapshot: Snapshot,
+    rollout: Rollout | undefined,
+    request: Request,
+  ): Promise<Result> {
+    const { cluster, runner, recorder } = this.#context;
+    // A restart takes long and little work, so it leaves its worker to other keys.
+    if (operation.spec.pod) await request.enterPool('restarts', { patient: true, urgent: true });
+    const lasting = rollout?.volumeSize.spec.approval ? undefined : rollout?.volumeSize;
+    const claim = snapshot.claim(operation.spec.claims[0]?.name ?? '');
+    const resumeAt = await runner.run(operation, snapshot, {
+      ...request,
+      onEvent: (event) =>
+        lasting ? this.#record(lasting, event) : claim && recorder.record(CLAIMS, claim.metadata, event),
+      onWait: async (why, volumeSize) =>
+        rollout &&
+        this.#report(volumeSize, waitFor(operation, why), { ...rollout, now: cluster.clock.now() }).catch(
+          ignoring(isConflict, isNotFound),
+        ),
+    });
+    return requeueAt(resumeAt);
+  }
+
+  /** Reports why nothing more can be done now, and says when to look again. */
+  async #rest(standstill: Standstill, rollout: Rollout): Promise<Result> {
+    const { now } = rollout;
+    const reported = await this.#report(rollout.volumeSize, standstill, rollout);
+    const since = Date.parse(readyConditionOf(reported)?.lastTransitionTime ?? '') || now;
+    const expires = expiryOf(reported, standstill, since);
+    if (expires !== undefined && expires <= now) {
+      const { uid, resourceVersion } = reported.metadata;
+      await this.#context.cluster.delete(VOLUME_SIZES, reported.metadata, { preconditions: { uid, resourceVersion } });
+      return 'Done';
+    }
+    if (standstill.kind === 'Done') return requeueAt(expires);
+    const { reason, until } = standstill.why;
+    const interval = Math.max((now - since) / 4, SECOND);
+    const isPolled = columnsOf(reason).retry === 'Poll' && until === undefined && interval <= LONGEST_POLL;
+    return requeueAt(expires, until, isPolled ? now + interval : undefined);
+  }
+
+  async #report(volumeSize: VolumeSize, standstill: Standstill, rollout: Rollout): Promise<VolumeSize> {
+    const { metadata, status } = volumeSize;
+    this.#waiting.set(metadata, standstill.kind === 'Wait' ? standstill.why.reason : undefined);
+    const patch = mergePatch({ status }, { status: statusOf(volumeSize, standstill, rollout) });
+    if (!patch) return volumeSize;
+    const reported = await this.#patchStatus(volumeSize, patch);
+
+    const rounding = status?.size === reported.status?.size ? undefined : roundingWarning(rollout.replicas);
+    if (rounding) this.#record(reported, warning('SizeMayNotFit', rounding));
+    const { reason = '', message = '' } = readyConditionOf(reported) ?? {};
+    const type = standstill.kind === 'Wait' ? columnsOf(reason).event : 'Normal';
+    if (type && reason !== readyConditionOf(volumeSize)?.reason)
+      this.#record(reported, (type === 'Normal' ? normal : warning)(reason, message));
+    return reported;
+  }
+
+  async #reportFailure(volumeSize: VolumeSize, error: ApiError): Promise<void> {
+    const { reason, message } = because('RequestFailed', { cause: error.message });
+    this.#waiting.set(volumeSize.metadata, reason);
+    // The message may differ each time.
+    if (currentConditionOf(volumeSize)?.reason === reason) return;
+    const ready = {
+      type: 'Ready',
+      status: 'False',
+      reason,
+      message,
+      observedGeneration: volumeSize.metadata.generation,
+    };
+    const conditions = setCondition<ReadyCondition>(
+      volumeSize.status?.conditions,
+      ready,
+      this.#context.cluster.clock.now(),
+    );
+    await this.#patchStatus(volumeSize, { status: { conditions } });
     this.#record(volumeSize, warning(reason, message));
   }
 
-  async #step(volumeSize: VolumeSize, { deadline, signal }: Request): Promise<Result> {
-    const { cluster, turnReserve = 0 } = this.#context;
-    const { clock } = cluster;
-    const supersededBy = await findSuperseding(cluster, volumeSize);
-    const rollout = { ...rolloutOf(volumeSize, clock.now()), supersededBy };
-    const { outcome, facts } = await step(cluster, rollout, {
-      mayDisrupt: (move) => !signal.aborted && (move === 'Evict' || deadline - clock.now() > turnReserve),
-      onEvent: (_, event) => {
-        if (event.reason === 'Evicted') this.#evictions.inc();
-        this.#record(volumeSize, event);
-      },
-    });
-    const key = keyOf(volumeSize.metadata);
-    const streak = (this.#streaks.get(key) ?? 0) + 1;
-    this.#streaks.delete(key);
-    if (outcome.kind === 'Again') {
-      if (streak === LONGEST_STREAK) return requeueAt(clock.now() + STREAK_PAUSE);
-      this.#streaks.set(key, streak);
-      return requeueAt(clock.now());
-    }
-    // The next event or ping brings a request with enough time left.
-    if (outcome.kind === 'Postponed') return 'Done';
-
-    const reported = await this.#report(volumeSize, outcome, facts);
-    if (outcome.kind === 'Done' || outcome.why.reason === 'Suspended') return 'Done';
-    const waited = facts.now - (Date.parse(readyConditionOf(reported)?.lastTransitionTime ?? '') || facts.now);
-    const interval = Math.max(waited / 4, SECOND);
-    return requeueAt(nextStepAt(outcome, facts, interval > LONGEST_POLL ? Infinity : interval));
-  }
-
-  async #report(volumeSize: VolumeSize, rest: Rest, facts: Facts): Promise<VolumeSize> {
-    const { metadata, status } = volumeSize;
-    const ref = { namespace: metadata.namespace, name: metadata.name };
-    this.#waiting.set(ref, rest.kind === 'Wait' ? rest.why.reason : undefined);
-
-    const patch = mergePatch({ status }, { status: statusOf(volumeSize, rest, facts) });
-    if (!patch) return volumeSize;
+  #patchStatus({ metadata }: VolumeSize, patch: object): Promise<VolumeSize> {
     const conditional = { metadata: { resourceVersion: metadata.resourceVersion }, ...patch };
-    const reported = await this.#context.cluster.patch(VOLUME_SIZES, ref, conditional, { subresource: 'status' });
-
-    const rounding = status?.size === reported.status?.size ? undefined : roundingWarning(facts.replicas);
-    if (rounding) this.#record(reported, warning('SizeMayNotFit', rounding));
-    const { reason = '', message = '' } = readyConditionOf(reported) ?? {};
-    if (reason === readyConditionOf(volumeSize)?.reason) return reported;
-    const type = rest.kind === 'Wait' ? rowOf(rest.why).event : 'Normal';
-    if (type) this.#record(reported, (type === 'Normal' ? normal : warning)(reason, message));
-    return reported;
+    return this.#context.cluster.patch(VOLUME_SIZES, metadata, conditional, { subresource: 'status' });
   }
 
   #record({ metadata }: VolumeSize, event: NewEvent): void {
     this.#context.recorder.record(VOLUME_SIZES, metadata, event);
   }
+}
+
+function waitFor(operation: VolumeOperation, why: Reason = reasonOf(operation)): Wait {
+  return { kind: 'Wait', why, claims: operation.spec.claims.map(({ name }) => name) };
+}
+
+/** When the temporary VolumeSize of a `resize` goes, if nothing changes. Its terminal may have been lost. */
+function expiryOf({ spec: { approval } }: VolumeSize, standstill: Standstill, since: number): number | undefined {
+  if (!approval) return undefined;
+  if (standstill.kind === 'Done') return since + LINGER;
+  // Another's restart ends by itself, and any number may come first.
+  if (standstill.why.reason === 'AnotherTurn') return undefined;
+  const { timeout } = columnsOf(standstill.why.reason);
+  return since + LINGER + ((timeout && parseDuration(approval[timeout])) ?? 0);
 }

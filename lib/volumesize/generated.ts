@@ -2,63 +2,53 @@
 import { createHash } from 'node:crypto';
 import { FOR_WISH_LABEL } from '../api/names.ts';
 import { templatesOf } from '../volume/stateful-set.ts';
-import { wishesOf } from '../volume/wish.ts';
+import { wishesOf, wishOf } from '../volume/wish.ts';
 import { CLAIMS, STATEFUL_SETS } from '../kube/objects.ts';
-import type { Claim, Deployment, Metadata, NamespacedRef, StatefulSet } from '../kube/objects.ts';
-import { selectionOf, titleOf } from '../volume/rollout/target.ts';
-import type { Target, VolumeSize, VolumeSizeSpec } from '../api/volume-size.ts';
-
-export interface WishFacts {
-  /** All that have a wish or are a VolumeSize's target. */
-  sets: StatefulSet[];
-  deployments: Deployment[];
-  /** Those that have a wish. */
-  claims: Claim[];
-  volumeSizes: VolumeSize[];
-}
+import type { Metadata, NamespacedRef } from '../kube/objects.ts';
+import type { Snapshot } from '../volume/rollout/snapshot.ts';
+import { isSameTarget, titleOf } from '../volume/rollout/target.ts';
+import { isLasting } from '../volume/rollout/wanted.ts';
+import type { Target, VolumeSizeSpec } from '../api/volume-size.ts';
 
 export type NewVolumeSize = { metadata: Partial<Metadata> & NamespacedRef; spec: VolumeSizeSpec };
 
-interface Wisher {
+/** The target of an edit. */
+interface Edited {
   owner: { apiVersion: string; kind: string; metadata: Metadata & NamespacedRef };
   target: Target;
-  isServedBy(target: Target): boolean;
 }
 
-export function missingVolumeSizes(facts: WishFacts): NewVolumeSize[] {
-  const present = facts.volumeSizes.filter(({ metadata }) => !metadata.deletionTimestamp);
-  const taken = new Set(facts.volumeSizes.map(({ metadata }) => metadata.name));
-  return wishersOf(facts)
-    .filter((wisher) => !present.some(({ spec }) => wisher.isServedBy(spec.target)))
-    .map((wisher) => volumeSizeFor(wisher, taken));
+export function missingVolumeSizes(snapshot: Snapshot): NewVolumeSize[] {
+  const taken = new Set(snapshot.objects.volumeSizes.map(({ metadata }) => metadata.name));
+  return editedIn(snapshot)
+    .filter(({ owner, target }) => !owner.metadata.deletionTimestamp && !isCovered(target, snapshot))
+    .map((edited) => volumeSizeFor(edited, taken));
 }
 
-function wishersOf({ sets, deployments, claims }: WishFacts): Wisher[] {
-  const ofSets = sets.flatMap((set) => {
-    const { name } = set.metadata;
-    const isOnly = templatesOf(set).length === 1;
-    return Array.from(wishesOf(set).keys(), (template): Wisher => ({
+function editedIn({ objects: { sets, claims } }: Snapshot): Edited[] {
+  const ofSets = sets.flatMap((set) =>
+    Array.from(wishesOf(set).keys(), (template): Edited => ({
       owner: { ...STATEFUL_SETS, metadata: set.metadata },
-      target: { kind: 'StatefulSet', name, ...(!isOnly && { template }) },
-      isServedBy: (other) =>
-        other.kind === 'StatefulSet' && other.name === name && (other.template ? other.template === template : isOnly),
-    }));
-  });
-  const ofClaims = claims.map((claim): Wisher => ({
-    owner: { ...CLAIMS, metadata: claim.metadata },
-    target: { kind: 'PersistentVolumeClaim', name: claim.metadata.name },
-    isServedBy: (other) => {
-      const workloads = { StatefulSet: sets, Deployment: deployments, PersistentVolumeClaim: [] }[other.kind];
-      const workload = workloads.find(({ metadata }) => metadata.name === other.name);
-      const selection = workload || other.kind === CLAIMS.kind ? selectionOf(other, workload) : undefined;
-      return selection !== undefined && 'includes' in selection && selection.includes(claim);
-    },
+      target: { kind: 'StatefulSet', name: set.metadata.name, ...(templatesOf(set).length > 1 && { template }) },
+    })),
+  );
+  const ofClaims = claims.filter(wishOf).map(({ metadata }): Edited => ({
+    owner: { ...CLAIMS, metadata },
+    target: { kind: 'PersistentVolumeClaim', name: metadata.name },
   }));
-  return [...ofSets, ...ofClaims].filter(({ owner }) => !owner.metadata.deletionTimestamp);
+  return [...ofSets, ...ofClaims];
+}
+
+/** A StatefulSet that has no claim yet is covered only by a VolumeSize that names it. */
+function isCovered(target: Target, snapshot: Snapshot): boolean {
+  const selection = snapshot.select(target);
+  const claims = 'claims' in selection ? selection.claims : [];
+  if (claims.length > 0) return claims.every(({ metadata }) => snapshot.covering(metadata.name).length > 0);
+  return snapshot.objects.volumeSizes.some((each) => isLasting(each) && isSameTarget(each.spec.target, target));
 }
 
 /** It has no size: the rollout reads the wish from the target. Two instances choose the same name, and so make one. */
-function volumeSizeFor({ owner, target }: Wisher, taken: Set<string>): NewVolumeSize {
+function volumeSizeFor({ owner, target }: Edited, taken: Set<string>): NewVolumeSize {
   const { name: ownerName, namespace, uid } = owner.metadata;
   const identity = `${titleOf(target)}${target.template ? `/${target.template}` : ''}`;
   const plain = identity.replaceAll('/', '-');

@@ -1,151 +1,218 @@
-// What a rollout does between turns.
-import { TURN_ANNOTATION, WAITING_CONDITION } from '../api/names.ts';
-import { isGrowing, sizesOf } from '../volume/progress.ts';
-import { conditionOf, readRecord } from '../api/records.ts';
-import { isStep, obstacle, type Obstacle } from '../api/rollout-reasons.ts';
-import { wishOf } from '../volume/wish.ts';
-import type { Pod } from '../kube/objects.ts';
-import { command } from '../util/text.ts';
-import { busyLease } from '../volume/rollout/lease.ts';
-import { infoOf, isFinished, volumeHasGrown, type Facts, type Replica } from '../volume/rollout/rollout.ts';
-import { whyNotEvict } from '../volume/rollout/checks.ts';
-import { awaitedStep, failureOf } from '../volume/rollout/growth.ts';
-import { decideMethod, usersOf, type Method } from '../volume/rollout/method.ts';
-import { wait, type Move } from '../volume/rollout/move.ts';
+// What a rollout does next: raise the claims that need no restart, or choose the next pod.
+import { WAITING_CONDITION, WHEN_IN_USE_BEFORE_ANNOTATION } from '../api/names.ts';
+import type { Reason } from '../api/reason.ts';
+import { conditionOf, waitingReasonOf } from '../api/records.ts';
+import { because, columnsOf } from '../api/rollout-reasons.ts';
+import { ownsRequest } from '../kube/field-manager.ts';
+import type { Claim, Pod } from '../kube/objects.ts';
+import { awaitsNode, isGrowing } from '../volume/progress.ts';
+import {
+  standingFailure,
+  whyAnotherRestarts,
+  whyFailedBefore,
+  whyNotStopPod,
+  whySuspended,
+} from '../volume/rollout/checks.ts';
+import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
+import { decideMethod, type Method } from '../volume/rollout/method.ts';
+import { isActive } from '../volume/rollout/operations.ts';
 import { whyOverQuota } from '../volume/rollout/quota.ts';
-import { inTurnOrder, isReady } from '../volume/rollout/workload.ts';
+import {
+  approvalOf,
+  hasSize,
+  infoOf,
+  isFinished,
+  isRaised,
+  nameOf,
+  volumeHasGrown,
+} from '../volume/rollout/rollout.ts';
+import type { Replica, Rollout } from '../volume/rollout/rollout.ts';
+import { askedSize, editedSizeOf, isGenerated } from '../volume/rollout/wanted.ts';
+import { readWindow } from '../volume/rollout/window.ts';
+import { inRestartOrder, isReady } from '../volume/rollout/workload.ts';
 
-type Restart = Extract<Method, { pod: Pod }>;
+export type Action =
+  | { kind: 'Done' }
+  /** `claims` are the names of those that it waits on. */
+  | { kind: 'Wait'; why: Reason; claims: string[] }
+  | { kind: 'Raise'; replicas: Replica[] }
+  /** The `siblings` share the restart if their new requests would be accepted. */
+  | { kind: 'Restart'; pod: Pod; replicas: Replica[]; siblings: Replica[] };
 
-export function decideNext(facts: Facts): Move {
-  const { rollout, replicas, unbound } = facts;
-  const problem = rollout.problem ?? facts.problem;
+export type Wait = Extract<Action, { kind: 'Wait' }>;
+/** What a VolumeSize's status can show. */
+export type Standstill = Wait | { kind: 'Done' };
+type PodMethod = Extract<Method, { pod: Pod }>;
+
+export const wait = (why: Reason, ...replicas: Replica[]): Wait => ({
+  kind: 'Wait',
+  why,
+  claims: replicas.map(nameOf),
+});
+
+/** Undefined if the action depends on how the claims would grow, so that they must be inspected for `plan`. */
+export function planUninspected(rollout: Rollout): Standstill | undefined {
+  const { volumeSize, snapshot, replicas, unbound, problem, now } = rollout;
+  const { restarts, suspend, auto } = volumeSize.spec;
+  const window = restarts?.window && readWindow(restarts.window, now);
+  if (window && 'reason' in window) return wait(window);
   if (problem) return wait(problem);
-  const open = replicas.filter((replica) => !isFinished(replica));
-  if (open.length === 0) return unbound[0] ? wait(obstacle('Unbound', { claim: unbound[0] })) : { kind: 'Done' };
-  if (rollout.suspend) return wait(obstacle('Suspended', rollout));
-  if (rollout.supersededBy) return wait(obstacle('Superseded', { other: rollout.supersededBy }));
-  // A claim's wish is applied even under recommendOnly, because no other VolumeSize is created for it.
-  const isWished = open.some(({ claim, size }) => wishOf(claim) === size);
-  if (rollout.onlyRecommends && !isWished) return wait(obstacle('RecommendOnly', {}));
 
-  // If any claim cannot grow, none is changed.
-  const restarts = new Map<Replica, Restart>();
+  const open = replicas.filter((replica) => !isFinished(replica));
+  if (open.length === 0) return unbound[0] ? wait(because('Unbound', { claim: unbound[0] })) : { kind: 'Done' };
+  if (suspend) return wait(because('Suspended', { volumeSize: volumeSize.metadata.name }));
+
+  // Both can exist because Helm applies a chart's VolumeSize after its StatefulSet.
+  const declared = open.map((replica) => snapshot.covering(nameOf(replica)).find((each) => !isGenerated(each)));
+  if (isGenerated(volumeSize) && declared[0] && declared.every(Boolean))
+    return wait(because('Superseded', { volumeSize: declared[0].metadata.name }));
+
+  // An edit is carried out even then, because no other VolumeSize is created for it.
+  const isEdited = open.some(({ claim }) => !hasSize({ claim, size: editedSizeOf(claim, snapshot) }));
+  const onlyRecommends = auto?.recommendOnly && askedSize(volumeSize) === undefined && !isEdited;
+  return onlyRecommends ? wait(because('RecommendOnly', {})) : undefined;
+}
+
+export function plan(rollout: Rollout): Action {
+  const restarts = new Map<Replica, PodMethod>();
   const inPlace: Replica[] = [];
-  for (const replica of open) {
-    const method = decideMethod(replica, facts);
+  // If any claim cannot grow, none is changed.
+  for (const replica of rollout.replicas.filter((each) => !isFinished(each))) {
+    const method = decideMethod(replica, rollout);
     if (method.kind === 'Refuse') return wait(method.why, replica);
     if ('pod' in method) restarts.set(replica, method);
     else inPlace.push(replica);
   }
-  const overQuota = whyOverQuota(facts);
+  const overQuota = whyOverQuota(rollout.replicas, rollout);
   if (overQuota) return wait(overQuota);
 
-  const due = inPlace.filter(
-    (replica) => !isRaised(replica) && !mustDetachFirst(replica, facts) && !othersTurn(replica, facts),
-  );
+  const due = inPlace.filter((replica) => !isRaised(replica) && mayRaise(replica, rollout));
   if (due.length > 0) return { kind: 'Raise', replicas: due };
+  return awaitRetry(inPlace, rollout) ?? chooseRestart(restarts, inPlace, rollout) ?? awaitGrowth(inPlace, rollout);
+}
 
-  for (const replica of open) {
-    const failure = failedTurn(replica, facts) ?? (restarts.has(replica) ? undefined : failureOf(replica, facts));
+function mayRaise(replica: Replica, rollout: Rollout): boolean {
+  if (whyNotRaise(replica, rollout)) return false;
+  const info = infoOf(replica);
+  if (info?.kind !== 'Offline' || isGrowing(replica.claim)) return true;
+  // The pod that a failed operation has let go is about to have the volume.
+  const isTaken = replica.pods.length > 0 && standingFailure(rollout) !== undefined;
+  // A request that is raised while the volume is in use gets a resizer refused, and cannot be taken back.
+  return !isTaken && !info.inUse;
+}
+
+/** A volume that is free only during another's restart may be attached again at any moment. */
+function whyNotRaise(replica: Replica, rollout: Rollout): Reason | undefined {
+  return (
+    whySuspended(replica, rollout) ?? (infoOf(replica)?.kind === 'Offline' ? whyAnotherRestarts(rollout) : undefined)
+  );
+}
+
+function awaitRetry(inPlace: Replica[], rollout: Rollout): Wait | undefined {
+  const why = whyFailedBefore(rollout);
+  if (why) return { kind: 'Wait', why, claims: standingFailure(rollout)?.spec.claims.map(({ name }) => name) ?? [] };
+  for (const replica of inPlace) {
+    const failure = whyFailedInPlace(replica, rollout);
     if (failure) return wait(failure, replica);
   }
+  return undefined;
+}
 
-  const queue = inTurnOrder([...restarts.keys()], facts).flatMap((replica) => {
-    const restart = restarts.get(replica);
-    return restart ? { replica, restart } : [];
+/** A replica that is already down restarts at once. A ready one waits until no other claim is still growing. */
+function chooseRestart(restarts: Map<Replica, PodMethod>, inPlace: Replica[], rollout: Rollout): Action | undefined {
+  const queue = inRestartOrder([...restarts.keys()], rollout).flatMap((replica) => {
+    const method = restarts.get(replica);
+    return method ? { replica, method } : [];
   });
-  const down = queue.filter(({ restart }) => !isReady(restart.pod));
-  // A replica that is already down restarts at once. A ready one waits until no other claim is still growing.
-  const candidates = down.length > 0 ? down : queue.slice(0, inPlace.length > 0 ? 0 : 1);
-  let first: Move | undefined;
-  for (const { replica, restart } of candidates) {
-    const move = decideRestart(replica, restart, facts);
-    if (move.kind !== 'Wait') return move;
-    first ??= move;
+  const down = queue.filter(({ method }) => !isReady(method.pod));
+  const candidates = down.length > 0 || inPlace.length > 0 ? down : queue.slice(0, 1);
+  let firstWait: Action | undefined;
+  for (const { replica, method } of candidates) {
+    const replicas = [...restarts.keys()].filter(({ pods }) => pods.includes(method.pod));
+    const action = decideRestart(replica, replicas, method, rollout);
+    if (action.kind !== 'Wait') return action;
+    firstWait ??= action;
   }
-  return first ?? awaitGrowth(inPlace, facts);
+  return firstWait;
 }
 
-/** It has been raised, and is known to need no eviction. */
-export function isGrowingInPlace(replica: Replica, facts: Facts): boolean {
-  if (!isRaised(replica) || isFinished(replica) || !(replica.expansion ?? volumeHasGrown(replica))) return false;
-  return ['Online', 'Free'].includes(decideMethod(replica, facts).kind);
+/** `replicas` are all of the target's claims that this pod has. */
+function decideRestart(chosen: Replica, replicas: Replica[], method: PodMethod, rollout: Rollout): Action {
+  const { pod } = method;
+  for (const replica of replicas) {
+    const why = whyNotStopPod({ pod, replica }, rollout) ?? whyStillMarked(replica);
+    if (why) return wait(why, replica);
+  }
+  if (method.kind === 'Operator') return askOperator(chosen, method);
+  const siblings = rollout.siblings.filter((replica) => mayJoin(replica, pod, rollout));
+  const fit = !whyOverQuota([...rollout.replicas, ...rollout.siblings], rollout);
+  return { kind: 'Restart', pod, replicas, siblings: fit ? siblings : [] };
 }
 
-/** What a claim that needs no eviction waits for. */
-export function whyUnfinished(replica: Replica, facts: Facts): Obstacle {
-  return (
-    othersTurn(replica, facts) ??
-    failureOf(replica, facts) ??
-    awaitedStep(replica, facts, infoOf(replica)?.kind === 'Offline')
-  );
+/** The answer to an earlier mark would pass for an answer to the next. */
+function whyStillMarked({ claim }: Replica): Reason | undefined {
+  if (waitingReasonOf(claim) !== 'Marked') return undefined;
+  return because('Marking', { claim: claim.metadata.name, detail: 'it is still reporting on an earlier attempt' });
 }
 
-function awaitGrowth(replicas: Replica[], facts: Facts): Move {
-  const waits = replicas.map((replica) => ({ kind: 'Wait' as const, why: whyUnfinished(replica, facts), replica }));
-  // Claims that are making progress come first, so that `resize` waits for them before it fails on another.
-  return waits.find(({ why }) => isStep(why.reason)) ?? waits[0] ?? { kind: 'Done' };
+function mayJoin(replica: Replica, pod: Pod, rollout: Rollout): boolean {
+  if (!replica.pods.includes(pod) || decideMethod(replica, rollout).kind !== 'Evict') return false;
+  return !whyNotStopPod({ pod, replica }, rollout) && !whyStillMarked(replica);
 }
 
-function decideRestart(replica: Replica, restart: Restart, facts: Facts): Move {
-  const { pod } = restart;
-  const why = whyUnplanned(replica, restart, facts) ?? whyNotEvict(replica, pod, facts);
-  if (why) return wait(why, replica);
-  if (restart.kind === 'Evict') return { kind: 'Begin', replica, pod };
-
-  const { name } = pod.metadata;
+function askOperator(replica: Replica, { pod: { metadata }, advice }: Extract<Method, { kind: 'Operator' }>): Action {
+  const restart = (text: string): Wait =>
+    wait(because('OperatorRestart', { pod: metadata.name, advice: text }), replica);
   if (!isRaised(replica)) {
-    if (facts.rollout.attended || !infoOf(replica)?.guardOnly) return { kind: 'Raise', replicas: [replica] };
-    const advice =
-      'The driver would refuse its own resizer while the pod runs, so the request is raised once the pod has been stopped.';
-    return wait(obstacle('OperatorRestart', { pod: name, advice }), replica);
+    if (approvalOf(replica) || !infoOf(replica)?.guardOnly) return { kind: 'Raise', replicas: [replica] };
+    return restart(
+      'The driver would refuse its own resizer while the pod runs, so the request is raised once the pod has been stopped.',
+    );
   }
   // Nobody is told to restart a pod for an expander that is not there.
   const waiting = conditionOf(replica.claim, WAITING_CONDITION);
-  if (waiting?.reason !== 'InUse')
-    return wait(obstacle('Marking', { claim: replica.claim.metadata.name, detail: waiting?.message }), replica);
-  const advice = `The next pod will wait for the volume to grow. ${restart.advice}`;
-  return wait(obstacle('OperatorRestart', { pod: name, advice }), replica);
+  if (waiting?.reason === 'InUse') return restart(`The next pod will wait for the volume to grow. ${advice}`);
+  return wait(because('Marking', { claim: nameOf(replica), detail: waiting?.message }), replica);
 }
 
-function whyUnplanned({ claim }: Replica, { kind, pod }: Restart, { rollout }: Facts): Obstacle | undefined {
-  const { name } = claim.metadata;
-  const approval = rollout.attended?.approved?.get(name);
-  if (kind !== 'Evict' || !approval || approval.mayEvict) return undefined;
-  const cause = readRecord(claim, 'RefusedInUse')
-    ? `The volume of claim ${name} did not grow. The driver refuses to grow it while it is in use, so its pod must restart after all.`
-    : `Pod ${pod.metadata.name} would have to be evicted, which was not in the plan.`;
-  return obstacle('NotPlanned', { cause });
+function awaitGrowth(replicas: Replica[], rollout: Rollout): Standstill {
+  const waits = replicas.map((replica) => wait(whyUnfinished(replica, rollout), replica));
+  // Claims that are making progress come first, so that `resize` waits for them before it fails on another.
+  return waits.find(({ why }) => columnsOf(why.reason).kind === 'Progressing') ?? waits[0] ?? { kind: 'Done' };
 }
 
-/** No second pod is evicted for one size, until someone asks for that. */
-function failedTurn({ claim, turn, size }: Replica, { rollout, now }: Facts): Obstacle | undefined {
-  // Two VolumeSizes with different sizes would otherwise erase each other's failure for ever.
-  const counts = turn?.size === size || (turn?.owner !== rollout.owner && !rollout.attended);
-  const why = counts ? turn?.why : undefined;
-  if (!why || (why.until ?? Infinity) <= now) return undefined;
-  if (why.until || rollout.attended) return why;
-  const { name, namespace } = claim.metadata;
-  const again = command`kubectl annotate pvc ${name} ${`${TURN_ANNOTATION}-`} -n ${namespace}`;
-  return { ...why, message: `${why.message} No more pods are evicted for this size. To retry: ${again}` };
+/** It has been raised, and is known to need no eviction. */
+export function isGrowingInPlace(replica: Replica, rollout: Rollout): boolean {
+  if (!isRaised(replica) || isFinished(replica) || !(replica.expansion ?? volumeHasGrown(replica))) return false;
+  return ['Online', 'Free'].includes(decideMethod(replica, rollout).kind);
 }
 
-export function isRaised({ claim, size }: Replica): boolean {
-  return sizesOf(claim).request === size;
+/** What a claim that needs no eviction waits for. */
+export function whyUnfinished(replica: Replica, rollout: Rollout): Reason {
+  return (
+    (isRaised(replica) ? undefined : whyNotRaise(replica, rollout)) ??
+    whyFailedInPlace(replica, rollout) ??
+    awaitedStep(replica, rollout, infoOf(replica)?.kind === 'Offline')
+  );
 }
 
-/** A volume that is free only during another's turn may be attached again at any moment. */
-function othersTurn(replica: Replica, facts: Facts): Obstacle | undefined {
-  const holder = !isRaised(replica) && infoOf(replica)?.kind === 'Offline' && busyLease(replica, facts);
-  return holder ? obstacle('AnotherTurn', { holder }) : undefined;
+function whyFailedInPlace(replica: Replica, { now }: Rollout): Reason | undefined {
+  return whyGrowthFailed(replica.claim, { now, earlier: approvalOf(replica)?.failures });
 }
 
-/** A request that is raised too early gets a resizer refused, and cannot be taken back. */
-function mustDetachFirst(replica: Replica, facts: Facts): boolean {
-  const info = infoOf(replica);
-  if (info?.kind !== 'Offline' || isGrowing(replica.claim)) return false;
-  // The pod that a failed turn has let go is about to have the volume.
-  const isTaken = replica.pods.length > 0 && failedTurn(replica, facts) !== undefined;
-  return isTaken || info.inUse === true || usersOf(replica).length > 0;
+/** The claims that still show a raise of ours: our hold on the request, or the policy that it replaced. */
+export function untidyClaims({ replicas, operations }: Rollout, { atOnce = false } = {}): Claim[] {
+  const restarting = operations.filter((each) => each.spec.pod && isActive(each)).flatMap(({ spec }) => spec.claims);
+  // A write during another resizer's call would cost it a backoff.
+  const isAtRest = (claim: Claim): boolean =>
+    !isGrowing(claim) ||
+    awaitsNode(claim) ||
+    waitingReasonOf(claim) === 'InUse' ||
+    conditionOf(claim, 'ControllerResizeError') !== undefined;
+  const isUntidy = (claim: Claim): boolean =>
+    WHEN_IN_USE_BEFORE_ANNOTATION in (claim.metadata.annotations ?? {}) ||
+    (ownsRequest(claim) && (atOnce || isAtRest(claim)));
+  return replicas
+    .map(({ claim }) => claim)
+    .filter((claim) => isUntidy(claim) && !restarting.some(({ uid }) => uid === claim.metadata.uid));
 }

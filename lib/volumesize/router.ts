@@ -1,169 +1,230 @@
 // Which VolumeSizes a change concerns, whether it comes from a watch or from a CloudEvent.
-import { markOf } from '../api/mark.ts';
-import { isStep } from '../api/rollout-reasons.ts';
+import { TURN_ANNOTATION } from '../api/names.ts';
+import { columnsOf } from '../api/rollout-reasons.ts';
+import { OPERATIONS, type VolumeOperation } from '../api/volume-operation.ts';
+import { VOLUME_SIZES, type Target, type VolumeSize, type WindowSpec } from '../api/volume-size.ts';
+import { ignoring, isNotFound } from '../kube/errors.ts';
+import { CLAIMS, keyOf, PODS, STATEFUL_SETS } from '../kube/objects.ts';
+import type { Claim, NamespacedRef, Pod, Resource } from '../kube/objects.ts';
+import { matchesSelector } from '../kube/selector.ts';
+import { requeueAt, type Change, type Key, type Request } from '../runtime/controller.ts';
+import { Index } from '../runtime/name-index.ts';
+import { REPEAT_AFTER, type Schedule, type SourceRouter } from '../runtime/source.ts';
+import { isActive, ownerNameOf } from '../volume/rollout/operations.ts';
+import { rolloutOf, type RolloutClient } from '../volume/rollout/rollout.ts';
+import type { Snapshots } from '../volume/rollout/snapshot.ts';
+import { isGenerated } from '../volume/rollout/wanted.ts';
+import { readWindow } from '../volume/rollout/window.ts';
 import { ordinalOf } from '../volume/stateful-set.ts';
 import { claimsNamedBy, ownerOf } from '../volume/use.ts';
-import { ignoring, isNotFound } from '../kube/errors.ts';
-import {
-  ATTACHMENTS,
-  CLAIMS,
-  PODS,
-  STATEFUL_SETS,
-  type Claim,
-  type NamespacedRef,
-  type Pod,
-  type Resource,
-  type VolumeAttachment,
-} from '../kube/objects.ts';
-import { matchesSelector } from '../kube/selector.ts';
-import { requeueAt, type Change, type Key } from '../runtime/controller.ts';
-import { Index } from '../runtime/name-index.ts';
-import type { Schedule, SourceRouter } from '../runtime/source.ts';
-import { SECOND } from '../util/duration.ts';
-import type { RolloutClient } from '../volume/rollout/rollout.ts';
-import { isSettled, readyConditionOf, rolloutOf, volumeSizeNameOf } from './status.ts';
-import { readWindow } from '../volume/rollout/window.ts';
-import { readTarget } from '../volume/rollout/snapshot.ts';
-import { isUnderWay, turnOf } from '../operation/turns.ts';
-import { VOLUME_SIZES, type Target, type VolumeSize, type WindowSpec } from '../api/volume-size.ts';
+import { currentConditionOf, isSettled, type ReadyCondition } from './status.ts';
 
 interface Summary extends NamespacedRef {
   target: Target;
   window?: WindowSpec;
-  /** Those that its status lists. */
+  /** Those that its status lists, which are not all if it `hasMore`. */
   claims: string[];
-  isReady: boolean;
-  reason?: string;
+  hasMore: boolean;
+  isGenerated: boolean;
+  isTemporary: boolean;
+  /** Absent until the function has seen the present spec. */
+  ready?: Omit<ReadyCondition, 'message'>;
 }
 
-type VolumeSizeIndex = Index<Summary, VolumeSize>;
+interface ActiveOperation extends NamespacedRef {
+  isRestart: boolean;
+}
 
 export interface RolloutIndexes {
-  volumeSizes: VolumeSizeIndex;
-  /** It has at least the claims that are marked or growing. */
-  claims: Index<Claim, Claim>;
+  volumeSizes: Index<Summary, VolumeSize>;
+  /** Each by its owner's name. */
+  operations: Index<ActiveOperation, VolumeOperation>;
 }
 
-/** Well within the life of a mark, so that another instance takes over a turn before its hold ends. */
-const RESEND_INTERVAL = 10 * SECOND;
-
-export function volumeSizeIndex(): VolumeSizeIndex {
-  return new Index(VOLUME_SIZES, summarize);
+export function rolloutIndexes(): RolloutIndexes {
+  return { volumeSizes: new Index(VOLUME_SIZES, summarize), operations: new Index(OPERATIONS, asActive) };
 }
 
 function summarize(volumeSize: VolumeSize): Summary {
   const { metadata, spec, status } = volumeSize;
-  const ready = readyConditionOf(volumeSize);
+  const claims = status?.claims?.map(({ name }) => name) ?? [];
+  const ready = currentConditionOf(volumeSize);
   return {
     name: metadata.name,
     namespace: metadata.namespace,
     target: spec.target,
     window: spec.restarts?.window,
-    claims: status?.claims?.map(({ name }) => name) ?? [],
-    isReady: ready?.status === 'True',
-    reason: ready?.reason,
+    claims,
+    hasMore: Object.values(status?.states ?? {}).reduce((a, b) => a + b, 0) > claims.length,
+    isGenerated: isGenerated(volumeSize),
+    isTemporary: spec.approval !== undefined,
+    ready: ready && {
+      type: ready.type,
+      status: ready.status,
+      reason: ready.reason,
+      lastTransitionTime: ready.lastTransitionTime,
+    },
   };
+}
+
+function asActive(operation: VolumeOperation): ActiveOperation | undefined {
+  const { metadata, spec } = operation;
+  return isActive(operation)
+    ? { namespace: metadata.namespace, name: ownerNameOf(operation), isRestart: Boolean(spec.pod) }
+    : undefined;
 }
 
 /** With indexes it makes no request for a change. */
 export class RolloutRouter implements SourceRouter {
   readonly name = 'rollout';
   readonly resource = VOLUME_SIZES;
-  readonly watches: Resource<unknown>[] = [VOLUME_SIZES, STATEFUL_SETS, CLAIMS, PODS, ATTACHMENTS];
+  readonly watches: Resource<unknown>[] = [VOLUME_SIZES, OPERATIONS, STATEFUL_SETS, CLAIMS, PODS];
   readonly #cluster: RolloutClient;
-  readonly #index?: VolumeSizeIndex;
-  readonly #claims?: RolloutIndexes['claims'];
+  readonly #snapshots: Snapshots;
+  readonly #indexes?: RolloutIndexes;
+  /** What each VolumeSize last asked for, so that a write of its own status causes no reconciliation. */
+  readonly #asked = new Map<string, string>();
 
-  constructor(cluster: RolloutClient, indexes?: RolloutIndexes) {
+  constructor(cluster: RolloutClient, snapshots: Snapshots, indexes?: RolloutIndexes) {
     this.#cluster = cluster;
-    this.#index = indexes?.volumeSizes;
-    this.#claims = indexes?.claims;
+    this.#snapshots = snapshots;
+    this.#indexes = indexes;
   }
 
-  async keysFor({ kind, ref, deleted, object, watched }: Change): Promise<Key[]> {
-    if (kind === ATTACHMENTS.kind)
-      return deleted && watched && object ? this.#forDetached(object as VolumeAttachment) : [];
+  async keysFor(change: Change): Promise<Key[]> {
+    const { kind, ref, deleted, watched } = change;
     if (!ref.namespace) return [];
-    if (kind === VOLUME_SIZES.kind && !deleted) return [ref];
-    const summaries = this.#index?.list(ref.namespace) ?? (await this.#list(ref.namespace).catch(ignoring(isNotFound)));
-    if (kind === VOLUME_SIZES.kind)
-      return [ref, ...(summaries ?? []).filter(({ reason }) => reason === 'Superseded').map(keyOfSummary)];
-    const concerns = (summary: Summary): boolean => {
-      if (kind === STATEFUL_SETS.kind) return summary.target.kind === kind && summary.target.name === ref.name;
-      if (!watched || !object) return true;
-      if (kind === CLAIMS.kind) return concernsClaim(summary, object as Claim);
-      // Only a pod that comes or goes can give a ready VolumeSize work. Each look costs a read of its whole target.
-      if (summary.isReady && !deleted && (object as Pod).status?.phase === 'Running') return false;
-      return concernsPod(summary, object as Pod);
-    };
-    return summaries?.filter(concerns).map(keyOfSummary) ?? [];
+    if (kind === VOLUME_SIZES.kind && !watched && !deleted) return [ref];
+    if (kind === VOLUME_SIZES.kind && watched && !this.#asksAnew(change)) return [];
+    const all =
+      this.#indexes?.volumeSizes.list(ref.namespace) ??
+      (await this.#list(VOLUME_SIZES, summarize, ref.namespace).catch(ignoring(isNotFound)));
+    return [...ownKeys(change), ...(all ?? []).filter(concernOf(change)).map(keyOfSummary)];
   }
 
-  /** Includes ready VolumeSizes, since a new replica may have been missed, and deleted ones that left a turn behind. */
+  /** Includes ready VolumeSizes, since a new replica may have been missed, and deleted ones that left an operation. */
   async sweep(): Promise<Key[]> {
-    const owners = (this.#claims?.list() ?? []).flatMap((claim) => {
-      const turn = turnOf(claim);
-      const name = isUnderWay(turn) && volumeSizeNameOf(turn.owner);
-      return name ? { namespace: claim.metadata.namespace, name } : [];
-    });
-    return [...(await this.#list()).map(keyOfSummary), ...owners];
+    const [summaries, active] = await Promise.all([
+      this.#list(VOLUME_SIZES, summarize),
+      this.#list(OPERATIONS, asActive),
+    ]);
+    return [
+      ...active.map(({ namespace, name, isRestart }) => ({ namespace, name, urgent: isRestart })),
+      ...summaries.map(keyOfSummary),
+    ];
   }
 
-  async schedule(key: Key): Promise<Schedule> {
+  async schedule(key: Key, { askedAt }: Pick<Request, 'askedAt'>): Promise<Schedule> {
     const now = this.#cluster.clock.now();
-    const summary = this.#index?.get(key);
-    if (summary?.isReady) return { due: !(await this.#isSettled(key)), next: 'Done' };
-    const marked = this.#claims?.list(key.namespace).filter((claim) => markOf(claim, now));
-    if (summary && marked?.some(({ metadata }) => mayTarget(summary, metadata.name)))
-      return { due: true, next: requeueAt(now + RESEND_INTERVAL) };
-    const window = summary?.reason === 'WindowClosed' && summary.window && readWindow(summary.window, now);
+    // The function is known to be behind, so the event is repeated until it has caught up.
+    const overdue: Schedule = { due: true, next: requeueAt(now + REPEAT_AFTER) };
+    const summary = this.#indexes?.volumeSizes.get(key);
+    const active = this.#indexes?.operations.list(key.namespace).filter(({ name }) => name === key.name) ?? [];
+    if (active.some(({ isRestart }) => isRestart)) return overdue;
+    if (!summary) return { due: true, next: 'Done' };
+
+    const { ready, window: windowSpec, isTemporary } = summary;
+    if (!ready || isTemporary || ready.reason === 'Marking') return overdue;
+    if (ready.status === 'True') {
+      const snapshot = await this.#snapshots(summary.namespace, askedAt);
+      const volumeSize = snapshot.volumeSize(key.name);
+      const isIdle = active.length === 0 && volumeSize && isSettled(rolloutOf(volumeSize, snapshot, now));
+      return isIdle ? { due: false, next: 'Done' } : overdue;
+    }
+    const window = ready.reason === 'WindowClosed' && windowSpec && readWindow(windowSpec, now);
     const opens = window && 'opensAt' in window ? window.opensAt(now) : now;
     return { due: true, next: opens > now ? requeueAt(opens) : 'Done' };
   }
 
-  /** A turn polls for this too, but each pause lengthens its pod's outage. */
-  #forDetached({ spec }: VolumeAttachment): Key[] {
-    const claims = this.#claims?.list().filter((claim) => claim.spec?.volumeName === spec.source.persistentVolumeName);
-    return (claims ?? []).flatMap(({ metadata: { namespace, name } }) =>
-      (this.#index?.list(namespace) ?? []).filter((summary) => mayTarget(summary, name)).map(keyOfSummary),
-    );
+  /** Changes when the function has reported anew. */
+  receiptOf(key: Key): string {
+    return JSON.stringify(this.#indexes?.volumeSizes.get(key)?.ready ?? null);
   }
 
-  async #isSettled(key: Key): Promise<boolean> {
-    const volumeSize = await this.#cluster.get(VOLUME_SIZES, key);
-    if (!volumeSize) return false;
-    return isSettled(volumeSize, await readTarget(this.#cluster, rolloutOf(volumeSize, this.#cluster.clock.now())));
+  #asksAnew({ ref, deleted, object }: Change): boolean {
+    const { metadata, status } = (object ?? {}) as Partial<VolumeSize>;
+    const [before, asked] = [
+      this.#asked.get(keyOf(ref)),
+      `${metadata?.uid}/${metadata?.generation}/${status?.auto?.size}`,
+    ];
+    if (deleted) this.#asked.delete(keyOf(ref));
+    else this.#asked.set(keyOf(ref), asked);
+    return deleted || asked !== before;
   }
 
-  async #list(namespace?: string): Promise<Summary[]> {
-    const summaries: Summary[] = [];
-    for await (const each of this.#cluster.each(VOLUME_SIZES, { namespace })) summaries.push(summarize(each));
-    return summaries;
+  async #list<T, Kept>(
+    resource: Resource<T>,
+    keep: (each: T) => Kept | undefined,
+    namespace?: string,
+  ): Promise<Kept[]> {
+    const kept: (Kept | undefined)[] = [];
+    for await (const each of this.#cluster.each(resource, { namespace })) kept.push(keep(each));
+    return kept.filter((each) => each !== undefined);
   }
 }
 
-function keyOfSummary(summary: Summary): Key {
-  return { namespace: summary.namespace, name: summary.name, urgent: isStep(summary.reason) };
+function keyOfSummary({ namespace, name, ready }: Summary): Key {
+  return { namespace, name, urgent: columnsOf(ready?.reason).kind === 'Progressing' };
+}
+
+/** The keys that need not name a VolumeSize which exists. */
+function ownKeys({ kind, ref, object, watched }: Change): Key[] {
+  if (kind === VOLUME_SIZES.kind) return [ref];
+  if (!watched || !object) return [];
+  if (kind === OPERATIONS.kind) return [asActive(object as VolumeOperation) ?? []].flat();
+  // Any key of the namespace has a turn migrated.
+  return kind === CLAIMS.kind && (object as Claim).metadata.annotations?.[TURN_ANNOTATION] ? [ref] : [];
+}
+
+function concernOf({ kind, ref, deleted, object, watched }: Change): (summary: Summary) => boolean {
+  if (kind === STATEFUL_SETS.kind)
+    return ({ target, claims }) =>
+      target.kind === kind ? target.name === ref.name : claims.some((claim) => isOfSet(claim, ref.name));
+  if (!watched || !object) return ({ ready }) => kind !== VOLUME_SIZES.kind || ready?.status !== 'True';
+  if (kind === CLAIMS.kind) return (summary) => concernsClaim(summary, object as Claim);
+  if (kind === PODS.kind) return (summary) => concernsPod(summary, object as Pod, deleted);
+  if (kind === OPERATIONS.kind) return (summary) => concernsOperation(summary, object as VolumeOperation, deleted);
+  const changed = summarize(object as VolumeSize);
+  return (summary) => summary.name !== changed.name && summary.ready?.status !== 'True' && mayOverlap(summary, changed);
+}
+
+/** One VolumeSize's window and `suspend` bind the others that cover its claims. */
+function mayOverlap(summary: Summary, changed: Summary): boolean {
+  return summary.claims.some((claim) => mayTarget(changed, claim)) || (summary.isGenerated && !changed.isGenerated);
+}
+
+/** The end of an operation frees its application. */
+function concernsOperation(summary: Summary, operation: VolumeOperation, deleted: boolean): boolean {
+  if (!deleted && isActive(operation)) return false;
+  const waitsForOne = ['AnotherTurn', 'GrowthFailed', 'PodMissing'].includes(summary.ready?.reason ?? '');
+  return waitsForOne || (!deleted && operation.spec.claims.some(({ name }) => mayTarget(summary, name)));
 }
 
 function concernsClaim(summary: Summary, { metadata }: Claim): boolean {
   const { selector } = summary.target;
   if (selector && matchesSelector(selector, metadata.labels)) return true;
   // Any of a pod's claims may be what keeps it from being evicted.
-  return mayTarget(summary, metadata.name) || summary.reason === 'WouldLoseData';
+  return mayTarget(summary, metadata.name) || summary.ready?.reason === 'WouldLoseData';
 }
 
-function concernsPod(summary: Summary, pod: Pod): boolean {
-  const { target, isReady } = summary;
-  const claims = claimsNamedBy(pod);
+function concernsPod(summary: Summary, pod: Pod, deleted: boolean): boolean {
+  const { target, hasMore } = summary;
+  const isReady = summary.ready?.status === 'True';
+  // Only a pod that comes or goes can give a ready VolumeSize work.
+  if (isReady && !deleted && pod.status?.phase === 'Running') return false;
+  const [claims, owner] = [claimsNamedBy(pod), ownerOf(pod)];
   if (claims.some((claim) => mayTarget(summary, claim))) return true;
-  const owner = ownerOf(pod);
   if (target.kind !== CLAIMS.kind) return owner?.kind === target.kind && owner.name === target.name;
-  // It may be a peer, or the new pod of a replica that was scaled down.
-  return claims.length > 0 && (!isReady || (target.selector !== undefined && !pod.spec?.nodeName));
+  if (!target.selector || claims.length === 0) return false;
+  // The new pod of a replica that was scaled down has a claim which no status lists.
+  return isReady ? owner?.kind === STATEFUL_SETS.kind && !pod.spec?.nodeName : hasMore;
 }
 
 function mayTarget({ target, claims }: Summary, claim: string): boolean {
   if (claims.includes(claim)) return true;
-  return target.kind === 'StatefulSet' ? claim.endsWith(`-${target.name}-${ordinalOf(claim)}`) : claim === target.name;
+  return target.kind === 'StatefulSet' ? isOfSet(claim, target.name) : claim === target.name;
+}
+
+function isOfSet(claim: string, set = ''): boolean {
+  return claim.endsWith(`-${set}-${ordinalOf(claim)}`);
 }

@@ -1,17 +1,14 @@
-// What a VolumeSize asks of a rollout, and what its status says of one.
-import { sizesOf } from '../volume/progress.ts';
+// What a VolumeSize's status says of its rollout.
+import type { AutoStatus, VolumeSize, VolumeSizeStatus } from '../api/volume-size.ts';
 import { findCondition, setCondition } from '../kube/conditions.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import type { NamespacedRef } from '../kube/objects.ts';
-import { parseDuration } from '../util/duration.ts';
-import { formatBytes, parseBytes } from '../util/quantity.ts';
-import { hasSize, isFinished, type Facts, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
-import type { AutoStatus, VolumeSize, VolumeSizeStatus } from '../api/volume-size.ts';
-import { decide } from '../volume/rollout/decide.ts';
-import type { Rest } from '../volume/rollout/move.ts';
-import { isGrowingInPlace, whyUnfinished } from './planner.ts';
-import { fullTitleOf, titleOf } from '../volume/rollout/target.ts';
-import { readWindow } from '../volume/rollout/window.ts';
+import { formatBytes } from '../util/quantity.ts';
+import { sizesOf } from '../volume/progress.ts';
+import { hasSize, isFinished, nameOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
+import { titleOf } from '../volume/rollout/target.ts';
+import { autoStatusOf } from '../volume/rollout/wanted.ts';
+import { isGrowingInPlace, planUninspected, untidyClaims, whyUnfinished, type Standstill } from './planner.ts';
 
 export type ReadyCondition = NonNullable<VolumeSizeStatus['conditions']>[number];
 
@@ -28,61 +25,20 @@ export interface VolumeSizeSummary extends NamespacedRef, Pick<VolumeSizeStatus,
 const MOST_CLAIMS_LISTED = 20;
 const ROUTINE_STATES = ['Queued', 'Grown'];
 
-export function ownerOfVolumeSize(name: string): string {
-  return `volumesize/${name}`;
-}
-
-/** Undefined if the owner is a `resize` command, or is not a valid name. */
-export function volumeSizeNameOf(owner: string): string | undefined {
-  return /^volumesize\/([a-z0-9][-a-z0-9.]{0,252})$/.exec(owner)?.[1];
-}
-
-/** The one place that says which size is wanted. */
-export function wantedSize(volumeSize: VolumeSize): bigint | undefined {
-  const [declared, auto] = [parseBytes(volumeSize.spec.size ?? ''), autoSize(volumeSize)];
-  return volumeSize.spec.auto?.recommendOnly || (auto ?? 0n) <= (declared ?? 0n) ? declared : auto;
-}
-
-/** What usage asks for or recommends, within the present limit. */
-export function autoSize(volumeSize: VolumeSize): bigint | undefined {
-  const size = parseBytes(autoStatusOf(volumeSize)?.size ?? '');
-  const limit = parseBytes(volumeSize.spec.auto?.limit ?? '');
-  if (size === undefined || limit === undefined) return undefined;
-  return size < limit ? size : limit;
-}
-
-/** Undefined if it is left from an earlier spec, with no `auto` or another target. */
-export function autoStatusOf({ spec, status }: VolumeSize): AutoStatus | undefined {
-  const target = fullTitleOf(spec.target);
-  return spec.auto && (status?.auto?.target ?? target) === target ? status?.auto : undefined;
-}
-
-export function rolloutOf(volumeSize: VolumeSize, now: number): Rollout {
-  const { metadata, spec } = volumeSize;
-  const { last, settle = '0s', window: windowSpec } = spec.restarts ?? {};
-  const window = windowSpec && readWindow(windowSpec, now);
-  return {
-    namespace: metadata.namespace,
-    target: spec.target,
-    owner: ownerOfVolumeSize(metadata.name),
-    size: wantedSize(volumeSize),
-    last,
-    settle: parseDuration(settle),
-    suspend: spec.suspend,
-    onlyRecommends: spec.auto?.recommendOnly && wantedSize(volumeSize) === undefined,
-    ...(window && ('reason' in window ? { problem: window } : { window })),
-  };
-}
-
 export function readyConditionOf({ status }: VolumeSize): ReadyCondition | undefined {
   return findCondition(status?.conditions, 'Ready');
 }
 
-/** For `status` and `explain`. A status that is older than the spec says nothing. */
+/** A status that is older than the spec says nothing. */
+export function currentConditionOf(volumeSize: VolumeSize): ReadyCondition | undefined {
+  const stored = readyConditionOf(volumeSize);
+  return stored?.observedGeneration === volumeSize.metadata.generation ? stored : undefined;
+}
+
+/** For `status` and `explain`. */
 export function summaryOf(volumeSize: VolumeSize): VolumeSizeSummary {
   const { metadata, spec, status } = volumeSize;
-  const stored = readyConditionOf(volumeSize);
-  const ready = stored?.observedGeneration === metadata.generation ? stored : undefined;
+  const ready = currentConditionOf(volumeSize);
   return {
     namespace: metadata.namespace,
     name: metadata.name,
@@ -103,13 +59,14 @@ function summaryOfAuto({ size, used, fullAt, reason, message }: AutoStatus = {})
 }
 
 /** Fields that others write stay as they are. */
-export function statusOf({ metadata, spec, status }: VolumeSize, rest: Rest, facts: Facts): VolumeSizeStatus {
-  const { rollout, replicas, unbound, now } = facts;
+export function statusOf(volumeSize: VolumeSize, standstill: Standstill, rollout: Rollout): VolumeSizeStatus {
+  const { metadata, spec, status } = volumeSize;
+  const { replicas, unbound, size, now } = rollout;
   const claims = [
     ...replicas.map((replica) => ({
-      name: replica.claim.metadata.name,
+      name: nameOf(replica),
       capacity: formatBytes(sizesOf(replica.claim).capacity),
-      state: stateOf(replica, rest, facts),
+      state: stateOf(replica, standstill, rollout),
     })),
     ...unbound.map((name) => ({ name, state: 'Unbound' })),
   ];
@@ -117,35 +74,43 @@ export function statusOf({ metadata, spec, status }: VolumeSize, rest: Rest, fac
   for (const { state } of claims) states[state] = (states[state] ?? 0) + 1;
   const byAttention = claims.toSorted((a, b) => ROUTINE_STATES.indexOf(a.state) - ROUTINE_STATES.indexOf(b.state));
 
-  const { reason, message } = rest.kind === 'Wait' ? rest.why : describeDone(facts);
+  const { reason, message } = standstill.kind === 'Wait' ? standstill.why : describeDone(rollout);
   const observedGeneration = metadata.generation;
-  const ready = { type: 'Ready', status: rest.kind === 'Done' ? 'True' : 'False', reason, message, observedGeneration };
+  const ready = {
+    type: 'Ready',
+    status: standstill.kind === 'Done' ? 'True' : 'False',
+    reason,
+    message,
+    observedGeneration,
+  };
+  // A temporary VolumeSize expires by this condition's time, which begins again with each `resize`.
+  const earlier = spec.approval && !currentConditionOf(volumeSize) ? [] : status?.conditions;
   return {
     ...status,
     observedGeneration,
     target: titleOf(spec.target),
-    size: rollout.size === undefined ? undefined : formatBytes(rollout.size),
+    size: size === undefined ? undefined : formatBytes(size),
     progress: `${replicas.filter(isFinished).length}/${claims.length}`,
     states,
     claims: claims.length > MOST_CLAIMS_LISTED ? byAttention.slice(0, MOST_CLAIMS_LISTED) : claims,
-    conditions: setCondition<ReadyCondition>(status?.conditions, ready, now),
+    conditions: setCondition<ReadyCondition>(earlier, ready, now),
   };
 }
 
-/** Whether a step would change nothing, not even the status. The facts from `readTarget` are enough for this. */
-export function isSettled(volumeSize: VolumeSize, facts: Facts): boolean {
-  const move = facts.replicas.every(isFinished) ? decide(facts) : undefined;
-  const { status } = volumeSize;
-  return move?.kind === 'Done' && !mergePatch({ status }, { status: statusOf(volumeSize, move, facts) });
+/** Whether a reconciliation would change nothing, not even the status. */
+export function isSettled(rollout: Rollout): boolean {
+  const { volumeSize } = rollout;
+  if (planUninspected(rollout)?.kind !== 'Done' || untidyClaims(rollout).length > 0) return false;
+  return !mergePatch({ status: volumeSize.status }, { status: statusOf(volumeSize, { kind: 'Done' }, rollout) });
 }
 
-function stateOf(replica: Replica, rest: Rest, facts: Facts): string {
-  if (rest.kind === 'Wait' && rest.replica === replica) return rest.why.reason;
+function stateOf(replica: Replica, standstill: Standstill, rollout: Rollout): string {
+  if (standstill.kind === 'Wait' && standstill.claims.includes(nameOf(replica))) return standstill.why.reason;
   if (isFinished(replica)) return 'Grown';
-  return isGrowingInPlace(replica, facts) ? whyUnfinished(replica, facts).reason : 'Queued';
+  return isGrowingInPlace(replica, rollout) ? whyUnfinished(replica, rollout).reason : 'Queued';
 }
 
-function describeDone({ rollout: { size }, replicas }: Facts): { reason: string; message: string } {
+function describeDone({ size, replicas }: Rollout): { reason: string; message: string } {
   if (size === undefined) return { reason: 'Grown', message: 'Every claim has what it asks for.' };
   const quantity = formatBytes(size);
   if (replicas.every(({ claim }) => sizesOf(claim).request > size))

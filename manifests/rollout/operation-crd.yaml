@@ -91,6 +91,23 @@ spec:
                 leases:
                   description: The Leases that it holds. Operations that share one belong to one application.
                   type: array
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: { description: The name of the Lease., type: string }
+                      owner:
+                        description: The workload or operator's resource that the Lease stands for.
+                        type: object
+                        required: [apiVersion, kind, name, uid]
+                        properties:
+                          apiVersion: { description: Its API version., type: string }
+                          kind: { description: Its kind., type: string }
+                          name: { description: Its name., type: string }
+                          uid: { description: Its UID., type: string }
+                leftOut:
+                  description: The pod's other claims that have to grow, but could not in this restart.
+                  type: array
                   items: { type: string }
                 attempt:
                   description: One more than the number of earlier evictions for this growth that came to nothing.

@@ -11,7 +11,7 @@ metadata:
 rules:
   - { apiGroups: [csi-expander.dev], resources: [volumesizes], verbs: [get, list, watch] }
   - { apiGroups: [csi-expander.dev], resources: [volumesizes/status], verbs: [patch] }
-  - { apiGroups: [csi-expander.dev], resources: [volumeoperations], verbs: [list, watch, create, patch, delete] }
+  - { apiGroups: [csi-expander.dev], resources: [volumeoperations], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [csi-expander.dev], resources: [csiplugins], verbs: [get] }
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get] }
   - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }

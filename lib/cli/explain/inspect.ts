@@ -10,9 +10,11 @@ import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isForbidden, isNotFound, missingRight } from '../../kube/errors.ts';
 import { CLAIMS, type Claim } from '../../kube/objects.ts';
 import { command, lowerFirst } from '../../util/text.ts';
-import { inspectAll } from '../../volume/rollout/inspect.ts';
+import { inspect } from '../../volume/rollout/inspect.ts';
 import { decideMethod } from '../../volume/rollout/method.ts';
-import { readSelection, readTarget } from '../../volume/rollout/snapshot.ts';
+import { rolloutOf } from '../../volume/rollout/rollout.ts';
+import { readSnapshot } from '../../volume/rollout/snapshot.ts';
+import { draftFor } from '../resize/plan.ts';
 import { VOLUME_SIZES, type VolumeSize } from '../../api/volume-size.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { diagnose, nextSizeOf, type ClaimFacts, type Diagnosis } from './diagnose.ts';
@@ -72,8 +74,9 @@ async function readFacts(observer: Observer, claim: Claim, size: bigint, now: nu
 export async function whyNoHoldHelps(cluster: Cluster, claim: Claim, size: bigint): Promise<string | undefined> {
   const { name, namespace } = claim.metadata;
   const target = { kind: 'PersistentVolumeClaim' as const, name };
-  const facts = await inspectAll(cluster, await readTarget(cluster, { namespace, target, owner: '', size }));
-  const method = facts.replicas[0] && decideMethod(facts.replicas[0], facts);
+  const snapshot = await readSnapshot(cluster, namespace, target);
+  const rollout = await inspect(cluster, rolloutOf(draftFor(namespace, target, size), snapshot, cluster.clock.now()));
+  const method = rollout.replicas[0] && decideMethod(rollout.replicas[0], rollout);
   if (method?.kind === 'Refuse') return lowerFirst(method.why.message);
   if (size !== sizesOf(claim).request || !holdIsSpent(claim)) return undefined;
   const resize = command`kubectl expand resize ${`pvc/${name}`} ${formatBytes(size)} -n ${namespace}`;
@@ -85,12 +88,12 @@ export function listVolumeSizes(cluster: Cluster, namespace?: string): Promise<V
   return cluster.list(VOLUME_SIZES, { namespace }).catch(ignoring(isNotFound, isForbidden));
 }
 
-export async function findVolumeSizesOf(cluster: Cluster, claim: Claim): Promise<VolumeSize[]> {
-  const { namespace } = claim.metadata;
-  const found: VolumeSize[] = [];
-  for (const volumeSize of (await listVolumeSizes(cluster, namespace)) ?? []) {
-    const read = await readSelection(cluster, namespace, volumeSize.spec.target).catch(ignoring(isForbidden));
-    if (read?.selection.includes(claim)) found.push(volumeSize);
-  }
-  return found;
+export async function findVolumeSizesOf(
+  cluster: Cluster,
+  { metadata: { name, namespace } }: Claim,
+): Promise<VolumeSize[]> {
+  const snapshot = await readSnapshot(cluster, namespace, { kind: 'PersistentVolumeClaim', name }).catch(
+    ignoring(isForbidden),
+  );
+  return snapshot?.covering(name) ?? [];
 }

@@ -1,25 +1,24 @@
 import { constants } from 'node:os';
 import type { Command } from 'commander';
-import { sizesOf } from '../../volume/progress.ts';
-import { durationOption } from '../../runtime/options.ts';
-import { CLAIMS } from '../../kube/objects.ts';
-import { errorFields } from '../../util/errors.ts';
-import { createLogger } from '../../util/log.ts';
-import { command, lowerFirst, shellWord } from '../../util/text.ts';
-import { carryOut } from './follow.ts';
-import { declareSize } from './detach.ts';
-import { makePlan, type Plan } from './plan.ts';
-import type { Facts } from '../../volume/rollout/rollout.ts';
-import { titleOf } from '../../volume/rollout/target.ts';
-import { readTarget } from '../../volume/rollout/snapshot.ts';
 import type { Target } from '../../api/volume-size.ts';
-import { Recorder } from '../../runtime/recorder.ts';
+import { userNameOf } from '../../kube/access.ts';
+import { durationOption } from '../../runtime/options.ts';
+import { formatDuration } from '../../util/duration.ts';
+import { errorFields } from '../../util/errors.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { planAsJson, showPlan, whatIsLeft } from './print.ts';
+import { command, lowerFirst, shellWord } from '../../util/text.ts';
+import { sizesOf } from '../../volume/progress.ts';
+import { rolloutOf, type Rollout } from '../../volume/rollout/rollout.ts';
+import { readSnapshot } from '../../volume/rollout/snapshot.ts';
+import { titleOf } from '../../volume/rollout/target.ts';
 import { ProgressPrinter } from '../progress.ts';
-import { takeReference } from '../reference.ts';
+import { takeReference, TARGET_KINDS } from '../reference.ts';
 import { addNamespaceOption, addSessionOptions, inSession, type Session, type SessionOptions } from '../session.ts';
 import { readSize, resolveSize, type TypedSize } from '../size.ts';
+import { declareSize } from './detach.ts';
+import { carryOut, handOver } from './follow.ts';
+import { draftFor, makePlan, overriddenBy, type Plan } from './plan.ts';
+import { planAsJson, showPlan, whatIsLeft } from './print.ts';
 
 interface ResizeOptions extends SessionOptions {
   template?: string;
@@ -29,8 +28,6 @@ interface ResizeOptions extends SessionOptions {
   timeout: number;
   readyTimeout: number;
 }
-
-const KINDS = { pvc: 'PersistentVolumeClaim', statefulset: 'StatefulSet', deployment: 'Deployment' } as const;
 
 export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
@@ -59,7 +56,9 @@ export function define(command: Command): void {
       if (kind === 'pvc' && template !== undefined)
         throw new Error('--template works only with statefulset/NAME or deployment/NAME');
       const size = readSize(rest.join(' '));
-      await inSession(options, (session) => resize(session, { kind: KINDS[kind], name, template }, size, options));
+      await inSession(options, (session) =>
+        resize(session, { kind: TARGET_KINDS[kind], name, template }, size, options),
+      );
     });
 }
 
@@ -77,19 +76,18 @@ async function resize(session: Session, target: Target, size: TypedSize, options
 
 async function planFor(session: Session, target: Target, typed: TypedSize, options: ResizeOptions): Promise<Plan> {
   const { cluster, namespace } = session;
-  const title = titleOf(target);
-  const facts = await readTarget(cluster, { namespace, target, owner: '' });
-  if (facts.replicas.length === 0) throw new Error(whyNothingToGrow(facts));
-  const claims = facts.replicas.map(({ claim }) => claim);
-  const size = resolveSize(title, claims, typed);
-  // The owner is derived from the arguments, so that rerunning the command resumes a run that was killed.
-  const owner = ['resize', title, target.template, formatBytes(size)].filter(Boolean).join(' ');
-  const plan = await makePlan(cluster, {
-    namespace,
-    target,
-    owner,
-    size,
-    attended: { readyTimeout: options.readyTimeout },
+  const snapshot = await readSnapshot(cluster, namespace, target);
+  const found = rolloutOf(draftFor(namespace, target), snapshot, cluster.clock.now());
+  if (found.replicas.length === 0) throw new Error(whyNothingToGrow(found));
+  const size = resolveSize(
+    titleOf(target),
+    found.replicas.map(({ claim }) => claim),
+    typed,
+  );
+  const plan = await makePlan(cluster, found, size, {
+    user: await userNameOf(cluster),
+    timeout: formatDuration(options.timeout),
+    readyTimeout: formatDuration(options.readyTimeout),
   });
 
   if (options.detach) {
@@ -100,41 +98,34 @@ async function planFor(session: Session, target: Target, typed: TypedSize, optio
       throw new Error(
         `claim ${larger.replica.claim.metadata.name} already requests more, and a VolumeSize never lowers a request: leave out --detach`,
       );
-    await declareSize(cluster, plan.rollout, { dryRun: true });
+    await declareSize(cluster, plan, { dryRun: true });
+  } else if (plan.steps.some(({ method }) => method.kind === 'Evict')) {
+    await handOver(cluster, plan, { dryRun: true });
   }
-  return typed.caution ? { ...plan, warnings: [typed.caution, ...plan.warnings] } : plan;
+  const warnings = [typed.caution ?? [], plan.warnings, options.detach ? [] : overriddenBy(plan, found)].flat();
+  return { ...plan, warnings };
 }
 
-function whyNothingToGrow({ rollout: { target }, problem, scaledDown }: Facts): string {
+function whyNothingToGrow({ volumeSize, problem, scaledDown }: Rollout): string {
+  const { target } = volumeSize.spec;
   if (problem && problem.reason !== 'NoClaims') return problem.message;
-  if (target.kind === KINDS.pvc) return `claim ${target.name} is not bound to a volume, so there is nothing to grow`;
+  if (target.kind === TARGET_KINDS.pvc)
+    return `claim ${target.name} is not bound to a volume, so there is nothing to grow`;
   const names = scaledDown.map(({ metadata }) => `pvc/${metadata.name}`).join(', ');
   const fix = names && `; resize the claims of its scaled-down replicas one by one: ${names}`;
   return `${target.kind} ${target.name} has no replica with a bound claim${fix}`;
 }
 
 async function follow({ cluster, terminal }: Session, plan: Plan, options: ResizeOptions): Promise<void> {
-  const { target, size, namespace } = plan.rollout;
+  const { target, size, namespace } = plan;
   const again = command`kubectl expand resize ${titleOf(target)} ${formatBytes(size)} -n ${namespace}`;
   const flags = flagsOf(options, ['template', 'context', 'kubeconfig']);
   const printer = new ProgressPrinter(terminal, cluster.clock);
-  const recorder = new Recorder(cluster, cluster.clock, createLogger('resize', 'silent'));
-
-  await carryOut(cluster, plan, {
-    timeouts: { Growth: options.timeout, Readiness: options.readyTimeout },
-    signal: trapInterrupt(),
-    onWait: (message) => printer.waiting(message),
-    onEvent: (claim, event) => {
-      printer.happened(event);
-      if (event.reason === 'Evicted') recorder.record(CLAIMS, claim.metadata, event);
-    },
-  })
-    .finally(() => recorder.flush())
-    .catch(
-      failWith(
-        `The remaining claims were not changed, and a held pod starts by itself. To resume, run: ${again}${flags}`,
-      ),
-    );
+  await carryOut(cluster, plan, printer, trapInterrupt()).catch(
+    failWith(
+      `The remaining claims were not changed, and a held pod starts by itself. To resume, run: ${again}${flags}`,
+    ),
+  );
 
   const left = whatIsLeft(plan);
   terminal.result({ ...planAsJson(plan), dryRun: false, whatIsLeft: left }, () => {
@@ -144,7 +135,7 @@ async function follow({ cluster, terminal }: Session, plan: Plan, options: Resiz
 }
 
 async function detach({ cluster, terminal }: Session, plan: Plan, options: ResizeOptions): Promise<void> {
-  const { metadata, spec } = await declareSize(cluster, plan.rollout);
+  const { metadata, spec } = await declareSize(cluster, plan);
   const { name, namespace } = metadata;
   const flags = flagsOf(options, ['context', 'kubeconfig']);
   terminal.result({ ...planAsJson(plan), dryRun: false, volumeSize: name }, () => {
@@ -167,7 +158,7 @@ function failWith(advice: string): (error: unknown) => never {
   };
 }
 
-/** The first signal lets the write under way finish. A second one finds no listener, and ends the process at once. */
+/** The first signal calls the resize off. A second one finds no listener, and ends the process at once. */
 function trapInterrupt(): AbortSignal {
   const interrupted = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM'] as const) {

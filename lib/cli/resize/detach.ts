@@ -1,15 +1,16 @@
-// Hands a rollout to the cluster, as a VolumeSize.
+// `resize --detach` leaves the work to a VolumeSize that stays.
 import type { Client } from '../../kube/cluster.ts';
 import { ignoring, isNotFound } from '../../kube/errors.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import type { AttendedRollout } from './plan.ts';
-import { isAutomatic } from '../../volume/rollout/superseded.ts';
 import { VOLUME_SIZES, type Target, type VolumeSize } from '../../api/volume-size.ts';
+import { isSameTarget } from '../../volume/rollout/target.ts';
+import { isGenerated, isLasting } from '../../volume/rollout/wanted.ts';
+import type { Plan } from './plan.ts';
 
 /** Sets the size of the target's VolumeSize, or makes one. Its other settings stay. */
 export async function declareSize(
   cluster: Client,
-  { namespace, target, size }: AttendedRollout,
+  { namespace, target, size }: Plan,
   options: { dryRun?: boolean } = {},
 ): Promise<VolumeSize> {
   const all = await cluster.list(VOLUME_SIZES, { namespace }).catch(ignoring(isNotFound));
@@ -29,11 +30,6 @@ export async function declareSize(
 
 /** A person's comes first. Changing the automatic one that it supersedes would restart pods outside its window. */
 export function findVolumeSize(all: VolumeSize[], target: Target): VolumeSize | undefined {
-  const found = all.filter(({ metadata, spec }) => !metadata.deletionTimestamp && isSameTarget(spec.target, target));
-  return found.find((each) => !isAutomatic(each)) ?? found[0];
-}
-
-/** Where there is only one template, it need not be named. */
-function isSameTarget(a: Target, b: Target): boolean {
-  return a.kind === b.kind && a.name === b.name && (!a.template || !b.template || a.template === b.template);
+  const found = all.filter((each) => isLasting(each) && isSameTarget(each.spec.target, target));
+  return found.find((each) => !isGenerated(each)) ?? found[0];
 }

@@ -1,178 +1,258 @@
-// A rollout that a person has agreed to and watches: the same steps as the controller's, with timeouts.
-import { sizesOf } from '../../volume/progress.ts';
-import { rowOf, WAITING_FOR, type TimeoutKind } from '../../api/rollout-reasons.ts';
-import { ignoring, isConflict, isOutage } from '../../kube/errors.ts';
-import { ownsRequest } from '../../kube/field-manager.ts';
-import type { Claim } from '../../kube/objects.ts';
-import { lowerFirst, messageOf } from '../../util/text.ts';
-import { normal, type NewEvent } from '../../runtime/recorder.ts';
-import { formatDuration, SECOND } from '../../util/duration.ts';
+// Hands a plan to a temporary VolumeSize, and follows that. The `rollout` function does the work.
+import type { Reason } from '../../api/reason.ts';
+import { columnsOf, type RolloutColumns } from '../../api/rollout-reasons.ts';
+import { OPERATIONS, type VolumeOperation } from '../../api/volume-operation.ts';
+import { VOLUME_SIZES, type VolumeSize } from '../../api/volume-size.ts';
+import { ignoring, isConflict, isForbidden, isNotFound, isOutage } from '../../kube/errors.ts';
+import { CLAIMS } from '../../kube/objects.ts';
+import { formatDuration, MINUTE, parseDuration, SECOND } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import type { Plan } from './plan.ts';
+import { lowerFirst, messageOf } from '../../util/text.ts';
+import { sizesOf } from '../../volume/progress.ts';
+import { isActive, operationName, raisedEvent } from '../../volume/rollout/operations.ts';
 import {
   hasSize,
   isFinished,
-  type Facts,
-  type Replica,
+  nameOf,
+  rolloutOf,
   type Rollout,
   type RolloutClient,
 } from '../../volume/rollout/rollout.ts';
-import { isGrowingInPlace, whyUnfinished } from '../../volumesize/planner.ts';
-import { readTarget } from '../../volume/rollout/snapshot.ts';
-import { abandon, nextStepAt, step } from '../../operation/runner.ts';
-import { isUnderWay } from '../../operation/turns.ts';
-import { changeClaim, NO_TURN, type ClaimChange } from '../../volume/rollout/writes.ts';
+import { readSnapshot } from '../../volume/rollout/snapshot.ts';
+import { changeClaim } from '../../volume/rollout/writes.ts';
+import { nextAction, raise } from '../../volumesize/actions.ts';
+import { untidyClaims } from '../../volumesize/planner.ts';
+import { currentConditionOf } from '../../volumesize/status.ts';
+import type { ProgressPrinter } from '../progress.ts';
+import { draftFor, type Plan } from './plan.ts';
 
-export interface RunOptions {
-  timeouts: Record<TimeoutKind, number>;
-  /** Ends the run after the write under way. */
-  signal: AbortSignal;
-  onEvent(claim: Claim, event: NewEvent): void;
-  /** Called at each look, with the same message while nothing changes. */
-  onWait(message: string): void;
-}
+/** What the work waits for, and the flag that bounds that. Without one, waiting would not help. */
+type Pause = Reason & Pick<RolloutColumns, 'timeout'>;
 
-interface Pause {
-  message: string;
-  /** Absent if waiting would not help. */
-  timeout?: TimeoutKind;
-  until: number;
-  isOthersTurn?: boolean;
-  /** What each other claim that has been raised is waiting for. */
-  others: string[];
-}
+const POLL_INTERVAL = SECOND / 2;
+/** A function's cold start takes less. */
+const ALONE_AFTER = 8 * SECOND;
+const SILENT_AFTER = MINUTE;
+/** For an operation that is called off to let its pod go. */
+const UNWINDING = 3 * SECOND;
 
-const POLL_INTERVAL = SECOND;
-const TRIES_ON_CONFLICT = 5;
-
-/** Rejects at the first failure. However it ends, no pod stays held for it and no Lease stays taken. */
-export async function carryOut(cluster: RolloutClient, { rollout, steps }: Plan, options: RunOptions): Promise<void> {
-  try {
-    // Running it again is how a person asks for another try.
-    if (steps.some(({ replica }) => hasFailed(replica)))
-      await changeEach(cluster, rollout, hasFailed, { annotations: NO_TURN });
-    const open = steps.filter(({ method }) => method.kind !== 'Done').map(({ replica }) => replica.claim.metadata.name);
-    await repeatSteps(cluster, rollout, new Set(open), options);
-  } catch (error) {
-    // If that fails too, the mark and the Lease expire.
-    await leave(cluster, rollout).catch(() => {});
-    throw error;
-  }
-}
-
-async function repeatSteps(
+/** One for each target, so that running the command again takes over the work of a run that was killed. */
+export async function handOver(
   cluster: RolloutClient,
-  rollout: Rollout,
-  open: Set<string>,
-  options: RunOptions,
-): Promise<void> {
-  const { clock } = cluster;
-  const { signal, timeouts } = options;
-  let waited = { Growth: 0, Readiness: 0 };
-  let previous: Pause | undefined;
-
-  while (!signal.aborted) {
-    const began = clock.now();
-    const { events, pause } = await takeStep(cluster, rollout, open, signal);
-    for (const event of events) options.onEvent(...event);
-    if (pause === 'Done') return;
-    // Progress resets the timeouts, and so does each turn of another run.
-    const isOthersProgress = previous?.isOthersTurn && previous.message !== pause?.message;
-    if (events.length > 0 || isOthersProgress) waited = { Growth: 0, Readiness: 0 };
-    previous = pause;
-    if (!pause) continue;
-
-    const { message, timeout, until, others } = pause;
-    if (!timeout) throw new Error([message, ...others].join('\n'));
-    if (waited[timeout] > timeouts[timeout])
-      throw new Error([describeTimeout(message, timeouts[timeout]), ...others].join('\n'));
-    options.onWait(message);
-    await clock.sleep(until - clock.now(), signal);
-    waited[timeout] += clock.now() - began;
-  }
-  throw new Error('interrupted');
+  plan: Plan,
+  options: { dryRun?: boolean } = {},
+): Promise<VolumeSize> {
+  const { namespace, target, size, approval } = plan;
+  const metadata = {
+    namespace,
+    name: operationName(`resize-${target.name}`, target.kind, target.name, target.template),
+  };
+  const { spec } = draftFor(namespace, target, size, approval);
+  const created = await cluster.create(VOLUME_SIZES, { metadata, spec }, options).catch(ignoring(isConflict));
+  const replacement = [{ op: 'replace', path: '/spec', value: spec }];
+  const stored =
+    created ?? (await cluster.patch(VOLUME_SIZES, metadata, replacement, options).catch(ignoring(isNotFound)));
+  return stored ?? handOver(cluster, plan, options);
 }
 
-/** An outage of the API server becomes a pause. Any other error is thrown. */
-async function takeStep(
+/** Rejects at the first failure, and calls off what is left. If the process is killed instead, the work goes on. */
+export async function carryOut(
   cluster: RolloutClient,
-  rollout: Rollout,
-  open: Set<string>,
+  plan: Plan,
+  printer: ProgressPrinter,
   signal: AbortSignal,
-): Promise<{ events: [Claim, NewEvent][]; pause?: Pause | 'Done' }> {
-  const events: [Claim, NewEvent][] = [];
+): Promise<void> {
+  if (plan.steps.every(({ method }) => method.kind === 'Done')) return;
+  const follower = new Follower(cluster, plan, printer);
   try {
-    const { outcome, facts } = await step(cluster, rollout, {
-      onEvent: (claim, event) => void events.push([claim, event]),
-      mayDisrupt: () => !signal.aborted,
-    });
-    events.unshift(...takeFinished(open, facts));
-    if (outcome.kind !== 'Wait') return { events, pause: outcome.kind === 'Done' ? 'Done' : undefined };
-    const { why, replica } = outcome;
-    const pause = {
-      message: why.message,
-      timeout: rowOf(why).timeout,
-      until: nextStepAt(outcome, facts, POLL_INTERVAL),
-      isOthersTurn: why.reason === 'AnotherTurn',
-      others: othersUnfinished(replica, facts),
-    };
-    return { events, pause };
-  } catch (error) {
-    if (!isOutage(error)) throw error;
-    const message = `${WAITING_FOR}the API server (${messageOf(error)})`;
-    return { events, pause: { message, timeout: 'Growth', until: cluster.clock.now() + POLL_INTERVAL, others: [] } };
+    await follower.begin();
+    await follower.follow(signal);
+  } finally {
+    // If that fails too, the VolumeSize expires.
+    await follower.leave().catch(() => {});
   }
 }
 
-function describeTimeout(message: string, timeout: number): string {
-  const cause = message.startsWith(WAITING_FOR)
-    ? ` waiting for ${message.slice(WAITING_FOR.length)}`
-    : `: ${lowerFirst(message)}`;
-  return `timed out after ${formatDuration(timeout)}${cause}`;
-}
+class Follower {
+  readonly #cluster: RolloutClient;
+  readonly #plan: Plan;
+  readonly #printer: ProgressPrinter;
+  /** Otherwise the command can do the work itself, as beside the sidecar. */
+  readonly #needsFunction: boolean;
+  /** Undefined while the command works alone. */
+  #volumeSize?: VolumeSize;
+  #handedOverAt = 0;
+  /** The operations that had ended before this run. */
+  #earlier = new Set<string>();
+  #waited = { timeout: 0, readyTimeout: 0 };
 
-/** Removes the finished claims from `open`, and returns an event for each. */
-function takeFinished(open: Set<string>, { replicas }: Facts): [Claim, NewEvent][] {
-  const isOver = (replica: Replica): boolean => hasSize(replica) || (isFinished(replica) && !isUnderWay(replica.turn));
-  return replicas
-    .filter((replica) => isOver(replica) && open.delete(replica.claim.metadata.name))
-    .map(({ claim, size }) => {
-      const { name } = claim.metadata;
-      const message = hasSize({ claim, size })
-        ? `Claim ${name} has ${formatBytes(sizesOf(claim).capacity)}`
+  constructor(cluster: RolloutClient, plan: Plan, printer: ProgressPrinter) {
+    this.#cluster = cluster;
+    this.#plan = plan;
+    this.#printer = printer;
+    this.#needsFunction = plan.steps.some(({ method }) => method.kind === 'Evict');
+  }
+
+  async begin(): Promise<void> {
+    const { steps, size } = this.#plan;
+    // Only a person may lower a request, and only one that the plan has shown.
+    for (const { replica, method } of steps) {
+      const { request } = sizesOf(replica.claim);
+      const claim =
+        method.kind !== 'Done' && request > size && (await this.#cluster.get(CLAIMS, replica.claim.metadata));
+      if (claim && claim.metadata.uid === replica.claim.metadata.uid && sizesOf(claim).request === request)
+        await changeClaim(this.#cluster, claim, { request: size });
+    }
+    const handing = async (): Promise<VolumeSize> => {
+      const ended = (await this.#operations()).filter((each) => !isActive(each));
+      this.#earlier = new Set(ended.map(({ metadata }) => metadata.uid));
+      return handOver(this.#cluster, this.#plan);
+    };
+    this.#volumeSize = await (this.#needsFunction ? handing() : handing().catch(ignoring(isNotFound, isForbidden)));
+    this.#handedOverAt = this.#cluster.clock.now();
+  }
+
+  async follow(signal: AbortSignal): Promise<void> {
+    const { clock } = this.#cluster;
+    let previous: Pause | undefined;
+    while (!signal.aborted) {
+      const began = clock.now();
+      const pause = await (this.#volumeSize ? this.#look(this.#volumeSize) : this.#workAlone()).catch(asPause);
+      if (!pause) return this.#tellSizes();
+      // Each restart that another has finished is progress too.
+      if (previous?.reason === 'AnotherTurn' && previous.message !== pause.message) this.#restartTimeouts();
+      previous = pause;
+
+      const { message, timeout } = pause;
+      if (!timeout) throw new Error(message);
+      const limit = this.#plan.approval[timeout];
+      if (this.#waited[timeout] > (parseDuration(limit) ?? 0))
+        throw new Error(`timed out after ${limit}: ${lowerFirst(message)}`);
+      this.#printer.waiting(pause);
+      await clock.sleep(POLL_INTERVAL, signal);
+      this.#waited[timeout] += clock.now() - began;
+    }
+    throw new Error('interrupted');
+  }
+
+  async leave(): Promise<void> {
+    const { clock } = this.#cluster;
+    const name = this.#volumeSize?.metadata.name;
+    const isUnwinding = (each: VolumeOperation): boolean =>
+      each.spec.requestedBy.volumeSize === name &&
+      each.spec.pod !== undefined &&
+      isActive(each) &&
+      !each.status?.growthTime;
+    if (await this.#withdraw()) {
+      const until = clock.now() + UNWINDING;
+      while (clock.now() < until && (await this.#operations()).some(isUnwinding)) await clock.sleep(POLL_INTERVAL / 2);
+    }
+    const rollout = await this.#read();
+    for (const claim of untidyClaims(rollout, { atOnce: true }))
+      await changeClaim(this.#cluster, claim, { disown: true });
+  }
+
+  /** Undefined once all is done. */
+  async #look({ metadata, spec }: VolumeSize): Promise<Pause | undefined> {
+    const latest = await this.#cluster.get(VOLUME_SIZES, metadata);
+    const own = (await this.#operations()).filter(
+      (each) => each.spec.requestedBy.volumeSize === metadata.name && !this.#earlier.has(each.metadata.uid),
+    );
+    for (const operation of own) this.#tell(operation);
+    if (latest?.metadata.uid !== metadata.uid || latest.spec.size !== spec.size) {
+      const { problem, replicas } = await this.#read();
+      const message = `VolumeSize ${metadata.name}, which did the work, was deleted or taken over by another resize.`;
+      return !problem && replicas.every(isFinished) ? undefined : { reason: 'NotPlanned', message };
+    }
+
+    const { status, reason = '', message = '' } = currentConditionOf(latest) ?? {};
+    if (status === 'True') return undefined;
+    if (!status) return this.#awaitFunction();
+    // A replica that was down before may stay down, and its operation waits only briefly.
+    const isRecovering = reason === 'Starting' && own.some((each) => isActive(each) && each.spec.pod?.wasUp === false);
+    return { reason, message, timeout: isRecovering ? 'timeout' : columnsOf(reason).timeout };
+  }
+
+  async #awaitFunction(): Promise<Pause> {
+    const silence = this.#cluster.clock.now() - this.#handedOverAt;
+    if (!this.#needsFunction && silence > ALONE_AFTER) await this.#withdraw();
+    if (silence < SILENT_AFTER)
+      return { reason: 'Pending', message: 'Waiting for the rollout function', timeout: 'timeout' };
+    const message = `The rollout function has not answered in ${formatDuration(SILENT_AFTER)}, and only it restarts pods. An administrator can find the cause with: kubectl expand check`;
+    return { reason: 'Pending', message };
+  }
+
+  /** The planner's own decisions, of which only raises are carried out. */
+  async #workAlone(): Promise<Pause | undefined> {
+    const { action, rollout } = await nextAction(this.#cluster, await this.#read());
+    if (action.kind === 'Done') return undefined;
+    if (action.kind === 'Restart')
+      return { reason: 'NotPlanned', message: `Pod ${action.pod.metadata.name} has to restart after all.` };
+    if (action.kind === 'Wait') return { ...action.why, timeout: columnsOf(action.why.reason).timeout };
+    const { raised, refusal } = await raise(this.#cluster, action.replicas, rollout);
+    for (const replica of raised) this.#happened(`raised/${nameOf(replica)}`, raisedEvent(replica).message);
+    return refusal ? { ...refusal.why, timeout: columnsOf(refusal.why.reason).timeout } : this.#workAlone();
+  }
+
+  #tell({ metadata: { uid }, spec: { pod, claims }, status = {} }: VolumeOperation): void {
+    const { phase, step, evictionTime, growthTime, reason, message = '' } = status;
+    // The time is stored just before the eviction, which may yet be refused.
+    if (evictionTime && step !== 'Evict') this.#happened(`evicted/${uid}`, `Evicted pod ${pod?.name}`);
+    for (const { name, size } of step === 'Expand' || growthTime ? claims : [])
+      this.#happened(`raised/${name}`, `Claim ${name} asks for ${size}`);
+    if (phase !== 'Succeeded' || !pod) return;
+    for (const { name, size } of reason === 'ReplicaReady' ? claims : [])
+      this.#happened(`grown/${name}`, `Claim ${name} has ${size}`, 'good');
+    if (message) this.#happened(`ended/${uid}`, message, reason === 'ReplicaReady' ? 'good' : 'warning');
+  }
+
+  async #tellSizes(): Promise<void> {
+    const planned = new Set(
+      this.#plan.steps.flatMap(({ replica, method }) => (method.kind === 'Done' ? [] : nameOf(replica))),
+    );
+    for (const replica of (await this.#read()).replicas.filter((each) => planned.has(nameOf(each)))) {
+      const name = nameOf(replica);
+      const message = hasSize(replica)
+        ? `Claim ${name} has ${formatBytes(sizesOf(replica.claim).capacity)}`
         : `The volume of claim ${name} has grown; its file system grows when a pod mounts it`;
-      return [claim, normal('Grown', message)];
-    });
+      this.#happened(`grown/${name}`, message, 'good');
+    }
+  }
+
+  #happened(...news: Parameters<ProgressPrinter['happened']>): void {
+    if (this.#printer.happened(...news)) this.#restartTimeouts();
+  }
+
+  #restartTimeouts(): void {
+    this.#waited = { timeout: 0, readyTimeout: 0 };
+  }
+
+  /** Deletes the temporary VolumeSize, unless a later `resize` has taken it over. Resolves with whether it did. */
+  async #withdraw(): Promise<boolean> {
+    const { metadata } = this.#volumeSize ?? {};
+    const latest = metadata && (await this.#cluster.get(VOLUME_SIZES, metadata));
+    const isOurs =
+      latest !== undefined &&
+      latest.metadata.uid === metadata?.uid &&
+      latest.metadata.generation === metadata.generation;
+    if (isOurs) await this.#cluster.delete(VOLUME_SIZES, latest.metadata).catch(ignoring(isNotFound));
+    this.#volumeSize = undefined;
+    return isOurs;
+  }
+
+  async #read(): Promise<Rollout> {
+    const { namespace, target, size, approval } = this.#plan;
+    const snapshot = await readSnapshot(this.#cluster, namespace, target);
+    return rolloutOf(draftFor(namespace, target, size, approval), snapshot, this.#cluster.clock.now());
+  }
+
+  #operations(): Promise<VolumeOperation[]> {
+    return this.#cluster.list(OPERATIONS, { namespace: this.#plan.namespace });
+  }
 }
 
-function othersUnfinished(subject: Replica | undefined, facts: Facts): string[] {
-  const others = facts.replicas.filter((replica) => replica !== subject && isGrowingInPlace(replica, facts));
-  return others.map((replica) => whyUnfinished(replica, facts).message);
-}
-
-async function leave(cluster: RolloutClient, rollout: Rollout): Promise<void> {
-  await retryOnConflict(() => abandon(cluster, rollout));
-  await changeEach(cluster, rollout, ({ claim }) => ownsRequest(claim), { disown: true });
-}
-
-function hasFailed({ turn }: Replica): boolean {
-  return turn?.phase === 'Failed';
-}
-
-function changeEach(
-  cluster: RolloutClient,
-  rollout: Rollout,
-  isDue: (replica: Replica) => boolean,
-  change: ClaimChange,
-): Promise<void> {
-  return retryOnConflict(async () => {
-    for (const { claim } of (await readTarget(cluster, rollout)).replicas.filter(isDue))
-      await changeClaim(cluster, claim, change);
-  });
-}
-
-async function retryOnConflict(work: () => Promise<void>): Promise<void> {
-  for (let tries = 1; tries < TRIES_ON_CONFLICT; tries++)
-    if (await work().then(() => true, ignoring(isConflict))) return;
-  await work();
+/** An outage of the API server, or another's write, is waited out. Any other error is thrown again. */
+function asPause(error: unknown): Pause {
+  if (!isOutage(error) && !isConflict(error)) throw error;
+  return { reason: 'RequestFailed', message: `Waiting for the API server (${messageOf(error)})`, timeout: 'timeout' };
 }

@@ -1,107 +1,129 @@
 // What a rollout would do, for a person to agree to.
-import { probeGuard, supportsMarks } from '../../volume/dry-runs.ts';
-import { isGrowing, sizesOf } from '../../volume/progress.ts';
-import type { Obstacle } from '../../api/rollout-reasons.ts';
-import { controllerOf } from '../../volume/stateful-set.ts';
-import { ephemeralClaimsOf } from '../../volume/use.ts';
+import type { Reason } from '../../api/reason.ts';
+import type { Approval, Target, VolumeSize } from '../../api/volume-size.ts';
 import { ignoring, isForbidden } from '../../kube/errors.ts';
-import type { Pod } from '../../kube/objects.ts';
+import { formatBytes } from '../../util/quantity.ts';
 import { command } from '../../util/text.ts';
 import { describeHeldPodTrap, findStockResizer, RESIZER_FLAG } from '../../volume/driver/stock-resizer.ts';
-import { formatBytes } from '../../util/quantity.ts';
-import { inspectAll } from '../../volume/rollout/inspect.ts';
-import { tryEviction, whyRequestsRefused, whyResizerIsDown } from '../../volume/rollout/preflight.ts';
-import {
-  hasSize,
-  infoOf,
-  type Approval,
-  type Facts,
-  type Replica,
-  type Rollout,
-  type RolloutClient,
-} from '../../volume/rollout/rollout.ts';
-import { whyNotEvict, whyResizerWontCall } from '../../volume/rollout/checks.ts';
+import { isGrowing, sizesOf } from '../../volume/progress.ts';
+import { resizerWontCall, whyNotStopPod, type Candidate } from '../../volume/rollout/checks.ts';
 import { failuresOf } from '../../volume/rollout/growth.ts';
+import { inspect } from '../../volume/rollout/inspect.ts';
 import { decideMethod, roundingWarning, type Method } from '../../volume/rollout/method.ts';
+import { tryEviction, whyRequestsRefused, whyResizerIsDown } from '../../volume/rollout/preflight.ts';
 import { whyOverQuota } from '../../volume/rollout/quota.ts';
-import { changesRevision, inTurnOrder, isLeader, peersOf, upFrom } from '../../volume/rollout/workload.ts';
-import { readTarget } from '../../volume/rollout/snapshot.ts';
+import { hasSize, infoOf, nameOf, rolloutOf } from '../../volume/rollout/rollout.ts';
+import type { Replica, Rollout, RolloutClient } from '../../volume/rollout/rollout.ts';
+import { changesRevision, inRestartOrder, isLeader, peersOf, upFrom } from '../../volume/rollout/workload.ts';
+import { controllerOf } from '../../volume/stateful-set.ts';
+import { ephemeralClaimsOf } from '../../volume/use.ts';
 
 export interface PlannedStep {
   replica: Replica;
   method: Exclude<Method, { kind: 'Refuse' }>;
-  /** Its pod is evicted now, or if one is running by its turn. */
+  /** Its pod is evicted now, or if one is running when its time comes. */
   mayEvict: boolean;
 }
 
 export interface Plan {
-  /** It does no more than the plan shows. */
-  rollout: AttendedRollout;
-  /** In the order of their turns, as things stand. */
+  namespace: string;
+  target: Target;
+  size: bigint;
+  /** It allows no more than the plan shows. */
+  approval: Approval;
+  /** In the order of their restarts, as things stand. */
   steps: PlannedStep[];
   warnings: string[];
 }
 
-export type AttendedRollout = Rollout & Required<Pick<Rollout, 'size' | 'attended'>>;
+const SUSPICIOUS_FACTOR = 10n;
+/** The CRD allows no more. */
+const MOST_RETRIES = 256;
 
-interface Restart {
-  replica: Replica;
-  pod: Pod;
+/** A VolumeSize that is not stored, to see what one would do. */
+export function draftFor(namespace: string, target: Target, size?: bigint, approval?: Approval): VolumeSize {
+  const metadata = { namespace, name: '', uid: '', resourceVersion: '', creationTimestamp: '' };
+  return { metadata, spec: { target, size: size === undefined ? undefined : formatBytes(size), approval } };
 }
 
-const SUSPICIOUS_FACTOR = 10n;
+/** Changes nothing, and rejects if any step is bound to fail. `found` is the target as a draft without a size has it. */
+export async function makePlan(
+  cluster: RolloutClient,
+  found: Rollout,
+  size: bigint,
+  terms: Pick<Approval, 'user' | 'timeout' | 'readyTimeout'>,
+): Promise<Plan> {
+  const { snapshot, operations, now } = found;
+  const [{ namespace }, { target }] = [snapshot, found.volumeSize.spec];
+  // Running the command is how a person asks for another try.
+  const stopped = operations.filter(({ status }) => status?.phase === 'Failed' || status?.retryTime);
+  const retries = stopped.map(({ metadata }) => metadata.uid).slice(-MOST_RETRIES);
+  const anything = { ...terms, retries, claims: found.replicas.map((replica) => approve({ replica, mayEvict: true })) };
+  const draft = rolloutOf(draftFor(namespace, target, size, anything), snapshot, now);
+  // A larger request is lowered before the work is handed over.
+  const replicas = draft.replicas.map((replica) => ({ ...replica, size }));
+  const rollout = await inspect(cluster, { ...draft, replicas, unbound: found.unbound }, { thorough: true });
 
-/** Changes nothing, and rejects if any step is bound to fail. */
-export async function makePlan(cluster: RolloutClient, rollout: AttendedRollout): Promise<Plan> {
-  const facts = await inspectAll(cluster, await readTarget(cluster, rollout));
-  refuseFor(facts.problem);
-  const open = facts.replicas.filter((replica) => !hasSize(replica));
-  const steps = [...facts.replicas.filter(hasSize), ...inTurnOrder(open, facts)].map((each) => planStep(each, facts));
-  refuseFor(whyOverQuota(facts) ?? (await whyRequestsRefused(cluster, open)));
+  const open = replicas.filter((replica) => !hasSize(replica));
+  const steps = [...replicas.filter(hasSize), ...inRestartOrder(open, rollout)].map((each) => planStep(each, rollout));
+  refuseFor(whyOverQuota(replicas, rollout) ?? (await whyRequestsRefused(cluster, open)));
 
   const restarts = steps.flatMap(({ replica, method }) => ('pod' in method ? { replica, pod: method.pod } : []));
   const evictions = steps.flatMap(({ replica, method }) =>
     method.kind === 'Evict' ? { replica, pod: method.pod } : [],
   );
-  const resizer = await checkOwnResizer(cluster, restarts, facts);
+  const resizer = await checkOwnResizer(cluster, restarts, rollout);
   const warnings = [
-    ...restarts.flatMap((restart) => restartWarnings(restart, facts)),
-    ...(await tryEvictions(cluster, evictions, facts)),
+    ...restarts.flatMap((restart) => restartWarnings(restart, rollout)),
+    ...(await tryEvictions(cluster, evictions, rollout)),
     ...resizer.warnings,
-    ...sizeWarnings(facts, rollout.size),
+    ...sizeWarnings(rollout, size),
   ];
-  const attended = { ...rollout.attended, approved: new Map(steps.map(approvalOf)), resizerRetries: resizer.retries };
-  return { rollout: { ...rollout, attended }, steps, warnings: [...new Set(warnings)] };
+  const approval = { ...terms, retries, claims: steps.map(approve), resizerRetries: resizer.retries };
+  return { namespace, target, size, approval, steps, warnings: [...new Set(warnings)] };
 }
 
-function refuseFor(why: Obstacle | undefined): void {
+function refuseFor(why: Reason | undefined): void {
   if (why) throw new Error(why.message);
 }
 
-function planStep(replica: Replica, facts: Facts): PlannedStep {
-  const method = decideMethod(replica, facts);
+function planStep(replica: Replica, rollout: Rollout): PlannedStep {
+  const method = decideMethod(replica, rollout);
   if (method.kind === 'Refuse') throw new Error(method.why.message);
   const mayReturn = replica.expectsPod || replica.pods.some(controllerOf);
   return { replica, method, mayEvict: method.kind === 'Evict' || (method.kind === 'Free' && mayReturn) };
 }
 
-function approvalOf({ replica: { claim }, mayEvict }: PlannedStep): [string, Approval] {
-  const { name, uid } = claim.metadata;
-  return [name, { uid, request: sizesOf(claim).request, mayEvict, failures: failuresOf(claim) }];
+function approve({ replica, mayEvict }: Omit<PlannedStep, 'method'>): Approval['claims'][number] {
+  const { claim, pods } = replica;
+  const podUID = mayEvict ? pods[0]?.metadata.uid : undefined;
+  return { name: nameOf(replica), uid: claim.metadata.uid, mayEvict, podUID, failures: failuresOf(claim) || undefined };
+}
+
+/** The VolumeSizes of a person that would hold these steps back, if anything but `resize` had asked for them. */
+export function overriddenBy({ steps }: Plan, { snapshot }: Rollout): string[] {
+  const overridden = steps.flatMap(({ replica, method, mayEvict }) =>
+    snapshot
+      .covering(nameOf(replica))
+      .filter(({ spec }) => (spec.suspend && method.kind !== 'Done') || (spec.restarts?.window && mayEvict)),
+  );
+  return [...new Set(overridden)].map(
+    ({ metadata, spec }) =>
+      `VolumeSize ${metadata.name} ${spec.suspend ? 'is suspended' : 'has a restart window'}, and resize does not wait for that.`,
+  );
 }
 
 /** The first eviction must be allowed. A leader's is tried too, since some budgets never let it go. */
-async function tryEvictions(cluster: RolloutClient, evictions: Restart[], facts: Facts): Promise<string[]> {
+async function tryEvictions(cluster: RolloutClient, evictions: Candidate[], rollout: Rollout): Promise<string[]> {
   const warnings: string[] = [];
   for (const [at, { replica, pod }] of evictions.entries()) {
-    if (at > 0 && !isLeader(pod, facts.rollout.last)) continue;
-    const refusal = await tryEviction(cluster, replica, pod, facts, { dryRun: true });
+    if (at > 0 && !isLeader(pod, rollout.last)) continue;
+    const refusal = await tryEviction(cluster, replica, pod, rollout, { dryRun: true });
     if (refusal?.reason === 'EvictionForbidden') refuseFor(refusal);
     // While a replica is on its way back, a budget refuses only for now.
-    if (!refusal || whyNotEvict(replica, pod, facts)) continue;
+    if (!refusal || whyNotStopPod({ replica, pod }, rollout)) continue;
     const { name } = pod.metadata;
-    const cause = refusal.message.slice(refusal.message.indexOf('. ') + 2);
-    if (refusal.reason === 'BudgetRefused') throw new Error(`pod ${name} cannot be evicted. ${cause}`);
+    if (refusal.reason === 'BudgetRefused') throw new Error(`pod ${name} cannot be evicted. ${refusal.detail}`);
     warnings.push(
       refusal.reason === 'LeaderProtected'
         ? `Pod ${name} is the leader, and a PodDisruptionBudget forbids its eviction. It is not restarted until you have made another replica the leader.`
@@ -111,16 +133,16 @@ async function tryEvictions(cluster: RolloutClient, evictions: Restart[], facts:
   return warnings;
 }
 
-function restartWarnings({ replica, pod }: Restart, facts: Facts): string[] {
+function restartWarnings({ replica, pod }: Candidate, rollout: Rollout): string[] {
   const { name } = pod.metadata;
   const { set } = replica;
-  const peers = peersOf(replica, facts);
+  const peers = peersOf(replica, rollout);
   const ephemeral = ephemeralClaimsOf(pod);
   return [
     peers.length === 0 &&
       `Pod ${name} is the only replica, so this means downtime until its volume has grown and it is ready again.`,
     ...peers
-      .filter((peer) => upFrom(peer) > facts.now)
+      .filter((peer) => upFrom(peer) > rollout.now)
       .map(
         ({ title }) =>
           `${title.replace(/^./, (letter) => letter.toUpperCase())} is down, and no ready replica is evicted until it is back.`,
@@ -135,22 +157,21 @@ function restartWarnings({ replica, pod }: Restart, facts: Facts): string[] {
 /** The driver's own resizer gets stuck only after the driver has refused it, which needs a request raised in use. */
 async function checkOwnResizer(
   cluster: RolloutClient,
-  restarts: Restart[],
-  facts: Facts,
+  restarts: Candidate[],
+  rollout: Rollout,
 ): Promise<{ warnings: string[]; retries?: boolean }> {
   const [first] = restarts;
   const info = first && infoOf(first.replica);
   if (!first || !info?.guardOnly) return { warnings: [] };
-  refuseFor(await whyResizerIsDown(cluster, first.replica));
+  refuseFor(await whyResizerIsDown(cluster, [first.replica]));
 
-  const marks = supportsMarks(await probeGuard(cluster, first.replica.claim, first.replica.size));
-  const raisedInUse = ({ replica }: Restart): boolean =>
-    isGrowing(replica.claim) || decideMethod(replica, facts).kind === 'Operator';
-  if (marks && !restarts.some(raisedInUse)) return { warnings: [] };
+  const raisedInUse = ({ replica }: Candidate): boolean =>
+    isGrowing(replica.claim) || decideMethod(replica, rollout).kind === 'Operator';
+  if (!restarts.some(raisedInUse)) return { warnings: [] };
 
   const resizer = await findStockResizer(cluster, info.driver).catch(ignoring(isForbidden));
-  const retries = resizer ? !resizer.countsHeldPods : !marks;
-  if (!retries) for (const { replica, pod } of restarts) refuseFor(whyResizerWontCall(replica, pod, facts));
+  const retries = resizer?.countsHeldPods === false;
+  if (!retries) for (const restart of restarts) refuseFor(resizerWontCall(restart));
   const slow =
     "The driver's own resizer makes the calls, and its first call will find the volume in use, so a pod may stay down until its next retry: up to five minutes.";
   if (!resizer)
@@ -162,7 +183,7 @@ async function checkOwnResizer(
   return { retries, warnings: retries ? [slow] : [slow, trap] };
 }
 
-function sizeWarnings({ replicas, scaledDown, unbound }: Facts, size: bigint): string[] {
+function sizeWarnings({ replicas, scaledDown, unbound }: Rollout, size: bigint): string[] {
   const quantity = formatBytes(size);
   const warnings = [roundingWarning(replicas) ?? []].flat();
   if (replicas.some(({ claim }) => size > sizesOf(claim).capacity * SUSPICIOUS_FACTOR))

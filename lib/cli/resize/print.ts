@@ -12,8 +12,7 @@ import { isReady } from '../../volume/rollout/workload.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import type { Terminal } from '../terminal.ts';
 
-export function showPlan(terminal: Terminal, { rollout, steps, warnings }: Plan): void {
-  const { target, namespace, size } = rollout;
+export function showPlan(terminal: Terminal, { target, namespace, size, steps, warnings }: Plan): void {
   terminal.say(`Plan: grow ${titleOf(target)} in namespace ${namespace} to ${formatBytes(size)}`, 'heading');
   terminal.table([
     ['CLAIM', 'CAPACITY', 'STEP'],
@@ -25,7 +24,7 @@ export function showPlan(terminal: Terminal, { rollout, steps, warnings }: Plan)
   for (const warning of warnings) terminal.warn(warning);
 }
 
-export function planAsJson({ rollout: { target, size }, steps, warnings }: Plan): object {
+export function planAsJson({ target, size, steps, warnings }: Plan): object {
   return {
     target: titleOf(target),
     size: formatBytes(size),
@@ -57,7 +56,7 @@ function describeStep({ replica, method, mayEvict }: PlannedStep): string {
 }
 
 /** What the user still has to do: the claims have grown, but their manifests and templates have the old size. */
-export function whatIsLeft({ rollout: { size }, steps }: Plan): string[] {
+export function whatIsLeft({ size, steps }: Plan): string[] {
   const quantity = formatBytes(size);
   const { claim, set, pods: [pod] = [] } = steps[0]?.replica ?? {};
   const name = set && claim && templateOf(set, claim.metadata.name);

@@ -6,7 +6,7 @@ import { CLAIMS, keyOf, LEASES, resource, SECRETS, STATEFUL_SETS } from '../../k
 import type { Metadata, NamespacedRef, Resource, StatefulSet } from '../../kube/objects.ts';
 import type { OwnerReference } from '../../volume/stateful-set.ts';
 import { command, messageOf, printable } from '../../util/text.ts';
-import { releaseWorkload, takeWorkload, type Workload } from '../../volume/rollout/lease.ts';
+import { leaseOf, releaseLease, takeLease } from '../../volume/rollout/lease.ts';
 import { VOLUME_SIZES } from '../../api/volume-size.ts';
 import { formatDuration, MINUTE, SECOND } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
@@ -119,7 +119,7 @@ async function plan(
 /** Saves the set as it is under the Lease, and deletes that very version. */
 async function orphan({ cluster, say }: SyncContext, ref: NamespacedRef, owner: string): Promise<Saved | undefined> {
   for (let attempt = 1; ; attempt++) {
-    const holder = await takeWorkload(cluster, { ...workloadOf(ref), uid: owner }, HOLDER);
+    const holder = await takeWorkload(cluster, ref, owner);
     if (holder) throw refusal(ref, `${holder} is restarting one of its pods. Run this again once that has finished`);
     let saved: Saved;
     try {
@@ -131,7 +131,7 @@ async function orphan({ cluster, say }: SyncContext, ref: NamespacedRef, owner: 
       saved = { ...planned, dependents: await findDependents(cluster, planned.original) };
       await save(cluster, ref, saved);
     } catch (error) {
-      await releaseWorkload(cluster, workloadOf(ref), HOLDER);
+      await releaseWorkload(cluster, ref);
       throw error;
     }
     say(`Saved StatefulSet ${ref.name} in Secret ${secretOf(ref).name}. If this is interrupted, run it again.`);
@@ -184,7 +184,7 @@ async function untilReplaceable(cluster: Cluster, ref: NamespacedRef, saved: Sav
     if (set?.metadata.uid !== saved.original.metadata.uid) return set;
     if (cluster.clock.now() > deadline)
       throw new Error(`the garbage collector has not removed the old StatefulSet in ${formatDuration(ORPHAN_TIMEOUT)}`);
-    await takeWorkload(cluster, workloadOf(ref), HOLDER);
+    await takeWorkload(cluster, ref);
     await cluster.clock.sleep(SECOND / 5);
   }
 }
@@ -252,12 +252,17 @@ async function readSaved(cluster: Cluster, ref: NamespacedRef): Promise<Saved | 
 }
 
 async function cleanUp(cluster: Cluster, ref: NamespacedRef): Promise<void> {
-  await releaseWorkload(cluster, workloadOf(ref), HOLDER);
+  await releaseWorkload(cluster, ref);
   await cluster.delete(SECRETS, secretOf(ref)).catch(ignoring(isNotFound));
 }
 
-function workloadOf(ref: NamespacedRef): Workload {
-  return { ...STATEFUL_SETS, ...ref };
+/** So that no restart begins. If someone else has the Lease, it resolves with that holder. */
+function takeWorkload(cluster: Cluster, { namespace, name }: NamespacedRef, uid?: string): Promise<string | undefined> {
+  return takeLease(cluster, namespace, leaseOf({ ...STATEFUL_SETS, name, uid }), { holder: HOLDER });
+}
+
+function releaseWorkload(cluster: Cluster, { namespace, name }: NamespacedRef): Promise<void> {
+  return releaseLease(cluster, namespace, leaseOf({ ...STATEFUL_SETS, name }), HOLDER);
 }
 
 function refusal(ref: NamespacedRef, why: string): Error {

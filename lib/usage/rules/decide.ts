@@ -1,7 +1,7 @@
 // Whether a target grows, and to what size. Growth costs money and cannot be undone, so in doubt it waits.
 import { nearestSize, type SizeLimits } from '../../volume/size-limits.ts';
 import type { NamespacedRef } from '../../kube/objects.ts';
-import { autoSize, autoStatusOf, wantedSize } from '../../volumesize/status.ts';
+import { autoSize, autoStatusOf, askedSize } from '../../volume/rollout/wanted.ts';
 import type { AutoSpec, GrowthCause } from '../../api/volume-size.ts';
 import { MINUTE, roughDuration, timestamp } from '../../util/duration.ts';
 import { formatBytes, GIBIBYTE, MAX_BYTES, parseBytes } from '../../util/quantity.ts';
@@ -51,7 +51,7 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
   if (claims.length === 0) return { ...unchanged, ...finding('NoClaims', { cause: facts.problem ?? '' }) };
 
   // Under recommendOnly the rollout does not finish a claim's own request, so waiting for that would never end.
-  const underWay = auto.recommendOnly && wantedSize(volumeSize) === undefined ? undefined : sizeUnderWay(facts);
+  const underWay = auto.recommendOnly && askedSize(volumeSize) === undefined ? undefined : sizeUnderWay(facts);
   if (underWay) {
     const size = refitToLimits(facts, auto);
     return { ...unchanged, size: size ?? unchanged.size, ...whileGrowing(facts, measurements, size ?? underWay) };
@@ -114,7 +114,7 @@ function judge(measurement: Measurement, terms: Terms): Due | Finding | undefine
 function sizeUnderWay({ volumeSize: object, claims }: UsageFacts): bigint | undefined {
   // The rollout's own figure may lag behind the spec, and may have other sources than the spec.
   const reported = object.status?.observedGeneration === object.metadata.generation ? object.status?.size : undefined;
-  const wanted = largest([wantedSize(object) ?? 0n, parseBytes(reported ?? '') ?? 0n], (size) => size) ?? 0n;
+  const wanted = largest([askedSize(object) ?? 0n, parseBytes(reported ?? '') ?? 0n], (size) => size) ?? 0n;
   const goals = claims.flatMap(({ capacity, request, volumeSize = capacity, hasPod }) => {
     const goal = hasPod && wanted > request ? wanted : request;
     return goal > (hasPod ? capacity : volumeSize) ? goal : [];

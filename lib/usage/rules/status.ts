@@ -1,5 +1,5 @@
 // What a decision leaves in `status.auto`, and whether that is worth a write.
-import { autoStatusOf } from '../../volumesize/status.ts';
+import { autoStatusOf } from '../../volume/rollout/wanted.ts';
 import { fullTitleOf } from '../../volume/rollout/target.ts';
 import type { AutoStatus, ClaimHistory } from '../../api/volume-size.ts';
 import { normal, type NewEvent } from '../../runtime/recorder.ts';

@@ -1,6 +1,7 @@
 // How soon growth can come, and how long it must then last.
-import { autoStatusOf, rolloutOf } from '../../volumesize/status.ts';
-import { DAY, HOUR, MINUTE } from '../../util/duration.ts';
+import { autoStatusOf } from '../../volume/rollout/wanted.ts';
+import { readWindow } from '../../volume/rollout/window.ts';
+import { DAY, HOUR, MINUTE, parseDuration } from '../../util/duration.ts';
 import type { UsageFacts } from './facts.ts';
 
 /** All are times from now. */
@@ -26,9 +27,11 @@ export function timingOf(facts: UsageFacts): Timing {
   const between = maxChangesPerDay
     ? Math.max(DAY / maxChangesPerDay, nextChangeAt(facts, [...recentChanges(facts), now]) - now)
     : BETWEEN_CHANGES;
-  const { window, settle = 0 } = rolloutOf(volumeSize, now);
+  const { restarts } = volumeSize.spec;
+  const window = restarts?.window && readWindow(restarts.window, now);
+  const settle = parseDuration(restarts?.settle ?? '') ?? 0;
   const duration = REACTION + (offline ? claims.length * (ONE_GROWTH + settle) : ONE_GROWTH);
-  if (!offline || !window) return { opensIn: 0, lead: duration, horizon: between + duration };
+  if (!offline || !window || 'reason' in window) return { opensIn: 0, lead: duration, horizon: between + duration };
 
   const opens = window.opensAt(now);
   // An open window is the last chance before the next one.

@@ -1,90 +1,226 @@
-// When a pod may go, as far as that can be told without asking the API server.
-import { awaitsNode, isGrowing } from '../progress.ts';
-import { conditionOf } from '../../api/records.ts';
-import { obstacle, type Obstacle } from '../../api/rollout-reasons.ts';
-import { ordinalOf } from '../stateful-set.ts';
+// Whether a pod may stop. The planner asks when it chooses the pod, and the operation again just before the eviction.
+import type { Reason } from '../../api/reason.ts';
+import { conditionOf, readRecord } from '../../api/records.ts';
+import { because } from '../../api/rollout-reasons.ts';
+import type { VolumeOperation } from '../../api/volume-operation.ts';
+import type { VolumeSize } from '../../api/volume-size.ts';
 import type { Pod, StatefulSet } from '../../kube/objects.ts';
-import { command, printable } from '../../util/text.ts';
-import { timestamp } from '../../util/duration.ts';
+import { parseDuration, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
+import { command, printable } from '../../util/text.ts';
+import { awaitsNode, isGrowing } from '../progress.ts';
+import { ordinalOf } from '../stateful-set.ts';
 import { awaitedStep } from './growth.ts';
-import { busyLease } from './lease.ts';
-import { infoOf, type Facts, type Replica } from './rollout.ts';
-import { changesRevision, describeTrouble, isReady, peersOf, updatingWorkload, upFrom, type Peer } from './workload.ts';
+import { holderNameOf } from './lease.ts';
+import { cameToNothing, howToDelete, isActive, isFor, reasonOf } from './operations.ts';
+import { approvalOf, infoOf, isFinished, nameOf, needsDriver, replicaOf } from './rollout.ts';
+import type { Replica, Rollout } from './rollout.ts';
+import { readWindow } from './window.ts';
+import { changesRevision, describeTrouble, isLeader, isReady, peersOf, updatingWorkload, upFrom } from './workload.ts';
+import type { Peer } from './workload.ts';
 
-export function whyNotEvict(replica: Replica, pod: Pod, facts: Facts): Obstacle | undefined {
-  const { rollout, now } = facts;
-  const { claim, set, size } = replica;
-  const { name, namespace } = pod.metadata;
+/** A pod, and one of its claims that needs it to stop. */
+export interface Candidate {
+  pod: Pod;
+  replica: Replica;
+}
 
-  const trap = whyResizerWontCall(replica, pod, facts);
-  if (trap) return trap;
-  if (awaitsNode(claim)) return awaitedStep(replica, facts, true);
-  const holder = busyLease(replica, facts);
-  if (holder) return obstacle('AnotherTurn', { holder });
+type Check = (candidate: Candidate, rollout: Rollout) => Reason | undefined;
 
-  const why = isReady(pod) ? whyKeepReady(replica, pod, facts) : whyKeepUnready(replica, pod, facts);
-  if (why) return why;
-  if (!rollout.attended && set && changesRevision(pod, set)) {
-    const fix = command`kubectl expand resize ${`pvc/${claim.metadata.name}`} ${formatBytes(size)} -n ${namespace}`;
-    return obstacle('RevisionWouldChange', { pod: name, set: set.metadata.name, fix });
+/** The first reason wins. */
+const CHECKS: Check[] = [
+  notInThePlan,
+  ({ replica, pod }, rollout) => whySuspended(replica, rollout, pod),
+  (_, rollout) => whyFailedBefore(rollout),
+  resizerWontCall,
+  earlierGrowthUnfinished,
+  (_, rollout) => whyAnotherRestarts(rollout),
+  podMissing,
+  ifReady(updateInProgress),
+  ifReady(peerDown),
+  ifReady(peerSettling),
+  ifReady(leaderBeforeFollower),
+  wouldNotBeRecreated,
+  revisionWouldChange,
+  ifReady(windowClosed),
+  pausedAfterFault,
+];
+
+export function whyNotStopPod(candidate: Candidate, rollout: Rollout): Reason | undefined {
+  for (const check of CHECKS) {
+    const why = check(candidate, rollout);
+    if (why) return why;
   }
-  const opens = (isReady(pod) && rollout.window?.opensAt(now)) || now;
-  return opens > now ? obstacle('WindowClosed', { opens: timestamp(opens) }, opens) : undefined;
+  return undefined;
 }
 
-function whyKeepReady(replica: Replica, pod: Pod, facts: Facts): Obstacle | undefined {
-  const { rollout, replicas, pods, now } = facts;
-  const members = rollout.target.selector ? replicas : [replica];
+/** Evicting an unready pod costs nothing. */
+function ifReady(check: Check): Check {
+  return (candidate, rollout) => (isReady(candidate.pod) ? check(candidate, rollout) : undefined);
+}
+
+/** An approval lapses with the pod that the plan showed. */
+function isApproved({ replica, pod }: { replica: Replica; pod?: Pod }): boolean {
+  const approval = approvalOf(replica);
+  return approval !== undefined && (!pod || approval.podUID === pod.metadata.uid);
+}
+
+/** The VolumeSizes whose window, `settle` and `suspend` count for this growth, whoever has asked for it. */
+function boundsOf(replica: Replica, { snapshot }: Rollout, pod?: Pod): VolumeSize[] {
+  return isApproved({ replica, pod }) ? [] : snapshot.covering(nameOf(replica));
+}
+
+function notInThePlan({ replica, pod }: Candidate): Reason | undefined {
+  const approval = approvalOf(replica);
+  if (!approval || approval.mayEvict) return undefined;
+  const cause = readRecord(replica.claim, 'RefusedInUse')
+    ? `The volume of claim ${nameOf(replica)} did not grow. The driver refuses to grow it while it is in use, so its pod must restart after all.`
+    : `Pod ${pod.metadata.name} would have to be evicted, which was not in the plan.`;
+  return because('NotPlanned', { cause });
+}
+
+/** This also holds back growth that stops no pod. */
+export function whySuspended(replica: Replica, rollout: Rollout, pod?: Pod): Reason | undefined {
+  const suspended = boundsOf(replica, rollout, pod).find(({ spec }) => spec.suspend);
+  return suspended && because('Suspended', { volumeSize: suspended.metadata.name });
+}
+
+/** So that one fault cannot take down a second replica. */
+export function whyFailedBefore(rollout: Rollout): Reason | undefined {
+  const failed = standingFailure(rollout);
+  if (!failed) return undefined;
+  const { reason, message } = reasonOf(failed);
+  if (rollout.volumeSize.spec.approval) return { reason, message };
+  return { reason, message: `${message} No more pods are evicted for this size. To retry: ${howToDelete(failed)}` };
+}
+
+/** A failure stands until its operation is deleted, its size is no longer wanted, or `resize` has tried again. */
+export function standingFailure({ volumeSize, snapshot, operations }: Rollout): VolumeOperation | undefined {
+  const isWanted = (failed: VolumeOperation, name: string, later: VolumeOperation[]): boolean => {
+    const claim = snapshot.claim(name);
+    if (!claim) return false;
+    const approved = volumeSize.spec.approval?.claims.some((each) => each.name === name) ? [volumeSize] : [];
+    const askers = [...approved, ...snapshot.covering(name)];
+    return (askers.length > 0 ? askers : [undefined])
+      .map((asker) => replicaOf(claim, asker, snapshot))
+      .some((wanted) => isFor(failed, wanted) && needsDriver(wanted) && !later.some((each) => isFor(each, wanted)));
+  };
+  return operations.find((failed, at) => {
+    if (failed.status?.phase !== 'Failed' || volumeSize.spec.approval?.retries?.includes(failed.metadata.uid))
+      return false;
+    const later = operations.slice(at + 1).filter((each) => each.spec.pod && !cameToNothing(each));
+    return failed.spec.claims.some(({ name }) => isWanted(failed, name, later));
+  });
+}
+
+/** After FAILED_PRECONDITION, csi-resizer by default takes every pod that names the claim for a user. */
+export function resizerWontCall({ replica, pod }: Candidate): Reason | undefined {
+  const error = isGrowing(replica.claim) ? conditionOf(replica.claim, 'ControllerResizeError')?.message : undefined;
+  const retries = replica.volumeSize?.spec.approval?.resizerRetries;
+  if (!infoOf(replica)?.guardOnly || error === undefined || retries) return undefined;
+  const about = { claim: nameOf(replica), pod: pod.metadata.name };
+  if (error.includes('FailedPrecondition')) return because('ResizerRefused', about);
+  // After any other failure it backs off for minutes. The plan warns a person of that.
+  if (isApproved({ replica, pod })) return undefined;
+  return because('ResizerFailed', { ...about, cause: printable(error, 500), fix: howToResize(replica) });
+}
+
+function earlierGrowthUnfinished({ replica }: Candidate, rollout: Rollout): Reason | undefined {
+  return awaitsNode(replica.claim) ? awaitedStep(replica, rollout, true) : undefined;
+}
+
+/** The Leases make this safe. It only spares an operation that would lose them. */
+export function whyAnotherRestarts({ operations }: Rollout): Reason | undefined {
+  const other = operations.find((each) => each.spec.pod && isActive(each));
+  return other && because('AnotherTurn', { holder: holderNameOf(other) });
+}
+
+/** Nothing else shows that an operator has a replica too few. */
+function podMissing(_: Candidate, { operations, snapshot }: Rollout): Reason | undefined {
+  for (const operation of operations.filter(({ status }) => status?.reason === 'PodMissing')) {
+    const lost = operation.spec.claims.find(
+      ({ name, uid }) => snapshot.claim(name)?.metadata.uid === uid && snapshot.podsOf(name).length === 0,
+    );
+    if (lost) return because('PodMissing', { claim: lost.name, fix: howToDelete(operation) });
+  }
+  return undefined;
+}
+
+function updateInProgress({ replica }: Candidate, { volumeSize, snapshot, replicas }: Rollout): Reason | undefined {
+  const members = volumeSize.spec.target.selector ? replicas : [replica];
   const distinct = new Map(members.map((member) => [(member.set ?? member.deployment)?.metadata.uid, member]));
-  const [workload] = [...distinct.values()].flatMap((member) => updatingWorkload(member, pods) ?? []);
-  if (workload) return obstacle('UpdateInProgress', { workload, namespace: rollout.namespace });
-
-  const peers = peersOf(replica, facts);
-  const down = peers.find((peer) => upFrom(peer) > now);
-  if (down) return obstacle('PeerDown', { pod: pod.metadata.name, ...describePeer(down) }, finite(upFrom(down)));
-  const fresh = peers.find((peer) => upFrom(peer, rollout.settle) > now);
-  if (!fresh) return undefined;
-  const until = upFrom(fresh, rollout.settle);
-  return obstacle('Settling', { peer: fresh.title, until: timestamp(until) }, until);
+  const [workload] = [...distinct.values()].flatMap((member) => updatingWorkload(member, snapshot) ?? []);
+  return workload ? because('UpdateInProgress', { workload, namespace: snapshot.namespace }) : undefined;
 }
 
-/** Evicting an unready pod costs nothing, unless its StatefulSet would not make it again until a lower one is ready. */
-function whyKeepUnready(replica: Replica, pod: Pod, facts: Facts): Obstacle | undefined {
+function peerDown({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
+  const down = peersOf(replica, rollout).find((peer) => upFrom(peer) > rollout.now);
+  return down && whyAwaited(down, pod);
+}
+
+function peerSettling({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
+  const settles = boundsOf(replica, rollout, pod).map(({ spec }) => parseDuration(spec.restarts?.settle ?? '') ?? 0);
+  const settle = Math.max(0, ...settles);
+  const fresh = peersOf(replica, rollout).find((peer) => upFrom(peer, settle) > rollout.now);
+  const until = fresh && upFrom(fresh, settle);
+  return fresh && until ? because('Settling', { peer: fresh.title, until: timestamp(until) }, until) : undefined;
+}
+
+/** The planner chooses the leader last, but a pod can be promoted after it was chosen. */
+function leaderBeforeFollower({ pod }: Candidate, { replicas, last }: Rollout): Reason | undefined {
+  const follows = (other: Replica): boolean => !isFinished(other) && other.pods.some((each) => !isLeader(each, last));
+  return isLeader(pod, last) && replicas.some(follows) ? because('LeaderLast', { pod: pod.metadata.name }) : undefined;
+}
+
+/** Under OrderedReady, a StatefulSet makes no pod until the lower ones are ready. */
+function wouldNotBeRecreated({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
   const { set } = replica;
   if (!set || set.spec?.podManagementPolicy === 'Parallel') return undefined;
   const { name } = pod.metadata;
-  const lower = peersOf(replica, facts).find(
-    (peer) => peer.set === set && (peer.ordinal ?? Infinity) < ordinalOf(name) && upFrom(peer) > facts.now,
+  const lower = peersOf(replica, rollout).find(
+    (peer) => peer.set === set && (peer.ordinal ?? Infinity) < ordinalOf(name) && upFrom(peer) > rollout.now,
   );
-  if (!lower) return undefined;
-  if (upFrom(lower) < Infinity) return obstacle('PeerDown', { pod: name, ...describePeer(lower) }, upFrom(lower));
-  return obstacle('OrderedReady', { pod: name, ...describePeer(lower), fix: howToMakeParallel(set) });
+  if (!lower || upFrom(lower) < Infinity) return lower && whyAwaited(lower, pod);
+  const trouble = describeTrouble(lower.pod);
+  return because('OrderedReady', { pod: name, peer: lower.title, trouble, fix: howToMakeParallel(set) });
+}
+
+/** Nobody is watching if the new revision fails. */
+function revisionWouldChange({ replica, pod }: Candidate): Reason | undefined {
+  const { set } = replica;
+  if (!set || isApproved({ replica, pod }) || !changesRevision(pod, set)) return undefined;
+  return because('RevisionWouldChange', { pod: pod.metadata.name, set: set.metadata.name, fix: howToResize(replica) });
+}
+
+function windowClosed({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
+  const { now } = rollout;
+  for (const { spec } of boundsOf(replica, rollout, pod)) {
+    const window = spec.restarts?.window && readWindow(spec.restarts.window, now);
+    if (window && 'reason' in window) return window;
+    const opens = window?.opensAt(now) ?? now;
+    if (opens > now) return because('WindowClosed', { opens: timestamp(opens) }, opens);
+  }
+  return undefined;
+}
+
+function pausedAfterFault(_: Candidate, { volumeSize, operations, now }: Rollout): Reason | undefined {
+  const latest = operations.findLast(({ spec }) => spec.pod);
+  const until = Date.parse(latest?.status?.retryTime ?? '');
+  const isRetried = latest && volumeSize.spec.approval?.retries?.includes(latest.metadata.uid);
+  return latest && until > now && !isRetried ? { ...reasonOf(latest), until } : undefined;
+}
+
+function whyAwaited(peer: Peer, { metadata }: Pod): Reason {
+  const details = { pod: metadata.name, peer: peer.title, trouble: describeTrouble(peer.pod) };
+  return because('PeerDown', details, upFrom(peer) < Infinity ? upFrom(peer) : undefined);
+}
+
+function howToResize({ claim: { metadata }, size }: Replica): string {
+  return command`kubectl expand resize ${`pvc/${metadata.name}`} ${formatBytes(size)} -n ${metadata.namespace}`;
 }
 
 /** The policy cannot be edited, so the StatefulSet alone is replaced. */
 function howToMakeParallel({ metadata: { name, namespace } }: StatefulSet): string {
   const patch = '{"spec":{"podManagementPolicy":"Parallel"}}';
   return command`kubectl get statefulset ${name} -n ${namespace} -o json | kubectl patch --local -f - -p ${patch} -o json | kubectl replace --force --cascade=orphan -f -`;
-}
-
-/** After FAILED_PRECONDITION, csi-resizer by default takes every pod that names the claim for a user. */
-export function whyResizerWontCall(replica: Replica, pod: Pod, { rollout }: Facts): Obstacle | undefined {
-  const { claim, size } = replica;
-  const { name, namespace } = claim.metadata;
-  const error = isGrowing(claim) ? conditionOf(claim, 'ControllerResizeError')?.message : undefined;
-  if (!infoOf(replica)?.guardOnly || error === undefined || rollout.attended?.resizerRetries) return undefined;
-  if (error.includes('FailedPrecondition')) return obstacle('ResizerRefused', { claim: name, pod: pod.metadata.name });
-  // After any other failure it backs off for minutes. The plan warns a person of that.
-  if (rollout.attended) return undefined;
-  const fix = command`kubectl expand resize ${`pvc/${name}`} ${formatBytes(size)} -n ${namespace}`;
-  return obstacle('ResizerFailed', { claim: name, pod: pod.metadata.name, cause: printable(error, 500), fix });
-}
-
-function describePeer({ title, pod }: Peer): { peer: string; trouble: string } {
-  return { peer: title, trouble: describeTrouble(pod) };
-}
-
-function finite(time: number): number | undefined {
-  return time < Infinity ? time : undefined;
 }

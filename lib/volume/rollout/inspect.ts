@@ -1,80 +1,79 @@
-// Reads the facts of a rollout. Nothing is kept from one step to the next.
+// Adds to a rollout what its namespace does not say: how each volume would grow, and whether a pod would be held.
 import pLimit from 'p-limit';
+import type { Reason } from '../../api/reason.ts';
+import { waitingReasonOf } from '../../api/records.ts';
+import { because } from '../../api/rollout-reasons.ts';
+import { ignoring, isForbidden, missingRight } from '../../kube/errors.ts';
+import { REPLICA_SETS, RESOURCE_QUOTAS } from '../../kube/objects.ts';
 import { probeGuard, whyHoldsAreOff } from '../dry-runs.ts';
 import { expansionInfoOf, type ExpansionInfo } from '../expansion-info.ts';
 import { Observer } from '../observer.ts';
-import { obstacle, type Obstacle } from '../../api/rollout-reasons.ts';
-import { ignoring, isForbidden, missingRight } from '../../kube/errors.ts';
-import { RESOURCE_QUOTAS } from '../../kube/objects.ts';
-import { REQUESTS_AT_ONCE, requestRefusal } from './preflight.ts';
-import {
-  hasSize,
-  infoOf,
-  volumeHasGrown,
-  type Facts,
-  type Replica,
-  type Rollout,
-  type RolloutClient,
-} from './rollout.ts';
-import { currentTurn } from './decide.ts';
+import { classNameOf } from '../policy.ts';
+import { isGrowing, sizesOf } from '../progress.ts';
+import { ownerOf } from '../use.ts';
 import { usersOf } from './method.ts';
+import { REQUESTS_AT_ONCE, requestRefusal } from './preflight.ts';
 import { increaseOf } from './quota.ts';
-import { podToEvict } from '../../operation/steps.ts';
-import { readTarget } from './snapshot.ts';
+import { infoOf, nameOf, needsDriver, type Replica, type Rollout, type RolloutClient } from './rollout.ts';
+import { inRestartOrder, isReady } from './workload.ts';
 
-export async function observe(cluster: RolloutClient, rollout: Rollout): Promise<Facts> {
-  const facts = await readTarget(cluster, rollout, { ownPodsInTurn: true });
-  const observer = new Observer(cluster);
-  const { replica, turn } = currentTurn(facts) ?? {};
-  const isOwn = replica && turn?.owner === rollout.owner;
-
-  // While a pod is down, nothing is read that its turn does not need.
-  if (isOwn && !podToEvict(replica, turn)) {
-    if (['Evicting', 'Withdrawing'].includes(turn.phase) && usersOf(replica).length === 0)
-      replica.expansion = await inspect(cluster, observer, replica);
-    return facts;
-  }
-
-  const inspected = await inspectAll(cluster, facts);
-  if (!isOwn) return inspected;
-  // The dry runs may have taken seconds, and an eviction needs fresh facts, so the target is read again.
-  const fresh = await readTarget(cluster, rollout);
-  const known = new Map(inspected.replicas.map((each) => [each.claim.metadata.uid, each]));
-  for (const each of fresh.replicas) {
-    const { size, expansion } = known.get(each.claim.metadata.uid) ?? {};
-    each.expansion =
-      (size === each.size && expansion) || (isOpen(each) ? await inspect(cluster, observer, each) : undefined);
-  }
-  return { ...fresh, quotas: inspected.quotas, holdsAreOff: inspected.holdsAreOff };
-}
-
-/** Adds how each unfinished claim would grow, and what that depends on. */
-export async function inspectAll(cluster: RolloutClient, facts: Facts): Promise<Facts> {
-  const { namespace } = facts.rollout;
-  const observer = new Observer(cluster);
-  const replicas = await pLimit(REQUESTS_AT_ONCE).map(facts.replicas, async (replica) =>
-    isOpen(replica) ? { ...replica, expansion: await inspect(cluster, observer, replica) } : replica,
+/**
+ * Before the first change every claim is inspected. After it, unless this is `thorough`, the next claim to restart
+ * stands for those like it that wait behind it, so that a restart costs the same among any number of replicas.
+ */
+export async function inspect(cluster: RolloutClient, rollout: Rollout, { thorough = false } = {}): Promise<Rollout> {
+  const { namespace } = rollout.snapshot;
+  const open = inRestartOrder([...rollout.replicas, ...rollout.siblings].filter(needsDriver), rollout);
+  const hasBegun = !thorough && !rollout.replicas.every(needsDriver);
+  const examples = new Map(open.toReversed().map((replica) => [hasBegun ? kindOf(replica) : nameOf(replica), replica]));
+  const nextPods = new Set(Array.from(examples.values(), ({ pods }) => pods[0]));
+  await inspectEach(
+    cluster,
+    open.filter(({ pods }) => nextPods.has(pods[0])),
   );
-  const needsHolds = replicas.some((replica) => infoOf(replica)?.kind === 'Offline' && replica.pods.length > 0);
+  for (const replica of open.filter(({ expansion }) => !expansion)) {
+    const info = infoOf(examples.get(kindOf(replica)) ?? replica);
+    if (info?.kind === 'Offline') replica.expansion = info;
+  }
+  await inspectEach(
+    cluster,
+    open.filter(({ expansion }) => !expansion),
+  );
+
+  const needsHolds = rollout.replicas.some((replica) => infoOf(replica)?.kind === 'Offline' && replica.pods.length > 0);
   const [holdsAreOff, quotas] = await Promise.all([
     needsHolds ? whyHoldsAreOff(cluster, namespace) : undefined,
-    replicas.some((replica) => increaseOf(replica) > 0n)
+    // A dry run answers for one claim.
+    open.filter((replica) => increaseOf(replica) > 0n).length > 1
       ? cluster.list(RESOURCE_QUOTAS, { namespace }).catch(ignoring(isForbidden))
-      : [],
+      : undefined,
   ]);
-  return { ...facts, replicas, holdsAreOff, quotas: quotas ?? [] };
+  return { ...rollout, holdsAreOff, quotas };
 }
 
-function isOpen(replica: Replica): boolean {
-  return !hasSize(replica) && !volumeHasGrown(replica);
+/** The same for claims that only wait for the restart of a ready pod, and would grow in the same way. */
+function kindOf(replica: Replica): string {
+  const { claim, size, pods } = replica;
+  const isQueued =
+    pods.length === 1 && pods.every(isReady) && (!isGrowing(claim) || waitingReasonOf(claim) === 'InUse');
+  return isQueued ? [classNameOf(claim), sizesOf(claim).capacity, size].join('/') : nameOf(replica);
+}
+
+/** Fills in `expansion` and `pinned`. */
+export async function inspectEach(cluster: RolloutClient, replicas: Replica[]): Promise<void> {
+  const observer = new Observer(cluster);
+  await pLimit(REQUESTS_AT_ONCE).map(replicas, async (replica) => {
+    replica.expansion = await expansionOf(cluster, observer, replica);
+    replica.pinned ||= await hasPinnedReplicaSet(cluster, replica);
+  });
 }
 
 /** A namespace's editor may not read volumes or plugins, and so asks the webhook, which may. */
-async function inspect(
+async function expansionOf(
   cluster: RolloutClient,
   observer: Observer,
   replica: Replica,
-): Promise<ExpansionInfo | Obstacle> {
+): Promise<ExpansionInfo | Reason> {
   const { claim, size } = replica;
   try {
     const managed = await observer.managed(claim);
@@ -88,6 +87,15 @@ async function inspect(
     if (probed.kind === 'Refused') return requestRefusal(replica, probed.error);
     const silence = probed.excuse ? `answered "${probed.excuse}"` : 'did not answer';
     const cause = `csi-expander cannot tell how claim ${claim.metadata.name} would grow: you lack the right to ${right}, and the webhook, which was asked instead, ${silence}`;
-    return obstacle('WebhookUnavailable', { cause });
+    return because('WebhookUnavailable', { cause });
   }
+}
+
+/** A ReplicaSet with no Deployment is not in the snapshot. */
+async function hasPinnedReplicaSet(cluster: RolloutClient, { pods: [pod] }: Replica): Promise<boolean> {
+  const owner = pod && ownerOf(pod);
+  if (!pod || owner?.kind !== REPLICA_SETS.kind) return false;
+  const ref = { namespace: pod.metadata.namespace, name: owner.name };
+  const replicaSet = await cluster.get(REPLICA_SETS, ref).catch(ignoring(isForbidden));
+  return Boolean(replicaSet?.spec?.template?.spec?.nodeName);
 }

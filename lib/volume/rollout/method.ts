@@ -3,7 +3,8 @@ import { describeUse, howToFree, operatorsOwnRestart } from '../advice.ts';
 import { describeLoss, lossesOf } from '../loss.ts';
 import { sizesOf } from '../progress.ts';
 import { explain } from '../reasons.ts';
-import { obstacle, SCALING_WARNING, type Obstacle } from '../../api/rollout-reasons.ts';
+import type { Reason } from '../../api/reason.ts';
+import { because, SCALING_WARNING } from '../../api/rollout-reasons.ts';
 import { controllerOf } from '../stateful-set.ts';
 import { asUser, usesClaim, type PodUser } from '../use.ts';
 import { mayBeHeld, NO_HOLD } from '../holds.ts';
@@ -11,7 +12,8 @@ import type { Claim, Pod } from '../../kube/objects.ts';
 import { describeBridgeChange } from '../driver/bridge-change.ts';
 import { describeStale } from '../driver/heartbeat.ts';
 import { formatBytes, GIBIBYTE } from '../../util/quantity.ts';
-import { hasSize, infoOf, volumeHasGrown, type Facts, type Replica } from './rollout.ts';
+import { hasSize, infoOf, volumeHasGrown, type Rollout, type Replica } from './rollout.ts';
+import type { Snapshot } from './snapshot.ts';
 
 /** The kinds are public: `resize -o json` prints them. */
 export type Method =
@@ -23,58 +25,56 @@ export type Method =
   | { kind: 'Evict'; pod: Pod }
   /** The pod's operator must restart it, as `advice` says. */
   | { kind: 'Operator'; pod: Pod; advice: string }
-  | { kind: 'Refuse'; why: Obstacle };
+  | { kind: 'Refuse'; why: Reason };
 
-type Surroundings = Pick<Facts, 'endangered' | 'holdsAreOff' | 'now'>;
+const refuse = (why: Reason): Method => ({ kind: 'Refuse', why });
 
-const refuse = (why: Obstacle): Method => ({ kind: 'Refuse', why });
-
-export function decideMethod(replica: Replica, surroundings: Surroundings): Method {
+export function decideMethod(replica: Replica, rollout: Rollout): Method {
   const { claim, expansion, pods, expectsPod } = replica;
   const { name } = claim.metadata;
   if (hasSize(replica)) return { kind: 'Done' };
   if (volumeHasGrown(replica)) return { kind: 'Online' };
-  if (claim.metadata.deletionTimestamp) return refuse(whyDeleted(replica));
+  if (claim.metadata.deletionTimestamp) return refuse(whyDeleted(replica, rollout));
 
   if (!expansion) throw new TypeError(`claim ${name} has not been inspected`);
   if ('reason' in expansion) return refuse(expansion);
-  if (expansion.kind === 'Unmanaged') return refuse(obstacle('Unmanaged', { claim: name }));
+  if (expansion.kind === 'Unmanaged') return refuse(because('Unmanaged', { claim: name }));
   if (expansion.kind === 'Unreadable') return refuse(expansion.why);
   const { driver, phase, bridgeChange } = expansion;
   const problem = expansion.problem ?? expansion.unsuitable;
   if (problem) return refuse(problem);
   // Online growth stops no pod, so it may simply be tried.
   if (bridgeChange && expansion.kind === 'Offline')
-    return refuse(obstacle('PluginNotReady', { driver, cause: describeBridgeChange(driver, bridgeChange) }));
+    return refuse(because('PluginNotReady', { driver, cause: describeBridgeChange(driver, bridgeChange) }));
   if (phase === 'Unknown' && expansion.kind === 'Offline')
-    return refuse(obstacle('HealthUnknown', { driver, cause: describeStale(expansion) }));
+    return refuse(because('HealthUnknown', { driver, cause: describeStale(expansion) }));
   if (phase === 'Starting' || phase === 'Unhealthy')
-    return refuse(obstacle('PluginNotReady', { driver, cause: `is ${phase}, so nothing would grow` }));
+    return refuse(because('PluginNotReady', { driver, cause: `is ${phase}, so nothing would grow` }));
   if (expansion.kind === 'Unheard')
-    return refuse(obstacle('PluginNotReady', { driver, cause: 'has not said yet whether a volume in use can grow' }));
+    return refuse(because('PluginNotReady', { driver, cause: 'has not said yet whether a volume in use can grow' }));
 
   if (expansion.kind === 'AttachedOnly' && pods.length === 0 && !expectsPod)
     return refuse(explain('NotAttached', { driver }));
   if (expansion.kind !== 'Offline') return { kind: 'Online' };
-  if (expansion.noHold) return refuse(obstacle('NoHold', { claim: name, cause: `${NO_HOLD[expansion.noHold]}.` }));
-  return decideRestart(replica, surroundings);
+  if (expansion.noHold) return refuse(because('NoHold', { claim: name, cause: `${NO_HOLD[expansion.noHold]}.` }));
+  return decideRestart(replica, rollout);
 }
 
-function decideRestart(replica: Replica, { endangered, holdsAreOff, now }: Surroundings): Method {
+function decideRestart(replica: Replica, { snapshot, holdsAreOff, now }: Rollout): Method {
   const { claim, size, pods, pinned } = replica;
   const { name, namespace } = claim.metadata;
-  const noHold = (cause: string): Method => refuse(obstacle('NoHold', { claim: name, cause }));
+  const noHold = (cause: string): Method => refuse(because('NoHold', { claim: name, cause }));
   const users = usersOf(replica).filter(({ terminatingAt }) => terminatingAt === undefined);
   const [user, ...others] = users;
   const pod = pods.find(({ metadata }) => metadata.uid === user?.uid);
   if (!user || !pod) return holdsAreOff && pods.some(controllerOf) ? noHold(holdsAreOff) : { kind: 'Free' };
 
-  const loss = whyNotStop(users, endangered);
+  const loss = whyNotStop(users, snapshot);
   if (loss) return refuse(loss);
   const cannotRestart = (cause: string): Method => {
     const use = { kind: 'Pods' as const, pods: [user, ...others] as [PodUser, ...PodUser[]], losses: [] };
     const advice = howToFree({ use, claim, size: formatBytes(size), now });
-    return refuse(obstacle('CannotRestart', { claim: name, cause: `${describeUse(use)} ${cause}. ${advice}` }));
+    return refuse(because('CannotRestart', { claim: name, cause: `${describeUse(use)} ${cause}. ${advice}` }));
   };
   if (others.length > 0) return cannotRestart('share it');
   if (!user.claims.includes(name)) return cannotRestart('owns it');
@@ -96,15 +96,15 @@ export function usersOf({ claim, pods }: Pick<Replica, 'claim' | 'pods'>): PodUs
 }
 
 /** Why stopping one of these pods would lose data. */
-export function whyNotStop(users: PodUser[], claims: Claim[]): Obstacle | undefined {
-  const [cause] = users.flatMap((user) => lossesOf(user, claims).map((loss) => describeLoss(user.name, loss)));
-  return cause === undefined ? undefined : obstacle('WouldLoseData', { cause });
+export function whyNotStop(users: PodUser[], snapshot: Snapshot): Reason | undefined {
+  const claimsOf = (user: PodUser): Claim[] => user.claims.flatMap((name) => snapshot.claim(name) ?? []);
+  const [cause] = users.flatMap((user) => lossesOf(user, claimsOf(user)).map((loss) => describeLoss(user.name, loss)));
+  return cause === undefined ? undefined : because('WouldLoseData', { cause });
 }
 
-function whyDeleted(replica: Replica): Obstacle {
+function whyDeleted(replica: Replica, { snapshot }: Rollout): Reason {
   return (
-    whyNotStop(usersOf(replica), [replica.claim]) ??
-    explain('ClaimDeleted', { volume: replica.claim.spec?.volumeName ?? '' })
+    whyNotStop(usersOf(replica), snapshot) ?? explain('ClaimDeleted', { volume: replica.claim.spec?.volumeName ?? '' })
   );
 }
 

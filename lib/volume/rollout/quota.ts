@@ -1,14 +1,15 @@
 import { classNameOf } from '../policy.ts';
 import { sizesOf } from '../progress.ts';
-import { obstacle, type Obstacle } from '../../api/rollout-reasons.ts';
+import type { Reason } from '../../api/reason.ts';
+import { because } from '../../api/rollout-reasons.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
-import type { Facts, Replica } from './rollout.ts';
+import type { Rollout, Replica } from './rollout.ts';
 
 const TOTAL = 'requests.storage';
 const OF_CLASS = `.storageclass.storage.k8s.io/${TOTAL}`;
 
 /** A dry run shows only that one claim fits, so the sum is worked out here. A quota with scopes is left to the dry runs. */
-export function whyOverQuota({ replicas, quotas }: Pick<Facts, 'replicas' | 'quotas'>): Obstacle | undefined {
+export function whyOverQuota(replicas: Replica[], { quotas = [] }: Pick<Rollout, 'quotas'>): Reason | undefined {
   for (const { metadata, spec, status } of quotas) {
     if (spec?.scopes?.length || spec?.scopeSelector) continue;
     for (const [limit, hard] of Object.entries(status?.hard ?? {})) {
@@ -17,7 +18,7 @@ export function whyOverQuota({ replicas, quotas }: Pick<Facts, 'replicas' | 'quo
       const left = (parseBytes(hard) ?? 0n) - (parseBytes(status?.used?.[limit] ?? '') ?? 0n);
       if (needed === 0n || needed <= left) continue;
       const sizes = { needed: formatBytes(needed), left: formatBytes(left > 0n ? left : 0n) };
-      return obstacle('QuotaExceeded', { quota: metadata.name, limit, ...sizes });
+      return because('QuotaExceeded', { quota: metadata.name, limit, ...sizes });
     }
   }
   return undefined;

@@ -1,104 +1,174 @@
-// What a rollout is asked to do, and what it reads. A VolumeSize and `resize` differ only in their `Rollout`.
+// A rollout is the growth of one VolumeSize's claims. This is all that a decision about one rests on.
 import type { V1LabelSelector } from '@kubernetes/client-node';
-import { awaitsNode, sizesOf } from '../progress.ts';
-import type { Obstacle } from '../../api/rollout-reasons.ts';
-import { wishOf } from '../wish.ts';
+import type { Reason } from '../../api/reason.ts';
+import { because } from '../../api/rollout-reasons.ts';
+import type { VolumeOperation } from '../../api/volume-operation.ts';
+import type { Approval, VolumeSize } from '../../api/volume-size.ts';
 import type { Client, Cluster } from '../../kube/cluster.ts';
-import type { Claim, Deployment, Lease, Pod, ResourceQuota, StatefulSet } from '../../kube/objects.ts';
+import type { Claim, Pod, ResourceQuota } from '../../kube/objects.ts';
 import type { ExpansionInfo } from '../expansion-info.ts';
-import type { Turn } from '../../operation/turns.ts';
-import type { Target } from '../../api/volume-size.ts';
-import type { Window } from './window.ts';
+import { awaitsNode, isBound, sizesOf } from '../progress.ts';
+import { isScaledTo, templateOf } from '../stateful-set.ts';
+import { claimsNamedBy } from '../use.ts';
+import { leasesFor, type LeaseRef } from './lease.ts';
+import { startOf } from './operations.ts';
+import type { Snapshot, Workload } from './snapshot.ts';
+import { notFound, titleOf } from './target.ts';
+import { askedSize, editedSizeOf, largest, templateSizeOf, wantedSizeOf, type WantedSize } from './wanted.ts';
 
 export type RolloutClient = Client & Pick<Cluster, 'clock'>;
 
-export interface Rollout {
-  namespace: string;
-  target: Target;
-  /** Who asks, such as "volumesize/db". Any process that gives the same name resumes its turns. */
-  owner: string;
-  /** Without one, only the claims' own requests are finished. */
-  size?: bigint;
-  window?: Window;
-  last?: V1LabelSelector;
-  settle?: number;
-  suspend?: boolean;
-  /** The VolumeSize that it leaves its claims to. It then acts as if suspended. */
-  supersededBy?: string;
-  /** It asks for no size, and so does not finish the claims' own requests either. */
-  onlyRecommends?: boolean;
-  /** Why these settings are invalid. A turn in progress is still finished. */
-  problem?: Obstacle;
-  /** Present if a person runs it. */
-  attended?: Attendance;
-}
-
-export interface Attendance {
-  /** How long a replica that was down before its turn may take to recover. */
-  readyTimeout: number;
-  /** The plan that the person agreed to, by the name of the claim. It is absent while the plan is being made. */
-  approved?: Map<string, Approval>;
-  /** The driver's own resizer tries again after a refusal, although a held pod names the claim. */
-  resizerRetries?: boolean;
-}
-
-export interface Approval {
-  uid: string;
-  /** The request that the plan showed. No other is lowered. */
-  request: bigint;
-  mayEvict: boolean;
-  /** The driver's failures from before the plan. */
-  failures: number;
-}
-
-/** One claim of the target, with its pods and workload. */
-export interface Replica {
+/** One claim, with its pods and workload. */
+export interface Replica extends Workload, WantedSize {
   claim: Claim;
-  /** The size that it should reach. */
-  size: bigint;
+  /** The one that asks for its size. An edit may have none yet. */
+  volumeSize?: VolumeSize;
   /** The unfinished pods that name the claim, scheduled or not. Those that are staying come first. */
   pods: Pod[];
-  set?: StatefulSet;
-  deployment?: Deployment;
   /** Its workload's template names a node. */
   pinned: boolean;
   /** Its workload makes a pod for it when there is none. */
   expectsPod: boolean;
-  turn?: Turn;
-  /** Absent if the next move does not depend on it. An obstacle says why it cannot be told. */
-  expansion?: ExpansionInfo | Obstacle;
+  /** Absent until it has been inspected. A reason says why it cannot be told. */
+  expansion?: ExpansionInfo | Reason;
 }
 
-/** All that a decision rests on. */
-export interface Facts {
-  rollout: Rollout;
+export interface Rollout {
+  volumeSize: VolumeSize;
+  snapshot: Snapshot;
   now: number;
-  /** The claims that carry a turn were read no earlier than this. */
-  readAt: number;
+  /** What all of its claims grow to. Without one, only their own requests and edits are finished. */
+  size?: bigint;
+  /** Selects the pods that restart last. */
+  last?: V1LabelSelector;
   /** Why the target has no replicas. */
-  problem?: Obstacle;
+  problem?: Reason;
   replicas: Replica[];
+  /** The other claims of the replicas' pods that have to grow, and can share their restarts. */
+  siblings: Replica[];
   /** The names of claims that the target has yet to make or bind. */
   unbound: string[];
   scaledDown: Claim[];
-  /** Claims that carry a turn of this owner, and have left the target. */
-  strays: Claim[];
-  /** The namespace's claims that could be deleted when a pod stops. */
-  endangered: Claim[];
-  pods: Pod[];
-  leases: Lease[];
-  quotas: ResourceQuota[];
+  /** Those that a restart of its application takes. */
+  leases: LeaseRef[];
+  /** Its application's, oldest first. */
+  operations: VolumeOperation[];
+  /** These two come from `inspect`. */
+  quotas?: ResourceQuota[];
   /** Why no new pod of the namespace would be held. */
   holdsAreOff?: string;
 }
 
-/** A larger request or wish of the claim's own is met too. `resize` ignores wishes, and may lower the request. */
-export function sizeFor({ size = 0n, attended }: Rollout, claim: Claim): bigint {
-  const { request, capacity } = sizesOf(claim);
-  if (!attended) return [request, wishOf(claim) ?? 0n].reduce((a, b) => (a > b ? a : b), size);
-  if (request <= size) return size;
-  const mayLower = !attended.approved || attended.approved.get(claim.metadata.name)?.request === request;
-  return mayLower || capacity >= size ? size : request;
+export function rolloutOf(volumeSize: VolumeSize, snapshot: Snapshot, now: number): Rollout {
+  const { target, approval, restarts } = volumeSize.spec;
+  const selection = snapshot.select(target);
+  const { claims, expected } = 'reason' in selection ? { claims: [], expected: [] } : selection;
+  const [isExpected, approved] = [new Set(expected), new Set(approval?.claims.map(({ name }) => name))];
+  const isScaledDown = ({ claim: { metadata }, set, pods, expectsPod }: Replica): boolean =>
+    target.selector
+      ? Boolean(set && templateOf(set, metadata.name)) && !expectsPod && pods.length === 0
+      : !isExpected.has(metadata.name);
+
+  const all = claims.filter(isBound).map((claim) => replicaOf(claim, volumeSize, snapshot));
+  const replicas = all.filter((each) => !isScaledDown(each) && (!approval || approved.has(nameOf(each))));
+  const bound = new Set(all.map(nameOf));
+  const unbound = [...new Set([...expected, ...claims.map(({ metadata }) => metadata.name)])].filter(
+    (name) => !bound.has(name),
+  );
+  const [first] = replicas;
+  const leases = leasesFor(replicas);
+  const rollout: Rollout = {
+    volumeSize,
+    snapshot,
+    now,
+    size: sizeOf(volumeSize, claims, snapshot),
+    last: restarts?.last ?? (first && snapshot.covering(nameOf(first))[0]?.spec.restarts?.last),
+    replicas,
+    siblings: approval ? [] : siblingsOf(replicas, snapshot),
+    unbound: approval ? [] : unbound,
+    scaledDown: all.filter(isScaledDown).map(({ claim }) => claim),
+    leases,
+    operations: operationsOf(replicas, leases, snapshot),
+  };
+  const isMissing = target.kind === 'PersistentVolumeClaim' && !target.selector && claims.length === 0;
+  const missing = isMissing ? notFound(snapshot.namespace, target) : undefined;
+  const problem = 'reason' in selection ? selection : (missing ?? whyReplaced(rollout) ?? whyEmpty(rollout));
+  return { ...rollout, problem };
+}
+
+export function replicaOf(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Snapshot): Replica {
+  const { name } = claim.metadata;
+  const { set, deployment } = snapshot.workloadOf(name);
+  return {
+    ...wantedSizeOf(claim, volumeSize, snapshot),
+    claim,
+    volumeSize,
+    pods: snapshot.podsOf(name),
+    set,
+    deployment,
+    pinned: Boolean((set ?? deployment)?.spec?.template.spec?.nodeName),
+    expectsPod: set ? isScaledTo(set, name) : (deployment?.spec?.replicas ?? 0) > 0,
+  };
+}
+
+/** As the one of these VolumeSizes that asks for most sees it. */
+export function mostWanted(claim: Claim, volumeSizes: VolumeSize[], snapshot: Snapshot): Replica {
+  const askers = volumeSizes.length > 0 ? volumeSizes : [undefined];
+  return askers.map((each) => replicaOf(claim, each, snapshot)).reduce((a, b) => (b.size > a.size ? b : a));
+}
+
+function sizeOf(volumeSize: VolumeSize, claims: Claim[], snapshot: Snapshot): bigint | undefined {
+  if (volumeSize.spec.approval) return askedSize(volumeSize);
+  // The edit of one claim among several says nothing about the others.
+  const edited = claims.length === 1 && !volumeSize.spec.target.selector ? editedSizeOf : templateSizeOf;
+  return largest([askedSize(volumeSize) ?? 0n, ...claims.map((claim) => edited(claim, snapshot))]) || undefined;
+}
+
+function siblingsOf(replicas: Replica[], snapshot: Snapshot): Replica[] {
+  const names = new Set(replicas.filter(needsDriver).flatMap(({ pods }) => pods.slice(0, 1).flatMap(claimsNamedBy)));
+  for (const replica of replicas) names.delete(nameOf(replica));
+  return [...names].flatMap((name) => {
+    const claim = snapshot.claim(name);
+    if (!claim || !isBound(claim)) return [];
+    const sibling = mostWanted(claim, snapshot.covering(name), snapshot);
+    return needsDriver(sibling) ? sibling : [];
+  });
+}
+
+function operationsOf(replicas: Replica[], leases: LeaseRef[], snapshot: Snapshot): VolumeOperation[] {
+  const [claims, names] = [new Set(replicas.map(nameOf)), new Set(leases.map(({ name }) => name))];
+  return snapshot.objects.operations
+    .filter(
+      ({ spec }) =>
+        spec.leases?.some(({ name }) => names.has(name)) || spec.claims.some(({ name }) => claims.has(name)),
+    )
+    .sort((a, b) => startOf(a) - startOf(b));
+}
+
+/** An approval is for the claims that the plan showed, and not for new ones with the same names. */
+function whyReplaced({ volumeSize, snapshot }: Rollout): Reason | undefined {
+  const gone = volumeSize.spec.approval?.claims.find(({ name, uid }) => snapshot.claim(name)?.metadata.uid !== uid);
+  return gone && because('NotPlanned', { cause: `Claim ${gone.name} has been deleted, and may be recreated.` });
+}
+
+function whyEmpty({ volumeSize, replicas, unbound }: Rollout): Reason | undefined {
+  if (replicas.length + unbound.length > 0) return undefined;
+  const { target } = volumeSize.spec;
+  const cause = target.selector ? 'the selector matches no claim in use' : `${titleOf(target)} has no replicas`;
+  return because('NoClaims', { cause });
+}
+
+export function nameOf({ claim }: Pick<Replica, 'claim'>): string {
+  return claim.metadata.name;
+}
+
+/** What the user of `resize` has agreed to for this claim. */
+export function approvalOf(replica: Replica): Approval['claims'][number] | undefined {
+  return replica.volumeSize?.spec.approval?.claims.find(({ uid }) => uid === replica.claim.metadata.uid);
+}
+
+export function isRaised({ claim, size }: Replica): boolean {
+  return sizesOf(claim).request === size;
 }
 
 export function hasSize({ claim, size }: Pick<Replica, 'claim' | 'size'>): boolean {
@@ -111,12 +181,16 @@ export function volumeHasGrown({ claim, size }: Pick<Replica, 'claim' | 'size'>)
   return awaitsNode(claim) && allocated >= size;
 }
 
+export function needsDriver(replica: Pick<Replica, 'claim' | 'size'>): boolean {
+  return !hasSize(replica) && !volumeHasGrown(replica);
+}
+
 /** Nothing is left to do or to wait for. A file system that no pod is about to mount counts as that. */
 export function isFinished(replica: Replica): boolean {
   return hasSize(replica) || (volumeHasGrown(replica) && replica.pods.length === 0 && !replica.expectsPod);
 }
 
-/** Undefined if it was not read, or the driver has no plugin. */
+/** Undefined if it was not inspected, or the driver has no plugin. */
 export function infoOf({ expansion }: Replica): Exclude<ExpansionInfo, { kind: 'Unmanaged' }> | undefined {
   return expansion && 'driver' in expansion ? expansion : undefined;
 }

@@ -1,266 +1,214 @@
-// Reads a target's claims, pods and workloads. A tenant chooses how big those are, so only what the rules read is kept.
-import { slimClaim } from '../indexes.ts';
-import { TURN_ANNOTATION } from '../../api/names.ts';
-import { isBound } from '../progress.ts';
-import { obstacle, type Obstacle } from '../../api/rollout-reasons.ts';
-import { controllerOf, isScaledTo, templateOf } from '../stateful-set.ts';
-import { claimsNamedBy, ephemeralClaimsOf, ownerOf } from '../use.ts';
+// All that rollouts read of one namespace: a few lists, however many VolumeSizes, replicas and claims it has.
+import type { Reason } from '../../api/reason.ts';
+import { OPERATIONS, type VolumeOperation } from '../../api/volume-operation.ts';
+import { VOLUME_SIZES, type Target, type VolumeSize } from '../../api/volume-size.ts';
 import type { Reader } from '../../kube/cluster.ts';
-import { ignoring, isForbidden } from '../../kube/errors.ts';
-import { OUR_REQUEST, ownsRequest } from '../../kube/field-manager.ts';
-import { CLAIMS, DEPLOYMENTS, PODS, REPLICA_SETS, STATEFUL_SETS, UNFINISHED_PODS } from '../../kube/objects.ts';
+import { ignoring, isForbidden, isNotFound } from '../../kube/errors.ts';
+import { CLAIMS, DEPLOYMENTS, PODS, STATEFUL_SETS, UNFINISHED_PODS } from '../../kube/objects.ts';
 import type { Claim, Deployment, Pod, Resource, StatefulSet } from '../../kube/objects.ts';
-import { formatSelector } from '../../kube/selector.ts';
-import { printable } from '../../util/text.ts';
-import { readLeases } from './lease.ts';
-import { sizeFor, type Facts, type Replica, type Rollout, type RolloutClient } from './rollout.ts';
-import { isTerminating, labelKeysOf, templateNames } from './workload.ts';
-import { selectionOf, titleOf, withWish, type Selection } from './target.ts';
-import { isUnderWay, turnOf } from '../../operation/turns.ts';
-import type { Target } from '../../api/volume-size.ts';
+import type { Clock } from '../../util/clock.ts';
+import { SECOND } from '../../util/duration.ts';
+import { shareFreshReads } from '../../util/shared.ts';
+import { ordinalOf, templatesOf } from '../stateful-set.ts';
+import { claimsNamedBy, ephemeralClaimsOf, ownerOf } from '../use.ts';
+import { selectionOf, type Selection } from './target.ts';
+import { labelKeysOf, trimClaim, trimOperation, trimPod, trimVolumeSize, trimWorkload } from './trim.ts';
+import { isGenerated, isLasting } from './wanted.ts';
+import { isTerminating, POD_LABELS } from './workload.ts';
 
-const NOTHING: Selection = { expected: [], includes: () => false };
-
-/** With `ownPodsInTurn`, only the workload's own pods are listed while a turn is in progress. */
-export async function readTarget(
-  cluster: RolloutClient,
-  asked: Rollout,
-  { ownPodsInTurn = false } = {},
-): Promise<Facts> {
-  const { namespace, target, owner } = asked;
-  const { selection, set, deployment, problem } = await readSelection(cluster, namespace, target);
-  const workload = set ?? deployment;
-  const { selected, endangered, inTurn } = await readClaims(cluster, namespace, owner, selection);
-  const rollout = withWish(asked, selection, set, selected);
-  const names = new Set(selected.map(({ metadata }) => metadata.name));
-  const selector = ownPodsInTurn && inTurn.length > 0 ? workload?.spec?.selector : undefined;
-  const pods = names.size > 0 ? await readPods(cluster, rollout, selector && formatSelector(selector)) : [];
-  const podsByClaim = groupByClaim(pods);
-  const own = [...names].flatMap((claim) => podsByClaim.get(claim) ?? []);
-  const readAt = cluster.clock.now();
-  const [sets, deployments, pinned, leases, reread] = await Promise.all([
-    workload ? (set ? [set] : []) : readWorkloads(cluster, STATEFUL_SETS, namespace, names, own),
-    workload ? (deployment ? [deployment] : []) : readWorkloads(cluster, DEPLOYMENTS, namespace, names, own),
-    readPinnedReplicaSets(cluster, own),
-    readLeases(cluster, namespace).catch(ignoring(isForbidden)),
-    // Read after the pods. Otherwise a released pod beside a stale claim would look as if it had started too early.
-    Promise.all(inTurn.map(({ metadata }) => cluster.get(CLAIMS, metadata))),
-  ]);
-
-  const all = selected.filter(isBound).map((listed) => {
-    const again = reread.find((claim) => claim?.metadata.uid === listed.metadata.uid);
-    const claim = again ? trimClaim(again) : listed;
-    return replicaOf(rollout, claim, podsByClaim.get(claim.metadata.name) ?? [], { sets, deployments, pinned });
-  });
-  const isScaledDown = ({ claim, set, pods, expectsPod }: Replica): boolean =>
-    target.selector
-      ? Boolean(set && templateOf(set, claim.metadata.name)) && !expectsPod && pods.length === 0
-      : !selection.expected.includes(claim.metadata.name);
-  const approved = rollout.attended?.approved;
-  const present = all.filter((replica) => !isScaledDown(replica));
-  const replicas = present.filter(({ claim }) => !approved || approved.has(claim.metadata.name));
-  const bound = new Set(all.map(({ claim }) => claim.metadata.name));
-  const unbound = [...new Set([...selection.expected, ...names])].filter((claim) => !bound.has(claim));
-
-  const facts: Facts = {
-    rollout,
-    now: cluster.clock.now(),
-    readAt,
-    replicas,
-    unbound: approved ? [] : unbound,
-    scaledDown: all.filter(isScaledDown).map(({ claim }) => claim),
-    strays: inTurn.filter(({ metadata }) => !replicas.some(({ claim }) => claim.metadata.uid === metadata.uid)),
-    endangered,
-    pods,
-    leases: leases ?? [],
-    quotas: [],
-  };
-  const isMissing = !workload && !target.selector && selected.length === 0;
-  const missing = isMissing ? notFound(namespace, target) : undefined;
-  return { ...facts, problem: problem ?? missing ?? whyReplaced(facts, unbound) ?? whyEmpty(facts) };
+export interface Objects {
+  volumeSizes: VolumeSize[];
+  operations: VolumeOperation[];
+  /** The unfinished ones that name a claim. */
+  pods: Pod[];
+  claims: Claim[];
+  sets: StatefulSet[];
+  deployments: Deployment[];
 }
 
-/** With a `problem`, it selects nothing. */
-export async function readSelection(
-  cluster: Reader,
-  namespace: string,
-  target: Target,
-): Promise<{ selection: Selection; set?: StatefulSet; deployment?: Deployment; problem?: Obstacle }> {
-  const { kind, name = '' } = target;
-  const set = kind === 'StatefulSet' ? await cluster.get(STATEFUL_SETS, { namespace, name }) : undefined;
-  const deployment = kind === 'Deployment' ? await cluster.get(DEPLOYMENTS, { namespace, name }) : undefined;
-  const workload = set ?? deployment;
-  const found = workload || kind === CLAIMS.kind ? selectionOf(target, workload) : notFound(namespace, target);
-  return 'reason' in found ? { selection: NOTHING, problem: found } : { selection: found, set, deployment };
+export interface Workload {
+  set?: StatefulSet;
+  deployment?: Deployment;
 }
 
-function notFound(namespace: string, { kind, name = '' }: Target): Obstacle {
-  return obstacle('TargetNotFound', { kind, name: printable(name), namespace });
-}
+const LONGEST_REUSE = 5 * SECOND;
 
-/** A plan applies only to the claims that it showed, and not to new ones with the same names. */
-function whyReplaced({ rollout, replicas }: Facts, unbound: string[]): Obstacle | undefined {
-  const approved = rollout.attended?.approved;
-  const name =
-    unbound.find((claim) => approved?.has(claim)) ??
-    replicas.find(({ claim: { metadata } }) => approved && approved.get(metadata.name)?.uid !== metadata.uid)?.claim
-      .metadata.name;
-  return name ? obstacle('NotPlanned', { cause: `Claim ${name} has been deleted, and may be recreated.` }) : undefined;
-}
+/** It never changes, so that any number of reconciliations can share it. */
+export class Snapshot {
+  readonly namespace: string;
+  readonly objects: Objects;
+  /** The version of each list, from which a watch can go on. */
+  readonly versions: Map<Resource<unknown>, string>;
+  readonly #claims: Map<string, Claim>;
+  readonly #pods: Map<string, Pod>;
+  readonly #podsByClaim = new Map<string, Pod[]>();
+  /** By "kind/name". */
+  readonly #workloads = new Map<string, Workload>();
+  /** By the claim that its pod template names, or by a claim template's "TEMPLATE-SET-". */
+  readonly #makers = new Map<string, Workload>();
+  #covering?: Map<string, VolumeSize[]>;
+  #byStem?: Map<string, Claim[]>;
 
-function whyEmpty({ rollout: { target }, replicas, unbound }: Facts): Obstacle | undefined {
-  if (replicas.length + unbound.length > 0) return undefined;
-  const cause = target.selector ? 'the selector matches no claim in use' : `${titleOf(target)} has no replicas`;
-  return obstacle('NoClaims', { cause });
-}
-
-function replicaOf(
-  rollout: Rollout,
-  claim: Claim,
-  pods: Pod[],
-  { sets, deployments, pinned }: { sets: StatefulSet[]; deployments: Deployment[]; pinned: string[] },
-): Replica {
-  const { name } = claim.metadata;
-  const [pod] = pods;
-  const set = sets.find((each) =>
-    pod ? controls('StatefulSet', each, pod) : (templateOf(each, name) ?? templateNames(each, name)),
-  );
-  const deployment = set
-    ? undefined
-    : deployments.find((each) => (pod ? controls('Deployment', each, pod) : templateNames(each, name)));
-  return {
-    claim,
-    size: sizeFor(rollout, claim),
-    pods,
-    set,
-    deployment,
-    pinned:
-      Boolean((set ?? deployment)?.spec?.template.spec?.nodeName) ||
-      pinned.includes((pod && controllerOf(pod))?.uid ?? ''),
-    expectsPod: set ? isScaledTo(set, name) : (deployment?.spec?.replicas ?? 0) > 0,
-    turn: turnOf(claim),
-  };
-}
-
-function controls(kind: string, { metadata }: StatefulSet | Deployment, pod: Pod): boolean {
-  const owner = ownerOf(pod);
-  return owner?.kind === kind && owner.group === 'apps' && owner.name === metadata.name;
-}
-
-/** The claims of the namespace that carry a turn of `owner`'s. */
-export async function readClaimsInTurn(cluster: Reader, namespace: string, owner: string): Promise<Claim[]> {
-  return (await readClaims(cluster, namespace, owner, NOTHING)).inTurn;
-}
-
-async function readClaims(
-  cluster: Reader,
-  namespace: string,
-  owner: string,
-  selection: Selection,
-): Promise<Record<'selected' | 'endangered' | 'inTurn', Claim[]>> {
-  const claims = { selected: [] as Claim[], endangered: [] as Claim[], inTurn: [] as Claim[] };
-  for await (const whole of cluster.each(CLAIMS, { namespace })) {
-    const [claim, turn] = [trimClaim(whole), turnOf(whole)];
-    const { deletionTimestamp, ownerReferences } = claim.metadata;
-    if (selection.includes(whole)) claims.selected.push(claim);
-    if (deletionTimestamp || ownerReferences?.some(({ kind }) => kind === PODS.kind)) claims.endangered.push(claim);
-    if (isUnderWay(turn) && turn.owner === owner) claims.inTurn.push(claim);
+  constructor(namespace: string, objects: Objects, versions = new Map<Resource<unknown>, string>()) {
+    this.namespace = namespace;
+    this.objects = objects;
+    this.versions = versions;
+    this.#claims = new Map(objects.claims.map((claim) => [claim.metadata.name, claim]));
+    this.#pods = new Map(objects.pods.map((pod) => [pod.metadata.name, pod]));
+    for (const pod of objects.pods.toSorted((a, b) => Number(isTerminating(a)) - Number(isTerminating(b))))
+      for (const claim of claimsOf(pod)) add(this.#podsByClaim, claim, pod);
+    for (const deployment of objects.deployments) this.#addWorkload(DEPLOYMENTS, deployment, { deployment });
+    for (const set of objects.sets) {
+      this.#addWorkload(STATEFUL_SETS, set, { set });
+      for (const { name } of templatesOf(set)) this.#makers.set(`${name}-${set.metadata.name}-`, { set });
+    }
   }
-  return claims;
+
+  /** One that is being deleted asks for nothing any more. */
+  volumeSize(name: string | undefined): VolumeSize | undefined {
+    return this.objects.volumeSizes.find(({ metadata }) => metadata.name === name && !metadata.deletionTimestamp);
+  }
+
+  claim(name: string): Claim | undefined {
+    return this.#claims.get(name);
+  }
+
+  pod(name: string): Pod | undefined {
+    return this.#pods.get(name);
+  }
+
+  /** The pods that name the claim, scheduled or not. Those that are staying come first. */
+  podsOf(claim: string): Pod[] {
+    return this.#podsByClaim.get(claim) ?? [];
+  }
+
+  /** The workload that controls the claim's pod, or else that would make a pod for it. */
+  workloadOf(claim: string): Workload {
+    const [pod] = this.podsOf(claim);
+    if (!pod) return this.#makers.get(stemOf(claim)) ?? this.#makers.get(claim) ?? {};
+    const owner = ownerOf(pod);
+    return (owner?.group === 'apps' && this.#workloads.get(`${owner.kind}/${owner.name}`)) || {};
+  }
+
+  /** The StatefulSet that has made the claim from a template, whichever pod has it now. */
+  makerOf(claim: string): StatefulSet | undefined {
+    return this.#makers.get(stemOf(claim))?.set;
+  }
+
+  /** The claims that a target means, with those that a scaled-down replica has left behind. */
+  select(target: Target): (Selection & { claims: Claim[] }) | Reason {
+    const { set, deployment } = this.#workloads.get(`${target.kind}/${target.name}`) ?? {};
+    const selection = selectionOf(this.namespace, target, set ?? deployment);
+    if ('reason' in selection) return selection;
+    const { expected, template } = selection;
+    const named = template === undefined ? expected.flatMap((name) => this.claim(name) ?? []) : undefined;
+    const candidates = target.selector ? this.objects.claims : (named ?? this.#withStem(`${template}-${target.name}-`));
+    return { ...selection, claims: candidates.filter((claim) => selection.includes(claim)) };
+  }
+
+  /** The one rule for which VolumeSizes cover a claim. A person's come first. The temporary one of `resize` covers none. */
+  covering(claim: string): VolumeSize[] {
+    if (!this.#covering) {
+      this.#covering = new Map();
+      const lasting = this.objects.volumeSizes.filter(isLasting);
+      for (const volumeSize of lasting.sort((a, b) => Number(isGenerated(a)) - Number(isGenerated(b)))) {
+        const selection = this.select(volumeSize.spec.target);
+        if ('claims' in selection)
+          for (const each of selection.claims) add(this.#covering, each.metadata.name, volumeSize);
+      }
+    }
+    return this.#covering.get(claim) ?? [];
+  }
+
+  #withStem(stem: string): Claim[] {
+    if (!this.#byStem) {
+      this.#byStem = new Map();
+      for (const claim of this.objects.claims) add(this.#byStem, stemOf(claim.metadata.name), claim);
+    }
+    return this.#byStem.get(stem) ?? [];
+  }
+
+  #addWorkload({ kind }: Resource<unknown>, { metadata, spec }: StatefulSet | Deployment, workload: Workload): void {
+    this.#workloads.set(`${kind}/${metadata.name}`, workload);
+    for (const claim of claimsNamedBy({ spec: spec?.template.spec })) this.#makers.set(claim, workload);
+  }
 }
 
-function trimClaim(claim: Claim): Claim {
-  const slim = slimClaim(claim);
-  const { annotations, ownerReferences = [] } = slim.metadata;
-  const [controller, turn] = [controllerOf(claim), claim.metadata.annotations?.[TURN_ANNOTATION]];
-  const metadata = {
-    ...slim.metadata,
-    annotations: { ...annotations, ...(turn && turn.length < 4096 && { [TURN_ANNOTATION]: turn }) },
-    ownerReferences: controller && controller.kind !== PODS.kind ? [...ownerReferences, controller] : ownerReferences,
-    managedFields: ownsRequest(claim) ? [OUR_REQUEST] : undefined,
-  };
-  return { ...slim, metadata };
+/** For a command, `target` is what its user has named. A command also works where our own kinds cannot be read. */
+export async function readSnapshot(cluster: Reader, namespace: string, target?: Target): Promise<Snapshot> {
+  const versions = new Map<Resource<unknown>, string>();
+  async function list<T>(resource: Resource<T>, keep: (each: T) => T | undefined): Promise<T[]> {
+    const fieldSelector = resource.kind === PODS.kind ? UNFINISHED_PODS : undefined;
+    const onVersion = (version: string): void => void versions.set(resource, version);
+    const kept: T[] = [];
+    for await (const each of cluster.each(resource, { namespace, fieldSelector, onVersion })) {
+      const trimmed = keep(each);
+      if (trimmed) kept.push(trimmed);
+    }
+    return kept;
+  }
+  const orNone = async <T>(ours: Promise<T[]>): Promise<T[]> =>
+    (await (target ? ours.catch(ignoring(isNotFound, isForbidden)) : ours)) ?? [];
+
+  const [volumeSizes, operations] = await Promise.all([
+    orNone(list(VOLUME_SIZES, trimVolumeSize)),
+    orNone(list(OPERATIONS, trimOperation)),
+  ]);
+  const { ofClaims, ofPods } = labelsReadBy(volumeSizes);
+  const pods = await list(PODS, (pod) => (claimsOf(pod).length > 0 ? trimPod(pod, ofPods) : undefined));
+  const targets = [target ?? [], volumeSizes.map(({ spec }) => spec.target)].flat();
+  // After the pods. Otherwise a released pod beside a stale claim would look as if it had started too early.
+  const [claims, sets, deployments] = await Promise.all([
+    list(CLAIMS, (claim) => trimClaim(claim, ofClaims)),
+    list(STATEFUL_SETS, trimWorkload),
+    targets.some(({ kind }) => kind !== 'StatefulSet') ? list(DEPLOYMENTS, trimWorkload) : [],
+  ]);
+  return new Snapshot(namespace, { volumeSizes, operations, pods, claims, sets, deployments }, versions);
 }
 
-/** Those that name any claim. */
-async function readPods(cluster: Reader, { namespace, last }: Rollout, labelSelector?: string): Promise<Pod[]> {
-  const labelKeys = labelKeysOf(last);
-  const pods: Pod[] = [];
-  for await (const pod of cluster.each(PODS, { namespace, labelSelector, fieldSelector: UNFINISHED_PODS }))
-    if (claimsOf(pod).length > 0) pods.push(trimPod(pod, labelKeys));
-  return pods;
-}
-
-function trimPod({ metadata, spec, status }: Pod, labelKeys: Set<string>): Pod {
-  const labels = Object.fromEntries(Object.entries(metadata.labels ?? {}).filter(([key]) => labelKeys.has(key)));
-  const volumes = spec?.volumes?.flatMap(({ name, persistentVolumeClaim, ephemeral }) =>
-    persistentVolumeClaim || ephemeral ? { name, persistentVolumeClaim, ephemeral: ephemeral && {} } : [],
-  );
-  const { phase, conditions, containerStatuses, initContainerStatuses } = status ?? {};
+export function labelsReadBy(volumeSizes: VolumeSize[]): { ofClaims: Set<string>; ofPods: Set<string> } {
   return {
-    metadata: { ...trimMetadata(metadata), labels, deletionTimestamp: metadata.deletionTimestamp },
-    spec: { containers: [], nodeName: spec?.nodeName, schedulingGates: spec?.schedulingGates, volumes },
-    status: { phase, conditions, containerStatuses, initContainerStatuses },
+    ofClaims: new Set(volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.target.selector))),
+    ofPods: new Set([...POD_LABELS, ...volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.restarts?.last))]),
   };
 }
 
-function trimWorkload<T extends StatefulSet | Deployment>(workload: T): T {
-  const { nodeName, volumes } = workload.spec?.template.spec ?? {};
-  const template = {
-    spec: { containers: [], nodeName, volumes: volumes?.filter((volume) => volume.persistentVolumeClaim) },
+/** Resolves with a snapshot that was begun after `notBefore`, or by default after the call. */
+export type Snapshots = (namespace: string, notBefore?: number) => Promise<Snapshot>;
+
+/** Lets one snapshot serve all the keys that were queued before it, so that a pass over them is linear. */
+export function shareSnapshots(cluster: Reader & { clock: Clock }): Snapshots {
+  const { clock } = cluster;
+  const recent = new Map<string, { begunAt: number; snapshot: Snapshot }>();
+  async function forgetSoon(namespace: string): Promise<void> {
+    await clock.sleep(LONGEST_REUSE);
+    recent.delete(namespace);
+  }
+  const read = shareFreshReads(async (namespace) => {
+    const begunAt = clock.now();
+    const snapshot = await readSnapshot(cluster, namespace);
+    if (!recent.has(namespace)) void forgetSoon(namespace);
+    recent.set(namespace, { begunAt, snapshot });
+    return snapshot;
+  });
+  return async (namespace, notBefore = Infinity) => {
+    const last = recent.get(namespace);
+    return last && last.begunAt > notBefore ? last.snapshot : read(namespace);
   };
-  const volumeClaimTemplates = (workload as StatefulSet).spec?.volumeClaimTemplates?.map(({ metadata, spec }) => ({
-    metadata: { name: metadata?.name },
-    spec: { resources: { requests: { storage: spec?.resources?.requests?.storage } } },
-  }));
-  const spec = { ...workload.spec, template, volumeClaimTemplates };
-  return { ...workload, metadata: trimMetadata(workload.metadata), spec };
 }
 
-function trimMetadata(metadata: Pod['metadata']): Pod['metadata'] {
-  const { name, namespace, uid, resourceVersion, creationTimestamp, generation, ownerReferences } = metadata;
-  const owner = controllerOf({ metadata }) ?? ownerReferences?.[0];
-  return { name, namespace, uid, resourceVersion, creationTimestamp, generation, ownerReferences: owner && [owner] };
-}
-
-function groupByClaim(pods: Pod[]): Map<string, Pod[]> {
-  const groups = new Map<string, Pod[]>();
-  for (const pod of pods.toSorted((a, b) => Number(isTerminating(a)) - Number(isTerminating(b))))
-    for (const claim of claimsOf(pod)) groups.set(claim, [...(groups.get(claim) ?? []), pod]);
-  return groups;
-}
-
-function claimsOf(pod: Pod): string[] {
+export function claimsOf(pod: Pod): string[] {
   return [...claimsNamedBy(pod), ...ephemeralClaimsOf(pod)];
 }
 
-/** Those that control one of `pods`, or would make a pod for one of `claims`. */
-async function readWorkloads<T extends StatefulSet | Deployment>(
-  cluster: Reader,
-  resource: Resource<T>,
-  namespace: string,
-  claims: Set<string>,
-  pods: Pod[],
-): Promise<T[]> {
-  const workloads: T[] = [];
-  if (claims.size === 0) return workloads;
-  for await (const workload of cluster.each(resource, { namespace })) {
-    const makes = (claim: string): boolean =>
-      templateNames(workload, claim) || templateOf(workload as StatefulSet, claim) !== undefined;
-    if (pods.some((pod) => controls(resource.kind, workload, pod)) || [...claims].some(makes))
-      workloads.push(trimWorkload(workload));
-  }
-  return workloads;
+/** "data-db-" for "data-db-2". It is empty for a name that ends in no ordinal. */
+function stemOf(claim: string): string {
+  const ordinal = `${ordinalOf(claim)}`;
+  return claim.endsWith(`-${ordinal}`) ? claim.slice(0, -ordinal.length) : '';
 }
 
-/** The UIDs of the pods' ReplicaSets whose template names a node, other than a Deployment's. */
-async function readPinnedReplicaSets(cluster: Reader, pods: Pod[]): Promise<string[]> {
-  const owned = pods.filter((pod) => ownerOf(pod)?.kind === REPLICA_SETS.kind);
-  const refs = new Map(owned.map((pod) => [ownerOf(pod)?.name ?? '', pod.metadata.namespace]));
-  const found = await Promise.all(
-    Array.from(refs, ([name, namespace]) =>
-      cluster.get(REPLICA_SETS, { namespace, name }).catch(ignoring(isForbidden)),
-    ),
-  );
-  return found.flatMap((set) => (set?.spec?.template?.spec?.nodeName ? set.metadata.uid : []));
+function add<T>(groups: Map<string, T[]>, key: string, value: T): void {
+  const group = groups.get(key);
+  if (group) group.push(value);
+  else groups.set(key, [value]);
 }

@@ -1,12 +1,10 @@
 // Which claims a target means.
-import { obstacle, type Obstacle } from '../../api/rollout-reasons.ts';
-import { sizesOf } from '../progress.ts';
-import { wishesOf, wishOf } from '../wish.ts';
+import type { Reason } from '../../api/reason.ts';
+import { because } from '../../api/rollout-reasons.ts';
 import { templateOf } from '../stateful-set.ts';
 import type { Claim, Deployment, StatefulSet } from '../../kube/objects.ts';
 import { formatSelector, matchesSelector } from '../../kube/selector.ts';
 import { printable } from '../../util/text.ts';
-import type { Rollout } from './rollout.ts';
 import type { Target } from '../../api/volume-size.ts';
 import { ordinalsOf } from './workload.ts';
 
@@ -32,14 +30,27 @@ export function fullTitleOf(target: Target): string {
   return target.template ? `${titleOf(target)}, ${printable(target.template)}` : titleOf(target);
 }
 
-/** `workload` is the one that the target names, if it names one. */
-export function selectionOf(target: Target, workload: StatefulSet | Deployment | undefined): Selection | Obstacle {
+/** Where there is only one template, it need not be named. */
+export function isSameTarget(a: Target, b: Target): boolean {
+  return a.kind === b.kind && a.name === b.name && (!a.template || !b.template || a.template === b.template);
+}
+
+export function notFound(namespace: string, { kind, name = '' }: Target): Reason {
+  return because('TargetNotFound', { kind, name: printable(name), namespace });
+}
+
+/** `workload` is the one that the target names, if that exists. */
+export function selectionOf(
+  namespace: string,
+  target: Target,
+  workload: StatefulSet | Deployment | undefined,
+): Selection | Reason {
   const { kind, name = '', template, selector } = target;
   const only = (claim: string): Selection => ({ expected: [claim], includes: (each) => each.metadata.name === claim });
   if (selector) return { expected: [], includes: ({ metadata }) => matchesSelector(selector, metadata.labels) };
-  if (!workload) return only(name);
+  if (!workload) return kind === 'PersistentVolumeClaim' ? only(name) : notFound(namespace, target);
 
-  const invalid = (cause: string): Obstacle => obstacle('InvalidTarget', { cause: `${kind} ${name} has ${cause}` });
+  const invalid = (cause: string): Reason => because('InvalidTarget', { cause: `${kind} ${name} has ${cause}` });
   const set = kind === 'StatefulSet' ? (workload as StatefulSet) : undefined;
   const templates = set?.spec?.volumeClaimTemplates?.flatMap(({ metadata }) => metadata?.name ?? []) ?? [];
   const volumes = workload.spec?.template.spec?.volumes?.filter((volume) => volume.persistentVolumeClaim) ?? [];
@@ -64,23 +75,4 @@ export function selectionOf(target: Target, workload: StatefulSet | Deployment |
   return invalid(
     `${cause}: choose with --template (${printable(choices.join(', '))}), or in a VolumeSize with target.template.`,
   );
-}
-
-/** Raises the size to the wish of the target: that of its template, or of its only claim. A person's plan stays as it is. */
-export function withWish(
-  rollout: Rollout,
-  { template }: Selection,
-  set: StatefulSet | undefined,
-  claims: Claim[],
-): Rollout {
-  if (rollout.attended) return rollout;
-  const only = rollout.target.selector ? undefined : claims[0];
-  const wish = (set && template !== undefined ? wishesOf(set).get(template) : only && wishOf(only)) ?? 0n;
-  // A person has asked for a wish, so it is more than a recommendation.
-  const isUnmet = (claim: Claim): boolean => [wish, wishOf(claim) ?? 0n].some((size) => sizesOf(claim).capacity < size);
-  return {
-    ...rollout,
-    size: wish > (rollout.size ?? 0n) ? wish : rollout.size,
-    onlyRecommends: rollout.onlyRecommends && !claims.some(isUnmet),
-  };
 }

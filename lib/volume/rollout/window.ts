@@ -1,10 +1,11 @@
 import { Cron } from 'croner';
-import { obstacle, type Obstacle } from '../../api/rollout-reasons.ts';
+import type { Reason } from '../../api/reason.ts';
+import { because } from '../../api/rollout-reasons.ts';
 import { messageOf, printable } from '../../util/text.ts';
 import { parseDuration } from '../../util/duration.ts';
 import type { WindowSpec } from '../../api/volume-size.ts';
 
-/** The times at which a ready pod's turn may begin. */
+/** The times at which a ready pod may be restarted. */
 export interface Window {
   /** `now` if it is open, and else when it next opens. */
   opensAt(now: number): number;
@@ -12,8 +13,8 @@ export interface Window {
   length: number;
 }
 
-export function readWindow({ schedule, duration, timeZone = 'UTC' }: WindowSpec, now: number): Window | Obstacle {
-  const invalid = (cause: string): Obstacle => obstacle('InvalidWindow', { cause: printable(cause, 300) });
+export function readWindow({ schedule, duration, timeZone = 'UTC' }: WindowSpec, now: number): Window | Reason {
+  const invalid = (cause: string): Reason => because('InvalidWindow', { cause: printable(cause, 300) });
   const length = parseDuration(duration);
   if (!length || length < 0) return invalid(`"${duration}" is not a duration`);
   if (!isTimeZone(timeZone)) return invalid(`"${timeZone}" is not a time zone`);

@@ -1,12 +1,12 @@
 // Pods and their owners: who is up, who is whose peer, and who goes first.
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { controllerOf, ordinalOf } from '../stateful-set.ts';
-import { claimsNamedBy } from '../use.ts';
 import { findCondition } from '../../kube/conditions.ts';
 import type { Deployment, Pod, StatefulSet } from '../../kube/objects.ts';
 import { matchesSelector } from '../../kube/selector.ts';
 import { SECOND } from '../../util/duration.ts';
-import type { Facts, Replica } from './rollout.ts';
+import type { Rollout, Replica } from './rollout.ts';
+import type { Snapshot } from './snapshot.ts';
 
 /** Another replica, which may have no pod. */
 export interface Peer {
@@ -39,10 +39,6 @@ export function* ordinalsOf({ spec }: StatefulSet): Generator<number> {
   for (let index = 0; index < (spec?.replicas ?? 1); index++) yield start + index;
 }
 
-export function templateNames({ spec }: StatefulSet | Deployment, claim: string): boolean {
-  return claimsNamedBy({ spec: spec?.template.spec }).includes(claim);
-}
-
 export function isTerminating({ metadata }: Pod): boolean {
   return metadata.deletionTimestamp !== undefined;
 }
@@ -56,9 +52,13 @@ export function upFrom({ pod, set }: Pick<Peer, 'pod' | 'set'>, settle = 0): num
   if (!pod || !isReady(pod)) return Infinity;
   const restarted = pod.status?.containerStatuses?.some(({ restartCount }) => restartCount > 0);
   const needed = Math.max(settle, (set?.spec?.minReadySeconds ?? 0) * SECOND, restarted ? STEADY_AFTER_RESTART : 0);
-  const since = Date.parse(findCondition(pod.status?.conditions, 'Ready')?.lastTransitionTime ?? '');
+  const since = readySince(pod);
   // The time was rounded down to a second.
   return needed > 0 && since ? since + SECOND + needed : 0;
+}
+
+export function readySince({ status }: Pod): number {
+  return Date.parse(findCondition(status?.conditions, 'Ready')?.lastTransitionTime ?? '');
 }
 
 export function isUp({ pods: [pod], set }: Pick<Replica, 'pods' | 'set'>, now: number): boolean {
@@ -70,23 +70,16 @@ export function isLeader({ metadata: { labels = {} } }: Pod, last: V1LabelSelect
 }
 
 /** The only labels of a pod that the rules read. */
-export function labelKeysOf({ matchLabels = {}, matchExpressions = [] }: V1LabelSelector = {}): Set<string> {
-  const ofLeaders = [
-    ...LEADER_LABELS.map(([key]) => key),
-    ...Object.keys(matchLabels),
-    ...matchExpressions.map(({ key }) => key),
-  ];
-  return new Set([REVISION_LABEL, 'pod-template-hash', ...ofLeaders]);
-}
+export const POD_LABELS = [REVISION_LABEL, 'pod-template-hash', ...LEADER_LABELS.map(([key]) => key)];
 
 /** Replicas that are down go first, lowest first, as a StatefulSet brings them back. The rest go as in an update. */
-export function inTurnOrder(replicas: Replica[], { rollout, now }: Pick<Facts, 'rollout' | 'now'>): Replica[] {
+export function inRestartOrder(replicas: Replica[], { last, now }: Pick<Rollout, 'last' | 'now'>): Replica[] {
   const ascending = replicas.toSorted((a, b) => BY_NUMBER.compare(a.claim.metadata.name, b.claim.metadata.name));
   const [down, unsteady, followers, leaders]: [Replica[], Replica[], Replica[], Replica[]] = [[], [], [], []];
   for (const replica of ascending) {
     const [pod] = replica.pods;
     if (!pod || !isReady(pod)) down.push(replica);
-    else if (isLeader(pod, rollout.last)) leaders.unshift(replica);
+    else if (isLeader(pod, last)) leaders.unshift(replica);
     else if (isUp(replica, now)) followers.unshift(replica);
     else unsteady.push(replica);
   }
@@ -94,12 +87,12 @@ export function inTurnOrder(replicas: Replica[], { rollout, now }: Pick<Facts, '
 }
 
 /** The other replicas of the pod's owner; with a selector, those of every claim. A StatefulSet's need not exist. */
-export function peersOf(replica: Replica, { rollout, replicas, pods, unbound }: Facts): Peer[] {
-  const members = rollout.target.selector ? replicas : [replica];
-  const byName = new Map(pods.map((pod) => [pod.metadata.name, pod]));
+export function peersOf(replica: Replica, { volumeSize, snapshot, replicas, unbound }: Rollout): Peer[] {
+  const { selector } = volumeSize.spec.target;
+  const members = selector ? replicas : [replica];
   const peers = new Map<string, Peer>();
   const add = (name: string, rest?: Partial<Peer>): void => {
-    if (!peers.has(name)) peers.set(name, { title: `pod ${name}`, pod: byName.get(name), ...rest });
+    if (!peers.has(name)) peers.set(name, { title: `pod ${name}`, pod: snapshot.pod(name), ...rest });
   };
 
   for (const set of new Set(members.flatMap((member) => member.set ?? []))) {
@@ -107,12 +100,13 @@ export function peersOf(replica: Replica, { rollout, replicas, pods, unbound }: 
       const name = `${set.metadata.name}-${ordinal}`;
       add(name, { set, ordinal });
       // One that is missing is enough to stop an eviction.
-      if (!byName.has(name)) break;
+      if (!snapshot.pod(name)) break;
     }
   }
   const loose = members.filter(({ set }) => !set);
   const owners = new Set(loose.flatMap((member) => member.pods.flatMap((pod) => controllerOf(pod)?.uid ?? [])));
-  for (const pod of pods) if (owners.has(controllerOf(pod)?.uid ?? '')) add(pod.metadata.name);
+  for (const pod of owners.size > 0 ? snapshot.objects.pods : [])
+    if (owners.has(controllerOf(pod)?.uid ?? '')) add(pod.metadata.name);
   for (const { claim, pods: own, expectsPod } of loose) {
     for (const pod of own) add(pod.metadata.name);
     // An operator that owns a claim is taken to want a pod on it.
@@ -120,9 +114,9 @@ export function peersOf(replica: Replica, { rollout, replicas, pods, unbound }: 
     if (own.length === 0 && (expectsPod || controllerOf(claim))) add(title, { title });
   }
   // An instance that is being rebuilt has no volume yet.
-  for (const claim of rollout.target.selector ? unbound : []) {
+  for (const claim of selector ? unbound : []) {
     const title = `the pod of claim ${claim}`;
-    add(title, { title, pod: pods.find((pod) => claimsNamedBy(pod).includes(claim)) });
+    add(title, { title, pod: snapshot.podsOf(claim)[0] });
   }
   peers.delete(replica.pods[0]?.metadata.name ?? '');
   return [...peers.values()];
@@ -140,14 +134,16 @@ export function describeTrouble(pod: Pod | undefined): string {
 }
 
 /** The workload, as kubectl names it, if its controller has yet to replace a pod. No disruption budget stops that. */
-export function updatingWorkload({ set, deployment }: Replica, pods: Pod[]): string | undefined {
+export function updatingWorkload({ set, deployment }: Replica, snapshot: Snapshot): string | undefined {
   const isUnseen = ({ metadata, status }: StatefulSet | Deployment): boolean =>
     (status?.observedGeneration ?? 0) < (metadata.generation ?? 0);
   if (set) {
     const rolls = set.spec?.updateStrategy?.type !== 'OnDelete';
     const isDue = (pod: Pod): boolean =>
       controllerOf(pod)?.uid === set.metadata.uid && !isPartitioned(pod, set) && changesRevision(pod, set);
-    return isUnseen(set) || (rolls && pods.some(isDue)) ? `statefulset/${set.metadata.name}` : undefined;
+    return isUnseen(set) || (rolls && snapshot.objects.pods.some(isDue))
+      ? `statefulset/${set.metadata.name}`
+      : undefined;
   }
   if (!deployment) return undefined;
   const { replicas = 0, updatedReplicas = 0 } = deployment.status ?? {};

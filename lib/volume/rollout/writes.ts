@@ -3,7 +3,7 @@ import {
   GROWN_BY_ANNOTATION,
   HOLD_AGAIN_ANNOTATION,
   NEXT_ANNOTATION,
-  TURN_ANNOTATION,
+  SPARED_ANNOTATION,
   WHEN_IN_USE_ANNOTATION,
   WHEN_IN_USE_BEFORE_ANNOTATION,
 } from '../../api/names.ts';
@@ -13,8 +13,10 @@ import type { Client, WriteOptions } from '../../kube/cluster.ts';
 import { isOurRequest, ownsRequest } from '../../kube/field-manager.ts';
 import { CLAIMS, PODS, type Claim, type Pod } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import type { Rollout } from './rollout.ts';
-import { formatTurn, type Turn } from '../../operation/turns.ts';
+import { storedJson } from '../../api/stored.ts';
+import type { VolumeOperation } from '../../api/volume-operation.ts';
+import type { VolumeSize } from '../../api/volume-size.ts';
+import { object, STRING } from '../../http/schema.ts';
 
 type Annotations = Record<string, string | null>;
 
@@ -29,12 +31,19 @@ export interface ClaimChange {
 
 export type EvictionOptions = Pick<WriteOptions, 'dryRun' | 'signal'>;
 
-export const NO_TURN: Annotations = { [TURN_ANNOTATION]: null, [NEXT_ANNOTATION]: null };
+/** Lets a mark name its operation, so that one which has ended removes no later one's. */
+const readMarker = storedJson<{ operation?: string }>(object({ operation: STRING }));
 
-/** The turn, and with `markUntil` the mark. */
-export function turnAnnotations(turn: Turn, markUntil?: number): Annotations {
-  const mark = markUntil && { size: formatBytes(turn.size), expires: new Date(markUntil).toISOString() };
-  return { [TURN_ANNOTATION]: formatTurn(turn), [NEXT_ANNOTATION]: mark ? JSON.stringify(mark) : null };
+/** Announces that the claim grows next, and so has its next pod held. */
+export function marking(size: bigint, expires: number, { metadata }: VolumeOperation): Annotations {
+  const mark = { size: formatBytes(size), expires: new Date(expires).toISOString(), operation: metadata.uid };
+  return { [NEXT_ANNOTATION]: JSON.stringify(mark) };
+}
+
+/** Whether the claim has this operation's mark, live or not. A mark from a turn belongs to whoever finishes that. */
+export function isMarkedBy(claim: Claim, { metadata: { uid } }: VolumeOperation): boolean {
+  const marker = readMarker(claim.metadata.annotations?.[NEXT_ANNOTATION]);
+  return marker !== undefined && (marker.operation ?? uid) === uid;
 }
 
 /** Allows another hold, if an earlier one ended without growth. */
@@ -43,8 +52,9 @@ export function holdAgain(claim: Claim, now: number): Annotations {
 }
 
 /** Tells admission that a manifest with a smaller request is only out of date. */
-export function grownBy({ owner, attended }: Rollout): Annotations {
-  return attended ? {} : { [GROWN_BY_ANNOTATION]: owner };
+export function grownBy(volumeSize: VolumeSize | undefined): Annotations {
+  if (!volumeSize || volumeSize.spec.approval) return {};
+  return { [GROWN_BY_ANNOTATION]: `volumesize/${volumeSize.metadata.name}` };
 }
 
 export async function changeClaim(
@@ -52,7 +62,7 @@ export async function changeClaim(
   claim: Claim,
   { annotations, request, defer, disown }: ClaimChange,
   { dryRun = false } = {},
-): Promise<void> {
+): Promise<Claim> {
   const { uid, resourceVersion } = claim.metadata;
   // The snapshot drops managedFields, so they are read here. The resourceVersion below catches any change since.
   const whole = disown && ownsRequest(claim) ? await cluster.get(CLAIMS, claim.metadata) : undefined;
@@ -73,8 +83,8 @@ export async function changeClaim(
   const changes = request !== undefined && request !== asked;
   const spec = changes ? { resources: { requests: { storage: formatBytes(request) } } } : undefined;
   const changed = await cluster.patch(CLAIMS, claim.metadata, { metadata, spec }, { dryRun, once: changes && !dryRun });
-  if (overridesPolicy && !dryRun)
-    await cluster.patch(CLAIMS, claim.metadata, { metadata: { uid, annotations: restoredPolicy(changed) } });
+  if (!overridesPolicy || dryRun) return changed;
+  return cluster.patch(CLAIMS, claim.metadata, { metadata: { uid, annotations: restoredPolicy(changed) } });
 }
 
 /** It fails with a conflict if the pod has changed, as when it has become ready, or the leader. */
@@ -87,6 +97,12 @@ export async function evict(cluster: Client, pod: Pod, { dryRun, signal }: Evict
     deleteOptions: { preconditions: dryRun ? { uid } : { uid, resourceVersion } },
   };
   await cluster.create(PODS, eviction, { subresource: 'eviction', dryRun, signal, once: true });
+}
+
+/** After this, no eviction that was sent for `version` of the pod, or an earlier one, can succeed. */
+export function spare(cluster: Client, { metadata }: Pod, version: string): Promise<Pod> {
+  const annotations = { [SPARED_ANNOTATION]: version };
+  return cluster.patch(PODS, metadata, { metadata: { resourceVersion: metadata.resourceVersion, annotations } });
 }
 
 /** Puts back the when-in-use annotation that a deferred raise replaced, unless someone has changed it since. */

@@ -1,0 +1,183 @@
+// What one operation sees. Watches keep that up to date, so that waiting costs no request however long it lasts.
+import { OPERATIONS, type VolumeOperation } from '../api/volume-operation.ts';
+import { VOLUME_SIZES } from '../api/volume-size.ts';
+import type { Cluster, WatchSelection } from '../kube/cluster.ts';
+import {
+  ATTACHMENTS,
+  CLAIMS,
+  PODS,
+  UNFINISHED_PODS,
+  type Metadata,
+  type Resource,
+  type VolumeAttachment,
+} from '../kube/objects.ts';
+import { parseBytes } from '../util/quantity.ts';
+import { mostWanted, type Replica, type RolloutClient } from '../volume/rollout/rollout.ts';
+import { claimsOf, labelsReadBy, Snapshot, type Objects } from '../volume/rollout/snapshot.ts';
+import { trimClaim, trimOperation, trimPod, trimVolumeSize } from '../volume/rollout/trim.ts';
+import { isTerminating } from '../volume/rollout/workload.ts';
+import type { Seen } from './steps.ts';
+
+export type OperationClient = RolloutClient & Pick<Cluster, 'changes'>;
+
+type Stored = { metadata: Metadata };
+
+export class View {
+  /** Undefined once it has been removed. */
+  operation?: VolumeOperation;
+  /** A watch has ended, so changes may be missed from now on. */
+  isBlind = false;
+  readonly #cluster: OperationClient;
+  readonly #planned: VolumeOperation;
+  readonly #claims: Set<string>;
+  readonly #closed = new AbortController();
+  #changed = new AbortController();
+  #snapshot: Snapshot;
+  /** The volume of each attachment that names one of the operation's. */
+  readonly #attachments = new Map<string, string>();
+
+  constructor(cluster: OperationClient, operation: VolumeOperation, snapshot: Snapshot) {
+    this.operation = this.#planned = trimOperation(operation);
+    this.#cluster = cluster;
+    this.#claims = new Set(operation.spec.claims.map(({ name }) => name));
+    this.#snapshot = snapshot;
+  }
+
+  /** Follows every change after the snapshot, of which only the operation's own part is kept. */
+  async open(): Promise<void> {
+    const { namespace, versions } = this.#snapshot;
+    const { metadata, spec } = this.#planned;
+    const named = (name?: string): string | undefined => name && `metadata.name=${name}`;
+    const [claim, ...others] = this.#claims;
+    // Only a StatefulSet gives the next pod the same name.
+    const pod =
+      this.#snapshot.makerOf(claim ?? '') && this.#snapshot.workloadOf(claim ?? '').set && named(spec.pod?.name);
+    const follow = (resource: Resource<Stored>, fieldSelector?: string): Promise<void> =>
+      this.#follow(resource, versions.get(resource) ?? '', { namespace, fieldSelector });
+    this.#narrow(this.#snapshot);
+    await Promise.all([
+      follow(OPERATIONS, named(metadata.name)),
+      spec.requestedBy.volumeSize && follow(VOLUME_SIZES, named(spec.requestedBy.volumeSize)),
+      follow(CLAIMS, others.length > 0 ? undefined : named(claim)),
+      follow(PODS, [pod, UNFINISHED_PODS].filter(Boolean).join()),
+      this.#followAttachments(),
+    ]);
+  }
+
+  close(): void {
+    this.#closed.abort();
+  }
+
+  /** For a change from a watch, or the answer to a write. The versions of one kind only rise, so an older one is passed over. */
+  apply(resource: Resource<unknown>, object: Stored, deleted = false): void {
+    const { name, uid, resourceVersion } = object.metadata;
+    if (resource === OPERATIONS) {
+      const isNews =
+        uid === this.operation?.metadata.uid &&
+        (deleted || Number(resourceVersion) > Number(this.operation.metadata.resourceVersion));
+      if (isNews) this.operation = deleted ? undefined : trimOperation(object as VolumeOperation);
+      return;
+    }
+    const { namespace, objects, versions } = this.#snapshot;
+    const replace = <T extends Stored>(known: T[], trim: (whole: T) => T): T[] => {
+      const version = known.find(({ metadata }) => metadata.name === name)?.metadata.resourceVersion;
+      if (Number(resourceVersion) <= Number(version ?? versions.get(resource))) return known;
+      return [...known.filter(({ metadata }) => metadata.name !== name), ...(deleted ? [] : [trim(object as T)])];
+    };
+    const { ofClaims, ofPods } = labelsReadBy(objects.volumeSizes);
+    const changed: Objects = { ...objects };
+    if (resource === VOLUME_SIZES) changed.volumeSizes = replace(objects.volumeSizes, trimVolumeSize);
+    if (resource === CLAIMS) changed.claims = replace(objects.claims, (claim) => trimClaim(claim, ofClaims));
+    if (resource === PODS) changed.pods = replace(objects.pods, (pod) => trimPod(pod, ofPods));
+    this.#narrow(new Snapshot(namespace, changed, versions));
+  }
+
+  /** Resolves at the next change, or at `until`. */
+  async nextChange(until: number, signal: AbortSignal): Promise<void> {
+    const { clock } = this.#cluster;
+    const wake = (): void => this.#changed.abort();
+    signal.addEventListener('abort', wake);
+    if (!signal.aborted) await clock.sleep(until - clock.now(), this.#changed.signal);
+    signal.removeEventListener('abort', wake);
+    this.#changed = new AbortController();
+  }
+
+  /** From `snapshot` if one is given, and else from the watches. */
+  seenOf(
+    operation: VolumeOperation,
+    snapshot = this.#snapshot,
+  ): Pick<Seen, 'operation' | 'snapshot' | 'replicas' | 'pod' | 'attached'> {
+    const { claims, pod, requestedBy } = operation.spec;
+    const own = snapshot.volumeSize(requestedBy.volumeSize);
+    const replicas = claims.flatMap(({ name, uid, size }): Replica[] => {
+      const claim = snapshot.claim(name);
+      if (claim?.metadata.uid !== uid) return [];
+      const askers =
+        own?.spec.approval || (own && snapshot.covering(name).includes(own)) ? [own] : snapshot.covering(name);
+      return [{ ...mostWanted(claim, askers, snapshot), size: parseBytes(size) ?? 0n }];
+    });
+    const running = replicas
+      .flatMap(({ pods }) => pods)
+      .find((each) => each.metadata.uid === pod?.uid && !isTerminating(each));
+    return { operation, snapshot, replicas, pod: running, attached: new Set(this.#attachments.values()) };
+  }
+
+  async #follow(resource: Resource<Stored>, version: string, selection: WatchSelection): Promise<void> {
+    const changes = await this.#cluster.changes(resource, version, { ...selection, signal: this.#closed.signal });
+    const drain = async (): Promise<void> => {
+      for (let next = await changes.next(); !next.done; next = await changes.next()) {
+        const { type, object } = next.value;
+        if (type === 'BOOKMARK') continue;
+        if (resource === ATTACHMENTS) this.#applyAttachment(object as VolumeAttachment, type === 'DELETED');
+        else this.apply(resource, object, type === 'DELETED');
+        this.#changed.abort();
+      }
+    };
+    // The API server ends each watch within minutes. Whatever the cause, the operation is resumed from a new snapshot.
+    const goBlind = (): void => {
+      this.isBlind = true;
+      this.#changed.abort();
+    };
+    void drain().then(goBlind, goBlind);
+  }
+
+  async #followAttachments(): Promise<void> {
+    let version = '';
+    for await (const [name = '', volume = ''] of this.#cluster.rows(
+      ATTACHMENTS,
+      ['Name', 'PV'],
+      undefined,
+      (at) => (version = at),
+    ))
+      if (this.#hasVolume(volume)) this.#attachments.set(name, volume);
+    await this.#follow(ATTACHMENTS, version, {});
+  }
+
+  #applyAttachment({ metadata, spec }: VolumeAttachment, deleted: boolean): void {
+    const volume = spec.source.persistentVolumeName ?? '';
+    if (deleted) this.#attachments.delete(metadata.name);
+    else if (this.#hasVolume(volume)) this.#attachments.set(metadata.name, volume);
+  }
+
+  #hasVolume(name: string): boolean {
+    return [...this.#claims].some((claim) => this.#snapshot.claim(claim)?.spec?.volumeName === name);
+  }
+
+  #narrow(snapshot: Snapshot): void {
+    const { namespace, objects, versions } = snapshot;
+    const workloads = [...this.#claims].flatMap((claim) => [
+      snapshot.workloadOf(claim),
+      { set: snapshot.makerOf(claim) },
+    ]);
+    const own = snapshot.volumeSize(this.#planned.spec.requestedBy.volumeSize);
+    const narrowed: Objects = {
+      volumeSizes: [...new Set([own ?? [], ...Array.from(this.#claims, (claim) => snapshot.covering(claim))].flat())],
+      operations: [],
+      pods: objects.pods.filter((pod) => claimsOf(pod).some((claim) => this.#claims.has(claim))),
+      claims: objects.claims.filter(({ metadata }) => this.#claims.has(metadata.name)),
+      sets: [...new Set(workloads.flatMap(({ set }) => set ?? []))],
+      deployments: [...new Set(workloads.flatMap(({ deployment }) => deployment ?? []))],
+    };
+    this.#snapshot = new Snapshot(namespace, narrowed, versions);
+  }
+}

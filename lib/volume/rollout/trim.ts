@@ -1,0 +1,80 @@
+// A tenant chooses how big its objects are, so a snapshot keeps only what the rules read.
+import type { V1LabelSelector } from '@kubernetes/client-node';
+import { FOR_WISH_LABEL, SPARED_ANNOTATION, TURN_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+import type { VolumeOperation } from '../../api/volume-operation.ts';
+import type { VolumeSize } from '../../api/volume-size.ts';
+import { OUR_REQUEST, ownsRequest } from '../../kube/field-manager.ts';
+import { PODS, type Claim, type Deployment, type Pod, type StatefulSet } from '../../kube/objects.ts';
+import { slimClaim } from '../indexes.ts';
+import { controllerOf } from '../stateful-set.ts';
+
+type Strings = Record<string, string>;
+
+const LONGEST_VALUE = 4096;
+
+export function labelKeysOf({ matchLabels = {}, matchExpressions = [] }: V1LabelSelector = {}): string[] {
+  return [...Object.keys(matchLabels), ...matchExpressions.map(({ key }) => key)];
+}
+
+export function trimVolumeSize({ metadata, spec, status }: VolumeSize): VolumeSize {
+  const labels = only(metadata.labels, new Set([FOR_WISH_LABEL]));
+  return { metadata: { ...trimMetadata(metadata), labels }, spec, status };
+}
+
+export function trimOperation({ metadata, spec, status }: VolumeOperation): VolumeOperation {
+  return { metadata: { ...trimMetadata(metadata), finalizers: metadata.finalizers }, spec, status };
+}
+
+export function trimClaim(claim: Claim, labelKeys: Set<string>): Claim {
+  const slim = slimClaim(claim);
+  const { annotations, ownerReferences = [] } = slim.metadata;
+  const controller = controllerOf(claim);
+  const metadata = {
+    ...slim.metadata,
+    labels: only(claim.metadata.labels, labelKeys),
+    annotations: { ...annotations, ...only(claim.metadata.annotations, new Set([TURN_ANNOTATION])) },
+    ownerReferences: controller && controller.kind !== PODS.kind ? [...ownerReferences, controller] : ownerReferences,
+    managedFields: ownsRequest(claim) ? [OUR_REQUEST] : undefined,
+  };
+  return { ...slim, metadata };
+}
+
+export function trimPod({ metadata, spec, status }: Pod, labelKeys: Set<string>): Pod {
+  const labels = only(metadata.labels, labelKeys);
+  const annotations = only(metadata.annotations, new Set([SPARED_ANNOTATION]));
+  const volumes = spec?.volumes?.flatMap(({ name, persistentVolumeClaim, ephemeral }) =>
+    persistentVolumeClaim || ephemeral ? { name, persistentVolumeClaim, ephemeral: ephemeral && {} } : [],
+  );
+  const { phase, conditions, containerStatuses, initContainerStatuses } = status ?? {};
+  return {
+    metadata: { ...trimMetadata(metadata), labels, annotations },
+    spec: { containers: [], nodeName: spec?.nodeName, schedulingGates: spec?.schedulingGates, volumes },
+    status: { phase, conditions, containerStatuses, initContainerStatuses },
+  };
+}
+
+export function trimWorkload<T extends StatefulSet | Deployment>(workload: T): T {
+  const { nodeName, volumes } = workload.spec?.template.spec ?? {};
+  const template = {
+    spec: { containers: [], nodeName, volumes: volumes?.filter((volume) => volume.persistentVolumeClaim) },
+  };
+  const volumeClaimTemplates = (workload as StatefulSet).spec?.volumeClaimTemplates?.map(({ metadata, spec }) => ({
+    metadata: { name: metadata?.name },
+    spec: { resources: { requests: { storage: spec?.resources?.requests?.storage } } },
+  }));
+  const annotations = only(workload.metadata.annotations, new Set([WANTED_SIZE_ANNOTATION]));
+  const spec = { ...workload.spec, selector: {}, template, volumeClaimTemplates };
+  return { ...workload, metadata: { ...trimMetadata(workload.metadata), annotations }, spec };
+}
+
+function trimMetadata(metadata: Pod['metadata']): Pod['metadata'] {
+  const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, generation } = metadata;
+  const owner = controllerOf({ metadata }) ?? metadata.ownerReferences?.[0];
+  const ownerReferences = owner && [owner];
+  return { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, generation, ownerReferences };
+}
+
+function only(values: Strings | undefined, keys: Set<string>): Strings {
+  const entries = Object.entries(values ?? {});
+  return Object.fromEntries(entries.filter(([key, value]) => keys.has(key) && value.length < LONGEST_VALUE));
+}
