@@ -5,8 +5,7 @@ import { decideHold, type ClaimVerdict } from '../volume/holds.ts';
 import { judgeClaims } from '../volume/hold-verdicts.ts';
 import { checker } from '../http/schema.ts';
 import { PODS } from '../kube/objects.ts';
-import { probeAnswer, probeOf } from '../volume/probe.ts';
-import type { Review, Verdict } from './review.ts';
+import { probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
 
 const checkPod = checker<NewPod>('pod', POD_SCHEMA);
 

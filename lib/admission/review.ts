@@ -1,7 +1,9 @@
+import { PROBE_ANNOTATION } from '../api/names.ts';
 import type { Observer } from '../volume/observer.ts';
-import { checker, object, STRING } from '../http/schema.ts';
+import { arrayOf, checker, object, required, requiredObject, STRING } from '../http/schema.ts';
 import type { Reader } from '../kube/cluster.ts';
 import { printable } from '../util/text.ts';
+import { ANSWER_PREFIX, SERVER_PREFIX, type Server } from '../volume/probe.ts';
 
 export interface AdmissionRequest {
   uid: string;
@@ -39,28 +41,22 @@ export interface Verdict {
 const API_VERSION = 'admission.k8s.io/v1';
 /** The API server may cut longer ones. */
 const MAX_WARNING_LENGTH = 512;
+const MAX_PROBE_LENGTH = 32;
 
-export const checkReview = checker<{ request: AdmissionRequest }>(
-  'AdmissionReview',
-  object(
-    {
-      apiVersion: { const: API_VERSION },
-      kind: { const: 'AdmissionReview' },
-      request: object(
-        {
-          uid: { type: 'string', maxLength: 128 },
-          kind: object({ kind: STRING }, ['kind']),
-          operation: STRING,
-          subResource: STRING,
-          namespace: STRING,
-          userInfo: object({ username: STRING, groups: { type: 'array', items: STRING } }),
-        },
-        ['uid', 'kind', 'operation'],
-      ),
-    },
-    ['apiVersion', 'kind', 'request'],
-  ),
-);
+const REVIEW_SCHEMA = object({
+  apiVersion: required({ const: API_VERSION }),
+  kind: required({ const: 'AdmissionReview' }),
+  request: requiredObject({
+    uid: required({ ...STRING, maxLength: 128 }),
+    kind: requiredObject({ kind: required(STRING) }),
+    operation: required(STRING),
+    subResource: STRING,
+    namespace: STRING,
+    userInfo: object({ username: STRING, groups: arrayOf(STRING) }),
+  }),
+});
+
+export const checkReview = checker<{ request: AdmissionRequest }>('AdmissionReview', REVIEW_SCHEMA);
 
 export function reviewResponse({ uid }: AdmissionRequest, { denial, warnings = [], patch = [] }: Verdict): object {
   const response = {
@@ -71,4 +67,24 @@ export function reviewResponse({ uid }: AdmissionRequest, { denial, warnings = [
     ...(patch.length > 0 && { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') }),
   };
   return { apiVersion: API_VERSION, kind: 'AdmissionReview', response };
+}
+
+/** What the probe asks; undefined if the request is not a probe. Only a dry run can be one. */
+export function probeOf(
+  { dryRun }: AdmissionRequest,
+  { metadata }: { metadata?: { annotations?: Record<string, unknown> } },
+): string | undefined {
+  const asked = metadata?.annotations?.[PROBE_ANNOTATION];
+  return dryRun === true && typeof asked === 'string' ? asked.slice(0, MAX_PROBE_LENGTH) : undefined;
+}
+
+export function probeAnswer(answer: object): Verdict {
+  return { kind: 'admitted', warnings: [ANSWER_PREFIX + JSON.stringify(answer)] };
+}
+
+/** A probe also learns who answered it. That is a warning of its own, because a long one is cut. */
+export function withServer(verdict: Verdict, server: () => Server): Verdict {
+  const { warnings = [] } = verdict;
+  if (!warnings[0]?.startsWith(ANSWER_PREFIX)) return verdict;
+  return { ...verdict, warnings: [...warnings, SERVER_PREFIX + JSON.stringify(server())] };
 }

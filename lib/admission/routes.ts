@@ -14,8 +14,8 @@ import { formatDuration, parseDuration, SECOND } from '../util/duration.ts';
 import { editClaim } from './edits/claim.ts';
 import { editTemplates } from './edits/template.ts';
 import { mutate } from './mutate.ts';
-import { withServer, type Server } from '../volume/probe.ts';
-import { checkReview, reviewResponse, type EditReview, type Verdict } from './review.ts';
+import type { Server } from '../volume/probe.ts';
+import { checkReview, reviewResponse, withServer, type EditReview, type Verdict } from './review.ts';
 import { validate } from './validate.ts';
 
 export interface AdmissionContext {

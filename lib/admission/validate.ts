@@ -5,8 +5,7 @@ import { CLAIMS, type Claim } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { decideGrowth, type Growth } from './decide.ts';
 import { expansionInfoOf } from '../volume/expansion-info.ts';
-import { probeAnswer, probeOf } from '../volume/probe.ts';
-import type { Review, Verdict } from './review.ts';
+import { probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
 
 const checkClaim = checker<Claim>('claim', CLAIM_SCHEMA);
 const ADMITTED: Verdict = { kind: 'admitted' };

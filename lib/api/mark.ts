@@ -1,7 +1,9 @@
+import { object, STRING } from '../http/schema.ts';
 import type { Claim } from '../kube/objects.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
-import { parseFields, parseSize, parseTime } from './annotations.ts';
+import { parseSize, parseTime } from './annotations.ts';
 import { NEXT_ANNOTATION } from './names.ts';
+import { storedJson } from './stored.ts';
 
 /** Says that a claim grows next: its pod is about to stop, and its request will be raised once the volume is free. */
 export interface Mark {
@@ -13,9 +15,11 @@ export interface Mark {
 const LONGEST_MARK = MINUTE;
 const CLOCK_TOLERANCE = 3 * SECOND;
 
+const readMark = storedJson<{ size?: string; expires?: string }>(object({ size: STRING, expires: STRING }));
+
 /** Undefined unless the claim has a mark that can be read, has not expired, and will soon. A tenant can write one. */
 export function markOf({ metadata }: Claim, now: number): Mark | undefined {
-  const fields = parseFields(metadata.annotations?.[NEXT_ANNOTATION]);
-  const [size, expires = 0] = [parseSize(fields.size), parseTime(fields.expires)];
+  const fields = readMark(metadata.annotations?.[NEXT_ANNOTATION]);
+  const [size, expires = 0] = [parseSize(fields?.size), parseTime(fields?.expires)];
   return size && expires > now && expires <= now + LONGEST_MARK + CLOCK_TOLERANCE ? { size, expires } : undefined;
 }

@@ -1,9 +1,11 @@
+import { NUMBER, object, required, STRING } from '../http/schema.ts';
 import type { Client } from '../kube/cluster.ts';
 import { findCondition, setCondition } from '../kube/conditions.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import { CLAIMS, type Claim, type ClaimCondition, type ClaimStatus } from '../kube/objects.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
 import { PREFIX, WAITING_CONDITION } from './names.ts';
+import { storedJson } from './stored.ts';
 
 /**
  * What must outlive a process. Each record is a condition of the claim with JSON for its message, because the API
@@ -47,34 +49,22 @@ export const LOCK_MARGIN = 6 * SECOND;
 /** The most that a CSIPlugin's timeout may be. */
 export const LONGEST_CALL = 10 * MINUTE;
 
-const RETRY_FIELDS = {
-  goal: 'string',
-  failures: 'number',
-  cause: 'string',
-  reason: 'string',
-  message: 'string',
-  notBefore: 'string',
-};
-const REQUIRED_FIELDS: Record<keyof Records, Record<string, string>> = {
-  Lock: { token: 'string', expires: 'string' },
-  Retry: RETRY_FIELDS,
-  ModifyRetry: RETRY_FIELDS,
-  RefusedInUse: {},
-  HoldSpent: { request: 'string', holdAgain: 'string' },
+const TEXT = required(STRING);
+const readRetry = storedJson<Retry>(
+  object({ goal: TEXT, failures: required(NUMBER), cause: TEXT, reason: TEXT, message: TEXT, notBefore: TEXT }),
+);
+const READERS: { [K in keyof Records]: (text?: string) => Records[K] | undefined } = {
+  Lock: storedJson(object({ token: TEXT, expires: TEXT })),
+  Retry: readRetry,
+  ModifyRetry: readRetry,
+  // It keeps calls away from a volume in use, whatever it holds.
+  RefusedInUse: storedJson({}),
+  HoldSpent: storedJson(object({ request: TEXT, holdAgain: TEXT })),
 };
 
 /** Undefined if the claim has no such record, or one that cannot be read. */
 export function readRecord<K extends keyof Records>(claim: Claim, name: K): Records[K] | undefined {
-  const message = conditionOf(claim, PREFIX + name)?.message;
-  if (message === undefined) return undefined;
-  try {
-    const record = JSON.parse(message);
-    return Object.entries(REQUIRED_FIELDS[name]).every(([field, type]) => typeof record[field] === type)
-      ? record
-      : undefined;
-  } catch {
-    return undefined;
-  }
+  return READERS[name](conditionOf(claim, PREFIX + name)?.message);
 }
 
 export function withRecord<K extends keyof Records>(

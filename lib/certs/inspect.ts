@@ -1,21 +1,20 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
+import { certificatesIn } from '../http/expiry.ts';
+import { unlessThrown } from '../util/errors.ts';
 import type { KeyPair } from './issue.ts';
 
 /** Each certificate of a PEM bundle that can be read. */
 export function splitBundle(bundle: string): string[] {
-  const blocks = bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  return blocks.flatMap((block) => parse(block)?.toString() ?? []);
+  return certificatesIn(bundle).map(String);
 }
 
 /** When the pair expires; undefined if it is damaged, or its halves do not belong together. */
 export function expiryOf({ cert, key }: KeyPair): number | undefined {
-  try {
-    const certificate = new X509Certificate(cert);
-    return certificate.checkPrivateKey(createPrivateKey(key)) ? Date.parse(certificate.validTo) : undefined;
-  } catch {
-    return undefined;
-  }
+  const parsed = parse(cert);
+  return parsed && unlessThrown(() => parsed.checkPrivateKey(createPrivateKey(key)))
+    ? Date.parse(parsed.validTo)
+    : undefined;
 }
 
 export function isSignedBy(cert: string, authority: string): boolean {
@@ -34,9 +33,5 @@ export function carriesNames({ cert }: KeyPair, names: string[]): boolean {
 }
 
 function parse(cert: string): X509Certificate | undefined {
-  try {
-    return new X509Certificate(cert);
-  } catch {
-    return undefined;
-  }
+  return unlessThrown(() => new X509Certificate(cert));
 }

@@ -1,4 +1,7 @@
 // The record of an authority's replacement, in the file "rotation" of the new authority's Secret.
+import { parseTime } from '../api/annotations.ts';
+import { storedJson } from '../api/stored.ts';
+import { NUMBER, object, required, STRING } from '../http/schema.ts';
 import type { TlsSecret } from './stores.ts';
 
 const PHASES = ['Trusted', 'Issued'] as const;
@@ -12,18 +15,20 @@ export interface Rotation {
   propagation?: number;
 }
 
-/** What cannot be read counts as not recorded, so its wait begins again. */
+const readReached = storedJson<{ phase: Phase; at: string }>(
+  object({ phase: required({ enum: PHASES }), at: required(STRING) }),
+);
+const readPropagation = storedJson<{ propagationMs: number }>(object({ propagationMs: required(NUMBER) }));
+
+/** A part that cannot be read counts as not recorded, so its wait begins again. */
 export function rotationOf(authority: TlsSecret): Rotation {
-  try {
-    const { phase, at, propagationMs } = JSON.parse(authority.file('rotation')) as Record<string, unknown>;
-    const [known, time] = [PHASES.find((each) => each === phase), Date.parse(String(at))];
-    return {
-      ...(known && time && { reached: { phase: known, at: time } }),
-      ...(typeof propagationMs === 'number' && { propagation: propagationMs }),
-    };
-  } catch {
-    return {};
-  }
+  const text = authority.file('rotation');
+  const [reached, wait] = [readReached(text), readPropagation(text)];
+  const at = parseTime(reached?.at);
+  return {
+    ...(reached && at && { reached: { phase: reached.phase, at } }),
+    ...(wait && { propagation: wait.propagationMs }),
+  };
 }
 
 /** Null if there is nothing to record. */

@@ -12,6 +12,7 @@ import {
   type Secret,
   type ValidatingWebhookConfiguration,
 } from '../kube/objects.ts';
+import { fromBase64 } from '../util/text.ts';
 import { splitBundle } from './inspect.ts';
 import type { KeyPair } from './issue.ts';
 import { OUR_LABELS } from './names.ts';
@@ -25,7 +26,6 @@ export interface TrustStore {
   trust(cluster: Client, authorities: string[]): Promise<void>;
 }
 
-export const decode = (base64 = ''): string => Buffer.from(base64, 'base64').toString();
 const encode = (text: string): string => Buffer.from(text).toString('base64');
 
 function mentionsCertManager(metadata?: Metadata): boolean {
@@ -73,7 +73,7 @@ export class TlsSecret implements TrustStore {
   }
 
   file(name: string): string {
-    return decode(this.#stored?.data?.[name]);
+    return fromBase64(this.#stored?.data?.[name]);
   }
 
   trust(cluster: Client, authorities: string[]): Promise<void> {
@@ -142,7 +142,9 @@ export class CaBundle implements TrustStore {
 
   /** What every webhook of the configuration trusts. */
   get trusted(): string[] {
-    const bundles = (this.#stored.webhooks ?? []).map(({ clientConfig }) => splitBundle(decode(clientConfig.caBundle)));
+    const bundles = (this.#stored.webhooks ?? []).map(({ clientConfig }) =>
+      splitBundle(fromBase64(clientConfig.caBundle)),
+    );
     return (bundles[0] ?? []).filter((authority) => bundles.every((bundle) => bundle.includes(authority)));
   }
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { parseFields } from '../api/annotations.ts';
 import { WANTED_SIZE_ANNOTATION } from '../api/names.ts';
+import { readTemplateSizes } from '../volume/wish.ts';
 import { listVolumeSizes } from './explain/inspect.ts';
 import { CLAIMS, STATEFUL_SETS, type Metadata, type Resource } from '../kube/objects.ts';
 import { command as shell } from '../util/text.ts';
@@ -46,7 +46,7 @@ async function cancel(session: Session, words: string[], dryRun: boolean): Promi
 
 /** A claim's annotation is a size, and a StatefulSet's has one for each template. */
 function describeSizes(annotation: string): string {
-  const sizes = Object.entries(parseFields(annotation)).flatMap(([template, size]) =>
+  const sizes = Object.entries(readTemplateSizes(annotation) ?? {}).flatMap(([template, size]) =>
     typeof size === 'string' ? `${size} for template ${template}` : [],
   );
   return sizes.join(' and ') || annotation;

@@ -1,4 +1,5 @@
 // Turns a decided call into a CSI request, with its Secret, and the answer into an outcome.
+import { fromBase64 } from '../util/text.ts';
 import { annotatedSecret } from '../volume/migrated.ts';
 import type { ManagedClaim } from '../volume/observer.ts';
 import { explain, type Explanation } from '../volume/reasons.ts';
@@ -26,10 +27,7 @@ export async function readSecrets(
   try {
     const secret = await cluster.get(SECRETS, ref);
     if (!secret) return { why: explain('SecretMissing', { secret: ref }) };
-    const entries = Object.entries(secret.data ?? {}).map(([key, value]) => [
-      key,
-      Buffer.from(value ?? '', 'base64').toString(),
-    ]);
+    const entries = Object.entries(secret.data ?? {}).map(([key, value]) => [key, fromBase64(value)]);
     return { secrets: Object.fromEntries(entries) };
   } catch (error) {
     if (isForbidden(error)) return { why: explain('SecretForbidden', { secret: ref }) };

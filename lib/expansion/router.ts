@@ -8,7 +8,7 @@ import { isBelievable, lockedUntil, ourConditions, waitingReasonOf } from '../ap
 import { CLAIM_SCHEMA, POD_SCHEMA } from '../api/schema.ts';
 import { claimsNamedBy, ephemeralClaimsOf, hasGate, usesClaim } from '../volume/use.ts';
 import { shareFreshReads } from '../util/shared.ts';
-import { matcher, NAME, object } from '../http/schema.ts';
+import { matcher, NAME, object, required, requiredObject } from '../http/schema.ts';
 import { ATTACHMENTS, CLAIMS, keyOf, PODS, VOLUMES, type Claim, type Pod, type Resource } from '../kube/objects.ts';
 import { withoutHeartbeat } from '../volume/driver/heartbeat.ts';
 import { PLUGINS, type Plugin } from '../api/plugin.ts';
@@ -28,9 +28,7 @@ type Reads = Pick<Context, 'cluster' | 'clock' | 'observer' | 'sidecar'>;
 const isClaim = matcher<Claim>(CLAIM_SCHEMA);
 const isPod = matcher<Pod>(POD_SCHEMA);
 const namesVolume = matcher<{ spec: { source: { persistentVolumeName: string } } }>(
-  object({ spec: object({ source: object({ persistentVolumeName: NAME }, ['persistentVolumeName']) }, ['source']) }, [
-    'spec',
-  ]),
+  object({ spec: requiredObject({ source: requiredObject({ persistentVolumeName: required(NAME) }) }) }),
 );
 
 export function claimIndex(): ClaimIndex {

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { parseJson } from '../util/errors.ts';
 
 /** A request that we refuse. The message is the whole answer, so it says what is wrong and stays short. */
 export class HttpError extends Error {
@@ -29,11 +30,9 @@ export async function readJson(request: IncomingMessage): Promise<unknown> {
   const body = await readBody(request);
   if (body.length === 0) return undefined;
   checkShape(body);
-  try {
-    return JSON.parse(new TextDecoder().decode(body));
-  } catch {
-    throw new HttpError(400, 'the body is not JSON');
-  }
+  const value = parseJson(new TextDecoder().decode(body));
+  if (value === undefined) throw new HttpError(400, 'the body is not JSON');
+  return value;
 }
 
 export function readBody(request: IncomingMessage): Promise<Buffer> {

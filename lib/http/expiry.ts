@@ -2,6 +2,7 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { Gauge, type Registry } from 'prom-client';
+import { unlessThrown } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
 import { DAY, HOUR, SECOND, timestamp } from '../util/duration.ts';
 
@@ -13,24 +14,19 @@ export const HOW_TO_RENEW =
 /** Each gives the PEM that is in use now, if any. */
 export type Certificates = Partial<Record<'webhook' | 'client' | 'bridge', () => string | undefined>>;
 
-/** When each readable certificate of a PEM bundle expires. */
-export function expiriesIn(bundle = ''): number[] {
-  return (bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).flatMap((pem) => {
-    try {
-      return Date.parse(new X509Certificate(pem).validTo);
-    } catch {
-      return [];
-    }
-  });
+/** Each certificate of a PEM bundle that can be read. */
+export function certificatesIn(bundle = ''): X509Certificate[] {
+  const blocks = bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+  return blocks.flatMap((block) => unlessThrown(() => new X509Certificate(block)) ?? []);
+}
+
+export function expiriesIn(bundle?: string): number[] {
+  return certificatesIn(bundle).map(({ validTo }) => Date.parse(validTo));
 }
 
 /** Undefined if it cannot be read, as when an optional Secret is absent. */
 export function readPem(file: string): string | undefined {
-  try {
-    return readFileSync(file, 'utf8');
-  } catch {
-    return undefined;
-  }
+  return unlessThrown(() => readFileSync(file, 'utf8'));
 }
 
 /** Gives each expiry as a metric. One that is near or past is also logged, now and every hour. */

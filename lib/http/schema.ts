@@ -20,10 +20,19 @@ export function matcher<T>(schema: SchemaObject): (input: unknown) => input is T
   return (input): input is T => (validate ??= ajv.compile<T>(schema))(input);
 }
 
-export function object(properties: Record<string, SchemaObject>, required: string[] = []): SchemaObject {
-  return { type: 'object', properties, required };
+const REQUIRED = Symbol('required');
+
+/** Its properties are optional unless they are `required`, and others are allowed. */
+export function object(properties: Record<string, SchemaObject> = {}): SchemaObject {
+  const names = Object.entries(properties).flatMap(([name, schema]) => (REQUIRED in schema ? name : []));
+  return { type: 'object', properties, required: names };
 }
 
+export const required = (schema: SchemaObject): SchemaObject => ({ ...schema, [REQUIRED]: true });
+export const requiredObject: typeof object = (properties) => required(object(properties));
+export const arrayOf = (items: SchemaObject): SchemaObject => ({ type: 'array', items });
+
+export const NUMBER = { type: 'number' };
 export const STRING = { type: 'string' };
 export const STRING_MAP = { type: 'object', additionalProperties: STRING };
 /** A DNS subdomain, which every name that we look up is. */

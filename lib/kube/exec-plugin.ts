@@ -3,6 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
+import { parseJson } from '../util/errors.ts';
 import { messageOf } from '../util/text.ts';
 import type { ClusterConfig } from './config.ts';
 import { fieldsOf, isTrue, listOf, textOf, type Fields } from './fields.ts';
@@ -60,12 +61,7 @@ function clusterInfo(cluster: Fields, ca: Buffer | undefined): Fields {
 }
 
 function credentialIn(output: string): ExecCredential {
-  let status: Fields = {};
-  try {
-    status = fieldsOf(JSON.parse(output).status);
-  } catch {
-    // The parser's message would quote the output, which may hold a token.
-  }
+  const status = fieldsOf(fieldsOf(parseJson(output)).status);
   const [token, cert, key] = [textOf(status.token), textOf(status.clientCertificateData), textOf(status.clientKeyData)];
   if (!token && !cert) throw new Error('its exec plugin printed no ExecCredential with a token or a certificate');
   const expires = Date.parse(textOf(status.expirationTimestamp));

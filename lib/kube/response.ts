@@ -1,8 +1,10 @@
 // Reading the API server's answers.
 import type { IncomingMessage } from 'node:http';
+import { parseJson } from '../util/errors.ts';
 import { messageOf, printable } from '../util/text.ts';
 import { SECOND } from '../util/duration.ts';
 import { ApiError, ConfigError, ConnectionError } from './errors.ts';
+import { fieldsOf } from './fields.ts';
 
 const NEWLINE = 0x0a;
 
@@ -60,20 +62,15 @@ export async function refusalOf(response: IncomingMessage): Promise<ApiError> {
   const seconds = Number(response.headers['retry-after']);
   const retryAfter = seconds >= 0 ? seconds * SECOND : undefined;
   const body = String(await readBody(response));
-  try {
-    return new ApiError(code, { ...JSON.parse(body) }, retryAfter);
-  } catch {
-    return new ApiError(code, { message: `the API server answered ${code}: ${printable(body, 200)}` }, retryAfter);
-  }
+  const status = parseJson(body);
+  if (status !== undefined) return new ApiError(code, fieldsOf(status), retryAfter);
+  return new ApiError(code, { message: `the API server answered ${code}: ${printable(body, 200)}` }, retryAfter);
 }
 
 function parse<T>(json: Buffer | undefined): T {
-  try {
-    return JSON.parse(String(json));
-  } catch {
-    // The parser's message would quote the answer, which may be a Secret.
-    throw cutShort('its JSON is incomplete');
-  }
+  const value = parseJson(json);
+  if (value === undefined) throw cutShort('its JSON is incomplete');
+  return value as T;
 }
 
 function cutShort(cause: string): ConnectionError {

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Clock } from '../util/clock.ts';
 import { HttpError, readBody, readJson } from '../http/body.ts';
-import { checker, NAME, object, STRING } from '../http/schema.ts';
+import { checker, NAME, object, required, STRING } from '../http/schema.ts';
 import type { Handler } from '../http/server.ts';
 import { CLAIMS, PODS, type Ref } from '../kube/objects.ts';
 import type { Change, Key } from './controller.ts';
@@ -11,8 +11,8 @@ import type { Recorder } from './recorder.ts';
 /** What a CloudEvent says. A ping asks for a sweep, and an event of an unknown type for nothing. */
 export type Delivery = Change | 'Ping' | undefined;
 
-export const PING_TYPE = 'dev.knative.sources.ping';
-export const OBJECT_TYPE = /^dev\.knative\.apiserver\.(resource|ref)\.(add|update|delete)$/;
+const PING_TYPE = 'dev.knative.sources.ping';
+const OBJECT_TYPE = /^dev\.knative\.apiserver\.(resource|ref)\.(add|update|delete)$/;
 /** Our own source's type: it names the very key to reconcile. */
 export const RECONCILE_TYPE = 'dev.csi-expander.reconcile';
 
@@ -27,17 +27,12 @@ interface CloudEvent extends Identity {
   data?: unknown;
 }
 
-const FILLED = { type: 'string', minLength: 1 };
+const FILLED = required({ ...STRING, minLength: 1 });
 const IDENTITY = { kind: STRING, name: STRING, namespace: STRING };
 
 const checkEvent = checker<CloudEvent>(
   'event',
-  object({ specversion: { const: '1.0' }, id: FILLED, source: FILLED, type: FILLED, ...IDENTITY }, [
-    'specversion',
-    'id',
-    'source',
-    'type',
-  ]),
+  object({ specversion: required({ const: '1.0' }), id: FILLED, source: FILLED, type: FILLED, ...IDENTITY }),
 );
 const checkData = checker<Identity & { metadata?: Identity }>(
   'event data',
@@ -45,7 +40,7 @@ const checkData = checker<Identity & { metadata?: Identity }>(
 );
 const checkIdentity = checker<Ref & { kind: string }>(
   'event',
-  object({ kind: FILLED, name: NAME, namespace: NAME }, ['kind', 'name']),
+  object({ kind: FILLED, name: required(NAME), namespace: NAME }),
 );
 
 /** The route of a function: it answers once the work that the event calls for is done, or `timeout` is near. */

@@ -10,6 +10,7 @@ import { NODES, resource } from '../kube/objects.ts';
 import { readBody } from '../kube/response.ts';
 import { TLS_FAILURE } from '../kube/transport.ts';
 import { SECOND } from '../util/duration.ts';
+import { parseJson } from '../util/errors.ts';
 import { finding, type Finding } from './rules/reasons.ts';
 import { MAX_SUMMARY_BYTES, readSummary, type Samples } from './summary.ts';
 
@@ -130,7 +131,7 @@ export class Kubelets {
         return unreachable(`it answered ${response.statusCode}`);
       }
       const body = await readBody(response, MAX_SUMMARY_BYTES);
-      return readSummary(parse(body)) ?? unreachable(`its answer is ${body ? 'not a summary' : 'too long'}`);
+      return readSummary(parseJson(body)) ?? unreachable(`its answer is ${body ? 'not a summary' : 'too long'}`);
     } catch (error) {
       const { code = 'its answer broke off' } = error as NodeJS.ErrnoException;
       if (timeout.aborted) return unreachable(`no answer in ${TIMEOUT / SECOND}s`);
@@ -150,12 +151,4 @@ function get(
       .on('error', reject)
       .end();
   });
-}
-
-function parse(body: Buffer | undefined): unknown {
-  try {
-    return JSON.parse(String(body));
-  } catch {
-    return undefined;
-  }
 }

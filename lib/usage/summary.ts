@@ -1,5 +1,5 @@
 // Reads the volumes out of a kubelet's /stats/summary. A figure that is missing or zero is unknown.
-import { matcher, NAME, object, STRING } from '../http/schema.ts';
+import { arrayOf, matcher, NAME, object, required, requiredObject, STRING } from '../http/schema.ts';
 import { keyOf, type NamespacedRef } from '../kube/objects.ts';
 
 export interface Amount {
@@ -17,8 +17,8 @@ export interface Sample {
 /** By the claim's "namespace/name". A node may say anything, so look up only claims that its pods use. */
 export type Samples = Map<string, Sample>;
 
-type Figure = 'capacityBytes' | 'usedBytes' | 'availableBytes' | 'inodes' | 'inodesUsed';
-type VolumeStats = { time: string; pvcRef: NamespacedRef } & Partial<Record<Figure, number>>;
+const FIGURES = ['capacityBytes', 'usedBytes', 'availableBytes', 'inodes', 'inodesUsed'] as const;
+type VolumeStats = { time: string; pvcRef: NamespacedRef } & Partial<Record<(typeof FIGURES)[number], number>>;
 
 /** A node with 250 pods sends about a quarter of this. */
 export const MAX_SUMMARY_BYTES = 8 * 2 ** 20;
@@ -26,27 +26,16 @@ const MOST_VOLUMES = 4096;
 /** The most that a file system is taken to reserve. */
 const RESERVED = 0.1;
 
-const FIGURE = { type: 'integer', minimum: 0 };
 const isSummary = matcher<{ pods?: { volume?: unknown[] }[] | null }>({
-  ...object({
-    node: object({}),
-    pods: { type: 'array', nullable: true, items: object({ volume: { type: 'array' } }) },
-  }),
-  anyOf: [object({}, ['node']), object({}, ['pods'])],
+  ...object({ node: object(), pods: { ...arrayOf(object({ volume: { type: 'array' } })), nullable: true } }),
+  anyOf: [object({ node: required({}) }), object({ pods: required({}) })],
 });
 const isOfClaim = matcher<VolumeStats>(
-  object(
-    {
-      time: { ...STRING, maxLength: 40, pattern: '^2\\d{3}-\\d\\d-\\d\\dT' },
-      pvcRef: object({ name: NAME, namespace: NAME }, ['name', 'namespace']),
-      capacityBytes: FIGURE,
-      usedBytes: FIGURE,
-      availableBytes: FIGURE,
-      inodes: FIGURE,
-      inodesUsed: FIGURE,
-    },
-    ['time', 'pvcRef'],
-  ),
+  object({
+    time: required({ ...STRING, maxLength: 40, pattern: '^2\\d{3}-\\d\\d-\\d\\dT' }),
+    pvcRef: requiredObject({ name: required(NAME), namespace: required(NAME) }),
+    ...Object.fromEntries(FIGURES.map((name) => [name, { type: 'integer', minimum: 0 }])),
+  }),
 );
 
 /** Undefined if it is not a summary. An invalid volume is skipped, and the others are kept. */

@@ -10,3 +10,17 @@ export function errorFields(error: unknown): { cause: string; stack?: string } {
     ? { cause, stack: error.stack }
     : { cause };
 }
+
+/** Undefined if `read` throws, for input that may be missing or damaged. */
+export function unlessThrown<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undefined if it is not JSON. The parser's own message would quote the text, which may hold a secret. */
+export function parseJson(text: string | Buffer | undefined): unknown {
+  return text === undefined ? undefined : unlessThrown(() => JSON.parse(String(text)));
+}

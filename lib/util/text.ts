@@ -30,3 +30,7 @@ export function messageOf(error: unknown): string {
 export function lowerFirst(text: string): string {
   return text.replace(/^[A-Z](?=[a-z]*\b)/, (letter) => letter.toLowerCase());
 }
+
+export function fromBase64(base64?: string | null): string {
+  return Buffer.from(base64 ?? '', 'base64').toString();
+}

@@ -1,8 +1,10 @@
 // A wish is the size in the wanted-size annotation. The webhook puts it there when an edit asks for a size that cannot
 // go into the spec yet, such as a bigger volumeClaimTemplate. A tenant can also write one by hand.
+import { storedJson } from '../api/stored.ts';
+import { object } from '../http/schema.ts';
 import type { Claim, Metadata, StatefulSet } from '../kube/objects.ts';
 import { formatBytes } from '../util/quantity.ts';
-import { parseFields, parseSize } from '../api/annotations.ts';
+import { parseSize } from '../api/annotations.ts';
 import { EDITS_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../api/names.ts';
 import { controllerOf, templatesOf } from './stateful-set.ts';
 
@@ -10,6 +12,9 @@ import { controllerOf, templatesOf } from './stateful-set.ts';
 export type Wishes = Map<string, bigint>;
 
 export const EDITS_ENABLED = `${EDITS_NAMESPACE_LABEL}=enabled`;
+
+/** A StatefulSet's annotation. Each size is judged by itself, so that a bad one does not cancel the others. */
+export const readTemplateSizes = storedJson<Record<string, unknown>>(object());
 
 export function allowsEdits(namespace: { metadata?: Partial<Metadata> } | undefined): boolean {
   return namespace?.metadata?.labels?.[EDITS_NAMESPACE_LABEL] === 'enabled';
@@ -21,9 +26,8 @@ export function wishOf({ metadata }: Claim): bigint | undefined {
 
 /** The readable wishes that name one of its templates. A StatefulSet that an operator owns has none. */
 export function wishesOf(set: StatefulSet): Wishes {
-  const text = set.metadata.annotations?.[WANTED_SIZE_ANNOTATION];
-  if (text === undefined || controllerOf(set)) return new Map();
-  const sizes = parseFields(text);
+  const sizes = readTemplateSizes(set.metadata.annotations?.[WANTED_SIZE_ANNOTATION]);
+  if (!sizes || controllerOf(set)) return new Map();
   return new Map(
     templatesOf(set).flatMap(({ name }) => {
       const size = parseSize(sizes[name]);

@@ -3,8 +3,7 @@ import { CLAIM_SCHEMA, NEW_CLAIM_SCHEMA } from '../../api/schema.ts';
 import { checker } from '../../http/schema.ts';
 import { ownsRequest } from '../../kube/field-manager.ts';
 import { CLAIMS, NAMESPACES, STATEFUL_SETS, type Claim } from '../../kube/objects.ts';
-import { probeAnswer, probeOf } from '../../volume/probe.ts';
-import type { EditReview, Verdict } from '../review.ts';
+import { probeAnswer, probeOf, type EditReview, type Verdict } from '../review.ts';
 import { decideNewClaim, decideRequest, isBlank, mayRestart } from './claim-rules.ts';
 
 const checkClaim = checker<Claim>('claim', CLAIM_SCHEMA);

@@ -1,5 +1,6 @@
 // What a driver had before its bridge, kept in an annotation of its workload.
-import { matcher, object, STRING } from '../../http/schema.ts';
+import { storedJson } from '../../api/stored.ts';
+import { arrayOf, object, required, requiredObject, STRING } from '../../http/schema.ts';
 import { command } from '../../util/text.ts';
 import type { PluginSpec } from '../../api/plugin.ts';
 import { titleOf, type Container, type Volume, type Workload } from './workload.ts';
@@ -27,29 +28,23 @@ export interface BridgeRecord {
   plugin?: SavedPlugin | null;
 }
 
-const NAMED = object({ name: STRING }, ['name']);
-const RESIZER = object(
-  { index: { type: 'integer', minimum: 0 }, container: NAMED, volumes: { type: 'array', items: NAMED } },
-  ['index', 'container', 'volumes'],
-);
-const PLUGIN = object({ adopted: STRING, spec: object({ expansion: object({}) }, ['expansion']) }, ['spec']);
-const isRecord = matcher<BridgeRecord>(
-  object({ driver: STRING, resizer: { ...RESIZER, nullable: true }, plugin: { ...PLUGIN, nullable: true } }, [
-    'driver',
-  ]),
+const NAMED = object({ name: required(STRING) });
+const RESIZER = object({
+  index: required({ type: 'integer', minimum: 0 }),
+  container: required(NAMED),
+  volumes: required(arrayOf(NAMED)),
+});
+const PLUGIN = object({ adopted: STRING, spec: requiredObject({ expansion: requiredObject() }) });
+const readBridgeRecord = storedJson<BridgeRecord>(
+  object({ driver: required(STRING), resizer: { ...RESIZER, nullable: true }, plugin: { ...PLUGIN, nullable: true } }),
 );
 
 /** An error if it is damaged. That is no reason to stop unless this is the workload to be changed. */
 export function recordOf(workload: Workload): BridgeRecord | Error | undefined {
   const { annotations, name, namespace } = workload.metadata;
   const text = annotations?.[RECORD_ANNOTATION];
-  if (text === undefined) return undefined;
-  try {
-    const record: unknown = JSON.parse(text);
-    if (isRecord(record)) return record;
-  } catch {
-    // Text that is not JSON gets the same advice as JSON that is not a record.
-  }
+  const record = readBridgeRecord(text);
+  if (record || text === undefined) return record;
   const drop = command`kubectl annotate ${workload.kind.toLowerCase()} ${name} -n ${namespace} ${`${RECORD_ANNOTATION}-`}`;
   return new Error(
     `the annotation ${RECORD_ANNOTATION} of ${titleOf(workload)} is damaged. Fix it, or remove it so that the resizer is taken from an old revision: ${drop}`,

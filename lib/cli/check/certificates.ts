@@ -1,12 +1,13 @@
 import { certsCommand, findIssuer, missingCertificateObjects } from '../../certs/bridges.ts';
 import { bridgeOf, formatBridge, leftoverAdvice, type BridgeRef } from '../../certs/inventory.ts';
 import { AUTHORITY_SECRET, bridgeSecret, CLIENT_SECRET, WEBHOOK_SECRET } from '../../certs/names.ts';
-import { CaBundle, decode, TlsSecret } from '../../certs/stores.ts';
+import { CaBundle, TlsSecret } from '../../certs/stores.ts';
 import { expiriesIn, EXPIRY_NOTICE, HOW_TO_RENEW } from '../../http/expiry.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { keyOf, SECRETS, type NamespacedRef } from '../../kube/objects.ts';
 import { PLUGINS } from '../../api/plugin.ts';
 import { DAY, timestamp } from '../../util/duration.ts';
+import { fromBase64 } from '../../util/text.ts';
 import { finding, type Finding } from './finding.ts';
 import { clientConfigOf, namespaceOf } from './webhooks.ts';
 import { listIfServed } from './workloads.ts';
@@ -20,7 +21,11 @@ export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {
   const now = cluster.clock.now();
   // While authorities are being changed a bundle has both, and the newer one counts.
   const findings = Object.entries(configs).flatMap(([kind, config]) =>
-    judgeExpiry(`caBundle of the ${kind}WebhookConfiguration`, Math.max(...expiriesIn(decode(config?.caBundle))), now),
+    judgeExpiry(
+      `caBundle of the ${kind}WebhookConfiguration`,
+      Math.max(...expiriesIn(fromBase64(config?.caBundle))),
+      now,
+    ),
   );
 
   const namespace = namespaceOf(configs.Validating ?? configs.Mutating);
@@ -38,7 +43,7 @@ export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {
     if (!secret) continue;
     stored.push(new TlsSecret(ref, secret));
     const about = `Secret ${keyOf(ref)}`;
-    const [expiry] = expiriesIn(decode(secret.data?.['tls.crt']));
+    const [expiry] = expiriesIn(fromBase64(secret.data?.['tls.crt']));
     findings.push(
       ...(expiry
         ? judgeExpiry(about, expiry, now)

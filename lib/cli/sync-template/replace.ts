@@ -1,11 +1,13 @@
 // Replaces a StatefulSet and keeps its pods. Each step follows from what the cluster holds, so a run may end anywhere.
 import { createHash } from 'node:crypto';
+import { storedJson } from '../../api/stored.ts';
+import { object, required, requiredObject, STRING } from '../../http/schema.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isConflict, isForbidden, isNotFound } from '../../kube/errors.ts';
 import { CLAIMS, keyOf, LEASES, resource, SECRETS, STATEFUL_SETS } from '../../kube/objects.ts';
 import type { Metadata, NamespacedRef, Resource, StatefulSet } from '../../kube/objects.ts';
 import type { OwnerReference } from '../../volume/stateful-set.ts';
-import { command, messageOf, printable } from '../../util/text.ts';
+import { command, fromBase64, messageOf, printable } from '../../util/text.ts';
 import { releaseWorkload, takeWorkload, type Workload } from '../../volume/rollout/lease.ts';
 import { VOLUME_SIZES } from '../../api/volume-size.ts';
 import { formatDuration, MINUTE, SECOND } from '../../util/duration.ts';
@@ -39,6 +41,15 @@ interface Saved {
   /** What the set owned. Its controller adopts only pods and revisions, and the claims of pods that exist. */
   dependents: { kind: string; name: string; uid: string; owner: OwnerReference }[];
 }
+
+const parseSaved = storedJson<Saved>(
+  object({
+    original: requiredObject({ metadata: requiredObject({ uid: required({ ...STRING, minLength: 1 }) }) }),
+    replacement: requiredObject({ spec: requiredObject() }),
+    changes: required({ type: 'array', minItems: 1 }),
+    dependents: required({ type: 'array' }),
+  }),
+);
 
 type Owned = { metadata: Metadata };
 
@@ -237,14 +248,8 @@ async function save(cluster: Cluster, ref: NamespacedRef, saved: Saved): Promise
 
 async function readSaved(cluster: Cluster, ref: NamespacedRef): Promise<Saved | undefined> {
   const secret = await cluster.get(SECRETS, secretOf(ref));
-  if (!secret) return undefined;
-  try {
-    const saved: Saved = JSON.parse(Buffer.from(secret.data?.[SAVED_KEY] ?? '', 'base64').toString());
-    if (saved.original.metadata.uid && saved.replacement.spec && saved.changes.length > 0 && saved.dependents)
-      return saved;
-  } catch {
-    // It gets the same message as one that lacks a part.
-  }
+  const saved = parseSaved(fromBase64(secret?.data?.[SAVED_KEY]));
+  if (saved || !secret) return saved;
   throw refusal(
     ref,
     `Secret ${secret.metadata.name} holds no StatefulSet that this command saved. Check its contents, and then delete it`,

@@ -1,6 +1,8 @@
 // What adoption writes: a plugin that is missing, and a newer release's corrections to one that it has made.
 import { isDeepStrictEqual } from 'node:util';
 import { ADOPTED_FIELDS_ANNOTATION, ADOPTED_LABEL } from '../../api/names.ts';
+import { storedJson } from '../../api/stored.ts';
+import { object, required, STRING } from '../../http/schema.ts';
 import { FIELD_MANAGER } from '../../kube/field-manager.ts';
 import type { Fields } from '../../kube/fields.ts';
 import type { NewPlugin } from '../../volume/driver/known-drivers.ts';
@@ -8,6 +10,8 @@ import { isGuardOnly, type Plugin } from '../../api/plugin.ts';
 
 /** What the API server puts in for the fields that a row may leave out. */
 const DEFAULTS: Fields = { whenInUse: 'Deny', timeout: '2m' };
+
+const readWritten = storedJson<Fields>(object({ mode: required(STRING) }));
 
 export function adopted(wanted: NewPlugin): NewPlugin {
   const metadata = { ...wanted.metadata, labels: { [ADOPTED_LABEL]: 'true' }, annotations: recordOf(wanted) };
@@ -19,9 +23,10 @@ export function adopted(wanted: NewPlugin): NewPlugin {
  * differs from what we last wrote is a person's, and stays.
  */
 export function correctionOf(plugin: Plugin, wanted: NewPlugin): object | undefined {
-  const { labels, resourceVersion } = plugin.metadata;
+  const { labels, annotations, resourceVersion } = plugin.metadata;
   const isOurs = labels?.[ADOPTED_LABEL] !== undefined && isGuardOnly(plugin) && !hasOtherManager(plugin);
-  const written = isOurs ? lastWritten(plugin) : undefined;
+  // Without a record, a person's edit cannot be told from our own writing.
+  const written = isOurs ? readWritten(annotations?.[ADOPTED_FIELDS_ANNOTATION]) : undefined;
   if (!written || isDeepStrictEqual(written, wanted.spec.expansion)) return undefined;
 
   const stored: Fields = { ...plugin.spec.expansion };
@@ -46,14 +51,4 @@ function hasOtherManager({ metadata: { managedFields = [] } }: Plugin): boolean 
 
 function recordOf({ spec }: NewPlugin): Record<string, string> {
   return { [ADOPTED_FIELDS_ANNOTATION]: JSON.stringify(spec.expansion) };
-}
-
-/** Without a record, a person's edit cannot be told from our own writing. */
-function lastWritten({ metadata }: Plugin): Fields | undefined {
-  try {
-    const record = JSON.parse(metadata.annotations?.[ADOPTED_FIELDS_ANNOTATION] ?? '');
-    return typeof record.mode === 'string' ? record : undefined;
-  } catch {
-    return undefined;
-  }
 }
