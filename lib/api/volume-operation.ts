@@ -1,34 +1,8 @@
-import { resource, type Metadata, type NamespacedRef } from '../kube/objects.ts';
+import { resource } from '../kube/objects.ts';
+import type { VolumeOperation } from './generated.ts';
 
-export interface VolumeOperationSpec {
-  workload: string;
-  requestedBy: { source: string; volumeSize?: string; user?: string };
-  pod?: { name: string; uid: string; wasUp: boolean; readyTimeout: string };
-  claims: { name: string; uid: string; from: string; size: string; failures?: number }[];
-  steps: string[];
-  leases?: string[];
-  attempt?: number;
-}
-
-export interface VolumeOperationStatus {
-  phase?: 'Running' | 'Succeeded' | 'Failed' | 'Cancelled';
-  step?: string;
-  reason?: string;
-  message?: string;
-  podVersion?: string;
-  held?: boolean;
-  startTime?: string;
-  evictionTime?: string;
-  growthTime?: string;
-  completionTime?: string;
-  retryTime?: string;
-  downtime?: string;
-}
-
-export interface VolumeOperation {
-  metadata: Metadata & NamespacedRef;
-  spec: VolumeOperationSpec;
-  status?: VolumeOperationStatus;
-}
+export type { VolumeOperation };
+export type VolumeOperationSpec = VolumeOperation['spec'];
+export type VolumeOperationStatus = NonNullable<VolumeOperation['status']>;
 
 export const OPERATIONS = resource<VolumeOperation>('csi-expander.dev/v1alpha1', 'VolumeOperation', 'volumeoperations');

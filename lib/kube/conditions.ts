@@ -6,6 +6,7 @@ export interface Condition {
   reason?: string;
   message?: string;
   lastTransitionTime?: string;
+  observedGeneration?: number;
 }
 
 export function findCondition<C extends Condition>(conditions: C[] | undefined, type: string): C | undefined {
