@@ -1,6 +1,6 @@
 // The second part of the table in reasons.ts: what a rollout can wait for. docs/why-is-it-waiting.md has a row for each.
 import { command, printable } from '../util/text.ts';
-import type { Reason } from '../volume/reasons.ts';
+import type { ClaimReason } from '../volume/reasons.ts';
 
 /** Which of `resize`'s timeouts bounds a wait. */
 export type TimeoutKind = 'Growth' | 'Readiness';
@@ -227,7 +227,7 @@ export const ROLLOUT_REASONS: { [R in RolloutReason]: Row<DetailsOf<R>> } = ROWS
 
 /** What is in a rollout's way. With one of a claim's own reasons, someone has to act. */
 export interface Obstacle {
-  reason: RolloutReason | Reason;
+  reason: RolloutReason | ClaimReason['reason'];
   message: string;
   /** When it ends by itself, if that is known. */
   until?: number;

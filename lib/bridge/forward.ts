@@ -65,7 +65,7 @@ function forward(socketPath: string, path: string, report: (code: status) => voi
   };
 }
 
-/** The caller's `diagnose` matches these exact words. */
+/** The caller's `explainFailure` matches these exact words. */
 export async function whyUnreachable(socketPath: string): Promise<string> {
   const cause = await new Promise<string>((resolve) => {
     const socket = connect(socketPath, () => {

@@ -1,6 +1,6 @@
 import { Connection } from '../csi/connection.ts';
 import { CsiError, goCodeName } from '../csi/errors.ts';
-import { isReady } from '../csi/identity.ts';
+import { isDriverReady } from '../csi/identity.ts';
 import { HttpError } from '../http/body.ts';
 import { whyUnreachable } from './forward.ts';
 
@@ -8,7 +8,7 @@ import { whyUnreachable } from './forward.ts';
 export async function checkLiveness(socketPath: string, timeout: number): Promise<string> {
   const connection = new Connection({ endpoint: { kind: 'unix', path: socketPath } });
   try {
-    if (await isReady(connection, Date.now() + timeout)) return 'ok';
+    if (await isDriverReady(connection, Date.now() + timeout)) return 'ok';
   } catch (error) {
     if (!(error instanceof CsiError)) throw error;
     const gone = error.code === 'UNAVAILABLE' && !connection.isUp;

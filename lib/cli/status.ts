@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { HELD_LABEL } from '../api/names.ts';
 import { sizesOf } from '../volume/progress.ts';
 import { claimsNamedBy } from '../volume/use.ts';
+import { stateFields } from './explain/diagnose.ts';
 import { findResizes, listVolumeSizes } from './explain/inspect.ts';
 import { findLags } from './sync-template/lag.ts';
 import { ignoring, isForbidden, isNotFound } from '../kube/errors.ts';
@@ -34,7 +35,7 @@ async function status({ cluster, terminal, namespace }: Session, everywhere: boo
     name: claim.metadata.name,
     capacity: formatBytes(sizesOf(claim).capacity),
     request: formatBytes(sizesOf(claim).request),
-    ...diagnosis,
+    ...stateFields(diagnosis),
     heldPods: held
       ?.filter(
         (pod) =>

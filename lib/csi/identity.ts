@@ -18,17 +18,9 @@ export interface Capabilities {
   singleNodeMultiWriter: boolean;
 }
 
-/** Why a driver cannot be used, in a word and in a sentence. */
-export interface Trouble {
-  cause:
-    | 'NoSocket'
-    | 'Refused'
-    | 'NoAnswer'
-    | 'NotReady'
-    | 'WrongDriver'
-    | 'BadCertificate'
-    | 'NoClientCertificate'
-    | 'Failed';
+/** Why a driver cannot be used. */
+export interface DriverReason {
+  reason: 'NoSocket' | 'Refused' | 'NoAnswer' | 'WrongDriver' | 'BadCertificate' | 'NoClientCertificate' | 'Failed';
   message: string;
 }
 
@@ -82,31 +74,31 @@ export async function askCapabilities(
 }
 
 /** Resolves true if the driver is ready, and false if it is still starting. An absent answer means ready. */
-export async function isReady(connection: Connection, deadline: number, report?: Report): Promise<boolean> {
+export async function isDriverReady(connection: Connection, deadline: number, report?: Report): Promise<boolean> {
   return (await connection.call('Probe', {}, deadline, report)).ready?.value ?? true;
 }
 
 /** Names the cause of a failure to connect or identify. The same fault always gets the same words. */
-export function diagnose(error: unknown, address: Address): Trouble {
+export function explainFailure(error: unknown, address: Address): DriverReason {
   const { endpoint, insecure } = address;
   const text = messageOf(error);
-  if (error instanceof WrongDriver) return { cause: 'WrongDriver', message: `wrong driver: ${text}` };
+  if (error instanceof WrongDriver) return { reason: 'WrongDriver', message: `wrong driver: ${text}` };
   if (error instanceof NoClientCertificate)
-    return { cause: 'NoClientCertificate', message: `no client certificate: ${text}` };
+    return { reason: 'NoClientCertificate', message: `no client certificate: ${text}` };
   if (error instanceof CsiError && error.code === 'DEADLINE_EXCEEDED')
-    return { cause: 'NoAnswer', message: 'no answer in time' };
+    return { reason: 'NoAnswer', message: 'no answer in time' };
   if (error instanceof CsiError && error.code === 'UNAVAILABLE') {
     if (endpoint.kind === 'unix' ? !existsSync(endpoint.path) : /no socket/.test(text))
-      return { cause: 'NoSocket', message: 'no socket' };
+      return { reason: 'NoSocket', message: 'no socket' };
     if (endpoint.kind === 'unix' && /EACCES/.test(text))
-      return { cause: 'Refused', message: "permission denied: set runAsUser to the socket's owner, usually 0" };
-    if (/ECONNREFUSED|connection refused/.test(text)) return { cause: 'Refused', message: 'connection refused' };
+      return { reason: 'Refused', message: "permission denied: set runAsUser to the socket's owner, usually 0" };
+    if (/ECONNREFUSED|connection refused/.test(text)) return { reason: 'Refused', message: 'connection refused' };
     if (endpoint.kind === 'tcp' && !insecure && REFUSED_HANDSHAKE.test(text))
-      return { cause: 'BadCertificate', message: `bad certificate: ${whichCertificate(text, address)}` };
+      return { reason: 'BadCertificate', message: `bad certificate: ${whichCertificate(text, address)}` };
   }
   // grpc-js stamps its connection errors with the time, which would make each one a change of status.
   return {
-    cause: 'Failed',
+    reason: 'Failed',
     message: printable(text.replace(/ \(\d{4}-\d\d-\d\dT[^)]*\)| Resolution note:.*$/g, ''), 200),
   };
 }

@@ -2,7 +2,7 @@
 import { fromBase64 } from '../util/text.ts';
 import { annotatedSecret } from '../volume/migrated.ts';
 import type { ManagedClaim } from '../volume/observer.ts';
-import { explain, type Explanation } from '../volume/reasons.ts';
+import { explain, type ClaimReason } from '../volume/reasons.ts';
 import { capabilityOf } from '../volume/volume.ts';
 import { CsiError } from '../csi/errors.ts';
 import { isForbidden } from '../kube/errors.ts';
@@ -17,7 +17,7 @@ export type Secrets = Record<string, string>;
 export async function readSecrets(
   { cluster, managed: { volume } }: Reconciliation,
   call: Call,
-): Promise<{ secrets: Secrets } | { why: Explanation }> {
+): Promise<{ secrets: Secrets } | { why: ClaimReason }> {
   const forModify =
     call.kind === 'Modify'
       ? annotatedSecret(volume.object, 'volume.kubernetes.io/controller-modify-secret')

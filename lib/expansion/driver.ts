@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { diagnose } from '../csi/identity.ts';
+import { explainFailure } from '../csi/identity.ts';
 import type { Link, Links } from '../csi/links.ts';
 import type { CallObserver } from '../csi/metrics.ts';
 import type { RequestOf, ResponseOf } from '../csi/protocol.ts';
@@ -37,7 +37,7 @@ export interface GrpcOptions {
 export class GrpcDriver implements DriverClient {
   readonly #options: GrpcOptions;
   readonly #plugin: Plugin;
-  readonly #troubles: string[] = [];
+  readonly #causes: string[] = [];
   #untried: Instance[] = [];
   #link?: Link;
 
@@ -57,7 +57,7 @@ export class GrpcDriver implements DriverClient {
     const link = await this.#next();
     if (link) return { kind: 'Connected', ...link.capabilities };
     // Tenants read this, so it names causes and no addresses.
-    const cause = [...new Set(this.#troubles)].join('; ') || 'none of its pods is ready';
+    const cause = [...new Set(this.#causes)].join('; ') || 'none of its pods is ready';
     return { kind: 'Unreachable', advertised, cause };
   }
 
@@ -99,9 +99,9 @@ export class GrpcDriver implements DriverClient {
       try {
         return (this.#link = await links.open(driver, instance.address, (call) => onCall({ ...call, driver })));
       } catch (error) {
-        const { message } = diagnose(error, instance.address);
+        const { message } = explainFailure(error, instance.address);
         log.debug({ driver, instance: instance.name, cause: message }, 'an instance cannot be used');
-        this.#troubles.push(message);
+        this.#causes.push(message);
       }
     }
     return undefined;

@@ -1,4 +1,5 @@
 // Which claims a change concerns, whether it comes from a watch or from a CloudEvent.
+import { rowOf } from '../api/reason.ts';
 import { slimClaim } from '../volume/indexes.ts';
 import { markOf } from '../api/mark.ts';
 import { NEXT_ANNOTATION, NO_NODE_EXPANSION_ANNOTATION } from '../api/names.ts';
@@ -6,6 +7,7 @@ import { MOST_SINGLE_READS } from '../volume/observer.ts';
 import { awaitsNode, isBound, isGrowing, isModifying, sizesOf } from '../volume/progress.ts';
 import { isBelievable, lockedUntil, ourConditions, waitingReasonOf } from '../api/records.ts';
 import { CLAIM_SCHEMA, POD_SCHEMA } from '../api/schema.ts';
+import { REASONS } from '../volume/reasons.ts';
 import { claimsNamedBy, ephemeralClaimsOf, hasGate, usesClaim } from '../volume/use.ts';
 import { shareFreshReads } from '../util/shared.ts';
 import { matcher, NAME, object, required, requiredObject } from '../http/schema.ts';
@@ -16,7 +18,7 @@ import { requeueAt, type Change, type Key } from '../runtime/controller.ts';
 import { Index } from '../runtime/name-index.ts';
 import type { Schedule, SourceRouter } from '../runtime/source.ts';
 import type { Context } from './context.ts';
-import { LONGEST_POLL, POLLED } from './rules/facts.ts';
+import { LONGEST_POLL } from './rules/facts.ts';
 import { pendingRetry } from './rules/retry.ts';
 import { hasPreResizeCapacity } from './rules/status.ts';
 
@@ -115,7 +117,7 @@ export class ClaimRouter implements SourceRouter {
     const locked = believedLock(claim, now);
     if (locked !== undefined) return { due: false, next: requeueAt(locked) };
     const retries = (['Retry', 'ModifyRetry'] as const).map((name) => pendingRetry({ claim, now }, name)?.wait.until);
-    const polled = POLLED.some((reason) => reason === waitingReasonOf(claim)) ? now + LONGEST_POLL : undefined;
+    const polled = rowOf(REASONS, waitingReasonOf(claim))?.retry === 'Poll' ? now + LONGEST_POLL : undefined;
     return { due: true, next: requeueAt(...retries, polled, markOf(claim, now)?.expires) };
   }
 

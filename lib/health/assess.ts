@@ -1,4 +1,5 @@
-import type { AdvertisedMode } from '../csi/identity.ts';
+import type { Reason } from '../api/reason.ts';
+import type { AdvertisedMode, DriverReason } from '../csi/identity.ts';
 import { durationOf, type InstanceStatus, type Phase, type Plugin } from '../api/plugin.ts';
 import { timestamp } from '../util/duration.ts';
 
@@ -7,7 +8,7 @@ export interface Probe {
   name: string;
   pod?: { uid: string; driverStartedAt: string };
   /** Absent if the probe was healthy. */
-  trouble?: Required<Pick<InstanceStatus, 'cause' | 'message'>>;
+  failure?: Reason<DriverReason['reason'] | 'NotReady' | 'NoPods' | 'NoAddress'>;
   /** Known once the right driver has answered, ready or not. */
   advertised?: AdvertisedMode;
   /** Known once a bridge has shown a certificate that we trust. */
@@ -35,7 +36,7 @@ export function assessAll(plugin: Plugin, probes: Probe[], context: ProbeContext
 /** An instance's new status, from its stored one and a probe. Whatever has not changed stays exactly as it was. */
 export function assess(
   stored: InstanceStatus | undefined,
-  { name, pod, trouble, advertised, bridgeVersion }: Probe,
+  { name, pod, failure, advertised, bridgeVersion }: Probe,
   { now, healthTimeout, isTick }: ProbeContext & { healthTimeout: number },
 ): InstanceStatus {
   const restarted = pod !== undefined && (stored?.podUID !== pod.uid || stored.startedAt !== pod.driverStartedAt);
@@ -49,12 +50,12 @@ export function assess(
   };
   const firstHealthyAt = previous?.firstHealthyAt;
 
-  if (!trouble) return { ...identity, phase: 'Healthy', firstHealthyAt: firstHealthyAt ?? timestamp(now) };
+  if (!failure) return { ...identity, phase: 'Healthy', firstHealthyAt: firstHealthyAt ?? timestamp(now) };
 
   const failing = (phase: Phase): InstanceStatus => {
     // A driver's own words may differ each time. Storing them would cause an event, a probe and another write, for ever.
-    const sameFault = previous?.phase === phase && previous.cause === 'Failed' && trouble.cause === 'Failed';
-    return { ...identity, phase, cause: trouble.cause, message: sameFault ? previous.message : trouble.message };
+    const sameFault = previous?.phase === phase && previous.cause === 'Failed' && failure.reason === 'Failed';
+    return { ...identity, phase, cause: failure.reason, message: sameFault ? previous.message : failure.message };
   };
   if (!firstHealthyAt) return failing(now - Date.parse(identity.startedAt) >= healthTimeout ? 'Unhealthy' : 'Starting');
   if (!isTick && !previous.failures) return previous;

@@ -125,7 +125,7 @@ export class HealthController implements Controller {
     };
     const status = probedStatus(plugin, findings, now);
     // Healthy outlasts a failed probe or two, and those confirm nothing.
-    const isConfirmed = status.phase !== 'Healthy' || probes.some(({ trouble }) => !trouble);
+    const isConfirmed = status.phase !== 'Healthy' || probes.some(({ failure }) => !failure);
     return { ...status, ...this.#heartbeat(plugin, isConfirmed) };
   }
 

@@ -1,6 +1,6 @@
 import type { Address } from '../csi/channel.ts';
 import { Connection, type CallReport } from '../csi/connection.ts';
-import { diagnose, identify, isReady } from '../csi/identity.ts';
+import { explainFailure, identify, isDriverReady } from '../csi/identity.ts';
 import type { CallObserver } from '../csi/metrics.ts';
 import type { Reader } from '../kube/cluster.ts';
 import { formatSelector } from '../kube/selector.ts';
@@ -24,11 +24,11 @@ export async function probeInstances(
   if (pods && instances.length === 0) {
     // This stands in for the missing pods, so that their absence has a clock too.
     const message = `no pod in namespace ${pods.namespace} matches ${formatSelector(pods.selector)}`;
-    return [{ name: driver, trouble: { cause: 'NoPods', message } }];
+    return [{ name: driver, failure: { reason: 'NoPods', message } }];
   }
   return Promise.all(
     instances.map(async ({ name, address, pod }): Promise<Probe> => {
-      if (!address) return { name, pod, trouble: { cause: 'NoAddress', message: 'it has no address yet' } };
+      if (!address) return { name, pod, failure: { reason: 'NoAddress', message: 'it has no address yet' } };
       return { name, pod, ...(await probe(driver, address, (call) => onCall({ ...call, driver }))) };
     }),
   );
@@ -44,9 +44,10 @@ async function probe(driver: string, address: Address, report: (call: CallReport
     connection = new Connection({ ...address, onCertificate: (expiry) => void (outcome.certificateExpiry = expiry) });
     outcome.advertised = await identify(connection, driver, deadline, report);
     outcome.bridgeVersion = connection.bridgeVersion;
-    if (!(await isReady(connection, deadline, report))) outcome.trouble = { cause: 'NotReady', message: 'not ready' };
+    if (!(await isDriverReady(connection, deadline, report)))
+      outcome.failure = { reason: 'NotReady', message: 'not ready' };
   } catch (error) {
-    outcome.trouble = diagnose(error, address);
+    outcome.failure = explainFailure(error, address);
   } finally {
     connection?.close();
   }

@@ -2,7 +2,7 @@ import { repeat, sleep, unlessAborted } from '../util/sleep.ts';
 import type { Address } from '../csi/channel.ts';
 import { Connection, type CallReport } from '../csi/connection.ts';
 import { formatEndpoint } from '../csi/endpoint.ts';
-import { askCapabilities, diagnose, isReady, type Capabilities } from '../csi/identity.ts';
+import { askCapabilities, explainFailure, isDriverReady, type Capabilities } from '../csi/identity.ts';
 import type { Logger } from '../util/log.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
 
@@ -34,7 +34,7 @@ export async function awaitDriver(
     const connection = new Connection(address);
     // Closing a connection does not end its calls, and a driver that hangs must not delay a shutdown.
     const found = await unlessAborted(handshake(connection, timeout, stop), stop).catch(
-      (error: unknown) => diagnose(error, address).message,
+      (error: unknown) => explainFailure(error, address).message,
     );
     if (typeof found === 'object') return found;
     connection.close();
@@ -52,7 +52,7 @@ export async function awaitDriver(
 async function handshake(connection: Connection, timeout: number, stop: AbortSignal): Promise<Driver | string> {
   const calls: CallReport[] = [];
   const report = (call: CallReport): void => void calls.push(call);
-  if (!(await isReady(connection, Date.now() + timeout, report))) return 'it says that it is not ready';
+  if (!(await isDriverReady(connection, Date.now() + timeout, report))) return 'it says that it is not ready';
   const { name } = await connection.call('GetPluginInfo', {}, Date.now() + timeout);
   if (!name) return 'it gives no name';
   const capabilities = await askCapabilities(connection, name, Date.now() + timeout, report);

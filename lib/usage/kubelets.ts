@@ -11,10 +11,10 @@ import { readBody } from '../kube/response.ts';
 import { TLS_FAILURE } from '../kube/transport.ts';
 import { SECOND } from '../util/duration.ts';
 import { parseJson } from '../util/errors.ts';
-import { finding, type Finding } from './rules/reasons.ts';
+import { explainUsage, type UsageReason } from './rules/reasons.ts';
 import { MAX_SUMMARY_BYTES, readSummary, type Samples } from './summary.ts';
 
-export type Answer = Samples | Finding;
+export type Answer = Samples | UsageReason;
 
 export interface KubeletOptions {
   cluster: Pick<Cluster, 'get' | 'create' | 'clock'>;
@@ -73,7 +73,7 @@ export class Kubelets {
       .then((granted) => this.#all(() => this.#whenPrompt(() => this.#ask(node, granted))))
       .catch((error: unknown) => {
         if (!isForbidden(error) && !isNotFound(error)) throw error;
-        return finding('MissingRights', {});
+        return explainUsage('MissingRights', {});
       })
       .finally(() => this.#underWay.delete(node));
     this.#underWay.set(node, answer);
@@ -114,7 +114,7 @@ export class Kubelets {
   async #ask(node: string, access: Access): Promise<Answer> {
     const { cluster, signal } = this.#options;
     // A tenant reads the cause, and a node chooses its own address. So nothing that answers there is quoted.
-    const unreachable = (cause: string): Finding => finding('KubeletUnreachable', { node, cause });
+    const unreachable = (cause: string): UsageReason => explainUsage('KubeletUnreachable', { node, cause });
     const status = (await cluster.get(NODES, { name: node }, { signal }))?.status;
     if (!status) return unreachable('there is no such node');
     if (findCondition(status.conditions, 'Ready')?.status === 'Unknown') return unreachable('it has stopped reporting');
@@ -135,7 +135,7 @@ export class Kubelets {
     } catch (error) {
       const { code = 'its answer broke off' } = error as NodeJS.ErrnoException;
       if (timeout.aborted) return unreachable(`no answer in ${TIMEOUT / SECOND}s`);
-      return TLS_FAILURE.test(code) ? finding('KubeletUntrusted', { node, cause: code }) : unreachable(code);
+      return TLS_FAILURE.test(code) ? explainUsage('KubeletUntrusted', { node, cause: code }) : unreachable(code);
     }
   }
 }

@@ -10,7 +10,7 @@ import { isUnderWay, turnOf } from '../operation/turns.ts';
 import type { VolumeSize } from '../api/volume-size.ts';
 import type { Answer } from './kubelets.ts';
 import type { ClaimState } from './rules/facts.ts';
-import { finding, type Finding } from './rules/reasons.ts';
+import { explainUsage, type UsageReason } from './rules/reasons.ts';
 import type { Sample } from './summary.ts';
 
 export interface MountedClaim {
@@ -91,11 +91,11 @@ function stateOf(claim: Claim): Omit<ClaimState, 'hasPod'> {
 }
 
 /** The newest that one of the claim's own nodes has given, or why there is none. */
-export function sampleOf({ claim, isBlock, nodes }: MountedClaim, answers: Map<string, Answer>): Sample | Finding {
+export function sampleOf({ claim, isBlock, nodes }: MountedClaim, answers: Map<string, Answer>): Sample | UsageReason {
   const details = { claim: claim.metadata.name };
-  if (nodes.length === 0) return finding(isBlock ? 'BlockMode' : 'NotMounted', details);
+  if (nodes.length === 0) return explainUsage(isBlock ? 'BlockMode' : 'NotMounted', details);
   const given = nodes.flatMap((node) => answers.get(node) ?? []);
   const samples = given.flatMap((answer) => ('reason' in answer ? [] : (answer.get(keyOf(claim.metadata)) ?? [])));
   const [newest] = samples.sort((a, b) => b.time - a.time);
-  return newest ?? given.find((answer) => 'reason' in answer) ?? finding('NoFigures', details);
+  return newest ?? given.find((answer) => 'reason' in answer) ?? explainUsage('NoFigures', details);
 }

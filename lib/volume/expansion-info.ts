@@ -1,6 +1,6 @@
 import { modeOf, type Mode } from './mode.ts';
 import type { ManagedClaim } from './observer.ts';
-import { explain, type Explanation } from './reasons.ts';
+import { explain, type ClaimReason } from './reasons.ts';
 import { withoutConditions, withoutRecords, withStatus } from '../api/records.ts';
 import { whyUnsuitable } from './size-limits.ts';
 import { whyNoHold, type NoHold } from './holds.ts';
@@ -24,9 +24,9 @@ export type ExpansionInfo =
       maxHold: string;
       noHold?: NoHold;
       /** Why the volume cannot grow in any mode. */
-      problem?: Explanation;
+      problem?: ClaimReason;
       /** Why the driver cannot take this size. */
-      unsuitable?: Explanation;
+      unsuitable?: ClaimReason;
       sizeStep?: string;
       /** Whether a node has the volume. It is set only for an offline volume, and older webhooks leave it out. */
       inUse?: boolean;

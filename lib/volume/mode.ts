@@ -3,7 +3,7 @@ import type { Claim } from '../kube/objects.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { MODE_ANNOTATION } from '../api/names.ts';
 import { refusalMeansInUse, type Policy } from './policy.ts';
-import type { Explanation } from './reasons.ts';
+import type { ClaimReason } from './reasons.ts';
 import { readRecord } from '../api/records.ts';
 import type { Volume } from './volume.ts';
 
@@ -15,7 +15,7 @@ export type Mode =
   /** The mode depends on the driver, which has not answered a probe yet. */
   | { kind: 'Unheard' }
   /** The StorageClass may set the mode, and it is missing or invalid. */
-  | { kind: 'Unreadable'; why: Explanation };
+  | { kind: 'Unreadable'; why: ClaimReason };
 
 /** The one mode rule: how this volume may grow to `size`. */
 export function modeOf(

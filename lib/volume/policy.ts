@@ -9,7 +9,7 @@ import {
   PREFIX,
   WHEN_IN_USE_ANNOTATION,
 } from '../api/names.ts';
-import { explain, type Explanation } from './reasons.ts';
+import { explain, type ClaimReason } from './reasons.ts';
 import { sizeLimitsOf, type SizeLimits } from './size-limits.ts';
 
 /** The settings for one claim: the plugin's, overridden by the StorageClass and then by the claim. */
@@ -20,7 +20,7 @@ export interface Policy extends SizeLimits {
   whenInUse: (typeof WHEN_IN_USE)[number];
   deferFor: string[];
   /** The class may have said that the volume must be free, and cannot be read. */
-  unreadable?: Explanation;
+  unreadable?: ClaimReason;
   /** One for each annotation that makes no sense. */
   warnings: string[];
 }
@@ -119,7 +119,7 @@ export function readClassSettings(storageClass: StorageClass): ClassSettings {
 function whyUnreadable(
   storageClass: StorageClass | string | undefined,
   { modeProblem }: ClassSettings,
-): Explanation | undefined {
+): ClaimReason | undefined {
   if (typeof storageClass === 'string') return explain('StorageClassMissing', { name: storageClass });
   if (!storageClass || !modeProblem) return undefined;
   return explain('InvalidStorageClass', { name: storageClass.metadata.name, problem: modeProblem });

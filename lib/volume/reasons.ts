@@ -1,5 +1,6 @@
+import { reasonsOf, rowOf, type Columns, type Reason } from '../api/reason.ts';
 import { keyOf, type NamespacedRef } from '../kube/objects.ts';
-import { command, printable } from '../util/text.ts';
+import { command } from '../util/text.ts';
 import { describeUse, howToFree, type Blocked } from './advice.ts';
 import { RESIZER_ANNOTATION } from '../api/names.ts';
 
@@ -8,137 +9,146 @@ export interface Blockage extends Blocked {
   because: string;
 }
 
-interface Row<Details> {
-  /** The reason of the Warning event when a claim starts to wait. A failure has its own event, and routine needs none. */
-  event?: string;
+/** A claim's event is for the start of its wait. A failure has its own event, and routine needs none. */
+interface Row<Details> extends Columns {
+  /** The event's reason, where external-resizer has a name for it. */
+  eventReason?: string;
+  /** It ends with a change in who has the volume, after which the call comes at once. */
+  awaitsUse?: boolean;
+  /** We also give it while another resizer makes the calls, and so must clear it then. */
+  alsoDelegated?: boolean;
   message(details: Details): string;
 }
 
-const row = <Details>(message: (details: Details) => string, event?: string): Row<Details> => ({ message, event });
+const rowsOf =
+  (kind: Columns['kind']) =>
+  <Details>(message: (details: Details) => string, columns?: Partial<Omit<Row<never>, 'message'>>): Row<Details> => ({
+    kind,
+    retry: 'OnChange',
+    ...columns,
+    message,
+  });
+const [progressing, waiting, stalled] = [rowsOf('Progressing'), rowsOf('Waiting'), rowsOf('Stalled')];
 
 function blocked(blockage: Blockage): string {
   return `The ${blockage.because}, and the volume is in use by ${describeUse(blockage.use)}. ${howToFree(blockage)}`;
 }
 
 /** Every reason for which a claim waits, with the next step. docs/why-is-it-waiting.md has a row for each. */
-const ROWS = {
-  InUse: row(blocked, 'InUse'),
-  Attached: row(blocked, 'Attached'),
-  NotAttached: row(
+export const REASONS = {
+  InUse: waiting(blocked, { event: 'Warning', awaitsUse: true, alsoDelegated: true }),
+  Attached: waiting(blocked, { event: 'Warning', awaitsUse: true, alsoDelegated: true }),
+  NotAttached: waiting(
     ({ driver }: { driver: string }) =>
       `The driver ${driver} expands a volume only while it is attached. It will grow as soon as a pod that uses the claim runs.`,
-    'NotAttached',
+    { event: 'Warning', awaitsUse: true, alsoDelegated: true },
   ),
-  NodeExpansion: row(
+  NodeExpansion: progressing(
     ({ size }: { size: string }) =>
       `The file system must first finish growing to ${size}, which needs a running pod that uses the claim. The volume then grows to the larger request.`,
+    { alsoDelegated: true },
   ),
-  Marked: row(
+  Marked: progressing(
     ({ size }: { size: string }) =>
       `This claim is the next to grow to ${size}. Its next pod is held, and the driver is called as soon as the volume is free and the request is raised.`,
+    { awaitsUse: true, alsoDelegated: true },
   ),
-  Queued: row(
+  Queued: progressing(
     ({ driver }: { driver: string }) =>
       `The driver ${driver} is busy with other volumes, and this one is queued. The flag --workers sets how many grow at once.`,
   ),
-  HoldEnding: row(
+  HoldEnding: waiting(
     ({ pod }: { pod: string }) =>
       `The hold has ended and ${pod} is about to use the volume, so the driver is not called. The request waits until the volume is free again.`,
+    { retry: 'Poll' },
   ),
-  OtherResizer: row(({ driver, lease }: { driver: string; lease?: string }) =>
-    lease
-      ? `Another resizer holds Lease ${lease}, so the calls to ${driver} are left to it. If nothing happens, check its log.`
-      : `The volume is free, and the call is up to the resizer of ${driver}, whose backoff can last five minutes. Keep the volume unused until then.`,
+  OtherResizer: progressing(
+    ({ driver, lease }: { driver: string; lease?: string }) =>
+      lease
+        ? `Another resizer holds Lease ${lease}, so the calls to ${driver} are left to it. If nothing happens, check its log.`
+        : `The volume is free, and the call is up to the resizer of ${driver}, whose backoff can last five minutes. Keep the volume unused until then.`,
+    { alsoDelegated: true },
   ),
-  PluginUnavailable: row(
+  PluginUnavailable: waiting(
     ({ driver, cause }: { driver: string; cause: string }) =>
       `The driver ${driver} cannot be reached (${cause}). Growth resumes when it answers. Check its pods, and its CSIPlugin if it has one.`,
-    'PluginUnavailable',
+    { event: 'Warning', retry: 'Poll' },
   ),
-  Backoff: row(
+  Backoff: waiting(
     ({ error, refusedFree }: { error: string; refusedFree?: boolean }) =>
       `The driver failed with ${error}. ${refusedFree ? 'It also refused while the volume was free, so a restart does not help. ' : ''}The call is retried. If it keeps failing, check the driver's log.`,
   ),
-  Infeasible: row(
+  Infeasible: stalled(
     ({ error, fix }: { error: string; fix: string }) =>
       `The driver cannot do this: ${error}. ${fix}, and it is retried at once.`,
   ),
-  UnsuitableSize: row(
+  UnsuitableSize: stalled(
     ({ driver, rule, size, better }: { driver: string; rule: string; size: string; better?: string }) =>
       `The driver ${driver} ${rule}, so it would never reach ${size}. ${better ? `Use ${better}.` : 'The volume cannot grow any further.'}`,
-    'UnsuitableSize',
+    { event: 'Warning', alsoDelegated: true },
   ),
-  Unsupported: row(
+  Unsupported: stalled(
     ({ driver, work }: { driver: string; work: string }) =>
       `The driver ${driver} does not support ${work}. Upgrade it and change the request, or move the data to a new claim.`,
-    'Unsupported',
+    { event: 'Warning' },
   ),
-  InvalidVolume: row(
+  InvalidVolume: stalled(
     ({ volume, problem }: { volume: string; problem: string }) =>
       `Volume ${volume} cannot be described to its CSI driver: ${problem}. Fix the PersistentVolume, or move the data to a new claim.`,
-    'VolumeResizeFailed',
+    { event: 'Warning', eventReason: 'VolumeResizeFailed' },
   ),
-  VolumeUpdateRefused: row(
+  VolumeUpdateRefused: stalled(
     ({ volume, error }: { volume: string; error: string }) =>
       `The driver has changed the volume, but the API server refused to record that on volume ${volume}: ${error}. Allow csi-expander to patch the volume.`,
   ),
-  StorageClassMissing: row(
+  StorageClassMissing: stalled(
     ({ name }: { name: string }) =>
       `StorageClass ${name} does not exist, so whether the volume may grow while in use is unknown. Create the class again.`,
-    'StorageClassMissing',
+    { event: 'Warning', retry: 'Poll' },
   ),
-  InvalidStorageClass: row(
+  InvalidStorageClass: stalled(
     ({ name, problem }: { name: string; problem: string }) =>
       `Whether the volume may grow while in use is unknown, because ${problem}. Fix it with: ${command`kubectl edit storageclass ${name}`}`,
-    'InvalidStorageClass',
+    { event: 'Warning', retry: 'Poll' },
   ),
-  ClaimDeleted: row(
+  ClaimDeleted: stalled(
     ({ volume }: { volume: string }) =>
       `The claim has been deleted, so volume ${volume} is left as it is. Its data is deleted when its last pod stops, unless its reclaim policy is Retain.`,
-    'ClaimDeleted',
+    { event: 'Warning' },
   ),
-  NotMigrated: row(
+  NotMigrated: waiting(
     ({ driver }: { driver: string }) =>
       `This in-tree volume waits for kube-controller-manager to hand it over with the annotation ${RESIZER_ANNOTATION}=${driver}. If the annotation does not appear, check that controller's log.`,
+    { alsoDelegated: true },
   ),
-  SecretMissing: row(
+  SecretMissing: stalled(
     ({ secret }: { secret: NamespacedRef }) =>
       `Secret ${keyOf(secret)}, which the volume names, does not exist. Create it with the credentials that the driver needs.`,
   ),
-  SecretForbidden: row(
+  SecretForbidden: stalled(
     ({ secret }: { secret: NamespacedRef }) =>
       `csi-expander is forbidden to read Secret ${keyOf(secret)}, which the volume names. Grant "get" on it to the expander's service account, with a Role and RoleBinding in namespace ${secret.namespace}.`,
   ),
-  SecretNotOnVolume: row(
+  SecretNotOnVolume: stalled(
     ({ volume, error }: { volume: string; error?: string }) =>
       `${error ? `The driver failed with ${error}. ` : ''}The StorageClass names an expand Secret, but volume ${volume} was created without it, so no credentials are sent. Add spec.csi.controllerExpandSecretRef (name and namespace) with: ${command`kubectl edit pv ${volume}`}`,
   ),
-  AttributesClassMissing: row(
+  AttributesClassMissing: stalled(
     ({ name }: { name: string }) =>
       `VolumeAttributesClass ${name} does not exist. Create it, or name another in the claim.`,
-    'VolumeModifyFailed',
+    { event: 'Warning', eventReason: 'VolumeModifyFailed', retry: 'Poll' },
   ),
 };
 
-export type Reason = keyof typeof ROWS;
-type DetailsOf<R extends Reason> = Parameters<(typeof ROWS)[R]['message']>[0];
-
-export const REASONS: { [R in Reason]: Row<DetailsOf<R>> } = ROWS;
-
 /** What the Waiting condition says. */
-export interface Explanation {
-  reason: Reason;
-  message: string;
-}
+export type ClaimReason = Reason<keyof typeof REASONS>;
 
-export function explain<R extends Reason>(reason: R, details: DetailsOf<R>): Explanation {
-  return { reason, message: printable(REASONS[reason].message(details), 2000) };
-}
+export const explain = reasonsOf(REASONS);
 
-export function explainBlockage(blockage: Blockage): Explanation {
+export function explainBlockage(blockage: Blockage): ClaimReason {
   return explain(blockage.use.kind === 'Pods' ? 'InUse' : 'Attached', blockage);
 }
 
-export function isReason(text: string | undefined): text is Reason {
-  return text !== undefined && Object.hasOwn(REASONS, text);
+export function isReason(text: string | undefined): text is ClaimReason['reason'] {
+  return rowOf(REASONS, text) !== undefined;
 }

@@ -3,7 +3,7 @@ import type { Claim } from '../kube/objects.ts';
 import type { Plugin } from '../api/plugin.ts';
 import { formatBytes, MAX_BYTES, parseBytes } from '../util/quantity.ts';
 import { pendingSize, sizesOf } from './progress.ts';
-import { explain, type Explanation } from './reasons.ts';
+import { explain, type ClaimReason } from './reasons.ts';
 import type { Volume } from './volume.ts';
 
 export interface SizeLimits {
@@ -30,7 +30,7 @@ export function nearestSize(size: bigint, { sizeStep = 1n, maxSize = MAX_BYTES }
 export function whyUnsuitable(
   { volume: { driver, capacity }, policy }: Limited,
   size: bigint,
-): Explanation | undefined {
+): ClaimReason | undefined {
   const nearest = nearestSize(size, policy);
   if (size <= capacity || nearest === size) return undefined;
   return explain('UnsuitableSize', {
@@ -45,7 +45,7 @@ export function whyUnsuitable(
 }
 
 /** For a request that got past admission. A step towards an earlier request is finished all the same. */
-export function whyRequestUnsuitable(managed: Limited & { claim: Claim }): Explanation | undefined {
+export function whyRequestUnsuitable(managed: Limited & { claim: Claim }): ClaimReason | undefined {
   const { request } = sizesOf(managed.claim);
   return pendingSize(managed.claim, managed.volume.capacity) === request ? whyUnsuitable(managed, request) : undefined;
 }

@@ -7,7 +7,7 @@ import { sleep } from '../../lib/util/sleep.ts';
 import { createAuthority } from '../../lib/certs/issue.ts';
 import { openChannel } from '../../lib/csi/channel.ts';
 import { Connection } from '../../lib/csi/connection.ts';
-import { askCapabilities, diagnose } from '../../lib/csi/identity.ts';
+import { askCapabilities, explainFailure } from '../../lib/csi/identity.ts';
 import { LabAuthority } from '../../lab/authority.ts';
 import { BRIDGE_CLIENT, bridgeSubject, startBridge } from '../../lab/bridge.ts';
 import { listeningPort, runCli } from '../../lab/cli.ts';
@@ -49,10 +49,10 @@ async function call(address, method, request = {}, deadline = soon()) {
   return connection.call(method, request, deadline).finally(() => connection.close());
 }
 
-const troubleOf = (address) =>
+const reasonOf = (address) =>
   call(address, 'Probe').then(
     () => undefined,
-    (error) => diagnose(error, address).cause,
+    (error) => explainFailure(error, address).reason,
   );
 
 function rawCall(client, path, bytes = Buffer.alloc(0)) {
@@ -131,23 +131,25 @@ test('only a current client certificate of our authority is let in', async (t) =
   };
 
   const stranger = await trustingTheBridge(await LabAuthority.create(), BRIDGE_CLIENT);
-  t.is(await troubleOf(stranger), 'BadCertificate', 'another authority');
+  t.is(await reasonOf(stranger), 'BadCertificate', 'another authority');
   await bridge.program.until('the refusal to be logged', () => /refused a client/.test(bridge.program.stdout));
   const expired = await trustingTheBridge(authority, BRIDGE_CLIENT, { from: 0, until: Date.now() - 60_000 });
-  t.is(await troubleOf(expired), 'BadCertificate', 'expired');
-  t.is(await troubleOf({ ...address, clientTlsDir: tls.folder }), 'BadCertificate', "another bridge's certificate");
-  t.is(await troubleOf({ ...address, driver: 'other.csi.test' }), 'BadCertificate', 'a bridge of another driver');
+  t.is(await reasonOf(expired), 'BadCertificate', 'expired');
+  t.is(await reasonOf({ ...address, clientTlsDir: tls.folder }), 'BadCertificate', "another bridge's certificate");
+  t.is(await reasonOf({ ...address, driver: 'other.csi.test' }), 'BadCertificate', 'a bridge of another driver');
   t.is(await probeWith(credentials.createSsl(readFileSync(tls.caFile))), status.UNAVAILABLE, 'no certificate');
   t.is(await probeWith(credentials.createInsecure()), status.UNAVAILABLE, 'no TLS');
 
   t.deepEqual(driver.calls, []);
-  t.is(await troubleOf(address), undefined);
+  t.is(await reasonOf(address), undefined);
 });
 
 test('a failed handshake names the certificate that is at fault', async (t) => {
   const { authority, tls, client, address, get } = await setUp(t);
   const blamed = (changes = {}) =>
-    call({ ...address, ...changes }, 'Probe').catch((error) => diagnose(error, { ...address, ...changes }).message);
+    call({ ...address, ...changes }, 'Probe').catch(
+      (error) => explainFailure(error, { ...address, ...changes }).message,
+    );
   const in2020 = { from: 0, until: Date.parse('2020-01-01T00:00:00Z') };
   const stranger = await LabAuthority.create();
 
@@ -208,11 +210,11 @@ test('a slow call outlasts keepalive pings, a renewal and SIGTERM', async (t) =>
 
   const successor = await LabAuthority.create();
   await successor.write(tls.folder, bridgeSubject(NAME));
-  t.is(await troubleOf(address), 'BadCertificate', 'the old authority is out at once');
+  t.is(await reasonOf(address), 'BadCertificate', 'the old authority is out at once');
   await successor.write(client.folder, BRIDGE_CLIENT);
-  t.is(await troubleOf(address), undefined);
+  t.is(await reasonOf(address), undefined);
   writeFileSync(tls.keyFile, '');
-  t.is(await troubleOf(address), undefined, 'half-written files leave the last good certificate in place');
+  t.is(await reasonOf(address), undefined, 'half-written files leave the last good certificate in place');
 
   // Go's servers hang up at the third early ping, and our client sends one every five seconds.
   await sleep(16_000);
@@ -233,13 +235,13 @@ test('when the driver dies, calls fail with the cause and the bridge is unready 
     details: 'the bridge cannot reach the driver: connection refused',
   });
   await untilReady(503);
-  t.is(await troubleOf(address), 'Refused');
+  t.is(await reasonOf(address), 'Refused');
   driver.unplug();
-  t.is(await troubleOf(address), 'NoSocket');
+  t.is(await reasonOf(address), 'NoSocket');
   t.deepEqual(await get('/readyz'), [503, 'the bridge cannot reach the driver: no socket']);
 
   await driver.restart();
-  t.is(await troubleOf(address), undefined, 'with no backoff to sit out');
+  t.is(await reasonOf(address), undefined, 'with no backoff to sit out');
   await untilReady();
 });
 
@@ -248,7 +250,7 @@ test('--exit-on-connection-loss waits for a late driver, and exits when it has g
     flags: ['--exit-on-connection-loss'],
     unplugged: true,
   });
-  t.is(await troubleOf(address), 'NoSocket');
+  t.is(await reasonOf(address), 'NoSocket');
   await driver.restart();
   await untilReady();
   const lingering = connect({ host: '127.0.0.1', port: bridge.address.port, allowHalfOpen: true }).on(

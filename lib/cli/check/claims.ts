@@ -11,7 +11,7 @@ export async function checkClaims(cluster: Cluster): Promise<Finding[]> {
     const { claim, missingRight } = facts;
     const about = `claim ${keyOf(claim.metadata)}`;
     if (missingRight) return [finding('unproven', 'claims', `You lack the right to ${missingRight}.`)];
-    const why = diagnosis.state === 'InUse' ? await whyNoHoldHelps(cluster, claim, sizesOf(claim).request) : undefined;
+    const why = diagnosis.reason === 'InUse' ? await whyNoHoldHelps(cluster, claim, sizesOf(claim).request) : undefined;
     if (why)
       findings.push(
         finding('warning', about, `Its resize is deferred, and restarting its pod will not complete it: ${why}`),

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { sizesOf } from '../../volume/progress.ts';
-import { diagnose, nextSizeOf } from './diagnose.ts';
+import { diagnose, nextSizeOf, stateFields } from './diagnose.ts';
 import { findVolumeSizesOf, inspectClaim, whyNoHoldHelps } from './inspect.ts';
 import { readUsage } from './usage.ts';
 import { ignoring, isForbidden } from '../../kube/errors.ts';
@@ -40,7 +40,7 @@ async function explain(session: Session, words: string[]): Promise<void> {
   const { expansion, managed, missingRight } = facts;
   const diagnosis = diagnose(facts, asked);
   const noHold =
-    diagnosis.state === 'InUse' && expansion
+    diagnosis.reason === 'InUse' && expansion
       ? await whyNoHoldHelps(cluster, claim, size).catch(ignoring(isForbidden))
       : undefined;
 
@@ -58,7 +58,7 @@ async function explain(session: Session, words: string[]): Promise<void> {
     health: known?.guardOnly ? undefined : known?.phase,
     mode: known?.kind,
     offlineWhenCrossing: crossesLater ? formatBytes(threshold) : undefined,
-    ...diagnosis,
+    ...stateFields(diagnosis),
     noHold,
     missingRight,
     warnings: managed?.policy.warnings ?? [],
@@ -69,7 +69,7 @@ async function explain(session: Session, words: string[]): Promise<void> {
     const field = (label: string, text: string | undefined): void => {
       if (text) terminal.labelled(`${label}:`, 'heading', text, LABEL_WIDTH);
     };
-    const { canGrowNow, state, message } = diagnosis;
+    const { canGrowNow, state, message } = report;
     field('Claim', keyOf(claim.metadata));
     field('Size', request > capacity ? `${report.capacity}, and ${report.request} is requested` : report.capacity);
     field('Usage', describeUsage(usage));

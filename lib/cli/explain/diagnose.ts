@@ -1,11 +1,12 @@
 // Whether a claim can grow now, and if not, why. `explain`, `status` and `check` all tell it.
+import type { Reason } from '../../api/reason.ts';
 import type { ExpansionInfo } from '../../volume/expansion-info.ts';
 import { markOf } from '../../api/mark.ts';
 import { WAITING_CONDITION } from '../../api/names.ts';
 import type { ManagedClaim } from '../../volume/observer.ts';
 import { classNameOf } from '../../volume/policy.ts';
 import { awaitsNode, isBound, isGrowing, resizePhaseOf, sizesOf } from '../../volume/progress.ts';
-import { explain, explainBlockage, type Explanation } from '../../volume/reasons.ts';
+import { explain, explainBlockage, type ClaimReason } from '../../volume/reasons.ts';
 import { conditionOf, lockedUntil, waitingReasonOf } from '../../api/records.ts';
 import type { Use } from '../../volume/use.ts';
 import { isExplainedBySidecar } from '../../expansion/rules/facts.ts';
@@ -14,12 +15,10 @@ import { command } from '../../util/text.ts';
 import { describeStale } from '../../volume/driver/heartbeat.ts';
 import { formatBytes } from '../../util/quantity.ts';
 
-export interface Diagnosis {
-  /** A reason of the Waiting condition, or a state that only this file reports, such as Ready. */
-  state: string;
+/** A reason of the Waiting condition, or one that only this file reports, such as Ready. */
+export interface GrowthReason extends Reason {
   /** Null if that cannot be told. */
   canGrowNow: boolean | null;
-  message: string;
 }
 
 /** A claim, and what the user's rights let us learn about it. */
@@ -38,13 +37,22 @@ export interface ClaimFacts {
   missingRight?: string;
 }
 
-const diagnosis = (state: string, canGrowNow: boolean | null, message: string): Diagnosis => ({
-  state,
+const because = (reason: string, canGrowNow: boolean | null, message: string): GrowthReason => ({
+  reason,
   canGrowNow,
   message,
 });
-const blocked = ({ reason, message }: Explanation): Diagnosis => diagnosis(reason, false, message);
-const unknown = (message: string): Diagnosis => diagnosis('Unknown', null, message);
+const blocked = ({ reason, message }: ClaimReason): GrowthReason => because(reason, false, message);
+const unknown = (message: string): GrowthReason => because('Unknown', null, message);
+
+/** As `-o json` prints it. */
+export function stateFields({
+  reason,
+  canGrowNow,
+  message,
+}: GrowthReason): Omit<GrowthReason, 'reason'> & { state: string } {
+  return { state: reason, canGrowNow, message };
+}
 
 /** The size to ask about when the user gave none: the request, or else the least growth there is. */
 export function nextSizeOf(claim: Claim): bigint {
@@ -53,12 +61,12 @@ export function nextSizeOf(claim: Claim): bigint {
 }
 
 /** `asked` is a size that the user has in mind. Live facts override the claim's conditions, which may be stale. */
-export function diagnose(facts: ClaimFacts, asked?: bigint): Diagnosis {
+export function diagnose(facts: ClaimFacts, asked?: bigint): GrowthReason {
   const { claim, expansion, use, attached, missingRight } = facts;
   if (!isBound(claim))
-    return diagnosis('Unbound', false, 'The claim is not bound to a volume, so there is nothing to grow.');
+    return because('Unbound', false, 'The claim is not bound to a volume, so there is nothing to grow.');
   const notExpandable = isGrowing(claim) ? undefined : whyNotExpandable(facts);
-  if (notExpandable) return diagnosis('NotExpandable', false, notExpandable);
+  if (notExpandable) return because('NotExpandable', false, notExpandable);
   const found = stepUnderWay(facts) ?? obstacleOf(facts, asked) ?? fromConditions(facts);
   if (found) return found;
 
@@ -67,7 +75,7 @@ export function diagnose(facts: ClaimFacts, asked?: bigint): Diagnosis {
       `You need the right to ${missingRight} to find out, because the claim's status gives no current reason.`,
     );
   if (expansion.kind === 'Unmanaged')
-    return diagnosis(
+    return because(
       'Unmanaged',
       null,
       'Its driver has no CSIPlugin, so csi-expander neither checks nor resizes this claim.',
@@ -93,10 +101,10 @@ export function diagnose(facts: ClaimFacts, asked?: bigint): Diagnosis {
   const due = guardOnly
     ? "The driver's own resizer is responsible for the resize."
     : 'csi-expander will call the driver next.';
-  if (isGrowing(claim)) return diagnosis('Requested', true, `${why} ${due}`);
+  if (isGrowing(claim)) return because('Requested', true, `${why} ${due}`);
   const { name, namespace } = claim.metadata;
   const resize = command`kubectl expand resize ${`pvc/${name}`} ${sizeWord(claim, asked)} -n ${namespace}`;
-  return diagnosis('Ready', true, `${why} Raise its request, or run: ${resize}`);
+  return because('Ready', true, `${why} Raise its request, or run: ${resize}`);
 }
 
 /** The API server lets a request rise only if the claim names a class that exists and allows it. */
@@ -111,21 +119,21 @@ function whyNotExpandable({ claim, managed, refusedByClass }: ClaimFacts): strin
   return `StorageClass ${name} does not allow expansion. If its driver supports expansion, run: ${fix}`;
 }
 
-function stepUnderWay({ claim, now }: ClaimFacts): Diagnosis | undefined {
+function stepUnderWay({ claim, now }: ClaimFacts): GrowthReason | undefined {
   if (!isGrowing(claim)) return undefined;
-  if (lockedUntil(claim, now)) return diagnosis('Resizing', true, 'The driver is resizing the volume.');
+  if (lockedUntil(claim, now)) return because('Resizing', true, 'The driver is resizing the volume.');
   const error = conditionOf(claim, 'NodeResizeError')?.message;
   if (error || resizePhaseOf(claim) === 'NodeResizeInfeasible') {
     const message = `The volume has grown, but its file system has not: ${error ?? 'see its events'}`;
-    return diagnosis('NodeResizeError', false, message);
+    return because('NodeResizeError', false, message);
   }
   if (!awaitsNode(claim) || waitingReasonOf(claim) === 'NodeExpansion') return undefined;
   const message =
     'The volume has grown. The kubelet grows its file system while a pod uses the claim. With some drivers, you must restart that pod first.';
-  return diagnosis('FileSystemResizePending', true, message);
+  return because('FileSystemResizePending', true, message);
 }
 
-function obstacleOf({ claim, now, expansion, use, attached }: ClaimFacts, asked?: bigint): Diagnosis | undefined {
+function obstacleOf({ claim, now, expansion, use, attached }: ClaimFacts, asked?: bigint): GrowthReason | undefined {
   if (!expansion || expansion.kind === 'Unmanaged' || (isGrowing(claim) && awaitsNode(claim))) return undefined;
   if (expansion.problem) return blocked(expansion.problem);
   if (expansion.unsuitable && (asked !== undefined || isGrowing(claim))) return blocked(expansion.unsuitable);
@@ -137,15 +145,15 @@ function obstacleOf({ claim, now, expansion, use, attached }: ClaimFacts, asked?
 }
 
 /** What the expander, or another resizer, has written on the claim. */
-function fromConditions(facts: ClaimFacts): Diagnosis | undefined {
+function fromConditions(facts: ClaimFacts): GrowthReason | undefined {
   const { claim } = facts;
   const waiting = conditionOf(claim, WAITING_CONDITION);
   if (waiting && !isOutdated(waiting.reason, facts))
-    return diagnosis(waiting.reason ?? 'Waiting', false, waiting.message ?? '');
+    return because(waiting.reason ?? 'Waiting', false, waiting.message ?? '');
   if (!isGrowing(claim)) return undefined;
   const error = conditionOf(claim, 'ControllerResizeError');
-  if (error) return diagnosis(error.type, false, error.message ?? '');
-  return conditionOf(claim, 'Resizing') && diagnosis('Resizing', true, 'A resizer is resizing the volume.');
+  if (error) return because(error.type, false, error.message ?? '');
+  return conditionOf(claim, 'Resizing') && because('Resizing', true, 'A resizer is resizing the volume.');
 }
 
 /** Whether the live facts show that a stored Waiting reason no longer applies. */

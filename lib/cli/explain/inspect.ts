@@ -15,7 +15,7 @@ import { decideMethod } from '../../volume/rollout/method.ts';
 import { readSelection, readTarget } from '../../volume/rollout/snapshot.ts';
 import { VOLUME_SIZES, type VolumeSize } from '../../api/volume-size.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { diagnose, nextSizeOf, type ClaimFacts, type Diagnosis } from './diagnose.ts';
+import { diagnose, nextSizeOf, type ClaimFacts, type GrowthReason } from './diagnose.ts';
 
 /** Concurrent reads share their list requests. */
 const CONCURRENT_READS = 32;
@@ -24,7 +24,7 @@ const CONCURRENT_READS = 32;
 export async function findResizes(
   cluster: Cluster,
   namespace?: string,
-): Promise<{ facts: ClaimFacts; diagnosis: Diagnosis }[]> {
+): Promise<{ facts: ClaimFacts; diagnosis: GrowthReason }[]> {
   const claims: Claim[] = [];
   for await (const claim of cluster.each(CLAIMS, { namespace }))
     if (isGrowing(claim) || markOf(claim, cluster.clock.now())) claims.push(claim);

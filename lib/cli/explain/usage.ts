@@ -10,13 +10,13 @@ import { SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import type { Answer } from '../../usage/kubelets.ts';
 import { samplesOf } from '../../usage/rules/history.ts';
-import { finding, type Finding } from '../../usage/rules/reasons.ts';
+import { explainUsage, type UsageReason } from '../../usage/rules/reasons.ts';
 import { mountedClaim, readNodes, sampleOf, type MountedClaim } from '../../usage/snapshot.ts';
 import { fullnessOf, MAX_SUMMARY_BYTES, percentOf, readSummary, shareOf, type Sample } from '../../usage/summary.ts';
 import { listVolumeSizes } from './inspect.ts';
 
 /** The fields are public: `df -o json` prints them. It has either figures, or a reason and a message. */
-export interface DiskUsage extends NamespacedRef, Partial<Finding> {
+export interface DiskUsage extends NamespacedRef, Partial<UsageReason> {
   capacity: string;
   usedBytes?: number;
   availableBytes?: number;
@@ -51,7 +51,10 @@ export async function readUsage(cluster: Cluster, namespace?: string, only?: Cla
     throw new Error(`you lack the right to ${rights} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}`);
   }
 
-  const noRight = (right: string): Finding => ({ reason: 'MissingRights', message: `You lack the right to ${right}.` });
+  const noRight = (right: string): UsageReason => ({
+    reason: 'MissingRights',
+    message: `You lack the right to ${right}.`,
+  });
   const ask = (node: string): Promise<Answer> =>
     askThroughProxy(cluster, node).catch((error: unknown) => {
       if (!isForbidden(error) || !messageOf(error).includes('"nodes/proxy"'))
@@ -78,7 +81,9 @@ export async function readUsage(cluster: Cluster, namespace?: string, only?: Cla
 async function askThroughProxy(cluster: Cluster, node: string): Promise<Answer> {
   const path = pathOf(NODES, { name: node }, 'proxy/stats/summary');
   const answer = await cluster.transport.jsonWithin(MAX_SUMMARY_BYTES, { method: 'GET', path, timeout: TIMEOUT });
-  return readSummary(answer?.value) ?? finding('KubeletUnreachable', { node, cause: 'its answer is not a summary' });
+  return (
+    readSummary(answer?.value) ?? explainUsage('KubeletUnreachable', { node, cause: 'its answer is not a summary' })
+  );
 }
 
 /** The last sample that a VolumeSize has kept of each claim. */

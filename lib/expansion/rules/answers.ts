@@ -1,5 +1,5 @@
 // What each answer of a driver means. Nothing else in the product looks at a gRPC code to decide what to do.
-import { explain, type Explanation } from '../../volume/reasons.ts';
+import { explain, type ClaimReason } from '../../volume/reasons.ts';
 import type { Code } from '../../csi/errors.ts';
 import type { ResponseOf } from '../../csi/protocol.ts';
 import { formatBytes } from '../../util/quantity.ts';
@@ -82,7 +82,7 @@ export interface Failed {
   /** Absent if the failure is not the driver's. */
   error?: DriverError;
   meaning: Meaning;
-  why: Explanation;
+  why: ClaimReason;
   inUse?: boolean;
 }
 
@@ -127,6 +127,6 @@ export function callFailed(call: Call, driver: string, error: DriverError, volum
 }
 
 /** A failure before the call, or of storing its result. */
-export function failedFor(call: Call, why: Explanation, { called }: { called: boolean }): Failed {
+export function failedFor(call: Call, why: ClaimReason, { called }: { called: boolean }): Failed {
   return { kind: 'Failed', call, called, meaning: meaningOf(call.kind, why.reason), why };
 }

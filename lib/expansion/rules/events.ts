@@ -1,8 +1,9 @@
 // The events for each write. Their reasons are external-resizer's, where it has one.
 
 import { WAITING_CONDITION } from '../../api/names.ts';
-import { isReason, REASONS } from '../../volume/reasons.ts';
-import { conditionOf } from '../../api/records.ts';
+import { rowOf } from '../../api/reason.ts';
+import { REASONS } from '../../volume/reasons.ts';
+import { conditionOf, waitingReasonOf } from '../../api/records.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { normal, warning, type NewEvent } from '../../runtime/recorder.ts';
 import { formatBytes } from '../../util/quantity.ts';
@@ -57,9 +58,9 @@ export function restEvents(before: Claim, after: Claim): NewEvent[] {
 
 /** One for each change of reason. */
 function waitEvents(before: Claim, after: Claim): NewEvent[] {
-  const { reason, message = '' } = conditionOf(after, WAITING_CONDITION) ?? {};
-  const event = isReason(reason) && reason !== conditionOf(before, WAITING_CONDITION)?.reason && REASONS[reason].event;
-  return event ? [warning(event, message)] : [];
+  const { reason = '', message = '' } = conditionOf(after, WAITING_CONDITION) ?? {};
+  const { event: type, eventReason = reason } = rowOf(REASONS, reason) ?? {};
+  return type && reason !== waitingReasonOf(before) ? [{ type, reason: eventReason, message }] : [];
 }
 
 function failureEvents(before: Claim, after: Claim, failed: Failed): NewEvent[] {

@@ -1,7 +1,7 @@
 import type { Mode } from '../../volume/mode.ts';
 import { WAITING_CONDITION } from '../../api/names.ts';
 import type { Policy } from '../../volume/policy.ts';
-import { explain, type Explanation, type Reason } from '../../volume/reasons.ts';
+import { explain, type ClaimReason } from '../../volume/reasons.ts';
 import { conditionOf } from '../../api/records.ts';
 import type { Use } from '../../volume/use.ts';
 import type { Volume } from '../../volume/volume.ts';
@@ -60,30 +60,22 @@ export type Look = { kind: 'Look'; at: keyof Looks };
 export type Rest =
   | { kind: 'Done' }
   /** Without `until`, only a change in the cluster ends the wait. */
-  | { kind: 'Wait'; why: Explanation; until?: number }
+  | { kind: 'Wait'; why: ClaimReason; until?: number }
   /** Another resizer's business. */
   | { kind: 'Leave' };
 
 export const DONE: Rest = { kind: 'Done' };
 export const LEAVE: Rest = { kind: 'Leave' };
 export const look = (at: keyof Looks): Look => ({ kind: 'Look', at });
-export const wait = (why: Explanation, until?: number): Rest => ({ kind: 'Wait', why, until });
+export const wait = (why: ClaimReason, until?: number): Rest => ({ kind: 'Wait', why, until });
 
 const SHORTEST_POLL = SECOND;
 export const LONGEST_POLL = 30 * SECOND;
-/** The reasons whose end sends no change. */
-export const POLLED: Reason[] = [
-  'PluginUnavailable',
-  'AttributesClassMissing',
-  'StorageClassMissing',
-  'InvalidStorageClass',
-  'HoldEnding',
-];
 /** Ends each Waiting message that a sidecar writes. */
 export const SIDECAR_SIGNATURE = ' (Reported by the sidecar.)';
 
 /** A wait for something that sends no event. Each gap is as long as the wait so far, so the gaps grow with no write. */
-export function poll({ claim, now }: Facts, why: Explanation): Rest {
+export function poll({ claim, now }: Facts, why: ClaimReason): Rest {
   const waiting = conditionOf(claim, WAITING_CONDITION);
   const waited = now - Date.parse(waiting?.lastTransitionTime ?? '') || 0;
   return { kind: 'Wait', why, until: now + Math.min(Math.max(waited, SHORTEST_POLL), LONGEST_POLL) };

@@ -1,8 +1,8 @@
 // What each step and each outcome makes of a claim and its volume. All pure: the writes are elsewhere.
 
 import { PREFIX, WAITING_CONDITION } from '../../api/names.ts';
+import { rowOf } from '../../api/reason.ts';
 import { isGrowing, pendingClass } from '../../volume/progress.ts';
-import type { Reason } from '../../volume/reasons.ts';
 import {
   conditionOf,
   readRecord,
@@ -16,6 +16,7 @@ import {
 } from '../../api/records.ts';
 import type { Claim, PersistentVolume } from '../../kube/objects.ts';
 import { timestamp } from '../../util/duration.ts';
+import { REASONS } from '../../volume/reasons.ts';
 import type { Outcome } from './answers.ts';
 import type { Resting } from './decide.ts';
 import { isExplainedBySidecar, SIDECAR_SIGNATURE, type Call, type Facts } from './facts.ts';
@@ -30,9 +31,6 @@ import {
   volumeExpanded,
   volumeModified,
 } from './status.ts';
-
-/** Waits that end with a change in who has the volume, after which the call comes at once. */
-const BLOCKED: Reason[] = ['InUse', 'Attached', 'NotAttached', 'Marked'];
 
 /** The write that takes the lock. From here on the call counts as running, until its outcome is stored. */
 export function started(claim: Claim, call: Call, lock: Records['Lock'], now: number): Claim {
@@ -99,15 +97,12 @@ export function volumeFinished(volume: PersistentVolume, claim: Claim, outcome: 
 /** The write that says why nothing is happening, and clears what no longer applies. */
 export function rested({ claim, isSidecar, now }: Facts, { expansion, modification }: Resting): Claim {
   // The other resizer may be a sidecar of ours, which writes its own Waiting condition.
-  const reason = waitingReasonOf(claim);
-  const isOurs =
-    !isExplainedBySidecar(claim) &&
-    [...BLOCKED, 'OtherResizer', 'UnsuitableSize', 'NotMigrated', 'NodeExpansion'].some((ours) => ours === reason);
+  const isOurs = !isExplainedBySidecar(claim) && rowOf(REASONS, waitingReasonOf(claim))?.alsoDelegated;
   if (expansion.kind === 'Leave') return isOurs ? withoutConditions(claim, WAITING_CONDITION) : claim;
   let next = withoutRecords(claim, 'Lock');
 
   if (expansion.kind === 'Done') next = withoutRecords(next, 'Retry', 'RefusedInUse', 'HoldSpent');
-  else if (BLOCKED.includes(expansion.why.reason))
+  else if (REASONS[expansion.why.reason].awaitsUse)
     next = withRetryChanged(next, 'Retry', { notBefore: new Date(0).toISOString(), hold: undefined }, now);
 
   if (modification.kind === 'Done') next = withoutRecords(modifyCanceled(next), 'ModifyRetry');

@@ -9,10 +9,10 @@ import { percentOf } from '../summary.ts';
 import type { ClaimUsage, UsageFacts } from './facts.ts';
 import { gainWithin, timeToGain } from './history.ts';
 import { describe, LONGEST_FORECAST, measure, mostPressing, type Measurement, type Measurements } from './measure.ts';
-import { finding, mostImportant, type Finding } from './reasons.ts';
+import { explainUsage, mostImportant, type UsageReason } from './reasons.ts';
 import { nextChangeAt, recentChanges, timingOf, type Timing } from './timing.ts';
 
-export interface Decision extends Finding, Measurements {
+export interface Decision extends UsageReason, Measurements {
   /** For `status.auto.size`, with the cause that goes with it. */
   size?: bigint;
   cause?: GrowthCause;
@@ -48,7 +48,7 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
   const { measured, unmeasured, grownAt } = measurements;
   const { cause } = autoStatusOf(volumeSize) ?? {};
   const unchanged = { ...measurements, size: autoSize(volumeSize), cause, asks: false };
-  if (claims.length === 0) return { ...unchanged, ...finding('NoClaims', { cause: facts.problem ?? '' }) };
+  if (claims.length === 0) return { ...unchanged, ...explainUsage('NoClaims', { cause: facts.problem ?? '' }) };
 
   // Under recommendOnly the rollout does not finish a claim's own request, so waiting for that would never end.
   const underWay = auto.recommendOnly && wantedSize(volumeSize) === undefined ? undefined : sizeUnderWay(facts);
@@ -66,7 +66,7 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
     const { size } = neediest;
     if (!auto.recommendOnly && nextChangeAt(facts) > now) {
       const details = { changes: recentChanges(facts).length, next: timestamp(nextChangeAt(facts)) };
-      return { ...unchanged, ...finding('DailyLimit', { usage: describe(neediest), ...details }) };
+      return { ...unchanged, ...explainUsage('DailyLimit', { usage: describe(neediest), ...details }) };
     }
     const asked = { ...measurements, size, cause: causeOf(facts, auto, neediest, due), asks: true };
     if (!auto.recommendOnly) return { ...asked, ...whileGrowing(facts, measurements, size) };
@@ -74,11 +74,11 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
     const standing = unchanged.size ?? 0n;
     const stands = standing > neediest.claim.capacity && Math.abs(Number(standing) / Number(size) - 1) <= 0.1;
     const details = { usage: describe(neediest), size: formatBytes(stands ? standing : size) };
-    return { ...(stands ? unchanged : asked), ...finding('Recommended', details) };
+    return { ...(stands ? unchanged : asked), ...explainUsage('Recommended', details) };
   }
 
-  const findings = verdicts.filter((verdict) => 'reason' in verdict);
-  const shown = mostImportant([...findings, ...unmeasured]) ?? belowThreshold(measured, auto);
+  const reasons = verdicts.filter((verdict) => 'reason' in verdict);
+  const shown = mostImportant([...reasons, ...unmeasured]) ?? belowThreshold(measured, auto);
   const isRelieved = measured.length > 0 && ['BelowThreshold', 'NotMounted'].includes(shown.reason);
   if (!isRelieved) return { ...unchanged, ...shown };
   if (auto.recommendOnly) return { ...measurements, ...shown, asks: false };
@@ -86,27 +86,27 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
 }
 
 /** The size that one claim's bytes or inodes call for, or why they get none. Undefined if they have room. */
-function judge(measurement: Measurement, terms: Terms): Due | Finding | undefined {
+function judge(measurement: Measurement, terms: Terms): Due | UsageReason | undefined {
   const { auto, limits, cause, after, ref, lead, horizon } = terms;
   const { claim, sample, resource, share, trends } = measurement;
   const usage = describe(measurement);
-  if (sample.time <= after) return finding('AwaitingSample', { claim: claim.name });
+  if (sample.time <= after) return explainUsage('AwaitingSample', { claim: claim.name });
   if (!hasFollowed(claim, cause, cause?.fileSystemBytes, sample.bytes.total))
-    return finding('FileSystemNotGrown', { usage });
+    return explainUsage('FileSystemNotGrown', { usage });
   if (percentOf(share) < parseInt(auto.threshold) && share + gainWithin(trends, lead * MARGIN) < 1) return undefined;
 
   const size = nextSize(measurement, auto, horizon, limits);
   const maxSize = nearestSize(MAX_BYTES, limits);
-  if (maxSize <= claim.capacity) return finding('AtMaxSize', { usage, size: formatBytes(maxSize) });
+  if (maxSize <= claim.capacity) return explainUsage('AtMaxSize', { usage, size: formatBytes(maxSize) });
   if (size <= claim.capacity) {
     const higher = formatBytes((claim.capacity / GIBIBYTE || 1n) * 2n * GIBIBYTE);
-    return finding('AtLimit', { usage, limit: auto.limit, higher, ref });
+    return explainUsage('AtLimit', { usage, limit: auto.limit, higher, ref });
   }
   if (resource === 'inodes' && !hasFollowed(claim, cause, cause?.inodes, sample.inodes?.total))
-    return finding('InodesNotGrown', { usage });
+    return explainUsage('InodesNotGrown', { usage });
   const longest = percentOf(share) < 99 ? LONGEST_STREAK : LONGEST_STREAK_WHEN_FULL;
   if (cause && cause.streak >= longest && trends.length === 0)
-    return finding('NoRelief', { usage, streak: cause.streak });
+    return explainUsage('NoRelief', { usage, streak: cause.streak });
   return { ...measurement, size };
 }
 
@@ -133,16 +133,16 @@ function whileGrowing(
   { volumeSize, ...facts }: UsageFacts,
   { measured, grownAt }: Measurements,
   goal: bigint,
-): Finding {
+): UsageReason {
   const behind = facts.claims.filter(({ capacity }) => capacity < goal);
   const pressing = mostPressing(measured.filter(({ claim, sample }) => claim.capacity < goal || sample.time > grownAt));
   const details = { usage: pressing ? describe(pressing) : '', size: formatBytes(goal) };
   const fullIn = pressing?.fullIn ?? Infinity;
   const { opensIn } = timingOf({ volumeSize, ...facts });
-  const late = (cause: string, advice: string): Finding => finding('TooLate', { ...details, cause, advice });
+  const late = (cause: string, advice: string): UsageReason => explainUsage('TooLate', { ...details, cause, advice });
 
   if (volumeSize.spec.suspend && fullIn < LONGEST_FORECAST) return late('it is suspended', 'Remove spec.suspend.');
-  if (fullIn >= opensIn + FASTEST_GROWTH * (facts.offline ? behind.length : 1)) return finding('Growing', details);
+  if (fullIn >= opensIn + FASTEST_GROWTH * (facts.offline ? behind.length : 1)) return explainUsage('Growing', details);
   if (pressing && behind[0] && pressing.claim.capacity >= goal)
     return late(
       `claim ${behind[0].name} has yet to reach that size, and no claim grows further until it has`,
@@ -205,11 +205,11 @@ function causeOf(facts: UsageFacts, auto: AutoSpec, neediest: Due, due: Measurem
   };
 }
 
-function belowThreshold(measured: Measurement[], auto: AutoSpec): Finding {
+function belowThreshold(measured: Measurement[], auto: AutoSpec): UsageReason {
   const pressing = mostPressing(measured);
   const canGrow = pressing && nextSize(pressing, auto, 0) > pressing.claim.capacity;
   const next = canGrow ? `The threshold is ${auto.threshold}.` : `It has reached its limit of ${auto.limit}.`;
-  return finding('BelowThreshold', { usage: pressing ? describe(pressing) : '', next });
+  return explainUsage('BelowThreshold', { usage: pressing ? describe(pressing) : '', next });
 }
 
 function largest<T>(items: T[], valueOf: (item: T) => number | bigint): T | undefined {

@@ -2,7 +2,7 @@
 import type { SizeLimits } from '../../volume/size-limits.ts';
 import type { VolumeSize } from '../../api/volume-size.ts';
 import type { Sample } from '../summary.ts';
-import type { Finding } from './reasons.ts';
+import type { UsageReason } from './reasons.ts';
 
 export interface ClaimState {
   name: string;
@@ -20,7 +20,7 @@ export interface ClaimState {
 
 export interface ClaimUsage extends ClaimState {
   /** The kubelet's latest, or why there is none. */
-  sample: Sample | Finding;
+  sample: Sample | UsageReason;
 }
 
 export interface UsageFacts {

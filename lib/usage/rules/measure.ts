@@ -6,7 +6,7 @@ import { parseBytes } from '../../util/quantity.ts';
 import { percentOf, shareOf, type Sample } from '../summary.ts';
 import type { ClaimUsage, UsageFacts } from './facts.ts';
 import { remember, RESOURCES, timeToGain, trendsOf, type Resource, type Trend } from './history.ts';
-import { finding, type Finding } from './reasons.ts';
+import { explainUsage, type UsageReason } from './reasons.ts';
 
 /** The bytes or the inodes of one claim. */
 export interface Measurement {
@@ -23,7 +23,7 @@ export interface Measurements {
   /** Fullest first. */
   measured: Measurement[];
   /** Why the other claims have none. */
-  unmeasured: Finding[];
+  unmeasured: UsageReason[];
   histories: Map<string, ClaimHistory>;
   /** When a claim of the target last grew. */
   grownAt: number;
@@ -45,8 +45,8 @@ export function measure({ volumeSize, claims, now }: UsageFacts): Measurements {
     if (known) result.histories.set(name, known);
 
     if ('reason' in sample) result.unmeasured.push(sample);
-    else if (now - sample.time > STALE) result.unmeasured.push(finding('NoFigures', { claim: name }));
-    else if (sample.time <= grownAt) result.unmeasured.push(finding('AwaitingSample', { claim: name }));
+    else if (now - sample.time > STALE) result.unmeasured.push(explainUsage('NoFigures', { claim: name }));
+    else if (sample.time <= grownAt) result.unmeasured.push(explainUsage('AwaitingSample', { claim: name }));
     else {
       const history = remember(known, claim, sample);
       result.histories.set(name, history);

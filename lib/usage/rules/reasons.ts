@@ -1,16 +1,21 @@
 // What `status.auto.reason` can be. docs/grow-automatically.md has a row for each.
+import { reasonsOf, rowOf, type Columns, type Reason } from '../../api/reason.ts';
 import type { NamespacedRef } from '../../kube/objects.ts';
-import { command, printable } from '../../util/text.ts';
+import { command } from '../../util/text.ts';
 
-interface Row<Details> {
-  /** The type of the event when a VolumeSize gets this reason, if there is one. */
-  event?: 'Normal' | 'Warning';
-  message(details: Details): string;
-}
+const rowsOf =
+  (kind: Columns['kind'], event?: Columns['event']) =>
+  <Details>(message: (details: Details) => string): Columns & { message: typeof message } => ({
+    kind,
+    event,
+    retry: 'Poll',
+    message,
+  });
 
-const quiet = <Details>(message: (details: Details) => string): Row<Details> => ({ message });
-const note = <Details>(message: (details: Details) => string): Row<Details> => ({ event: 'Normal', message });
-const warn = <Details>(message: (details: Details) => string): Row<Details> => ({ event: 'Warning', message });
+const routine = rowsOf('Progressing');
+const note = rowsOf('Waiting', 'Normal');
+const warn = rowsOf('Waiting', 'Warning');
+const stalled = rowsOf('Stalled', 'Warning');
 
 interface OfClaim {
   claim: string;
@@ -24,13 +29,14 @@ interface Usage {
   usage: string;
 }
 
-const ROWS = {
-  BelowThreshold: quiet(({ usage, next }: Usage & { next: string }) => `${usage} ${next}`),
-  Growing: quiet(
+/** Of several that apply to a target's claims, the first here is shown. */
+export const USAGE_REASONS = {
+  BelowThreshold: routine(({ usage, next }: Usage & { next: string }) => `${usage} ${next}`),
+  Growing: routine(
     ({ usage, size }: Usage & { size: string }) =>
       `${usage} The claims are going to grow to ${size}, and the Ready condition shows the progress.`,
   ),
-  Recommended: quiet(
+  Recommended: rowsOf('Waiting')(
     ({ usage, size }: Usage & { size: string }) =>
       `${usage} ${size} is recommended. Nothing grows until spec.auto.recommendOnly is removed.`,
   ),
@@ -39,12 +45,12 @@ const ROWS = {
     ({ usage, size, cause, advice }: Usage & Record<'size' | 'cause' | 'advice', string>) =>
       `${usage} Growth to ${size} may not come in time, because ${cause}. ${advice}`,
   ),
-  AtLimit: warn(({ usage, limit, higher, ref }: Usage & { limit: string; higher: string; ref: NamespacedRef }) => {
+  AtLimit: stalled(({ usage, limit, higher, ref }: Usage & { limit: string; higher: string; ref: NamespacedRef }) => {
     const patch = JSON.stringify({ spec: { auto: { limit: higher } } });
     const raise = command`kubectl patch volumesize ${ref.name} -n ${ref.namespace} --type=merge -p ${patch}`;
     return `${usage} It cannot grow within its limit of ${limit}. Free some space, or raise the limit: ${raise}`;
   }),
-  AtMaxSize: warn(
+  AtMaxSize: stalled(
     ({ usage, size }: Usage & { size: string }) =>
       `${usage} It cannot grow, because its driver takes no size above ${size}. Free some space, or move data to another volume.`,
   ),
@@ -52,25 +58,25 @@ const ROWS = {
     ({ usage, changes, next }: Usage & { changes: number; next: string }) =>
       `${usage} It has had all ${changes} changes that its driver allows in 24 hours, and grows again at ${next}. Free some space until then, and raise spec.auto.step.`,
   ),
-  FileSystemNotGrown: warn(
+  FileSystemNotGrown: stalled(
     ({ usage }: Usage) =>
       `${usage} Its volume has grown and its file system has not, so it is not grown again until the file system has caught up. Some drivers do that only at the next mount, and a shared file system never does.`,
   ),
-  InodesNotGrown: warn(
+  InodesNotGrown: stalled(
     ({ usage }: Usage) =>
       `${usage} The last growth brought no more inodes, so it is not grown for them again. Remove some files.`,
   ),
-  NoRelief: warn(
+  NoRelief: stalled(
     ({ usage, streak }: Usage & { streak: number }) =>
       `${usage} It has grown ${streak} times in a row and is still above the threshold, so it grows again only when usage rises. Raise spec.auto.threshold above what the file system or the application keeps for itself.`,
   ),
 
   NoClaims: warn(({ cause }: { cause: string }) => `There is nothing to measure. ${cause}`),
-  MissingRights: warn<object>(
+  MissingRights: stalled<object>(
     () =>
       'csi-expander has no right to ask kubelets for usage. An administrator must set usage.enabled in the chart, or apply manifests/usage.',
   ),
-  KubeletUntrusted: warn(
+  KubeletUntrusted: stalled(
     ({ node, cause }: OfNode) =>
       `The certificate of the kubelet of node ${node} cannot be verified (${cause}). Have the cluster's certificate authority sign it, with the kubelet's serverTLSBootstrap. Or start csi-expander with --kubelet-insecure-tls: whoever can intercept that traffic can then read every node's usage data, and forge it to grow volumes to their limits and restart their pods.`,
   ),
@@ -78,11 +84,11 @@ const ROWS = {
     ({ node, cause }: OfNode) =>
       `The kubelet of node ${node} reported no usage: ${cause}. Check the node, that csi-expander can reach its kubelet's port, and that the kubelet accepts service account tokens.`,
   ),
-  BlockMode: warn(
+  BlockMode: stalled(
     ({ claim }: OfClaim) =>
       `There is no usage data for claim ${claim}: it is a block device, and only its application knows how full it is. Set spec.size instead.`,
   ),
-  AwaitingSample: quiet(
+  AwaitingSample: routine(
     ({ claim }: OfClaim) =>
       `Waiting for a sample of claim ${claim} from after the last growth. A kubelet takes one every minute or two.`,
   ),
@@ -93,29 +99,16 @@ const ROWS = {
   NotMounted: note(({ claim }: OfClaim) => `There is no usage data for claim ${claim}, because no pod has it mounted.`),
 };
 
-export type UsageReason = keyof typeof ROWS;
-type DetailsOf<R extends UsageReason> = Parameters<(typeof ROWS)[R]['message']>[0];
+export type UsageReason = Reason<keyof typeof USAGE_REASONS>;
 
-/** Of several that apply to a target's claims, the first here is shown. */
-export const USAGE_REASONS: { [R in UsageReason]: Row<DetailsOf<R>> } = ROWS;
-
-export interface Finding {
-  reason: UsageReason;
-  message: string;
-}
-
-export function finding<R extends UsageReason>(reason: R, details: DetailsOf<R>): Finding {
-  return { reason, message: printable(USAGE_REASONS[reason].message(details), 2000) };
-}
+export const explainUsage = reasonsOf(USAGE_REASONS);
 
 /** Whether someone has to act on a summary's reason. "Pending" stands for no status at all. */
-export function needsAttention(reason = ''): boolean {
-  return (
-    reason === 'Pending' || Object.entries(ROWS).some(([name, { event }]) => name === reason && event === 'Warning')
-  );
+export function needsAttention(reason?: string): boolean {
+  return reason === 'Pending' || rowOf(USAGE_REASONS, reason)?.event === 'Warning';
 }
 
-export function mostImportant(findings: Finding[]): Finding | undefined {
-  const order = Object.keys(ROWS);
-  return findings.toSorted((a, b) => order.indexOf(a.reason) - order.indexOf(b.reason))[0];
+export function mostImportant(reasons: UsageReason[]): UsageReason | undefined {
+  const order = Object.keys(USAGE_REASONS);
+  return reasons.toSorted((a, b) => order.indexOf(a.reason) - order.indexOf(b.reason))[0];
 }

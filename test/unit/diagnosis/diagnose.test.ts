@@ -47,4 +47,4 @@ const ROWS = {
 };
 
 for (const [title, [facts, state]] of Object.entries(ROWS))
-  test(title, (t) => void t.is(diagnose({ now: NOW, ...facts }).state, state));
+  test(title, (t) => void t.is(diagnose({ now: NOW, ...facts }).reason, state));

@@ -19,7 +19,7 @@ test('whatever the gaps between ticks, only a timeout or three failures in a row
         failures = healthy ? 0 : failures + Number(isTick);
         stored = assess(
           stored,
-          { name: 'a', trouble: healthy ? undefined : { cause: 'Refused', message: 'm' } },
+          { name: 'a', failure: healthy ? undefined : { reason: 'Refused', message: 'm' } },
           { now, healthTimeout, isTick },
         );
         const expected = wasHealthy

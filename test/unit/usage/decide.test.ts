@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { rolloutOf, wantedSize } from '../../../lib/volumesize/status.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../../lib/util/duration.ts';
 import { parseBytes } from '../../../lib/util/quantity.ts';
-import { finding, USAGE_REASONS } from '../../../lib/usage/rules/reasons.ts';
+import { explainUsage, USAGE_REASONS } from '../../../lib/usage/rules/reasons.ts';
 import { readSummary } from '../../../lib/usage/summary.ts';
 import { int } from '../../support/inputs.ts';
 import { holds } from '../../support/properties.ts';
@@ -209,7 +209,7 @@ const ROWS: [title: string, story: () => UsageRounds, reason: string, size?: str
   ['and does not stop the others', () => db({}, {}, [10, 10]).see(90), 'Growing', '13Gi'],
   [
     'the gravest cause comes first',
-    () => setClaim(db({}, {}, [10, 10]), 1, { sample: finding('KubeletUntrusted', { node: 'a', cause: 'x' }) }),
+    () => setClaim(db({}, {}, [10, 10]), 1, { sample: explainUsage('KubeletUntrusted', { node: 'a', cause: 'x' }) }),
     'KubeletUntrusted',
     undefined,
     /--kubelet-insecure-tls/,
