@@ -1,17 +1,17 @@
 import type { Command } from 'commander';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { runBridge } from '../lib/bridge/bridge.ts';
-import { bridgeSettings, FLAGS } from '../lib/bridge/settings.ts';
+import { bridgeSettings, BRIDGE_FLAGS } from '../lib/bridge/settings.ts';
 import { ignoredFlagNotices, useGoFlags } from '../lib/util/go-flags.ts';
 import { createLogger } from '../lib/util/log.ts';
 import { keepHeapSmall } from './heap.ts';
 import { stopSignal } from './signals.ts';
 
 export function define(command: Command): void {
-  useGoFlags(command, FLAGS, async (parsed) => {
+  useGoFlags(command, BRIDGE_FLAGS, async (parsed) => {
     const settings = bridgeSettings(parsed.values);
     const log = createLogger('bridge', parsed.values.v >= 4 ? 'debug' : 'info');
-    for (const notice of ignoredFlagNotices(FLAGS, parsed)) log.info(notice);
+    for (const notice of ignoredFlagNotices(BRIDGE_FLAGS, parsed)) log.info(notice);
     const registry = new Registry();
     collectDefaultMetrics({ register: registry });
 

@@ -6,7 +6,7 @@ import { HttpError } from '../lib/http/body.ts';
 import { reportSkew } from '../lib/kube/metrics.ts';
 import { createLogger } from '../lib/util/log.ts';
 import { packageVersion } from '../lib/util/package.ts';
-import { FLAGS } from '../lib/sidecar/flags.ts';
+import { SIDECAR_FLAGS } from '../lib/sidecar/flags.ts';
 import { measureStartTime } from '../lib/sidecar/metrics.ts';
 import { settingsFrom } from '../lib/sidecar/settings.ts';
 import { Sidecar } from '../lib/sidecar/sidecar.ts';
@@ -14,7 +14,7 @@ import { keepHeapSmall } from './heap.ts';
 import { stopSignal } from './signals.ts';
 
 export function define(command: Command): void {
-  useGoFlags(command, FLAGS, async (parsed) => {
+  useGoFlags(command, SIDECAR_FLAGS, async (parsed) => {
     if (parsed.values.version) return console.log(packageVersion());
     await run(parsed);
     // Idle connections to the API server, and of scrapers, would keep the process alive.
@@ -22,7 +22,7 @@ export function define(command: Command): void {
   });
 }
 
-async function run(parsed: Parsed<typeof FLAGS>): Promise<void> {
+async function run(parsed: Parsed<typeof SIDECAR_FLAGS>): Promise<void> {
   const { v, kubeconfig, master } = parsed.values;
   const settings = settingsFrom(parsed, process.env);
   const choice = { kubeconfig, server: master || undefined };

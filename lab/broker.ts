@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Agent, createServer, request } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { loadAll } from 'js-yaml';
-import { passes, type Filter } from '../lib/cli/check/knative.ts';
+import { passesFilter, type Filter } from '../lib/cli/check/knative.ts';
 import { packageFile } from '../lib/util/package.ts';
 import { LOOPBACK } from './ports.ts';
 
@@ -25,7 +25,7 @@ export function routerOf(file: string): (attributes: Attributes) => string[] {
   );
   return (attributes) =>
     triggers
-      .filter(({ spec }) => passes({ all: spec.filters }, attributes))
+      .filter(({ spec }) => passesFilter({ all: spec.filters }, attributes))
       .map(({ spec }) => spec.subscriber.ref.name);
 }
 

@@ -1,5 +1,5 @@
 import { CsiError } from '../lib/csi/errors.ts';
-import type { Method, RequestOf, ResponseOf } from '../lib/csi/protocol.ts';
+import type { CsiMethod, RequestOf, ResponseOf } from '../lib/csi/protocol.ts';
 import { messageOf } from '../lib/util/text.ts';
 import type { Volumes } from './volumes.ts';
 
@@ -29,7 +29,9 @@ export const DEFAULT_SETTINGS: DriverSettings = {
   nodeExpansionRequired: false,
 };
 
-type Answers = { [M in Method]: (request: RequestOf<M>, settings: DriverSettings, volumes: Volumes) => ResponseOf<M> };
+type Answers = {
+  [M in CsiMethod]: (request: RequestOf<M>, settings: DriverSettings, volumes: Volumes) => ResponseOf<M>;
+};
 
 /** How a lab driver answers when no script says otherwise. */
 export const ANSWERS: Answers = {

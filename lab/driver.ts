@@ -6,7 +6,7 @@ import { Server, ServerCredentials, status, type handleUnaryCall, type ServerUna
 import { sleep } from '../lib/util/sleep.ts';
 import { formatEndpoint, type Endpoint } from '../lib/csi/endpoint.ts';
 import { CsiError, type Code } from '../lib/csi/errors.ts';
-import { serviceDefinition, SERVICES, type Method, type RequestOf, type ResponseOf } from '../lib/csi/protocol.ts';
+import { serviceDefinition, SERVICES, type CsiMethod, type RequestOf, type ResponseOf } from '../lib/csi/protocol.ts';
 import { messageOf } from '../lib/util/text.ts';
 import { temporaryFolder } from './cleanup.ts';
 import { ANSWERS, DEFAULT_SETTINGS, type DriverSettings } from './driver-answers.ts';
@@ -22,7 +22,7 @@ export interface DriverOptions extends Partial<DriverSettings> {
 }
 
 /** How one call goes: first any wait, then the error, the reply, or the driver's real work. */
-export interface Step<M extends Method> {
+export interface Step<M extends CsiMethod> {
   /** Milliseconds. */
   delay?: number;
   until?: Promise<unknown>;
@@ -34,9 +34,9 @@ export interface Step<M extends Method> {
   reply?: Partial<ResponseOf<M>>;
 }
 
-export type Script<M extends Method> = Step<M> | ((request: RequestOf<M>) => Step<M> | Promise<Step<M>>);
+export type Script<M extends CsiMethod> = Step<M> | ((request: RequestOf<M>) => Step<M> | Promise<Step<M>>);
 
-export interface Call<M extends Method = Method> {
+export interface Call<M extends CsiMethod = CsiMethod> {
   method: M;
   request: RequestOf<M>;
   startedAt: number;
@@ -61,9 +61,9 @@ export class LabDriver {
   acceptedConnections = 0;
   readonly #removals: (() => void)[] = [];
   readonly #sockets = new Set<Socket>();
-  readonly #next = new Map<Method, unknown[]>();
-  readonly #always = new Map<Method, unknown>();
-  readonly #atOnce = new Map<Method, { now: number; most: number }>();
+  readonly #next = new Map<CsiMethod, unknown[]>();
+  readonly #always = new Map<CsiMethod, unknown>();
+  readonly #atOnce = new Map<CsiMethod, { now: number; most: number }>();
   #running?: { listener: Listener; server: Server };
 
   private constructor({ volumes, socketPath, ...settings }: Omit<DriverOptions, 'tcp'>, port?: number) {
@@ -106,22 +106,22 @@ export class LabDriver {
     return this.expansions.filter(({ inUse }) => inUse);
   }
 
-  callsTo<M extends Method>(method: M): Call<M>[] {
+  callsTo<M extends CsiMethod>(method: M): Call<M>[] {
     return this.calls.filter((call) => call.method === method) as Call<M>[];
   }
 
   /** The most calls of this method that were ever under way together. */
-  mostAtOnce(method: Method): number {
+  mostAtOnce(method: CsiMethod): number {
     return this.#atOnce.get(method)?.most ?? 0;
   }
 
   /** Scripts the coming calls of a method, one each. */
-  next<M extends Method>(method: M, ...scripts: Script<M>[]): void {
+  next<M extends CsiMethod>(method: M, ...scripts: Script<M>[]): void {
     this.#next.set(method, [...(this.#next.get(method) ?? []), ...scripts]);
   }
 
   /** Scripts every call for which `next` has nothing. `{}` brings back the usual answer. */
-  always<M extends Method>(method: M, script: Script<M>): void {
+  always<M extends CsiMethod>(method: M, script: Script<M>): void {
     this.#always.set(method, script);
   }
 
@@ -150,7 +150,7 @@ export class LabDriver {
     this.unplug();
     const server = new Server({ 'grpc.enable_channelz': 0 });
     for (const definition of SERVICES.map(serviceDefinition)) {
-      const handlers = Object.keys(definition).map((method) => [method, this.#handler(method as Method, server)]);
+      const handlers = Object.keys(definition).map((method) => [method, this.#handler(method as CsiMethod, server)]);
       server.addService(definition, Object.fromEntries(handlers));
     }
     const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
@@ -169,7 +169,7 @@ export class LabDriver {
     for (const remove of this.#removals.splice(0)) remove();
   }
 
-  #handler<M extends Method>(method: M, server: Server): handleUnaryCall<RequestOf<M>, unknown> {
+  #handler<M extends CsiMethod>(method: M, server: Server): handleUnaryCall<RequestOf<M>, unknown> {
     return (call, respond) => {
       const end = this.#record(method, call);
       this.#answer(method, call.request, server).then(
@@ -187,7 +187,7 @@ export class LabDriver {
   }
 
   /** As in a real driver, the work goes on when the caller has left. */
-  async #answer<M extends Method>(method: M, request: RequestOf<M>, server: Server): Promise<unknown> {
+  async #answer<M extends CsiMethod>(method: M, request: RequestOf<M>, server: Server): Promise<unknown> {
     const script = (this.#next.get(method)?.shift() ?? this.#always.get(method) ?? {}) as Script<M>;
     const step = typeof script === 'function' ? await script(request) : script;
     if (step.delay) await sleep(step.delay);
@@ -197,7 +197,7 @@ export class LabDriver {
     return step.reply ?? ANSWERS[method](request, this.settings, this.volumes);
   }
 
-  #record<M extends Method>(method: M, call: ServerUnaryCall<RequestOf<M>, unknown>): (code: Code) => void {
+  #record<M extends CsiMethod>(method: M, call: ServerUnaryCall<RequestOf<M>, unknown>): (code: Code) => void {
     const isInUse = (): boolean => this.volumes.isInUse((call.request as { volumeId?: string }).volumeId ?? '');
     const entry: Call<M> = {
       method,

@@ -6,7 +6,7 @@ import { sizesOf } from '../volume/progress.ts';
 import { explain } from '../volume/reasons.ts';
 import { whyUnsuitable } from '../volume/size-limits.ts';
 import type { InUse, Use } from '../volume/use.ts';
-import { EDITS_ENABLED } from '../volume/wish.ts';
+import { EDITS_ENABLED } from '../volume/wanted-size.ts';
 import { keyOf, type Claim } from '../kube/objects.ts';
 import { command, printable } from '../util/text.ts';
 import { formatBytes } from '../util/quantity.ts';

@@ -38,7 +38,7 @@ const SOCKET: Kind<string> = {
   },
 };
 
-export const FLAGS = {
+export const BRIDGE_FLAGS = {
   'csi-address': flag(SOCKET, '/run/csi/socket', "the driver's socket"),
   port: flag(PORT, '9810', "the port on which to serve the driver's gRPC API"),
   'bind-address': flag(TEXT, '', 'the interface of --port and --health-port (default: all)'),
@@ -55,7 +55,7 @@ export const FLAGS = {
   ...COMPONENT_FLAGS,
 };
 
-export function bridgeSettings(values: Values<typeof FLAGS>): BridgeSettings {
+export function bridgeSettings(values: Values<typeof BRIDGE_FLAGS>): BridgeSettings {
   const { 'http-endpoint': httpEndpoint, 'metrics-address': metrics, 'health-port': healthPort } = values;
   if (httpEndpoint && healthPort !== DEFAULT_HEALTH_PORT)
     throw new Error('give either --health-port or --http-endpoint, not both');
@@ -73,7 +73,7 @@ export function bridgeSettings(values: Values<typeof FLAGS>): BridgeSettings {
   };
 }
 
-function tlsFiles(values: Values<typeof FLAGS>): BridgeSettings['tls'] {
+function tlsFiles(values: Values<typeof BRIDGE_FLAGS>): BridgeSettings['tls'] {
   const names = ['tls-cert-file', 'tls-private-key-file', 'client-ca-file'] as const;
   const missing = names.filter((name) => !values[name]).map((name) => `--${name}`);
   if (values.insecure) {

@@ -2,7 +2,7 @@
 import { ignoring, isForbidden } from '../kube/errors.ts';
 import { NAMESPACES } from '../kube/objects.ts';
 import { formatDuration, SECOND } from '../util/duration.ts';
-import { DEFAULT_SETTINGS, type Settings } from './decide.ts';
+import { DEFAULT_SETTINGS, type RenewalSettings } from './decide.ts';
 import {
   bridgesOfPlugins,
   certManagersPart,
@@ -58,7 +58,7 @@ export async function ensureCertificates(context: CertsContext, request: CertsRe
         retire = [...(request.newAuthority ? [authority] : []), ...(request.renew ? holders : [])].map(certOf);
       }
 
-      const settings: Settings = { ...DEFAULT_SETTINGS, propagation: request.propagation, retire, bridges };
+      const settings: RenewalSettings = { ...DEFAULT_SETTINGS, propagation: request.propagation, retire, bridges };
       const pause = await renew(context, inventory, settings);
       if (request.detach) return;
       if (pause.kind === 'Blocked') throw inventory.unreachable[0]?.error;

@@ -12,7 +12,7 @@ import type { Managed } from '../runtime/manager.ts';
 import { Queue } from '../runtime/queue.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
 import { certsCommand } from './bridges.ts';
-import { DEFAULT_SETTINGS, type Pause, type Settings } from './decide.ts';
+import { DEFAULT_SETTINGS, type Pause, type RenewalSettings } from './decide.ts';
 import {
   bridgeOf,
   bridgesOfPlugins,
@@ -71,14 +71,14 @@ class CertificateController implements Controller {
   readonly watches = [PLUGINS];
   served: Served = NOTHING_SERVED;
   readonly #context: Context;
-  readonly #settings: Settings;
+  readonly #settings: RenewalSettings;
   readonly #namedWatches: NamedWatches;
   /** The namespace of each plugin's bridge, as last read. */
   #bridges = new Map<string, string>();
   #warnings: string[] = [];
   #secrets: Watched[] = [];
 
-  constructor(context: Context, settings: Settings, namedWatches: NamedWatches) {
+  constructor(context: Context, settings: RenewalSettings, namedWatches: NamedWatches) {
     this.#context = context;
     this.#settings = settings;
     this.#namedWatches = namedWatches;

@@ -3,10 +3,10 @@
 import { DAY, MINUTE } from '../util/duration.ts';
 import { carriesNames, expiryOf, isSignedBy, splitBundle } from './inspect.ts';
 import { holdersOf, type Holder, type Inventory } from './inventory.ts';
-import { rotationOf, type Phase, type Rotation } from './rotation.ts';
+import { rotationOf, type RotationPhase, type Rotation } from './rotation.ts';
 import type { TrustStore } from './stores.ts';
 
-export interface Settings {
+export interface RenewalSettings {
   /** Of a certificate. It is renewed in its last third. */
   lifetime: number;
   /** How long a changed Secret may take to reach every pod. */
@@ -17,7 +17,7 @@ export interface Settings {
   bridges?: string;
 }
 
-export const DEFAULT_SETTINGS: Settings = { lifetime: 365 * DAY, propagation: 3 * MINUTE };
+export const DEFAULT_SETTINGS: RenewalSettings = { lifetime: 365 * DAY, propagation: 3 * MINUTE };
 const LIFETIMES_OF_AN_AUTHORITY = 10;
 
 export type Write =
@@ -30,7 +30,7 @@ export type Write =
 
 export type Pause =
   /** For the pods to catch up with a phase. */
-  | { kind: 'Wait'; phase: Phase; until: number }
+  | { kind: 'Wait'; phase: RotationPhase; until: number }
   /** The next phase would cut off a bridge whose Secret we cannot reach. */
   | { kind: 'Blocked' }
   | { kind: 'Done'; renewAt: number };
@@ -39,7 +39,7 @@ export type Pause =
  * A new authority is trusted everywhere before it signs a certificate, and the old one stays trusted until none of its
  * certificates is in use. Only a holder with no working certificate gets one early, since it has nothing to lose.
  */
-export function decide(inventory: Inventory, settings: Settings, now: number): Write | Pause {
+export function decideRenewal(inventory: Inventory, settings: RenewalSettings, now: number): Write | Pause {
   const { authority, webhook, client, caBundles, unreachable } = inventory;
   const { lifetime, retire = [], bridges } = settings;
   const { cert } = authority.keyPair;
@@ -78,7 +78,7 @@ export function decide(inventory: Inventory, settings: Settings, now: number): W
   );
   if (due) return issue(due);
 
-  const waitAfter = (phase: Phase): Write | Pause | undefined => {
+  const waitAfter = (phase: RotationPhase): Write | Pause | undefined => {
     if (reached?.phase !== phase) return { kind: 'Record', rotation: { reached: { phase, at: now }, propagation } };
     const until = reached.at + settings.propagation;
     return now < until ? { kind: 'Wait', phase, until } : undefined;

@@ -3,7 +3,7 @@ import type { Clock } from '../util/clock.ts';
 import type { Client } from '../kube/cluster.ts';
 import { isConflict } from '../kube/errors.ts';
 import { timestamp } from '../util/duration.ts';
-import { decide, type Pause, type Settings, type Write } from './decide.ts';
+import { decideRenewal, type Pause, type RenewalSettings, type Write } from './decide.ts';
 import { expiryOf } from './inspect.ts';
 import { holdersOf, StaleInventory, type Inventory } from './inventory.ts';
 import { formatRotation } from './rotation.ts';
@@ -32,10 +32,10 @@ export function isConcurrentChange(error: unknown): boolean {
 }
 
 /** Writes until there is nothing to do for now, and keeps the inventory up to date with that. */
-export async function renew(context: CertsContext, inventory: Inventory, settings: Settings): Promise<Pause> {
+export async function renew(context: CertsContext, inventory: Inventory, settings: RenewalSettings): Promise<Pause> {
   // Far more than a whole rotation takes.
   for (let left = 10 * (holdersOf(inventory).length + 2); left > 0; left--) {
-    const step = decide(inventory, settings, context.clock.now());
+    const step = decideRenewal(inventory, settings, context.clock.now());
     if (step.kind === 'Wait' || step.kind === 'Blocked' || step.kind === 'Done') return step;
     await write(context, inventory, settings, step).catch((error: Error) => {
       const target = 'holder' in step ? step.holder.secret : 'store' in step ? step.store : inventory.authority;
@@ -47,7 +47,12 @@ export async function renew(context: CertsContext, inventory: Inventory, setting
   );
 }
 
-async function write(context: CertsContext, inventory: Inventory, settings: Settings, step: Write): Promise<void> {
+async function write(
+  context: CertsContext,
+  inventory: Inventory,
+  settings: RenewalSettings,
+  step: Write,
+): Promise<void> {
   const { cluster, clock } = context;
   const { authority } = inventory;
   const from = clock.now();

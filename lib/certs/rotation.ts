@@ -7,15 +7,15 @@ import type { TlsSecret } from './stores.ts';
 const PHASES = ['Trusted', 'Issued'] as const;
 
 /** Everything trusts the new authority; or every certificate comes from it. */
-export type Phase = (typeof PHASES)[number];
+export type RotationPhase = (typeof PHASES)[number];
 
 export interface Rotation {
-  reached?: { phase: Phase; at: number };
+  reached?: { phase: RotationPhase; at: number };
   /** The --propagation of the run that started the rotation. A controller waits at least as long. */
   propagation?: number;
 }
 
-const readReached = storedJson<{ phase: Phase; at: string }>(
+const readReached = storedJson<{ phase: RotationPhase; at: string }>(
   object({ phase: required({ enum: PHASES }), at: required(STRING) }),
 );
 const readPropagation = storedJson<{ propagationMs: number }>(object({ propagationMs: required(NUMBER) }));

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { WANTED_SIZE_ANNOTATION } from '../api/names.ts';
-import { readTemplateSizes } from '../volume/wish.ts';
+import { readTemplateSizes } from '../volume/wanted-size.ts';
 import { listVolumeSizes } from './explain/inspect.ts';
 import { CLAIMS, STATEFUL_SETS, type Metadata, type Resource } from '../kube/objects.ts';
 import { command as shell } from '../util/text.ts';

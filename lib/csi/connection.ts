@@ -2,11 +2,11 @@ import { connectivityState, status, type Client, type Metadata, type ServiceErro
 import { printable } from '../util/text.ts';
 import { openChannel, type Address } from './channel.ts';
 import { CsiError, type Code } from './errors.ts';
-import { methodDefinition, type Method, type RequestOf, type ResponseOf } from './protocol.ts';
+import { methodDefinition, type CsiMethod, type RequestOf, type ResponseOf } from './protocol.ts';
 import { redact } from './redact.ts';
 
 export interface CallReport {
-  method: Method;
+  method: CsiMethod;
   code: Code;
   seconds: number;
 }
@@ -40,7 +40,7 @@ export class Connection {
   }
 
   /** Rejects only with a `CsiError`, whose message is free of the request's secrets. `deadline` is a time. */
-  call<M extends Method>(
+  call<M extends CsiMethod>(
     method: M,
     request: RequestOf<M>,
     deadline: number,

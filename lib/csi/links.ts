@@ -3,12 +3,12 @@ import type { Address } from './channel.ts';
 import { Connection, type CallReport } from './connection.ts';
 import { CsiError } from './errors.ts';
 import { askCapabilities, type Capabilities } from './identity.ts';
-import type { Method, RequestOf, ResponseOf } from './protocol.ts';
+import type { CsiMethod, RequestOf, ResponseOf } from './protocol.ts';
 
 /** A connection to a driver that has said who it is and what it can do. */
 export interface Link {
   capabilities: Capabilities;
-  call<M extends Method>(
+  call<M extends CsiMethod>(
     method: M,
     request: RequestOf<M>,
     deadline: number,

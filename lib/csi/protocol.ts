@@ -43,9 +43,9 @@ export interface Methods {
   NodeGetCapabilities: { request: Nothing; response: Capabilities };
 }
 
-export type Method = keyof Methods;
-export type RequestOf<M extends Method> = Methods[M]['request'];
-export type ResponseOf<M extends Method> = Methods[M]['response'];
+export type CsiMethod = keyof Methods;
+export type RequestOf<M extends CsiMethod> = Methods[M]['request'];
+export type ResponseOf<M extends CsiMethod> = Methods[M]['response'];
 
 export const SERVICES = ['Identity', 'Controller', 'Node'] as const;
 
@@ -57,7 +57,7 @@ export function serviceDefinition(service: (typeof SERVICES)[number]): ServiceDe
   return loaded[`csi.v1.${service}`] as ServiceDefinition;
 }
 
-export function methodDefinition<M extends Method>(method: M): MethodDefinition<RequestOf<M>, ResponseOf<M>> {
+export function methodDefinition<M extends CsiMethod>(method: M): MethodDefinition<RequestOf<M>, ResponseOf<M>> {
   const definition = SERVICES.map((service) => serviceDefinition(service)[method]).find(Boolean);
   if (!definition) throw new Error(`proto/csi.proto does not define ${method}`);
   return definition;

@@ -11,11 +11,11 @@ import { formatDuration, SECOND } from '../util/duration.ts';
 import { callDriver, lacksClassSecret, readSecrets, type Secrets } from './call.ts';
 import type { Reconciliation } from './context.ts';
 import { Lock } from './lock.ts';
-import { failedFor, type Failed, type Outcome } from './rules/answers.ts';
+import { failedFor, type Failed, type CallOutcome } from './rules/answers.ts';
 import { callTimeout } from './rules/call-timeout.ts';
-import { decide, dueAt } from './rules/decide.ts';
+import { decideClaim, dueAt } from './rules/decide.ts';
 import { outcomeEvents, startEvents } from './rules/events.ts';
-import type { Call, Facts } from './rules/facts.ts';
+import type { Call, ExpansionFacts } from './rules/facts.ts';
 import { finished, rested, volumeFinished } from './rules/transitions.ts';
 
 type Write = (change: (claim: Claim) => Claim) => Promise<Claim | undefined>;
@@ -33,7 +33,7 @@ export function timeoutAt({ managed, request, requestTimeout }: Reconciliation, 
  * Carries out one decided call: lock, check again, call, store. It resolves with when to look again, if at all. A
  * conflict before the call is the caller's to retry.
  */
-export async function attempt(task: Reconciliation, facts: Facts, call: Call): Promise<number | undefined> {
+export async function attempt(task: Reconciliation, facts: ExpansionFacts, call: Call): Promise<number | undefined> {
   const { cluster, clock, managed } = task;
   const { claim } = managed;
   if (!mayCall(task)) return clock.now() + SECOND;
@@ -69,7 +69,7 @@ function mayCall({ request, sidecar }: Reconciliation): boolean {
 }
 
 /** No offline call starts unless reads begun after taking the lock show the volume free, and no held pod overdue. */
-async function isClearToCall(task: Reconciliation, facts: Facts, call: Call): Promise<boolean> {
+async function isClearToCall(task: Reconciliation, facts: ExpansionFacts, call: Call): Promise<boolean> {
   if (call.kind === 'Expand' && call.mode === 'Offline') {
     const use = await task.observer.use(task.managed);
     if (use.kind !== 'Free' || endingHold({ ...facts, now: task.clock.now() }, use.held)) return false;
@@ -79,11 +79,11 @@ async function isClearToCall(task: Reconciliation, facts: Facts, call: Call): Pr
 
 async function callWithFailover(
   task: Reconciliation,
-  facts: Facts,
+  facts: ExpansionFacts,
   lock: Lock,
   call: Call,
   secrets: Secrets,
-): Promise<Outcome> {
+): Promise<CallOutcome> {
   for (;;) {
     const outcome = await callDriver(task, facts, call, { secrets, timeout: lock.callTimeout });
     // After a deadline or ABORTED this instance is still at work, and a second must not join it.
@@ -94,7 +94,7 @@ async function callWithFailover(
   }
 }
 
-function lostConnection(outcome: Outcome): boolean {
+function lostConnection(outcome: CallOutcome): boolean {
   return outcome.kind === 'Failed' && outcome.error?.code === 'UNAVAILABLE';
 }
 
@@ -102,7 +102,7 @@ async function afterFailure(
   task: Reconciliation,
   lock: Lock,
   failed: Failed,
-): Promise<{ outcome: Outcome } & Partial<Facts>> {
+): Promise<{ outcome: CallOutcome } & Partial<ExpansionFacts>> {
   // We are stopping or no longer lead, and the next instance should not back off because of that.
   if (lostConnection(failed) && !mayCall(task)) failed = { ...failed, meaning: { ...failed.meaning, pace: 'Now' } };
   const mode = failed.call.kind === 'Expand' && failed.call.mode;
@@ -117,8 +117,8 @@ async function afterSuccess(
   { cluster, managed: { claim, volume } }: Reconciliation,
   lock: Lock,
   call: Call,
-  outcome: Outcome,
-): Promise<{ outcome: Outcome } & Partial<Facts>> {
+  outcome: CallOutcome,
+): Promise<{ outcome: CallOutcome } & Partial<ExpansionFacts>> {
   let tries = 0;
   try {
     const stored = await lock.persist(async () => {
@@ -140,16 +140,21 @@ async function afterSuccess(
 }
 
 /** The outcome and the reason for any wait that follows it go into one write. */
-async function store(task: Reconciliation, facts: Facts, outcome: Outcome, write: Write): Promise<number | undefined> {
+async function store(
+  task: Reconciliation,
+  facts: ExpansionFacts,
+  outcome: CallOutcome,
+  write: Write,
+): Promise<number | undefined> {
   const { clock, backoff, managed } = task;
   let due: number | undefined;
   const claim = await write((current) => {
     const now = clock.now();
     const next = finished(current, outcome, { decided: managed.claim, policy: managed.policy, backoff, now });
     const after = { ...facts, parameters: undefined, claim: next, now };
-    const step = decide(after);
-    due = step.kind === 'Rest' ? dueAt(step) : now;
-    return step.kind === 'Rest' ? rested(after, step) : next;
+    const step = decideClaim(after);
+    due = step.kind === 'Result' ? dueAt(step) : now;
+    return step.kind === 'Result' ? rested(after, step) : next;
   });
   if (!claim) return clock.now();
   task.report(claim, outcomeEvents(managed.claim, claim, outcome));

@@ -8,8 +8,8 @@ import { CsiError } from '../csi/errors.ts';
 import { isForbidden } from '../kube/errors.ts';
 import { SECRETS } from '../kube/objects.ts';
 import type { Reconciliation } from './context.ts';
-import { callFailed, expansionAnswered, type Outcome } from './rules/answers.ts';
-import type { Call, Facts } from './rules/facts.ts';
+import { callFailed, expansionAnswered, type CallOutcome } from './rules/answers.ts';
+import type { Call, ExpansionFacts } from './rules/facts.ts';
 
 export type Secrets = Record<string, string>;
 
@@ -44,10 +44,10 @@ export function lacksClassSecret({ volume, storageClass }: ManagedClaim, call: C
 /** Makes the call. The driver's failures are outcomes too. */
 export async function callDriver(
   { driver, managed }: Reconciliation,
-  facts: Facts,
+  facts: ExpansionFacts,
   call: Call,
   { secrets, timeout }: { secrets: Secrets; timeout: number },
-): Promise<Outcome> {
+): Promise<CallOutcome> {
   const { volume } = managed;
   const { migrated, handle: volumeId } = volume;
   try {

@@ -7,16 +7,16 @@ import { durationOf, isGuardOnly } from '../api/plugin.ts';
 import { requeueAt, type Request, type Result } from '../runtime/controller.ts';
 import { attempt, timeoutAt } from './attempt.ts';
 import type { Reconciliation } from './context.ts';
-import { decide, dueAt, type Resting } from './rules/decide.ts';
+import { decideClaim, dueAt, type ClaimResult } from './rules/decide.ts';
 import { restEvents } from './rules/events.ts';
-import type { Driver, Facts, Looks } from './rules/facts.ts';
+import type { Driver, ExpansionFacts, CostlyFacts } from './rules/facts.ts';
 import { volumeSettled } from './rules/status.ts';
 import { lockShortened, rested } from './rules/transitions.ts';
 
 /** While a claim is marked its pod is down, so a function without a watch polls instead of waiting for an event. */
 const MARK_POLL = 500;
 
-const LOOKS: { [At in keyof Looks]: (task: Reconciliation) => Promise<Looks[At]> } = {
+const READS: { [At in keyof CostlyFacts]: (task: Reconciliation) => Promise<CostlyFacts[At]> } = {
   driver: ({ driver }) => driver.connect(),
   use: ({ observer, managed }) => observer.use(managed),
   attached: async ({ observer, managed }) =>
@@ -36,7 +36,7 @@ const LOOKS: { [At in keyof Looks]: (task: Reconciliation) => Promise<Looks[At]>
 export async function reconcileClaim(task: Reconciliation, driver?: Driver): Promise<Result> {
   const { clock, managed, sidecar } = task;
   const { claim, volume, policy, plugin } = managed;
-  let facts: Facts = {
+  let facts: ExpansionFacts = {
     claim,
     volume,
     policy,
@@ -47,14 +47,14 @@ export async function reconcileClaim(task: Reconciliation, driver?: Driver): Pro
     leavesClassesAlone: sidecar?.leavesClassesAlone,
     now: clock.now(),
   };
-  let step = decide(facts);
-  for (; step.kind === 'Look'; step = decide(facts))
-    facts = { ...facts, [step.at]: await LOOKS[step.at](task), now: clock.now() };
+  let step = decideClaim(facts);
+  for (; step.kind === 'Read'; step = decideClaim(facts))
+    facts = { ...facts, [step.at]: await READS[step.at](task), now: clock.now() };
   if (step.kind === 'Locked') return afterLock(task.request, await limitLock(task, step.until));
 
-  const due = await (step.kind === 'Rest' ? rest(task, facts, step) : attempt(task, facts, step));
+  const due = await (step.kind === 'Result' ? rest(task, facts, step) : attempt(task, facts, step));
   // An online call holds no pod.
-  if (step.kind === 'Rest' || facts.use) await task.reviewHolds?.(claim.metadata);
+  if (step.kind === 'Result' || facts.use) await task.reviewHolds?.(claim.metadata);
   // A retry that this request could not finish is left to the next one.
   return due !== undefined && due > clock.now() && timeoutAt(task, due) === undefined ? 'Done' : requeueAt(due);
 }
@@ -76,7 +76,7 @@ async function limitLock(
   return expires;
 }
 
-async function rest(task: Reconciliation, facts: Facts, step: Resting): Promise<number | undefined> {
+async function rest(task: Reconciliation, facts: ExpansionFacts, step: ClaimResult): Promise<number | undefined> {
   const { cluster, clock, request } = task;
   const { claim: seen, volume, plugin } = task.managed;
   const claim = await writeStatus(cluster, seen, rested(facts, step));

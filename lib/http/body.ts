@@ -27,7 +27,7 @@ let bufferedBytes = 0;
 
 /** The request's body as JSON, within the limits above; undefined if it is empty. */
 export async function readJson(request: IncomingMessage): Promise<unknown> {
-  const body = await readBody(request);
+  const body = await readRequestBody(request);
   if (body.length === 0) return undefined;
   checkShape(body);
   const value = parseJson(new TextDecoder().decode(body));
@@ -35,7 +35,7 @@ export async function readJson(request: IncomingMessage): Promise<unknown> {
   return value;
 }
 
-export function readBody(request: IncomingMessage): Promise<Buffer> {
+export function readRequestBody(request: IncomingMessage): Promise<Buffer> {
   const tooLarge = (): HttpError => new HttpError(413, `the body is larger than ${MAX_BODY_BYTES / MIB} MiB`);
   if (Number(request.headers['content-length']) > MAX_BODY_BYTES) return Promise.reject(tooLarge());
 

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Clock } from '../util/clock.ts';
-import { HttpError, readBody, readJson } from '../http/body.ts';
+import { HttpError, readRequestBody, readJson } from '../http/body.ts';
 import { checker, NAME, object, required, STRING } from '../http/schema.ts';
 import type { Handler } from '../http/server.ts';
 import { CLAIMS, PODS, type Ref } from '../kube/objects.ts';
@@ -78,7 +78,7 @@ async function readCloudEvent(request: IncomingMessage): Promise<Delivery> {
     throw new HttpError(400, 'not a CloudEvent: send ce-* headers, or application/cloudevents+json');
   // A ping's data is whatever its author chose, and need not be JSON.
   const aboutObject = OBJECT_TYPE.test(String(request.headers['ce-type']));
-  const data = aboutObject ? await readJson(request) : await readBody(request).then(() => undefined);
+  const data = aboutObject ? await readJson(request) : await readRequestBody(request).then(() => undefined);
   return deliveryOf({ ...Object.fromEntries(attributes), data });
 }
 

@@ -7,7 +7,7 @@ import type { Logger } from '../util/log.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
 
 /** The driver in the sidecar's pod. */
-export interface Driver {
+export interface LocalDriver {
   name: string;
   capabilities: Capabilities;
   /** The calls by which it was identified. */
@@ -28,7 +28,7 @@ export async function awaitDriver(
   timeout: number,
   stop: AbortSignal,
   log: Logger,
-): Promise<Driver | undefined> {
+): Promise<LocalDriver | undefined> {
   let logged = { cause: '', at: 0 };
   for (let pause = FIRST_PAUSE; !stop.aborted; pause = Math.min(2 * pause, LONGEST_PAUSE)) {
     const connection = new Connection(address);
@@ -49,7 +49,7 @@ export async function awaitDriver(
 }
 
 /** The driver, or why it cannot be used yet. */
-async function handshake(connection: Connection, timeout: number, stop: AbortSignal): Promise<Driver | string> {
+async function handshake(connection: Connection, timeout: number, stop: AbortSignal): Promise<LocalDriver | string> {
   const calls: CallReport[] = [];
   const report = (call: CallReport): void => void calls.push(call);
   if (!(await isDriverReady(connection, Date.now() + timeout, report))) return 'it says that it is not ready';

@@ -42,7 +42,7 @@ const COUNT = narrowed(INTEGER, 'a whole number from 1 up', (count) => count > 0
 
 const NOT_THROTTLED = "--workers bounds the requests, and the API server's Retry-After is obeyed";
 
-export const FLAGS = {
+export const SIDECAR_FLAGS = {
   'csi-address': flag(TEXT, DEFAULT_SOCKET, "the driver's socket"),
   timeout: flag(POSITIVE_DURATION, '10s', 'how long one call to the driver may take'),
   workers: flag(COUNT, '10', 'how many claims are worked on at once'),
@@ -91,5 +91,5 @@ export const FLAGS = {
 export function isResizerCommandLine([first, ...rest]: string[], inDriverPod: () => boolean): boolean {
   if (first === undefined) return inDriverPod();
   const name = splitFlag(first)?.name;
-  return name !== undefined && Object.hasOwn(FLAGS, name) && !(first === '--version' && rest.length === 0);
+  return name !== undefined && Object.hasOwn(SIDECAR_FLAGS, name) && !(first === '--version' && rest.length === 0);
 }

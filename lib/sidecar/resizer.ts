@@ -16,13 +16,13 @@ import { Manager } from '../runtime/manager.ts';
 import { Queue } from '../runtime/queue.ts';
 import { Recorder } from '../runtime/recorder.ts';
 import { formatDuration } from '../util/duration.ts';
-import type { Settings } from './settings.ts';
+import type { SidecarSettings } from './settings.ts';
 
 export interface SidecarContext {
   cluster: Cluster;
   log: Logger;
   registry: Registry;
-  settings: Settings;
+  settings: SidecarSettings;
 }
 
 /** Works on the driver's claims until `signal` aborts, and resolves once the outcome of every call is stored. */
@@ -71,7 +71,7 @@ export function resizerFor(
 }
 
 /** What a CSIPlugin for this driver would say. The fields for admission, holds and health are never read here. */
-function pluginFor(name: string, { endpoint, timeout, extraModifyMetadata }: Settings): Plugin {
+function pluginFor(name: string, { endpoint, timeout, extraModifyMetadata }: SidecarSettings): Plugin {
   return {
     metadata: { name, uid: '', resourceVersion: '', creationTimestamp: '' },
     spec: {

@@ -6,9 +6,9 @@ import { podNamespace } from '../kube/config.ts';
 import { printable } from '../util/text.ts';
 import { MINUTE } from '../util/duration.ts';
 import type { Candidacy } from './election.ts';
-import { FLAGS } from './flags.ts';
+import { SIDECAR_FLAGS } from './flags.ts';
 
-export interface Settings {
+export interface SidecarSettings {
   endpoint: Endpoint;
   timeout: number;
   workers: number;
@@ -30,7 +30,7 @@ const ALWAYS_ON_GATES = ['AnnotateFsResize', 'RecoverVolumeExpansionFailure', 'R
 const DEFAULT_SWEEP_INTERVAL = 10 * MINUTE;
 
 /** Checks the flags against each other, and turns them into what the sidecar needs. */
-export function settingsFrom(parsed: Parsed<typeof FLAGS>, env: NodeJS.ProcessEnv): Settings {
+export function settingsFrom(parsed: Parsed<typeof SIDECAR_FLAGS>, env: NodeJS.ProcessEnv): SidecarSettings {
   const flags = parsed.values;
   const endpoint = parseEndpoint(flags['csi-address']);
   if (endpoint?.kind !== 'unix') {
@@ -53,11 +53,11 @@ export function settingsFrom(parsed: Parsed<typeof FLAGS>, env: NodeJS.ProcessEn
     extraModifyMetadata: flags['extra-modify-metadata'],
     election: flags['leader-election'] ? electionFrom(flags, env) : undefined,
     http: listener ? { ...listener, metricsPath: flags['metrics-path'] } : undefined,
-    notices: [...ignoredFlagNotices(FLAGS, parsed), ...gateNotices(flags['feature-gates'])],
+    notices: [...ignoredFlagNotices(SIDECAR_FLAGS, parsed), ...gateNotices(flags['feature-gates'])],
   };
 }
 
-function electionFrom(flags: Values<typeof FLAGS>, env: NodeJS.ProcessEnv): Settings['election'] {
+function electionFrom(flags: Values<typeof SIDECAR_FLAGS>, env: NodeJS.ProcessEnv): SidecarSettings['election'] {
   const leaseDuration = flags['leader-election-lease-duration'];
   const renewDeadline = flags['leader-election-renew-deadline'];
   const retryPeriod = flags['leader-election-retry-period'];

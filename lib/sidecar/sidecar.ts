@@ -2,7 +2,7 @@ import { within } from '../util/sleep.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { resizerLeaseName } from '../kube/lease.ts';
 import { SECOND } from '../util/duration.ts';
-import { awaitDriver, type Driver } from './driver.ts';
+import { awaitDriver, type LocalDriver } from './driver.ts';
 import { Election } from './election.ts';
 import { measureLeadership, measureOperations } from './metrics.ts';
 import { resizerFor, type SidecarContext } from './resizer.ts';
@@ -57,7 +57,7 @@ export class Sidecar {
     return election;
   }
 
-  async #work({ name, calls }: Driver, end: AbortSignal): Promise<void> {
+  async #work({ name, calls }: LocalDriver, end: AbortSignal): Promise<void> {
     const onCall = measureOperations(this.#context.registry, name);
     for (const call of calls) onCall({ ...call, driver: name });
     const resize = resizerFor(name, onCall, this.#context);

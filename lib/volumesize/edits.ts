@@ -1,7 +1,7 @@
 // Creates a VolumeSize for each wish that has none. Its keys are the names of namespaces.
 import { createHash } from 'node:crypto';
 import { WANTED_SIZE_ANNOTATION } from '../api/names.ts';
-import { allowsEdits, EDITS_ENABLED, wishesOf, wishOf } from '../volume/wish.ts';
+import { allowsEdits, EDITS_ENABLED, wantedSizesOf, wantedSizeOf } from '../volume/wanted-size.ts';
 import type { Client, Reader } from '../kube/cluster.ts';
 import { ignoring, isConflict } from '../kube/errors.ts';
 import { CLAIMS, DEPLOYMENTS, keyOf, NAMESPACES, STATEFUL_SETS } from '../kube/objects.ts';
@@ -95,8 +95,8 @@ async function readWishes(cluster: Reader, namespace: string): Promise<WishFacts
     return found;
   }
   const [sets, claims] = await Promise.all([
-    those(STATEFUL_SETS, (set) => wishesOf(set).size > 0 || isTarget('StatefulSet', set)),
-    those(CLAIMS, (claim) => wishOf(claim) !== undefined),
+    those(STATEFUL_SETS, (set) => wantedSizesOf(set).size > 0 || isTarget('StatefulSet', set)),
+    those(CLAIMS, (claim) => wantedSizeOf(claim) !== undefined),
   ]);
   const deployments = claims.length > 0 ? await those(DEPLOYMENTS, (each) => isTarget('Deployment', each)) : [];
   return { sets, deployments, claims, volumeSizes };

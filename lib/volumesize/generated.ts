@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { FOR_WISH_LABEL } from '../api/names.ts';
 import { templatesOf } from '../volume/stateful-set.ts';
-import { wishesOf } from '../volume/wish.ts';
+import { wantedSizesOf } from '../volume/wanted-size.ts';
 import { CLAIMS, STATEFUL_SETS } from '../kube/objects.ts';
 import type { Claim, Deployment, Metadata, NamespacedRef, StatefulSet } from '../kube/objects.ts';
 import { selectionOf, titleOf } from '../volume/rollout/target.ts';
@@ -37,7 +37,7 @@ function wishersOf({ sets, deployments, claims }: WishFacts): Wisher[] {
   const ofSets = sets.flatMap((set) => {
     const { name } = set.metadata;
     const isOnly = templatesOf(set).length === 1;
-    return Array.from(wishesOf(set).keys(), (template): Wisher => ({
+    return Array.from(wantedSizesOf(set).keys(), (template): Wisher => ({
       owner: { ...STATEFUL_SETS, metadata: set.metadata },
       target: { kind: 'StatefulSet', name, ...(!isOnly && { template }) },
       isServedBy: (other) =>

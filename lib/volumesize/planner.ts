@@ -3,7 +3,7 @@ import { TURN_ANNOTATION, WAITING_CONDITION } from '../api/names.ts';
 import { isGrowing, sizesOf } from '../volume/progress.ts';
 import { conditionOf, readRecord } from '../api/records.ts';
 import { isStep, obstacle, type Obstacle } from '../api/rollout-reasons.ts';
-import { wishOf } from '../volume/wish.ts';
+import { wantedSizeOf } from '../volume/wanted-size.ts';
 import type { Pod } from '../kube/objects.ts';
 import { command } from '../util/text.ts';
 import { busyLease } from '../volume/rollout/lease.ts';
@@ -26,7 +26,7 @@ export function decideNext(facts: Facts): Move {
   if (rollout.suspend) return wait(obstacle('Suspended', rollout));
   if (rollout.supersededBy) return wait(obstacle('Superseded', { other: rollout.supersededBy }));
   // A claim's wish is applied even under recommendOnly, because no other VolumeSize is created for it.
-  const isWished = open.some(({ claim, size }) => wishOf(claim) === size);
+  const isWished = open.some(({ claim, size }) => wantedSizeOf(claim) === size);
   if (rollout.onlyRecommends && !isWished) return wait(obstacle('RecommendOnly', {}));
 
   // If any claim cannot grow, none is changed.

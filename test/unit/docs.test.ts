@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import test from 'ava';
 import { Command } from 'commander';
 import { load } from 'js-yaml';
-import { FLAGS as BRIDGE_FLAGS } from '../../lib/bridge/settings.ts';
+import { BRIDGE_FLAGS } from '../../lib/bridge/settings.ts';
 import { packageFile } from '../../lib/util/package.ts';
 
 const read = (path) => readFileSync(packageFile(path), 'utf8');

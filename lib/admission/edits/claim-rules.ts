@@ -7,7 +7,7 @@ import { sizesOf } from '../../volume/progress.ts';
 import { whyUnsuitable } from '../../volume/size-limits.ts';
 import { templateOf } from '../../volume/stateful-set.ts';
 import type { Use } from '../../volume/use.ts';
-import { wishesOf, wishOf } from '../../volume/wish.ts';
+import { wantedSizesOf, wantedSizeOf } from '../../volume/wanted-size.ts';
 import type { Claim, Metadata, StatefulSet } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { formatBytes } from '../../util/quantity.ts';
@@ -30,19 +30,19 @@ export function isBlank({ spec }: Claim): boolean {
   return !spec?.volumeName && !spec?.selector && !spec?.dataSource && !spec?.dataSourceRef;
 }
 
-/** Gives a replica's new claim the size that its StatefulSet wishes for. */
+/** Gives a replica's new claim the size that its StatefulSet wants. */
 export function decideNewClaim(claim: Claim, set: StatefulSet): Verdict | undefined {
   const template = templateOf(set, claim.metadata.name);
-  const wish = template === undefined ? undefined : wishesOf(set).get(template);
-  if (!wish || wish <= sizesOf(claim).request || !isBlank(claim)) return undefined;
+  const wanted = template === undefined ? undefined : wantedSizesOf(set).get(template);
+  if (!wanted || wanted <= sizesOf(claim).request || !isBlank(claim)) return undefined;
   return {
     kind: 'recorded',
-    patch: [setRequest(formatBytes(wish))],
-    warnings: [`The claim asks for ${formatBytes(wish)}, which StatefulSet ${set.metadata.name} wants for it.`],
+    patch: [setRequest(formatBytes(wanted))],
+    warnings: [`The claim asks for ${formatBytes(wanted)}, which StatefulSet ${set.metadata.name} wants for it.`],
   };
 }
 
-/** Whether the raise becomes a wish if the volume is in use. What can never grow is left for others to refuse. */
+/** Whether the raise becomes a wanted size if the volume is in use. What can never grow is left for others to refuse. */
 export function mayRestart(managed: ManagedClaim): boolean {
   const { claim, volume, plugin, policy, storageClass } = managed;
   const { request } = sizesOf(claim);
@@ -73,8 +73,8 @@ export function decideRequest({ claim, old, managed, use, namespace: labelled }:
     };
   }
 
-  // An earlier wish must not outlive the edit that replaces it.
-  const replace = wishOf(old) === undefined ? [] : [record];
+  // An earlier wanted size must not outlive the edit that replaces it.
+  const replace = wantedSizeOf(old) === undefined ? [] : [record];
   const wasGrown = replace.length > 0 || old.metadata.annotations?.[GROWN_BY_ANNOTATION] !== undefined;
   // The API server also refuses to lower a request to the very capacity.
   if (asked >= request || asked > capacity || !wasGrown) return { kind: 'admitted', patch: replace };

@@ -5,7 +5,7 @@ import { HOLD_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../../api/names.ts
 import type { ManagedClaim } from '../../volume/observer.ts';
 import { whyUnsuitable, type SizeLimits } from '../../volume/size-limits.ts';
 import { controllerOf, templatesOf, withSize, type ClaimTemplate } from '../../volume/stateful-set.ts';
-import { allowsEdits, EDITS_ENABLED, formatWishes, wishesOf } from '../../volume/wish.ts';
+import { allowsEdits, EDITS_ENABLED, formatWantedSizes, wantedSizesOf } from '../../volume/wanted-size.ts';
 import { keyOf, type Metadata, type StatefulSet, type StorageClass } from '../../kube/objects.ts';
 import { command, printable } from '../../util/text.ts';
 import { formatBytes } from '../../util/quantity.ts';
@@ -19,7 +19,7 @@ export interface SizeEdit {
   template: ClaimTemplate;
   stored: bigint;
   wanted: bigint;
-  /** It differs from the wish that is recorded. */
+  /** It differs from the wanted size that is recorded. */
   isNew: boolean;
 }
 
@@ -40,7 +40,7 @@ export interface TemplateFacts {
   edits: SizeEdit[];
   /** By the name of the template, for the edits that `needsStorage`. */
   storage: Map<string, Storage[]>;
-  /** Absent if no wish is new. */
+  /** Absent if no wanted size is new. */
   namespace?: { metadata: Metadata };
 }
 
@@ -50,14 +50,14 @@ export function sizeEditsOf(set: StatefulSet, old: StatefulSet): SizeEdit[] {
   const sizeless = (all: typeof after): ClaimTemplate[] => all.map(({ template }) => withSize(template, ''));
   if (controllerOf(set) || !isDeepStrictEqual(sizeless(after), sizeless(before))) return [];
   if ([...after, ...before].some(({ size }) => size === 0n)) return [];
-  const wishes = wishesOf(old);
+  const recorded = wantedSizesOf(old);
   return before.flatMap(({ name, size: stored, template }, index) => {
     const wanted = after[index]?.size ?? stored;
-    return wanted === stored ? [] : { index, name, template, stored, wanted, isNew: wanted !== wishes.get(name) };
+    return wanted === stored ? [] : { index, name, template, stored, wanted, isNew: wanted !== recorded.get(name) };
   });
 }
 
-/** A wish that was accepted once is accepted again, whatever has changed since. */
+/** A wanted size that was accepted once is accepted again, whatever has changed since. */
 export function needsStorage({ isNew, stored, wanted }: SizeEdit): boolean {
   return isNew && wanted > stored;
 }
@@ -69,7 +69,7 @@ export function decideTemplates(facts: TemplateFacts): Verdict {
     const denial = `template ${name} of StatefulSet ${keyOf(set.metadata)} cannot grow to ${formatBytes(wanted)}: ${cause}`;
     if (cause) return { kind: 'denied', denial: printable(denial, 2000) };
   }
-  const wishes = new Map([...wishesOf(old), ...edits.map(({ name, wanted }) => [name, wanted] as const)]);
+  const recorded = new Map([...wantedSizesOf(old), ...edits.map(({ name, wanted }) => [name, wanted] as const)]);
   const { name, namespace } = set.metadata;
   const follow = command`kubectl expand status -n ${namespace}`;
   const cancel = command`kubectl expand cancel ${`statefulset/${name}`} -n ${namespace}`;
@@ -79,7 +79,7 @@ export function decideTemplates(facts: TemplateFacts): Verdict {
       ...edits.map(({ index, template }) =>
         setRequest(template.spec?.resources?.requests?.storage, `/spec/volumeClaimTemplates/${index}`),
       ),
-      annotate(set, { [WANTED_SIZE_ANNOTATION]: formatWishes(wishes) }),
+      annotate(set, { [WANTED_SIZE_ANNOTATION]: formatWantedSizes(recorded) }),
     ],
     warnings: [
       ...edits.map((edit) => describeEdit(edit, facts)),
@@ -96,7 +96,7 @@ export function howToFollow(follow: string, cancel: string): string {
   return `Follow it with: ${follow}. Setting the old size again does not cancel it. To cancel it: ${cancel}`;
 }
 
-/** What the namespace lacks for a wish to be carried out. */
+/** What the namespace lacks for a wanted size to be carried out. */
 export function namespaceWarnings(namespace: { metadata: Metadata } | undefined, restarts: boolean): string[] {
   if (!namespace) return [];
   const { name, labels } = namespace.metadata;

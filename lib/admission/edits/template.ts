@@ -13,7 +13,7 @@ import { decideTemplates, needsStorage, sizeEditsOf, type SizeEdit, type Storage
 const checkSet = checker<StatefulSet>('StatefulSet', STATEFUL_SET_SCHEMA);
 const DEFAULT_CLASS_ANNOTATION = 'storageclass.kubernetes.io/is-default-class';
 
-/** Turns an edit of a claim template's size into a wish. It only reads, so a dry run is the same. */
+/** Turns an edit of a claim template's size into a wanted size. It only reads, so a dry run is the same. */
 export async function editTemplates(review: EditReview): Promise<Verdict> {
   const { request, cluster, signal } = review;
   if (request.kind.kind !== STATEFUL_SETS.kind || request.operation !== 'UPDATE' || request.subResource)

@@ -13,13 +13,13 @@ import { messageOf } from '../../util/text.ts';
 import { PLUGINS } from '../../api/plugin.ts';
 import { formatDuration, SECOND } from '../../util/duration.ts';
 import { pluginManifest, pluginPatch } from './manifests.ts';
-import type { Plan } from './plan.ts';
+import type { BridgePlan } from './plan.ts';
 import { pendingClaim, pendingPlugin, pendingRollout, stuckPods } from './progress.ts';
 import { RECORD_ANNOTATION } from './record.ts';
 import { findResizer } from './template.ts';
-import { BRIDGE_CONTAINER, BRIDGE_LABEL, isBridge, titleOf, WORKLOADS, type Workload } from './workload.ts';
+import { BRIDGE_CONTAINER, BRIDGE_LABEL, isBridge, workloadTitle, WORKLOADS, type DriverWorkload } from './workload.ts';
 
-export interface Context {
+export interface ApplyContext {
   cluster: Cluster;
   say: (line: string) => void;
   /** Applies to each wait separately. */
@@ -31,12 +31,12 @@ const POLL_INTERVAL = SECOND / 2;
 const LOCK_GRACE_PERIOD = 2 * SECOND;
 
 /** Sends the writes as dry runs first, so that a refusal does not leave the change half done. */
-export async function dryRunPlan(cluster: Cluster, plan: Plan): Promise<void> {
+export async function dryRunPlan(cluster: Cluster, plan: BridgePlan): Promise<void> {
   await writeWorkload(cluster, plan, true);
   if (plan.plugin) await writePlugin(cluster, plan, true);
 }
 
-export async function addBridge(context: Context, plan: Plan): Promise<void> {
+export async function addBridge(context: ApplyContext, plan: BridgePlan): Promise<void> {
   const { cluster, say } = context;
   const { driver, workload, issuer } = plan.facts;
   if (plan.secure) await grantCertificate(certs(context), issuer, { namespace: workload.metadata.namespace, driver });
@@ -44,16 +44,16 @@ export async function addBridge(context: Context, plan: Plan): Promise<void> {
     await createOrPatch(certs(context), manifest.kind === ROLES.kind ? ROLES : ROLE_BINDINGS, manifest);
   await setBridgeChange(cluster, driver, plan.action);
   if (mergePatch(workload.spec.template, plan.template)) await awaitResizes(context, driver);
-  if (await writeWorkload(cluster, plan)) say(`${titleOf(workload)}: changed`);
+  if (await writeWorkload(cluster, plan)) say(`${workloadTitle(workload)}: changed`);
   await awaitRollout(context, plan, plan.record.resizer?.container.name);
 
   if (await writePlugin(cluster, plan)) say(`CSIPlugin ${driver}: ${plan.facts.plugin ? 'changed' : 'created'}`);
-  if (workload.spec.replicas === 0) say(`${titleOf(workload)} has no replicas, so the bridge was not tested.`);
+  if (workload.spec.replicas === 0) say(`${workloadTitle(workload)} has no replicas, so the bridge was not tested.`);
   else await awaitPlugin(context, plan);
   await setBridgeChange(cluster, driver, null);
 }
 
-async function awaitPlugin(context: Context, { facts: { driver, workload } }: Plan): Promise<void> {
+async function awaitPlugin(context: ApplyContext, { facts: { driver, workload } }: BridgePlan): Promise<void> {
   const { cluster, say } = context;
   await waitFor(context, async () => {
     const plugin = await cluster.get(PLUGINS, { name: driver });
@@ -63,7 +63,7 @@ async function awaitPlugin(context: Context, { facts: { driver, workload } }: Pl
   say(`CSIPlugin ${driver}: ready`);
 }
 
-export async function removeBridge(context: Context, plan: Plan): Promise<void> {
+export async function removeBridge(context: ApplyContext, plan: BridgePlan): Promise<void> {
   const { cluster, say } = context;
   const { driver, workload, issuer } = plan.facts;
   const bridge = workload.spec.template.spec.containers.find(isBridge);
@@ -77,7 +77,7 @@ export async function removeBridge(context: Context, plan: Plan): Promise<void> 
   if (bridge) await awaitResizes(context, driver);
 
   const changed = await writeWorkload(cluster, plan);
-  if (changed) say(`${titleOf(workload)}: changed`);
+  if (changed) say(`${workloadTitle(workload)}: changed`);
   const isRecorded = changed || workload.metadata.annotations?.[RECORD_ANNOTATION] !== undefined;
   if (isRecorded) await awaitRollout(context, plan, bridge?.name ?? BRIDGE_CONTAINER);
   await setBridgeChange(cluster, driver, null);
@@ -96,7 +96,7 @@ export async function removeBridge(context: Context, plan: Plan): Promise<void> 
 }
 
 /** The template and the record change in one write. False if there was nothing to write. */
-async function writeWorkload(cluster: Cluster, plan: Plan, dryRun = false): Promise<boolean> {
+async function writeWorkload(cluster: Cluster, plan: BridgePlan, dryRun = false): Promise<boolean> {
   const { kind, metadata, spec } = plan.facts.workload;
   const template = mergePatch(spec.template, plan.template);
   const record = JSON.stringify(plan.record);
@@ -106,7 +106,7 @@ async function writeWorkload(cluster: Cluster, plan: Plan, dryRun = false): Prom
   return true;
 }
 
-async function writePlugin(cluster: Cluster, plan: Plan, dryRun = false): Promise<boolean> {
+async function writePlugin(cluster: Cluster, plan: BridgePlan, dryRun = false): Promise<boolean> {
   const { plugin: before } = plan.facts;
   const manifest = pluginManifest(plan);
   if (plan.plugin === undefined) return false;
@@ -140,9 +140,13 @@ function changedMeanwhile({ kind }: Resource<unknown>, ref: Ref): Error {
   return new Error(`${kind} ${keyOf(ref)} has changed since the plan was made: run this again`);
 }
 
-async function awaitRollout(context: Context, { action, facts, record }: Plan, leaving?: string): Promise<void> {
+async function awaitRollout(
+  context: ApplyContext,
+  { action, facts, record }: BridgePlan,
+  leaving?: string,
+): Promise<void> {
   const { cluster, say } = context;
-  const title = titleOf(facts.workload);
+  const title = workloadTitle(facts.workload);
   await waitFor(context, async () => {
     const workload = await cluster.get(WORKLOADS[facts.workload.kind], facts.workload.metadata);
     if (!workload) throw new Error(`${title} has been deleted`);
@@ -164,13 +168,13 @@ async function awaitRollout(context: Context, { action, facts, record }: Plan, l
 }
 
 /** Pauses the driver's rollouts until it is set to null. The annotation stays if the command is interrupted. */
-async function setBridgeChange(cluster: Cluster, driver: string, action: Plan['action'] | null): Promise<void> {
+async function setBridgeChange(cluster: Cluster, driver: string, action: BridgePlan['action'] | null): Promise<void> {
   const patch = { metadata: { annotations: { [BRIDGE_CHANGE_ANNOTATION]: action } } };
   await cluster.patch(PLUGINS, { name: driver }, patch).catch(ignoring(isNotFound));
 }
 
 /** A restart would abort a call or keep an evicted pod down, and the driver's own resizer ignores our locks. */
-async function awaitResizes(context: Context, driver: string): Promise<void> {
+async function awaitResizes(context: ApplyContext, driver: string): Promise<void> {
   const { cluster } = context;
   const busy: NamespacedRef[] = [];
   for await (const claim of cluster.each(CLAIMS)) {
@@ -187,7 +191,7 @@ async function awaitResizes(context: Context, driver: string): Promise<void> {
 }
 
 /** The workload's own pods. A node plugin's pods may have the same labels. */
-async function podsOf(cluster: Cluster, { metadata, spec }: Workload): Promise<Pod[]> {
+async function podsOf(cluster: Cluster, { metadata, spec }: DriverWorkload): Promise<Pod[]> {
   const pods = await cluster.list(PODS, {
     namespace: metadata.namespace,
     labelSelector: formatSelector(spec.selector),
@@ -199,7 +203,10 @@ async function podsOf(cluster: Cluster, { metadata, spec }: Workload): Promise<P
   );
 }
 
-async function waitFor({ cluster, say, timeout }: Context, pending: () => Promise<string | undefined>): Promise<void> {
+async function waitFor(
+  { cluster, say, timeout }: ApplyContext,
+  pending: () => Promise<string | undefined>,
+): Promise<void> {
   const deadline = cluster.clock.now() + timeout;
   let said: string | undefined;
   for (;;) {
@@ -217,6 +224,6 @@ async function waitFor({ cluster, say, timeout }: Context, pending: () => Promis
   }
 }
 
-function certs({ cluster, say }: Context): CertsContext {
+function certs({ cluster, say }: ApplyContext): CertsContext {
   return { cluster, clock: cluster.clock, say };
 }

@@ -4,7 +4,7 @@ import { addBridge, dryRunPlan, removeBridge } from './apply.ts';
 import { describePlan } from './describe.ts';
 import { planAsYaml, pluginManifest, workloadPatch } from './manifests.ts';
 import { readFacts, type Search } from './observe.ts';
-import { planBridge, planRemoval, type Choices, type Plan } from './plan.ts';
+import { planBridge, planRemoval, type Choices, type BridgePlan } from './plan.ts';
 import { parseBridge } from '../../certs/inventory.ts';
 import { addClusterOptions, durationOption } from '../../runtime/options.ts';
 import { onlyReference } from '../reference.ts';
@@ -19,7 +19,7 @@ interface BridgeOptions extends Omit<SessionOptions, 'output'>, Choices {
 }
 
 export function define(command: Command): void {
-  const action = command.name() as Plan['action'];
+  const action = command.name() as BridgePlan['action'];
   addClusterOptions(command)
     .argument('<driver>', 'the name of the driver, as in "kubectl get csidrivers"', driverName)
     .option('-n, --namespace <name>', "the driver's namespace (default: search the cluster)")
@@ -51,7 +51,7 @@ export function define(command: Command): void {
 
 async function run(
   { cluster, terminal }: Session,
-  action: Plan['action'],
+  action: BridgePlan['action'],
   driver: string,
   options: BridgeOptions,
 ): Promise<void> {

@@ -4,11 +4,11 @@ import { certificateObjects } from '../../certs/bridges.ts';
 import { bridgeSecret } from '../../certs/names.ts';
 import { mergePatch } from '../../kube/merge-patch.ts';
 import { keyOf } from '../../kube/objects.ts';
-import type { Plan } from './plan.ts';
+import type { BridgePlan } from './plan.ts';
 import { savePlugin } from './plugin.ts';
-import { BRIDGE_LABEL, titleOf } from './workload.ts';
+import { BRIDGE_LABEL, workloadTitle } from './workload.ts';
 
-export function describePlan(plan: Plan): string[] {
+export function describePlan(plan: BridgePlan): string[] {
   const { driver, workload, issuer } = plan.facts;
   const { namespace } = workload.metadata;
   const secret = `Secret ${keyOf({ namespace, name: bridgeSecret(driver) })}`;
@@ -30,12 +30,12 @@ export function describePlan(plan: Plan): string[] {
   return [...describeWorkload(plan), ...describePlugin(plan), ...others];
 }
 
-function describeWorkload({ facts: { workload }, template: after }: Plan): string[] {
+function describeWorkload({ facts: { workload }, template: after }: BridgePlan): string[] {
   const before = workload.spec.template;
-  if (!mergePatch(before, after)) return [`${titleOf(workload)}: its pods stay as they are.`];
+  if (!mergePatch(before, after)) return [`${workloadTitle(workload)}: its pods stay as they are.`];
   const [had, has] = [before, after].map(({ metadata }) => metadata?.labels?.[BRIDGE_LABEL]);
   return [
-    `${titleOf(workload)}: its pods restart, with these changes.`,
+    `${workloadTitle(workload)}: its pods restart, with these changes.`,
     ...describeList('container', before.spec.containers, after.spec.containers),
     ...describeList('volume', before.spec.volumes, after.spec.volumes),
     ...(had === has ? [] : [`  ${has ? '+' : '-'} label ${BRIDGE_LABEL}=${has ?? had}`]),
@@ -52,7 +52,7 @@ function describeList<T extends { name: string }>(noun: string, before: T[] = []
   return [...gone.map(({ name }) => `  - ${noun} ${name}`), ...changed];
 }
 
-function describePlugin({ facts: { driver, plugin: before }, plugin: after }: Plan): string[] {
+function describePlugin({ facts: { driver, plugin: before }, plugin: after }: BridgePlan): string[] {
   const title = `CSIPlugin ${driver}`;
   if (after === undefined) return before ? [`${title}: it stays as it is.`] : [];
   if (after === null) return [`${title}: it is deleted.`];

@@ -6,7 +6,7 @@ import { matchesSelector } from '../../kube/selector.ts';
 import type { Plugin } from '../../api/plugin.ts';
 import { RECORD_ANNOTATION, recordOf } from './record.ts';
 import { isBridge, isProvisioner, isResizer, isSidecar, repositoryOf } from './workload.ts';
-import type { PodSpec, Template, Workload } from './workload.ts';
+import type { PodSpec, Template, DriverWorkload } from './workload.ts';
 
 export interface Clues {
   driver: string;
@@ -19,7 +19,7 @@ export interface Clues {
 
 const BRIDGE_SECRET = bridgeSecret('');
 
-export function mayBeController({ metadata, spec }: Workload): boolean {
+export function mayBeController({ metadata, spec }: DriverWorkload): boolean {
   const isSign = [isBridge, isResizer, isProvisioner];
   return (
     metadata.annotations?.[RECORD_ANNOTATION] !== undefined ||
@@ -34,27 +34,28 @@ export function leaseNamesOf(driver: string): string[] {
 }
 
 /** The workloads that the strongest clue points to. More than one is for the user to decide. */
-export function controllersOf(workloads: Workload[], clues: Clues): Workload[] {
+export function controllersOf(workloads: DriverWorkload[], clues: Clues): DriverWorkload[] {
   const { driver, plugin, leases, daemonSets } = clues;
-  const has = (test: typeof isBridge) => (workload: Workload) => workload.spec.template.spec.containers.some(test);
+  const has = (test: typeof isBridge) => (workload: DriverWorkload) =>
+    workload.spec.template.spec.containers.some(test);
   const ours = workloads.filter(
     (workload) => (bridgedDriverOf(workload) ?? (selects(plugin, workload) && driver)) === driver,
   );
   if (ours.length > 0) return ours;
 
-  const holdsLease = ({ metadata }: Workload): boolean =>
+  const holdsLease = ({ metadata }: DriverWorkload): boolean =>
     leases.some(
       ({ metadata: { namespace }, spec }) =>
         namespace === metadata.namespace && isPodOf(metadata.name, spec?.holderIdentity ?? ''),
     );
-  const sharesNodeImage = ({ metadata, spec }: Workload): boolean =>
+  const sharesNodeImage = ({ metadata, spec }: DriverWorkload): boolean =>
     daemonSets.some(
       ({ namespace, pod }) =>
         namespace === metadata.namespace &&
         mentions(pod, driver) &&
         imagesOf(pod).some((image) => imagesOf(spec.template.spec).includes(image)),
     );
-  const namesDriver = ({ spec }: Workload): boolean => mentions(spec.template, driver);
+  const namesDriver = ({ spec }: DriverWorkload): boolean => mentions(spec.template, driver);
 
   const free = workloads.filter((workload) => bridgedDriverOf(workload) === undefined);
   // Where each sidecar has a workload of its own, the bridge belongs in the resizer's.
@@ -68,7 +69,7 @@ export function controllersOf(workloads: Workload[], clues: Clues): Workload[] {
 }
 
 /** The driver whose bridge the workload has, from its record or else from the certificate that it mounts. */
-export function bridgedDriverOf(workload: Workload): string | undefined {
+export function bridgedDriverOf(workload: DriverWorkload): string | undefined {
   const record = recordOf(workload);
   if (record && !(record instanceof Error)) return record.driver;
   const secrets = workload.spec.template.spec.volumes?.map(({ secret }) => secret?.secretName);
@@ -76,7 +77,7 @@ export function bridgedDriverOf(workload: Workload): string | undefined {
 }
 
 /** Whether the plugin looks for its bridge in this workload's pods. */
-export function selects(plugin: Plugin | undefined, { metadata, spec }: Workload): boolean {
+export function selects(plugin: Plugin | undefined, { metadata, spec }: DriverWorkload): boolean {
   const pods = plugin?.spec.pods;
   return pods?.namespace === metadata.namespace && matchesSelector(pods.selector, spec.template.metadata?.labels);
 }

@@ -5,10 +5,10 @@ import { ADOPTED_LABEL } from '../../api/names.ts';
 import { mergePatch } from '../../kube/merge-patch.ts';
 import { command, printable, singleQuoted } from '../../util/text.ts';
 import { PLUGINS } from '../../api/plugin.ts';
-import type { Plan } from './plan.ts';
+import type { BridgePlan } from './plan.ts';
 import { savePlugin } from './plugin.ts';
 import { RECORD_ANNOTATION } from './record.ts';
-import { BRIDGE_LABEL, isBridge, type Volume } from './workload.ts';
+import { BRIDGE_LABEL, isBridge, type PodVolume } from './workload.ts';
 
 const deletion = ({ name }: { name: string }): object => ({ name, $patch: 'delete' });
 
@@ -16,14 +16,14 @@ const deletion = ({ name }: { name: string }): object => ({ name, $patch: 'delet
  * A strategic merge patch. For a bridge it is the whole change, also at an upgrade, so that it fits the vendor's own
  * manifest as well as the live object.
  */
-export function workloadPatch({ action, facts, template, record }: Plan): object {
+export function workloadPatch({ action, facts, template, record }: BridgePlan): object {
   const { kind, metadata, spec } = facts.workload;
   const [before, after] = [spec.template.spec, template.spec];
   const notIn = <T extends { name: string }>(others: T[] = [], items: T[] = []): T[] =>
     items.filter(({ name }) => !others.some((other) => other.name === name));
 
   const bridge = after.containers.find(isBridge);
-  const isTls = ({ name, secret }: Volume): boolean =>
+  const isTls = ({ name, secret }: PodVolume): boolean =>
     secret !== undefined && (bridge?.volumeMounts?.some((mount) => mount.name === name) ?? false);
   const containers = bridge
     ? [...(record.resizer ? [deletion(record.resizer.container)] : []), bridge]
@@ -51,14 +51,14 @@ export function workloadPatch({ action, facts, template, record }: Plan): object
 export function pluginPatch({
   facts: { plugin: before },
   plugin: wanted,
-}: Plan): { metadata: object; spec?: object } | undefined {
+}: BridgePlan): { metadata: object; spec?: object } | undefined {
   if (!before || !wanted) return undefined;
   const labels = { [ADOPTED_LABEL]: wanted.adopted ?? null };
   return { metadata: { labels }, spec: mergePatch(before.spec, wanted.spec) };
 }
 
 /** The plugin as it will be; undefined if there will be none. */
-export function pluginManifest({ facts, plugin: wanted }: Plan): { metadata: { name: string } } | undefined {
+export function pluginManifest({ facts, plugin: wanted }: BridgePlan): { metadata: { name: string } } | undefined {
   const settings = wanted === undefined ? facts.plugin && savePlugin(facts.plugin) : wanted;
   if (!settings) return undefined;
   const { adopted, spec } = settings;
@@ -68,7 +68,7 @@ export function pluginManifest({ facts, plugin: wanted }: Plan): { metadata: { n
 }
 
 /** What `--dry-run -o yaml` prints: the documents, after comments that say how to apply them. */
-export function planAsYaml(plan: Plan): string {
+export function planAsYaml(plan: BridgePlan): string {
   const { driver, workload, issuer } = plan.facts;
   const bridge = { namespace: workload.metadata.namespace, driver };
   const removes = plan.action === 'remove';

@@ -11,13 +11,13 @@ import { PLUGINS, type Plugin } from '../../api/plugin.ts';
 import { mayPatchVolumes } from '../../volume/driver/stock-resizer.ts';
 import { flagOf, portsOf } from './command-line.ts';
 import { bridgedDriverOf, controllersOf, leaseNamesOf, mayBeController, type Clues } from './find.ts';
-import type { Facts, Install } from './plan.ts';
-import { isBridge, titleOf, WORKLOADS, type Template, type Workload } from './workload.ts';
+import type { BridgeFacts, InstallFacts } from './plan.ts';
+import { isBridge, workloadTitle, WORKLOADS, type Template, type DriverWorkload } from './workload.ts';
 
 export interface Search {
   driver: string;
   namespace?: string;
-  workload?: { kind: Workload['kind']; name: string };
+  workload?: { kind: DriverWorkload['kind']; name: string };
 }
 
 interface Templated {
@@ -32,7 +32,7 @@ const REVISIONS = resource<{ metadata: Metadata; revision: number; data: Pick<Te
   'controllerrevisions',
 );
 
-export async function readFacts(cluster: Client, search: Search): Promise<Facts> {
+export async function readFacts(cluster: Client, search: Search): Promise<BridgeFacts> {
   const { driver } = search;
   const [plugin, classes, issuer, scan] = await Promise.all([
     cluster.get(PLUGINS, { name: driver }),
@@ -47,7 +47,8 @@ export async function readFacts(cluster: Client, search: Search): Promise<Facts>
       bridgedDriverOf(other) === driver &&
       bridgedDriverOf(workload) !== driver,
   );
-  if (elsewhere) throw new Error(`the bridge of ${driver} is in ${titleOf(elsewhere)}: name that with --workload`);
+  if (elsewhere)
+    throw new Error(`the bridge of ${driver} is in ${workloadTitle(elsewhere)}: name that with --workload`);
   const hasBridge = workload.spec.template.spec.containers.some(isBridge);
   const [install, revisions] = await Promise.all([
     readInstall(cluster, issuer.namespace),
@@ -57,7 +58,7 @@ export async function readFacts(cluster: Client, search: Search): Promise<Facts>
 }
 
 interface Scan {
-  controllers: Workload[];
+  controllers: DriverWorkload[];
   daemonSets: Clues['daemonSets'];
   hostPorts: number[];
 }
@@ -87,7 +88,7 @@ async function chooseWorkload(
   { driver, namespace, workload: named }: Search,
   plugin: Plugin | undefined,
   { controllers, daemonSets }: Scan,
-): Promise<Workload> {
+): Promise<DriverWorkload> {
   if (named && namespace) {
     const workload = await cluster.get(WORKLOADS[named.kind], { namespace, name: named.name });
     if (workload) return workload;
@@ -97,7 +98,7 @@ async function chooseWorkload(
   // Only trusted workloads count: a tenant's lookalike would get the driver's certificate, and the Secrets in each call.
   const trustedNamespaces = namespace ? [namespace] : ['kube-system', ...leaseNamespacesOf(plugin?.spec ?? {})];
   const candidates = controllers.filter(({ metadata }) => !namespace || metadata.namespace === namespace);
-  const trusted: Workload[] = [];
+  const trusted: DriverWorkload[] = [];
   for (const workload of candidates) {
     if (trustedNamespaces.includes(workload.metadata.namespace) || (await mayPatchVolumes(cluster, workload)))
       trusted.push(workload);
@@ -110,7 +111,7 @@ async function chooseWorkload(
   if (found[0] && found.length === 1) return found[0];
 
   const how = 'with -n NAMESPACE and --workload KIND/NAME';
-  const titles = (workloads: Workload[]): string => workloads.slice(0, 10).map(titleOf).join(', ');
+  const titles = (workloads: DriverWorkload[]): string => workloads.slice(0, 10).map(workloadTitle).join(', ');
   if (found.length > 1)
     throw new Error(`several workloads may be the controller of ${driver} (${titles(found)}): choose one ${how}`);
   const others = candidates.length > 0 ? ` These workloads have CSI sidecars: ${titles(candidates)}.` : '';
@@ -119,7 +120,7 @@ async function chooseWorkload(
   );
 }
 
-async function readInstall(cluster: Client, namespace: string): Promise<Install> {
+async function readInstall(cluster: Client, namespace: string): Promise<InstallFacts> {
   const caller =
     (await cluster.get(DEPLOYMENTS, { namespace, name: 'csi-expander' })) ??
     (await cluster.get(KNATIVE_SERVICES, { namespace, name: 'expand' }));
@@ -133,7 +134,7 @@ async function readInstall(cluster: Client, namespace: string): Promise<Install>
   };
 }
 
-async function readRevisions(cluster: Client, { kind, metadata, spec }: Workload): Promise<Template[]> {
+async function readRevisions(cluster: Client, { kind, metadata, spec }: DriverWorkload): Promise<Template[]> {
   const selection = { namespace: metadata.namespace, labelSelector: formatSelector(spec.selector) };
   const revisions =
     kind === 'StatefulSet'

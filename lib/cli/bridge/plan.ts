@@ -11,11 +11,18 @@ import { bridgedPlugin, restoredPlugin, savePlugin, settingsOf, unbridgedPlugin 
 import type { PluginSettings } from './plugin.ts';
 import { recordOf, type BridgeRecord, type SavedResizer } from './record.ts';
 import { secretAccessFor } from './secret-access.ts';
-import { findDriver, findResizer, portOf, saveResizer, withBridge, withoutBridge } from './template.ts';
+import { findDriver, findResizer, bridgePortOf, saveResizer, withBridge, withoutBridge } from './template.ts';
 import type { BridgeOptions } from './template.ts';
-import { BRIDGE_LABEL, isBridge, titleOf, type Container, type Template, type Workload } from './workload.ts';
+import {
+  BRIDGE_LABEL,
+  isBridge,
+  workloadTitle,
+  type Container,
+  type Template,
+  type DriverWorkload,
+} from './workload.ts';
 
-export interface Install {
+export interface InstallFacts {
   namespace: string;
   /** Absent if nothing of ours runs there. */
   image?: string;
@@ -24,23 +31,23 @@ export interface Install {
   pullSecrets?: string[];
 }
 
-export interface Facts {
+export interface BridgeFacts {
   driver: string;
-  workload: Workload;
+  workload: DriverWorkload;
   /** Its earlier templates, the newest first. They stand in for a record that lacks the resizer. */
   revisions: Template[];
   plugin?: Plugin;
   classes: StorageClass[];
-  install: Install;
+  install: InstallFacts;
   issuer: Issuer;
   hostPorts: number[];
 }
 
 export type Choices = Partial<Omit<BridgeOptions, 'driver' | 'hostPorts'>>;
 
-export interface Plan {
+export interface BridgePlan {
   action: 'add' | 'upgrade' | 'remove';
-  facts: Facts;
+  facts: BridgeFacts;
   template: Template;
   /** A removal keeps it until its last step. */
   record: BridgeRecord;
@@ -52,13 +59,15 @@ export interface Plan {
   warnings: string[];
 }
 
-export function planBridge(action: 'add' | 'upgrade', facts: Facts, choices: Choices): Plan {
+export function planBridge(action: 'add' | 'upgrade', facts: BridgeFacts, choices: Choices): BridgePlan {
   const { driver, workload, plugin, install, hostPorts } = facts;
   const { namespace } = workload.metadata;
   const old = recordIn(facts);
   const present = workload.spec.template.spec.containers.find(isBridge);
   if (action === 'upgrade' && !present && !old)
-    throw new Error(`${titleOf(workload)} has no bridge: add one with ${command`csi-expander bridge add ${driver}`}`);
+    throw new Error(
+      `${workloadTitle(workload)} has no bridge: add one with ${command`csi-expander bridge add ${driver}`}`,
+    );
   if (install.guardOnly)
     throw new Error(
       `the install in namespace ${install.namespace} is guard-only, and cannot call a bridge: change to the standalone or the Knative install first`,
@@ -98,7 +107,7 @@ export function planBridge(action: 'add' | 'upgrade', facts: Facts, choices: Cho
   return { action, facts, template, record, plugin: wanted, secure, roles: access.objects, warnings };
 }
 
-export function planRemoval(facts: Facts, choices: Choices): Plan {
+export function planRemoval(facts: BridgeFacts, choices: Choices): BridgePlan {
   const { driver, workload, plugin } = facts;
   const { template: before } = workload.spec;
   const old = recordIn(facts);
@@ -107,7 +116,7 @@ export function planRemoval(facts: Facts, choices: Choices): Plan {
   const resizer = back ? saveResizer(before.spec, back) : savedResizer(facts, old, choices);
   if (resizer === undefined && hasBridge)
     throw new Error(
-      `the bridge in ${titleOf(workload)} was added by hand, and no old revision has the resizer that it replaced. Delete the CSIPlugin, apply the driver's own manifests to bring the resizer back, and run this again`,
+      `the bridge in ${workloadTitle(workload)} was added by hand, and no old revision has the resizer that it replaced. Delete the CSIPlugin, apply the driver's own manifests to bring the resizer back, and run this again`,
     );
 
   const record = { driver, resizer: resizer ?? null, plugin: old?.plugin };
@@ -115,7 +124,7 @@ export function planRemoval(facts: Facts, choices: Choices): Plan {
   if (hasBridge && !back && old?.resizer === undefined && resizer)
     warnings.push(`The bridge was added by hand, so container ${resizer.container.name} comes from an old revision.`);
 
-  let wanted: Plan['plugin'];
+  let wanted: BridgePlan['plugin'];
   const callsBridge = plugin?.spec.pods || (plugin?.spec.endpoints && hasBridge && record.plugin === undefined);
   if (plugin && callsBridge) {
     if (record.plugin !== undefined) wanted = record.plugin && restoredPlugin(plugin, record.plugin);
@@ -132,22 +141,23 @@ export function planRemoval(facts: Facts, choices: Choices): Plan {
 }
 
 /** The workload's record. Throws if this driver's bridge is elsewhere, or the workload has another driver's. */
-function recordIn({ driver, workload, plugin }: Facts): BridgeRecord | undefined {
+function recordIn({ driver, workload, plugin }: BridgeFacts): BridgeRecord | undefined {
   const namespace = plugin?.spec.pods?.namespace;
   if (namespace && namespace !== workload.metadata.namespace)
     throw new Error(
-      `CSIPlugin ${driver} calls a bridge in namespace ${namespace}, and not in ${titleOf(workload)}: pass -n ${namespace}, or delete the CSIPlugin if the driver has moved`,
+      `CSIPlugin ${driver} calls a bridge in namespace ${namespace}, and not in ${workloadTitle(workload)}: pass -n ${namespace}, or delete the CSIPlugin if the driver has moved`,
     );
   const record = recordOf(workload);
   if (record instanceof Error) throw record;
   const other = bridgedDriverOf(workload) ?? driver;
-  if (other !== driver) throw new Error(`${titleOf(workload)} has the bridge of ${other}, and a pod can have only one`);
+  if (other !== driver)
+    throw new Error(`${workloadTitle(workload)} has the bridge of ${other}, and a pod can have only one`);
   return record;
 }
 
 /** From the record, or else from the newest revision without a bridge. Undefined if there is neither. */
 function savedResizer(
-  { revisions }: Facts,
+  { revisions }: BridgeFacts,
   record: BridgeRecord | undefined,
   choices: Choices,
 ): SavedResizer | null | undefined {
@@ -157,14 +167,18 @@ function savedResizer(
   return spec && (resizer ? saveResizer(spec, resizer) : null);
 }
 
-function pluginToRecord({ plugin }: Facts, old: BridgeRecord | undefined, isNew: boolean): BridgeRecord['plugin'] {
+function pluginToRecord(
+  { plugin }: BridgeFacts,
+  old: BridgeRecord | undefined,
+  isNew: boolean,
+): BridgeRecord['plugin'] {
   // A guard-only plugin is always the original, whatever an interrupted run recorded: `bridge add` never creates one.
   if (plugin && (isGuardOnly(plugin) || (isNew && !plugin.spec.pods))) return savePlugin(plugin);
   return plugin || old?.plugin !== undefined ? old?.plugin : null;
 }
 
 function podsOf(
-  { metadata, spec: { selector } }: Workload,
+  { metadata, spec: { selector } }: DriverWorkload,
   { spec }: Template,
   bridge: Container,
   driver: string,
@@ -174,18 +188,18 @@ function podsOf(
   return {
     namespace: metadata.namespace,
     selector: { ...selector, matchLabels: { ...selector.matchLabels, [BRIDGE_LABEL]: driver } },
-    port: portOf(bridge),
+    port: bridgePortOf(bridge),
     ...(container && { container }),
   };
 }
 
-function workloadWarnings({ workload, install }: Facts, bridge: Container): (string | false)[] {
+function workloadWarnings({ workload, install }: BridgeFacts, bridge: Container): (string | false)[] {
   const { hostNetwork, containers, imagePullSecrets = [] } = workload.spec.template.spec;
   const lacking = install.pullSecrets?.filter((secret) => !imagePullSecrets.some(({ name }) => name === secret)) ?? [];
   return [
     ...managerWarnings(workload),
     hostNetwork === true &&
-      `The pod is on the host's network, so the bridge takes port ${portOf(bridge)} of its node. The pods of csi-expander must be able to reach that port.`,
+      `The pod is on the host's network, so the bridge takes port ${bridgePortOf(bridge)} of its node. The pods of csi-expander must be able to reach that port.`,
     lacking.length > 0 &&
       `The install pulls its image with ${lacking.join(', ')}. The driver's pod or its account needs such a pull Secret too.`,
     containers.some(({ name }) => name === 'volumemodifier') &&
@@ -193,7 +207,7 @@ function workloadWarnings({ workload, install }: Facts, bridge: Container): (str
   ];
 }
 
-function managerWarnings({ metadata: { ownerReferences, labels = {}, annotations = {} } }: Workload): string[] {
+function managerWarnings({ metadata: { ownerReferences, labels = {}, annotations = {} } }: DriverWorkload): string[] {
   const keys = Object.keys({ ...labels, ...annotations }).join(' ');
   const owner = ownerReferences?.find(({ controller }) => controller);
   const manager =

@@ -7,7 +7,7 @@ import { command } from '../../util/text.ts';
 import { describeStale, isStale } from '../../volume/driver/heartbeat.ts';
 import { OTHER_RESIZER_CONDITION } from '../../volume/driver/other-resizer.ts';
 import type { Plugin } from '../../api/plugin.ts';
-import { isBridge, type Workload } from './workload.ts';
+import { isBridge, type DriverWorkload } from './workload.ts';
 
 export function pendingClaim(claim: Claim, now: number): string | undefined {
   const what = lockedUntil(claim, now) ? 'driver call for' : markOf(claim, now) && 'resize of';
@@ -15,7 +15,7 @@ export function pendingClaim(claim: Claim, now: number): string | undefined {
 }
 
 /** `pods` are the workload's own, and `leaving` names the container that none may still run. */
-export function pendingRollout(workload: Workload, pods: Pod[], leaving?: string): string | undefined {
+export function pendingRollout(workload: DriverWorkload, pods: Pod[], leaving?: string): string | undefined {
   const { kind, metadata, spec, status = {} } = workload;
   const { replicas = 1, paused, updateStrategy } = spec;
   if ((status.observedGeneration ?? 0) < (metadata.generation ?? 0))
@@ -55,7 +55,7 @@ export function pendingPlugin(plugin: Plugin, pods: Pod[], now: number): string 
 }
 
 /** A StatefulSet never replaces a pod that is not ready, so one with a bridge that does not start would stay for good. */
-export function stuckPods({ kind, metadata, spec, status }: Workload, pods: Pod[]): Pod[] {
+export function stuckPods({ kind, metadata, spec, status }: DriverWorkload, pods: Pod[]): Pod[] {
   if (kind !== 'StatefulSet' || status?.observedGeneration !== metadata.generation) return [];
   if (spec.updateStrategy?.type === 'OnDelete' || spec.updateStrategy?.rollingUpdate?.partition) return [];
   return pods.filter(

@@ -3,7 +3,7 @@ import { storedJson } from '../../api/stored.ts';
 import { arrayOf, object, required, requiredObject, STRING } from '../../http/schema.ts';
 import { command } from '../../util/text.ts';
 import type { PluginSpec } from '../../api/plugin.ts';
-import { titleOf, type Container, type Volume, type Workload } from './workload.ts';
+import { workloadTitle, type Container, type PodVolume, type DriverWorkload } from './workload.ts';
 
 export const RECORD_ANNOTATION = 'csi-expander.dev/before-bridge';
 
@@ -12,7 +12,7 @@ export interface SavedResizer {
   index: number;
   container: Container;
   /** Those that it mounts. They stay in the pod, but look unused to whoever tidies it. */
-  volumes: Volume[];
+  volumes: PodVolume[];
 }
 
 export interface SavedPlugin {
@@ -40,13 +40,13 @@ const readBridgeRecord = storedJson<BridgeRecord>(
 );
 
 /** An error if it is damaged. That is no reason to stop unless this is the workload to be changed. */
-export function recordOf(workload: Workload): BridgeRecord | Error | undefined {
+export function recordOf(workload: DriverWorkload): BridgeRecord | Error | undefined {
   const { annotations, name, namespace } = workload.metadata;
   const text = annotations?.[RECORD_ANNOTATION];
   const record = readBridgeRecord(text);
   if (record || text === undefined) return record;
   const drop = command`kubectl annotate ${workload.kind.toLowerCase()} ${name} -n ${namespace} ${`${RECORD_ANNOTATION}-`}`;
   return new Error(
-    `the annotation ${RECORD_ANNOTATION} of ${titleOf(workload)} is damaged. Fix it, or remove it so that the resizer is taken from an old revision: ${drop}`,
+    `the annotation ${RECORD_ANNOTATION} of ${workloadTitle(workload)} is damaged. Fix it, or remove it so that the resizer is taken from an old revision: ${drop}`,
   );
 }

@@ -5,7 +5,7 @@ import { printable } from '../../util/text.ts';
 import { flagOf, isSameSocket, portsOf, socketOf, type Socket } from './command-line.ts';
 import type { SavedResizer } from './record.ts';
 import { BRIDGE_CONTAINER, BRIDGE_LABEL, isBridge, isProvisioner, isResizer, isSidecar } from './workload.ts';
-import type { Container, PodSpec, Template, Volume } from './workload.ts';
+import type { Container, PodSpec, Template, PodVolume } from './workload.ts';
 
 export interface BridgeOptions {
   driver: string;
@@ -43,7 +43,7 @@ export function withBridge(template: Template, options: BridgeOptions, saved?: S
     return container === resizer ? [] : [container];
   });
   if (!containers.includes(bridge)) containers.push(bridge);
-  const tls: Volume = { name: TLS_VOLUME, secret: { secretName: bridgeSecret(options.driver) } };
+  const tls: PodVolume = { name: TLS_VOLUME, secret: { secretName: bridgeSecret(options.driver) } };
   const volumes = present ? spec.volumes : [...(spec.volumes ?? []).filter(({ name }) => name !== TLS_VOLUME), tls];
   // A label of our own, since some drivers' selectors match their node plugins too.
   const labels = { ...template.metadata?.labels, [BRIDGE_LABEL]: options.driver };
@@ -62,7 +62,7 @@ export function withoutBridge(template: Template, driver: string, saved: SavedRe
   if (restored) containers.splice(restored.index, 0, restored.container);
 
   const ours = spec.containers.find(isBridge)?.volumeMounts?.map(({ name }) => name) ?? [];
-  const isTls = ({ name, secret }: Volume): boolean =>
+  const isTls = ({ name, secret }: PodVolume): boolean =>
     secret?.secretName === bridgeSecret(driver) || (secret !== undefined && ours.includes(name));
   const users = [...containers, ...(spec.initContainers ?? [])];
   const kept = (spec.volumes ?? []).filter((volume) => !isTls(volume) || users.some(mounts(volume.name)));
@@ -106,7 +106,7 @@ export function findDriver({ containers }: PodSpec, volume: string): Container |
   return found.length === 1 ? found[0] : undefined;
 }
 
-export function portOf(bridge: Container): number {
+export function bridgePortOf(bridge: Container): number {
   return Number(flagOf(bridge, 'port') ?? DEFAULT_PORT);
 }
 
@@ -150,8 +150,10 @@ function updatedBridge(
   const bridge = { ...present, image };
   if (runAsUser !== undefined)
     bridge.securityContext = { ...present.securityContext, runAsUser, runAsNonRoot: runAsUser !== 0 };
-  if (port !== undefined && port !== portOf(present))
-    throw new Error(`the bridge is on port ${portOf(present)}: to move it, remove it and add it again with --port`);
+  if (port !== undefined && port !== bridgePortOf(present))
+    throw new Error(
+      `the bridge is on port ${bridgePortOf(present)}: to move it, remove it and add it again with --port`,
+    );
   if (!client) return bridge;
 
   // An upgrade of the driver may have moved the socket. Its resizer's flags have the new path.

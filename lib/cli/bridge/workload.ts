@@ -5,7 +5,7 @@ import type { Metadata, NamespacedRef, Resource, Wire } from '../../kube/objects
 import { isStockResizer } from '../../volume/driver/stock-resizer.ts';
 
 export type Container = Wire<V1Container>;
-export type Volume = Wire<V1Volume>;
+export type PodVolume = Wire<V1Volume>;
 export type PodSpec = Wire<V1PodSpec>;
 
 export interface Template {
@@ -14,7 +14,7 @@ export interface Template {
 }
 
 /** What we read of a Deployment or a StatefulSet. */
-export interface Workload {
+export interface DriverWorkload {
   kind: 'Deployment' | 'StatefulSet';
   metadata: Metadata & NamespacedRef;
   spec: {
@@ -36,8 +36,8 @@ export interface Workload {
 }
 
 export const WORKLOADS = { Deployment: DEPLOYMENTS, StatefulSet: STATEFUL_SETS } as Record<
-  Workload['kind'],
-  Resource<Workload>
+  DriverWorkload['kind'],
+  Resource<DriverWorkload>
 >;
 
 export const BRIDGE_CONTAINER = 'csi-expander-bridge';
@@ -47,7 +47,7 @@ export const BRIDGE_LABEL = 'csi-expander.dev/bridge-for';
 const SIDECAR =
   /provisioner|attacher|resizer|snapshot|liveness|registrar|health-monitor|proxy|modifier|syncer|csi-?addons/;
 
-export function titleOf({ kind, metadata }: Workload): string {
+export function workloadTitle({ kind, metadata }: DriverWorkload): string {
   return `${kind} ${keyOf(metadata)}`;
 }
 

@@ -1,6 +1,6 @@
 import { probeEdits } from '../../volume/dry-runs.ts';
 import { CONFIGURATION } from '../../certs/stores.ts';
-import { EDITS_ENABLED } from '../../volume/wish.ts';
+import { EDITS_ENABLED } from '../../volume/wanted-size.ts';
 import { findLags } from '../sync-template/lag.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { keyOf, MUTATING_WEBHOOK_CONFIGURATIONS } from '../../kube/objects.ts';

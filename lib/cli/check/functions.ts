@@ -10,7 +10,7 @@ import { finding, REAPPLY, type Finding } from './finding.ts';
 import { checkKnative } from './knative.ts';
 import { checkVersions, readCrds } from './versions.ts';
 import { askWebhook, clientConfigOf, namespaceOf } from './webhooks.ts';
-import { findWorkloads, listIfServed, type FunctionName, type Workload } from './workloads.ts';
+import { findWorkloads, listIfServed, type FunctionName, type FunctionWorkload } from './workloads.ts';
 
 export interface Install {
   namespace: string;
@@ -18,7 +18,7 @@ export interface Install {
   isInCluster: boolean;
   /** Absent if no probe was answered. An older webhook names no server. */
   webhook?: { server?: Server };
-  workloads: Workload[];
+  workloads: FunctionWorkload[];
   /** False for a release from before VolumeSizes. */
   hasRollouts: boolean;
 }
@@ -78,7 +78,7 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads, has
     : [finding('ok', 'functions', `These functions are ready: ${needed.join(', ')}.`)];
 }
 
-const runs = (workloads: Workload[], name: FunctionName): boolean =>
+const runs = (workloads: FunctionWorkload[], name: FunctionName): boolean =>
   workloads.some(({ functions }) => functions.includes(name));
 
 /** A function can be ready and still lack the right for its final write. */

@@ -168,7 +168,7 @@ function* findMissing(
   const isDelivered = ([kind, type, to]: Route): boolean =>
     triggers.some(
       ({ spec }) =>
-        functionsAt(install, spec?.subscriber).includes(to) && passes({ all: spec?.filters }, { kind, type }),
+        functionsAt(install, spec?.subscriber).includes(to) && passesFilter({ all: spec?.filters }, { kind, type }),
     );
   const podRoutes = isSent(POD_ROUTE) || isDelivered(POD_ROUTE) ? [POD_ROUTE] : [];
   for (const route of isOwn ? OWN_ROUTES : [...API_SERVER_ROUTES, ...podRoutes]) {
@@ -180,11 +180,11 @@ function* findMissing(
 }
 
 /** Whether an event passes a Trigger's filter. Dialects that our manifests do not use always pass. */
-export function passes({ exact = {}, all = [], any, not }: Filter, event: Attributes): boolean {
+export function passesFilter({ exact = {}, all = [], any, not }: Filter, event: Attributes): boolean {
   return (
     Object.entries(exact).every(([name, value]) => event[name] === value) &&
-    all.every((filter) => passes(filter, event)) &&
-    (any?.some((filter) => passes(filter, event)) ?? true) &&
-    !(not?.exact && passes(not, event))
+    all.every((filter) => passesFilter(filter, event)) &&
+    (any?.some((filter) => passesFilter(filter, event)) ?? true) &&
+    !(not?.exact && passesFilter(not, event))
   );
 }

@@ -9,7 +9,7 @@ import { DEPLOYMENTS, type NamespacedRef, type Resource } from '../../kube/objec
 const FUNCTIONS = ['admit', 'expand', 'health', 'rollout', 'usage', 'source'] as const;
 export type FunctionName = (typeof FUNCTIONS)[number];
 
-export interface Workload extends NamespacedRef {
+export interface FunctionWorkload extends NamespacedRef {
   /** As kubectl takes it. */
   kind: 'deployment' | 'ksvc' | 'containersource';
   functions: FunctionName[];
@@ -26,7 +26,7 @@ export async function listIfServed<T>(cluster: Reader, kind: Resource<T>, namesp
   return (await cluster.list(kind, { namespace }).catch(ignoring(isNotFound))) ?? [];
 }
 
-export async function findWorkloads(cluster: Reader, namespace: string): Promise<Workload[]> {
+export async function findWorkloads(cluster: Reader, namespace: string): Promise<FunctionWorkload[]> {
   const [deployments, services, sources] = await Promise.all([
     cluster.list(DEPLOYMENTS, { namespace }),
     listIfServed(cluster, KNATIVE_SERVICES, namespace),
@@ -44,10 +44,10 @@ export async function findWorkloads(cluster: Reader, namespace: string): Promise
 }
 
 function workloadOf(
-  kind: Workload['kind'],
+  kind: FunctionWorkload['kind'],
   { metadata: { namespace, name }, spec }: Omit<KnativeObject<WithTemplate>, 'status'>,
   notReady: string | undefined,
-): Workload[] {
+): FunctionWorkload[] {
   const { containers = [], serviceAccountName: account } = spec?.template?.spec ?? {};
   // In a namespace that we share, a stranger's program may have a command named `run` too.
   const isOurs = (image = ''): boolean => `${name} ${account} ${image}`.includes('csi-expander');

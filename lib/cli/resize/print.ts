@@ -1,7 +1,7 @@
 // What `resize` says before it begins, and when it has finished.
 import { sizesOf } from '../../volume/progress.ts';
 import { controllerOf, templateOf } from '../../volume/stateful-set.ts';
-import { wishesOf } from '../../volume/wish.ts';
+import { wantedSizesOf } from '../../volume/wanted-size.ts';
 import { syncCommandOf } from '../sync-template/lag.ts';
 import type { StatefulSet } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
@@ -70,7 +70,7 @@ export function whatIsLeft({ rollout: { size }, steps }: Plan): string[] {
     return [`${inGit}${operator}): an apply with the old size will be refused.`];
   }
   const declared = template.spec?.resources?.requests?.storage ?? '';
-  const wish = wishesOf(set).get(name);
+  const wish = wantedSizesOf(set).get(name);
   if ((parseBytes(declared) ?? 0n) >= size || (wish ?? 0n) >= size) return [];
   // sync-template stores the size of the last edit, so that edit must be replaced first.
   if (wish)

@@ -1,9 +1,9 @@
-// Where a StatefulSet's stored template, its wish and its claims disagree.
+// Where a StatefulSet's stored template, its wanted size and its claims disagree.
 import { slimClaim } from '../../volume/indexes.ts';
 import { GROWN_BY_ANNOTATION } from '../../api/names.ts';
 import { isBound, sizesOf } from '../../volume/progress.ts';
 import { controllerOf, isScaledTo, ordinalOf, templateOf, templatesOf } from '../../volume/stateful-set.ts';
-import { EDITS_ENABLED, wishesOf } from '../../volume/wish.ts';
+import { EDITS_ENABLED, wantedSizesOf } from '../../volume/wanted-size.ts';
 import type { Reader } from '../../kube/cluster.ts';
 import {
   CLAIMS,
@@ -19,8 +19,9 @@ import { formatBytes } from '../../util/quantity.ts';
 export interface TemplateSizes {
   template: string;
   stored: bigint;
-  wish?: bigint;
-  /** What the template should say: the wish, or else the largest request of its claims. */
+  /** From the wanted-size annotation. */
+  edited?: bigint;
+  /** What the template should say: the wanted size, or else the largest request of its claims. */
   wanted: bigint;
   /** Those of scaled-down replicas too. */
   claims: Claim[];
@@ -43,19 +44,19 @@ export interface Lag extends NamespacedRef {
 const MOST_CLAIMS_NAMED = 3;
 
 export function templateSizesOf(set: StatefulSet, all: Claim[]): TemplateSizes[] {
-  const wishes = wishesOf(set);
+  const edits = wantedSizesOf(set);
   return templatesOf(set).map(({ name: template, size: stored }) => {
     const own = all.filter((claim) => templateOf(set, claim.metadata.name) === template);
     const claims = own.filter(isBound);
     const largest = claims.map((claim) => sizesOf(claim).request).reduce((a, b) => (a > b ? a : b), stored);
-    const wish = wishes.get(template);
-    return { template, stored, wish, wanted: wish ?? largest, claims, hasUnbound: claims.length < own.length };
+    const edited = edits.get(template);
+    return { template, stored, edited, wanted: edited ?? largest, claims, hasUnbound: claims.length < own.length };
   });
 }
 
 export function lagsOf(set: StatefulSet, all: Claim[]): Lag[] {
   const { name, namespace } = set.metadata;
-  return templateSizesOf(set, all).flatMap(({ template, stored, wish, wanted, claims }) => {
+  return templateSizesOf(set, all).flatMap(({ template, stored, edited, wanted, claims }) => {
     const laggingClaims = claims
       .filter((claim) => isScaledTo(set, claim.metadata.name) && sizesOf(claim).capacity < wanted)
       .map(({ metadata }) => metadata.name)
@@ -64,7 +65,7 @@ export function lagsOf(set: StatefulSet, all: Claim[]): Lag[] {
     const templateLags = stored !== wanted && !controllerOf(set);
     if (!templateLags && laggingClaims.length === 0) return [];
     const sizes = { stored: formatBytes(stored), wanted: formatBytes(wanted) };
-    const lag = { namespace, name, template, ...sizes, wished: wish !== undefined, templateLags, laggingClaims };
+    const lag = { namespace, name, template, ...sizes, wished: edited !== undefined, templateLags, laggingClaims };
     return { ...lag, message: printable(describeLag(lag, templatesOf(set).length > 1), 2000) };
   });
 }

@@ -2,7 +2,7 @@
 import { WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { controllerOf, withSize } from '../../volume/stateful-set.ts';
-import { formatWishes } from '../../volume/wish.ts';
+import { formatWantedSizes } from '../../volume/wanted-size.ts';
 import { FIELD_MANAGER, type FieldsEntry } from '../../kube/field-manager.ts';
 import type { StatefulSet } from '../../kube/objects.ts';
 import { command, printable } from '../../util/text.ts';
@@ -32,14 +32,15 @@ export function whyNotSyncNow({ metadata, spec, status }: StatefulSet): string |
 /** The object to create in the set's place. */
 export function replacementOf({ metadata, spec }: StatefulSet, sizes: TemplateSizes[]): NewStatefulSet {
   const { name, namespace, labels, ownerReferences } = metadata;
-  // A wish stays while any claim differs from it, so that growth goes on, and a second run finds nothing to do.
-  const open = sizes.flatMap(({ template, wish, claims, hasUnbound }) =>
-    wish && (hasUnbound || claims.some((claim) => sizesOf(claim).request !== wish || sizesOf(claim).capacity < wish))
-      ? [[template, wish] as const]
+  // A wanted size stays while any claim differs from it, so that growth goes on, and a second run finds nothing to do.
+  const open = sizes.flatMap(({ template, edited, claims, hasUnbound }) =>
+    edited &&
+    (hasUnbound || claims.some((claim) => sizesOf(claim).request !== edited || sizesOf(claim).capacity < edited))
+      ? [[template, edited] as const]
       : [],
   );
   const { [WANTED_SIZE_ANNOTATION]: _, ...annotations } = metadata.annotations ?? {};
-  if (open.length > 0) annotations[WANTED_SIZE_ANNOTATION] = formatWishes(new Map(open));
+  if (open.length > 0) annotations[WANTED_SIZE_ANNOTATION] = formatWantedSizes(new Map(open));
   const volumeClaimTemplates = spec?.volumeClaimTemplates?.map((template, index) => {
     const { stored, wanted } = sizes[index] ?? {};
     return wanted && wanted !== stored ? withSize(template, formatBytes(wanted)) : template;

@@ -86,7 +86,7 @@ export interface Failed {
   inUse?: boolean;
 }
 
-export type Outcome = Expanded | { kind: 'Modified'; className: string } | Failed;
+export type CallOutcome = Expanded | { kind: 'Modified'; className: string } | Failed;
 
 /** `cause` is a gRPC code, or the reason for a failure that is not the driver's. */
 export function meaningOf(kind: Call['kind'], cause: string): Meaning {

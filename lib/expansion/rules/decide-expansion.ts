@@ -12,19 +12,19 @@ import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import {
   DONE,
   LEAVE,
-  look,
+  read,
   poll,
-  wait,
+  waitOn,
   waitForDriver,
   type Expand,
-  type Facts,
-  type Look,
-  type Rest,
+  type ExpansionFacts,
+  type ReadAction,
+  type WorkResult,
 } from './facts.ts';
 import { pendingRetry } from './retry.ts';
 
 /** What to do about a claim's size, when no lock is live. */
-export function decideExpansion(facts: Facts): Look | Rest | Expand {
+export function decideExpansion(facts: ExpansionFacts): ReadAction | WorkResult | Expand {
   const { claim, volume, driver, use, attached, now } = facts;
   const { request } = sizesOf(claim);
 
@@ -35,46 +35,46 @@ export function decideExpansion(facts: Facts): Look | Rest | Expand {
   if (requested && needsNoHelp && !volume.problem) return LEAVE;
   if (size === undefined) {
     const raisedAgain = awaitsNode(claim) && request > volume.capacity && !needsNoHelp;
-    return raisedAgain ? wait(explain('NodeExpansion', { size: formatBytes(volume.capacity) })) : DONE;
+    return raisedAgain ? waitOn(explain('NodeExpansion', { size: formatBytes(volume.capacity) })) : DONE;
   }
-  if (requested && awaitsMigration(claim, volume)) return wait(explain('NotMigrated', volume));
+  if (requested && awaitsMigration(claim, volume)) return waitOn(explain('NotMigrated', volume));
   if (volume.problem)
-    return wait(explain('InvalidVolume', { volume: volume.object.metadata.name, problem: volume.problem }));
+    return waitOn(explain('InvalidVolume', { volume: volume.object.metadata.name, problem: volume.problem }));
 
-  if (!driver) return look('driver');
+  if (!driver) return read('driver');
   const delegated = driver.kind === 'Delegated';
   // Only a sidecar of ours leaves retries on a delegated claim, and it explains them itself.
   if (delegated && pendingRetry(facts, 'Retry')) return LEAVE;
   if (claim.metadata.deletionTimestamp)
-    return delegated ? LEAVE : wait(explain('ClaimDeleted', { volume: volume.object.metadata.name }));
+    return delegated ? LEAVE : waitOn(explain('ClaimDeleted', { volume: volume.object.metadata.name }));
   if (driver.kind === 'Connected' && driver.expands === 'Never')
-    return wait(explain('Unsupported', { driver: volume.driver, work: 'expansion' }));
+    return waitOn(explain('Unsupported', { driver: volume.driver, work: 'expansion' }));
 
   const mode = modeOf(facts, size, driver.advertised);
   if (mode.kind === 'Unreadable') return delegated ? LEAVE : poll(facts, mode.why);
   if (!requested) return mode.kind === 'Offline' ? answerMark(facts, size) : DONE;
   const unsuitable = whyRequestUnsuitable(facts);
-  if (unsuitable) return wait(unsuitable);
+  if (unsuitable) return waitOn(unsuitable);
   if (mode.kind === 'Offline') {
-    if (!use) return look('use');
+    if (!use) return read('use');
     if (use.kind !== 'Free') {
       // Recording the earlier call needs no second outage.
       if (hasGrownUnrecorded(facts, size) && driver.kind === 'Connected')
         return { kind: 'Expand', size, mode: 'Online', nodeOnly: true };
       if (markOf(claim, now)) return answerMark(facts, size);
-      return wait(explainBlockage({ because: mode.because, use, claim, size: formatBytes(request), now }));
+      return waitOn(explainBlockage({ because: mode.because, use, claim, size: formatBytes(request), now }));
     }
   }
   if (mode.kind === 'AttachedOnly') {
-    if (attached === undefined) return look('attached');
-    if (!attached) return wait(explain('NotAttached', volume));
+    if (attached === undefined) return read('attached');
+    if (!attached) return waitOn(explain('NotAttached', volume));
   }
   if (delegated) {
     // A write of ours now would conflict with the other resizer's, and cost it a backoff.
     const isTurn = waitingReasonOf(claim) === 'Marked' && (markOf(claim, now) ?? otherResizerIsCalling(claim));
     if (isTurn) return answerMark(facts, size);
     const { lease } = driver;
-    return lease || mode.kind === 'Offline' ? wait(explain('OtherResizer', { driver: volume.driver, lease })) : LEAVE;
+    return lease || mode.kind === 'Offline' ? waitOn(explain('OtherResizer', { driver: volume.driver, lease })) : LEAVE;
   }
 
   const held = mode.kind === 'Offline' && use?.kind === 'Free' ? use.held : [];
@@ -83,10 +83,10 @@ export function decideExpansion(facts: Facts): Look | Rest | Expand {
   if (retry) {
     if (!retry.inUse) return retry.wait;
     // Some drivers refuse an attached volume with INTERNAL, so its release ends any backoff.
-    if (!use) return look('use');
+    if (!use) return read('use');
     if (use.kind !== 'Free') return retry.wait;
   }
-  if (ending && mode.kind === 'Offline') return wait(explain('HoldEnding', ending), now + SECOND);
+  if (ending && mode.kind === 'Offline') return waitOn(explain('HoldEnding', ending), now + SECOND);
   if (driver.kind !== 'Connected') return waitForDriver(facts, driver);
 
   const nodeOnly = driver.expands === 'Node';
@@ -96,17 +96,17 @@ export function decideExpansion(facts: Facts): Look | Rest | Expand {
 }
 
 /** A rollout evicts no pod until it has this answer, which proves that the call can follow. */
-function answerMark(facts: Facts, size: bigint): Rest {
+function answerMark(facts: ExpansionFacts, size: bigint): WorkResult {
   const { claim, driver, now } = facts;
   if (driver?.kind === 'Unreachable' || driver?.kind === 'Busy') return waitForDriver(facts, driver);
-  return wait(explain('Marked', { size: formatBytes(size) }), markOf(claim, now)?.expires);
+  return waitOn(explain('Marked', { size: formatBytes(size) }), markOf(claim, now)?.expires);
 }
 
 /**
  * The volume records a finished call that the claim does not, as after a crash between our two writes. A capacity
  * alone proves nothing, since anyone may have set it: the call also leaves the capacity that it started from.
  */
-function hasGrownUnrecorded({ claim, volume }: Facts, size: bigint): boolean {
+function hasGrownUnrecorded({ claim, volume }: ExpansionFacts, size: bigint): boolean {
   const { capacity, allocated = size } = sizesOf(claim);
   const startedFrom = parseBytes(volume.object.metadata.annotations?.[PRE_RESIZE_CAPACITY_ANNOTATION] ?? '');
   return volume.capacity >= size && startedFrom === capacity && allocated === size;

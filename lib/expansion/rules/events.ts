@@ -7,7 +7,7 @@ import { conditionOf, waitingReasonOf } from '../../api/records.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { normal, warning, type NewEvent } from '../../runtime/recorder.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { CALLS, causeOf, type Failed, type Outcome } from './answers.ts';
+import { CALLS, causeOf, type Failed, type CallOutcome } from './answers.ts';
 import type { Call } from './facts.ts';
 import { currentRetry } from './retry.ts';
 import { isNewModification, isNewResize, wasCanceled } from './status.ts';
@@ -24,7 +24,7 @@ export function startEvents(before: Claim, call: Call): NewEvent[] {
     : [];
 }
 
-export function outcomeEvents(before: Claim, after: Claim, outcome: Outcome): NewEvent[] {
+export function outcomeEvents(before: Claim, after: Claim, outcome: CallOutcome): NewEvent[] {
   if (outcome.kind === 'Failed') return failureEvents(before, after, outcome);
   if (outcome.kind === 'Modified')
     return [

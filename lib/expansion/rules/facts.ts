@@ -18,7 +18,7 @@ export type Driver =
   | { kind: 'Delegated'; advertised?: AdvertisedMode; lease?: string };
 
 /** Facts that cost a request. A decision asks for one only when it depends on it. */
-export interface Looks {
+export interface CostlyFacts {
   driver: Driver;
   use: Use;
   attached: boolean;
@@ -26,7 +26,7 @@ export interface Looks {
   parameters: Record<string, string> | null;
 }
 
-export interface Facts extends Partial<Looks> {
+export interface ExpansionFacts extends Partial<CostlyFacts> {
   now: number;
   claim: Claim;
   volume: Volume;
@@ -54,20 +54,20 @@ export interface Modify {
 
 export type Call = Expand | Modify;
 
-export type Look = { kind: 'Look'; at: keyof Looks };
+export type ReadAction = { kind: 'Read'; at: keyof CostlyFacts };
 
 /** No call for now. */
-export type Rest =
+export type WorkResult =
   | { kind: 'Done' }
   /** Without `until`, only a change in the cluster ends the wait. */
   | { kind: 'Wait'; why: ClaimReason; until?: number }
   /** Another resizer's business. */
   | { kind: 'Leave' };
 
-export const DONE: Rest = { kind: 'Done' };
-export const LEAVE: Rest = { kind: 'Leave' };
-export const look = (at: keyof Looks): Look => ({ kind: 'Look', at });
-export const wait = (why: ClaimReason, until?: number): Rest => ({ kind: 'Wait', why, until });
+export const DONE: WorkResult = { kind: 'Done' };
+export const LEAVE: WorkResult = { kind: 'Leave' };
+export const read = (at: keyof CostlyFacts): ReadAction => ({ kind: 'Read', at });
+export const waitOn = (why: ClaimReason, until?: number): WorkResult => ({ kind: 'Wait', why, until });
 
 const SHORTEST_POLL = SECOND;
 export const LONGEST_POLL = 30 * SECOND;
@@ -75,15 +75,15 @@ export const LONGEST_POLL = 30 * SECOND;
 export const SIDECAR_SIGNATURE = ' (Reported by the sidecar.)';
 
 /** A wait for something that sends no event. Each gap is as long as the wait so far, so the gaps grow with no write. */
-export function poll({ claim, now }: Facts, why: ClaimReason): Rest {
+export function poll({ claim, now }: ExpansionFacts, why: ClaimReason): WorkResult {
   const waiting = conditionOf(claim, WAITING_CONDITION);
   const waited = now - Date.parse(waiting?.lastTransitionTime ?? '') || 0;
   return { kind: 'Wait', why, until: now + Math.min(Math.max(waited, SHORTEST_POLL), LONGEST_POLL) };
 }
 
-export function waitForDriver(facts: Facts, driver: Driver & { kind: 'Unreachable' | 'Busy' }): Rest {
+export function waitForDriver(facts: ExpansionFacts, driver: Driver & { kind: 'Unreachable' | 'Busy' }): WorkResult {
   const { driver: name } = facts.volume;
-  if (driver.kind === 'Busy') return wait(explain('Queued', { driver: name }), facts.now);
+  if (driver.kind === 'Busy') return waitOn(explain('Queued', { driver: name }), facts.now);
   return poll(facts, explain('PluginUnavailable', { driver: name, cause: driver.cause }));
 }
 

@@ -7,7 +7,7 @@ import type { Claim } from '../../kube/objects.ts';
 import { SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { CALLS, causeOf, meaningOf, type Failed, type Pace } from './answers.ts';
-import type { Expand, Modify, Rest } from './facts.ts';
+import type { Expand, Modify, WorkResult } from './facts.ts';
 import { modifyFailed, resizeAllocated, resizeFailed } from './status.ts';
 
 export type RetryName = 'Retry' | 'ModifyRetry';
@@ -49,7 +49,7 @@ export function pendingRetry(
   { claim, now }: { claim: Claim; now: number },
   name: RetryName,
   held = false,
-): { wait: Rest & { kind: 'Wait' }; inUse: boolean } | undefined {
+): { wait: WorkResult & { kind: 'Wait' }; inUse: boolean } | undefined {
   const retry = currentRetry(claim, name);
   if (!retry) return undefined;
   const usual = retry.notBefore === 'never' ? Infinity : Date.parse(retry.notBefore);

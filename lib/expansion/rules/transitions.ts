@@ -17,9 +17,9 @@ import {
 import type { Claim, PersistentVolume } from '../../kube/objects.ts';
 import { timestamp } from '../../util/duration.ts';
 import { REASONS } from '../../volume/reasons.ts';
-import type { Outcome } from './answers.ts';
-import type { Resting } from './decide.ts';
-import { isExplainedBySidecar, SIDECAR_SIGNATURE, type Call, type Facts } from './facts.ts';
+import type { CallOutcome } from './answers.ts';
+import type { ClaimResult } from './decide.ts';
+import { isExplainedBySidecar, SIDECAR_SIGNATURE, type Call, type ExpansionFacts } from './facts.ts';
 import { expansionFailed, modificationFailed, type RetryContext } from './retry.ts';
 import {
   modifyCanceled,
@@ -75,7 +75,7 @@ export function withdrawn(claim: Claim, before: Claim, locked: Claim): Claim {
 }
 
 /** The write that stores an outcome and gives up the lock. */
-export function finished(claim: Claim, outcome: Outcome, context: RetryContext): Claim {
+export function finished(claim: Claim, outcome: CallOutcome, context: RetryContext): Claim {
   const unlocked = withoutRecords(claim, 'Lock');
   switch (outcome.kind) {
     case 'Expanded':
@@ -89,13 +89,13 @@ export function finished(claim: Claim, outcome: Outcome, context: RetryContext):
   }
 }
 
-export function volumeFinished(volume: PersistentVolume, claim: Claim, outcome: Outcome): PersistentVolume {
+export function volumeFinished(volume: PersistentVolume, claim: Claim, outcome: CallOutcome): PersistentVolume {
   if (outcome.kind === 'Expanded') return volumeExpanded(volume, claim, outcome);
   return outcome.kind === 'Modified' ? volumeModified(volume, outcome.className) : volume;
 }
 
 /** The write that says why nothing is happening, and clears what no longer applies. */
-export function rested({ claim, isSidecar, now }: Facts, { expansion, modification }: Resting): Claim {
+export function rested({ claim, isSidecar, now }: ExpansionFacts, { expansion, modification }: ClaimResult): Claim {
   // The other resizer may be a sidecar of ours, which writes its own Waiting condition.
   const isOurs = !isExplainedBySidecar(claim) && rowOf(REASONS, waitingReasonOf(claim))?.alsoDelegated;
   if (expansion.kind === 'Leave') return isOurs ? withoutConditions(claim, WAITING_CONDITION) : claim;

@@ -5,7 +5,7 @@ import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import { amountOf, shareOf, type Sample } from '../summary.ts';
 
 export const RESOURCES = ['bytes', 'inodes'] as const;
-export type Resource = (typeof RESOURCES)[number];
+export type Consumable = (typeof RESOURCES)[number];
 
 /** How fast a resource has filled since one earlier sample, in shares of the whole for each millisecond. */
 export interface Trend {
@@ -35,7 +35,7 @@ export function remember(
   const history = known && isComparable(known, capacity, sample) ? known : undefined;
   const last = history && samplesOf(history).at(-1);
   if (history && last) {
-    const moved = (resource: Resource): number =>
+    const moved = (resource: Consumable): number =>
       Math.abs((sample[resource]?.used ?? 0) - (last[resource]?.used ?? 0)) / (sample[resource]?.total ?? Infinity);
     if (time - last.time < SHORTEST_GAP || RESOURCES.every((resource) => moved(resource) < NOTABLE)) return history;
   }
@@ -75,7 +75,7 @@ export function samplesOf({ samples, fileSystemBytes, inodes }: ClaimHistory): S
 }
 
 /** Those that rise, longest first. One jump is no trend, so each spans at least two changes. */
-export function trendsOf(history: ClaimHistory, sample: Sample, resource: Resource): Trend[] {
+export function trendsOf(history: ClaimHistory, sample: Sample, resource: Consumable): Trend[] {
   const amount = sample[resource];
   return samplesOf(history)
     .slice(0, -2)

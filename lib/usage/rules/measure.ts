@@ -5,14 +5,14 @@ import { DAY, MINUTE, roughDuration } from '../../util/duration.ts';
 import { parseBytes } from '../../util/quantity.ts';
 import { percentOf, shareOf, type Sample } from '../summary.ts';
 import type { ClaimUsage, UsageFacts } from './facts.ts';
-import { remember, RESOURCES, timeToGain, trendsOf, type Resource, type Trend } from './history.ts';
+import { remember, RESOURCES, timeToGain, trendsOf, type Consumable, type Trend } from './history.ts';
 import { explainUsage, type UsageReason } from './reasons.ts';
 
 /** The bytes or the inodes of one claim. */
 export interface Measurement {
   claim: ClaimUsage;
   sample: Sample;
-  resource: Resource;
+  resource: Consumable;
   share: number;
   trends: Trend[];
   /** From now. It is Infinity if usage does not rise. */

@@ -2,7 +2,7 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { awaitsNode, sizesOf } from '../progress.ts';
 import type { Obstacle } from '../../api/rollout-reasons.ts';
-import { wishOf } from '../wish.ts';
+import { wantedSizeOf } from '../wanted-size.ts';
 import type { Client, Cluster } from '../../kube/cluster.ts';
 import type { Claim, Deployment, Lease, Pod, ResourceQuota, StatefulSet } from '../../kube/objects.ts';
 import type { ExpansionInfo } from '../expansion-info.ts';
@@ -95,7 +95,7 @@ export interface Facts {
 /** A larger request or wish of the claim's own is met too. `resize` ignores wishes, and may lower the request. */
 export function sizeFor({ size = 0n, attended }: Rollout, claim: Claim): bigint {
   const { request, capacity } = sizesOf(claim);
-  if (!attended) return [request, wishOf(claim) ?? 0n].reduce((a, b) => (a > b ? a : b), size);
+  if (!attended) return [request, wantedSizeOf(claim) ?? 0n].reduce((a, b) => (a > b ? a : b), size);
   if (request <= size) return size;
   const mayLower = !attended.approved || attended.approved.get(claim.metadata.name)?.request === request;
   return mayLower || capacity >= size ? size : request;

@@ -1,7 +1,7 @@
 // Which claims a target means.
 import { obstacle, type Obstacle } from '../../api/rollout-reasons.ts';
 import { sizesOf } from '../progress.ts';
-import { wishesOf, wishOf } from '../wish.ts';
+import { wantedSizesOf, wantedSizeOf } from '../wanted-size.ts';
 import { templateOf } from '../stateful-set.ts';
 import type { Claim, Deployment, StatefulSet } from '../../kube/objects.ts';
 import { formatSelector, matchesSelector } from '../../kube/selector.ts';
@@ -75,9 +75,10 @@ export function withWish(
 ): Rollout {
   if (rollout.attended) return rollout;
   const only = rollout.target.selector ? undefined : claims[0];
-  const wish = (set && template !== undefined ? wishesOf(set).get(template) : only && wishOf(only)) ?? 0n;
+  const wish = (set && template !== undefined ? wantedSizesOf(set).get(template) : only && wantedSizeOf(only)) ?? 0n;
   // A person has asked for a wish, so it is more than a recommendation.
-  const isUnmet = (claim: Claim): boolean => [wish, wishOf(claim) ?? 0n].some((size) => sizesOf(claim).capacity < size);
+  const isUnmet = (claim: Claim): boolean =>
+    [wish, wantedSizeOf(claim) ?? 0n].some((size) => sizesOf(claim).capacity < size);
   return {
     ...rollout,
     size: wish > (rollout.size ?? 0n) ? wish : rollout.size,

@@ -1,6 +1,6 @@
 // The real rules and writes, over objects in memory and a clock of the test's own.
 import test from 'ava';
-import { decide, DEFAULT_SETTINGS } from '../../../lib/certs/decide.ts';
+import { decideRenewal, DEFAULT_SETTINGS } from '../../../lib/certs/decide.ts';
 import { expiryOf, isTrusted } from '../../../lib/certs/inspect.ts';
 import { holdersOf, takeInventory } from '../../../lib/certs/inventory.ts';
 import { createAuthority } from '../../../lib/certs/issue.ts';
@@ -106,7 +106,7 @@ class Install {
   }
 
   async next(settings = {}) {
-    const step = decide(await this.inventory(), { ...DEFAULT_SETTINGS, ...settings }, this.now);
+    const step = decideRenewal(await this.inventory(), { ...DEFAULT_SETTINGS, ...settings }, this.now);
     const title = step.store?.title ?? step.holder?.secret.title;
     const detail = title ? partyOf(title) : step.kind === 'Record' ? step.rotation.reached?.phase : step.phase;
     return [step.kind, detail].filter(Boolean).join(' ');

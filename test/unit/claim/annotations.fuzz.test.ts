@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { decideNewClaim } from '../../../lib/admission/edits/claim-rules.ts';
 import { markOf } from '../../../lib/api/mark.ts';
 import { NEXT_ANNOTATION, TURN_ANNOTATION } from '../../../lib/api/names.ts';
-import { formatWishes, wishesOf } from '../../../lib/volume/wish.ts';
+import { formatWantedSizes, wantedSizesOf } from '../../../lib/volume/wanted-size.ts';
 import { lagsOf } from '../../../lib/cli/sync-template/lag.ts';
 import { missingVolumeSizes } from '../../../lib/volumesize/generated.ts';
 import { sizeFor } from '../../../lib/volume/rollout/rollout.ts';
@@ -31,9 +31,9 @@ const setWith = (wishes) => statefulSet({ sizes: { data: '1Gi', wal: '1Gi' }, wi
 
 test("a set's wanted sizes are positive sizes of its own templates, and are read back as they are written", (t) =>
   holdsForSome(t, 3, WISHES, (text) => {
-    const wishes = wishesOf(setWith(text));
+    const wishes = wantedSizesOf(setWith(text));
     for (const [name, size] of wishes) assert.ok(['data', 'wal'].includes(name) && size > 0n && size <= MAX_BYTES);
-    assert.deepEqual(wishesOf(setWith(formatWishes(wishes))), wishes);
+    assert.deepEqual(wantedSizesOf(setWith(formatWantedSizes(wishes))), wishes);
     for (const { message } of lagsOf(setWith(text), replicasOf('1Gi', '2Gi'))) assertPrintable(message);
   }));
 
@@ -49,7 +49,7 @@ test('each wanted size gets one VolumeSize, with a valid name and nothing but a 
   holdsForSome(t, 3, WISHES, (text) => {
     const world = { sets: [setWith(text)], deployments: [], claims: [], volumeSizes: [] };
     const made = missingVolumeSizes(world);
-    assert.equal(new Set(made.map(({ metadata }) => metadata.name)).size, wishesOf(world.sets[0]).size);
+    assert.equal(new Set(made.map(({ metadata }) => metadata.name)).size, wantedSizesOf(world.sets[0]).size);
     for (const { metadata, spec } of made) {
       assert.match(metadata.name, /^[a-z0-9][-a-z0-9]{0,251}[a-z0-9]$/);
       assert.deepEqual(Object.keys(spec), ['target']);

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { formatWishes, wishesOf } from '../../../lib/volume/wish.ts';
+import { formatWantedSizes, wantedSizesOf } from '../../../lib/volume/wanted-size.ts';
 import { OPERATOR, statefulSet } from '../../support/sets.ts';
 
 const sizes = { wal: '1Gi', data: '1Gi' };
@@ -14,6 +14,6 @@ for (const [title, wishes, read, metadata] of [
   ["an operator's", '{"data":"2Gi"}', '{}', OPERATOR],
 ] as const) {
   test(`the wishes of a set: ${title}`, (t) => {
-    t.is(formatWishes(wishesOf(statefulSet({ sizes, wishes, metadata }))), read);
+    t.is(formatWantedSizes(wantedSizesOf(statefulSet({ sizes, wishes, metadata }))), read);
   });
 }

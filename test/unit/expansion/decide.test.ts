@@ -1,5 +1,5 @@
 import test from 'ava';
-import { decide } from '../../../lib/expansion/rules/decide.ts';
+import { decideClaim } from '../../../lib/expansion/rules/decide.ts';
 import { GIBIBYTE as GI } from '../../../lib/util/quantity.ts';
 import {
   at,
@@ -16,7 +16,7 @@ import {
 } from '../../support/facts.ts';
 
 function summary(step) {
-  if (step.kind === 'Look') return `look at ${step.at}`;
+  if (step.kind === 'Read') return `look at ${step.at}`;
   if (step.kind === 'Expand') return `expand to ${step.size / GI}Gi, ${step.nodeOnly ? 'on the node' : step.mode}`;
   if (step.kind === 'Modify') return `modify to ${step.className}`;
   if (step.kind === 'Locked') return 'locked';
@@ -177,5 +177,5 @@ for (const [title, world, expected] of [
   ['size before class', { ...toClass('fast'), request: '3Gi' }, 'expand to 3Gi, Online'],
   ['class while the size waits', { ...toClass('fast'), request: '3Gi', stored: [STORED.backoff] }, 'modify to fast'],
 ] as const) {
-  test(`decide: ${title}`, (t) => t.is(summary(decide(facts(world))), expected));
+  test(`decide: ${title}`, (t) => t.is(summary(decideClaim(facts(world))), expected));
 }

@@ -4,7 +4,7 @@ import { holdIsSpent } from '../../../lib/volume/progress.ts';
 import { readRecord } from '../../../lib/api/records.ts';
 import { CsiError } from '../../../lib/csi/errors.ts';
 import { callFailed, failedFor } from '../../../lib/expansion/rules/answers.ts';
-import { decide } from '../../../lib/expansion/rules/decide.ts';
+import { decideClaim } from '../../../lib/expansion/rules/decide.ts';
 import { outcomeEvents, restEvents } from '../../../lib/expansion/rules/events.ts';
 import { hasGivenUp, retryDelay } from '../../../lib/expansion/rules/retry.ts';
 import { finished, rested, started } from '../../../lib/expansion/rules/transitions.ts';
@@ -96,7 +96,7 @@ for (const [title, world, conditions, events] of [
 ] as const) {
   test(`at rest: ${title}`, (t) => {
     const known = facts(world);
-    const claim = rested(known, decide(known));
+    const claim = rested(known, decideClaim(known));
     t.deepEqual(
       claim.status.conditions.map(({ reason }) => reason),
       conditions,

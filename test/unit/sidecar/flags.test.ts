@@ -4,13 +4,13 @@ import { parseGoFlags } from '../../../lib/util/go-flags.ts';
 import { runCli } from '../../../lab/cli.ts';
 import { runProgram } from '../../../lab/program.ts';
 import { packageVersion } from '../../../lib/util/package.ts';
-import { FLAGS, isResizerCommandLine } from '../../../lib/sidecar/flags.ts';
+import { SIDECAR_FLAGS, isResizerCommandLine } from '../../../lib/sidecar/flags.ts';
 import { settingsFrom } from '../../../lib/sidecar/settings.ts';
 import { testWith } from '../../support/lab.ts';
 import { SETTINGS } from '../../support/properties.ts';
 
 const words = (line) => line.split(' ').filter(Boolean);
-const settings = (line, env = {}) => settingsFrom(parseGoFlags(FLAGS, words(line)), env);
+const settings = (line, env = {}) => settingsFrom(parseGoFlags(SIDECAR_FLAGS, words(line)), env);
 
 test("the defaults are external-resizer's", (t) => {
   t.deepEqual(settings(''), {
@@ -82,11 +82,14 @@ test('any value of any flag gives settings, or a clean line that names a flag', 
     fc.constantFrom('=', ':', ',', '/', '0', '5s', 'true', '__proto__'),
     fc.string({ unit: 'binary' }),
   );
-  const argument = fc.tuple(fc.constantFrom(...Object.keys(FLAGS)), fc.array(piece, { maxLength: 3 }));
+  const argument = fc.tuple(fc.constantFrom(...Object.keys(SIDECAR_FLAGS)), fc.array(piece, { maxLength: 3 }));
   fc.assert(
     fc.property(argument, ([name, pieces]) => {
       try {
-        return settingsFrom(parseGoFlags(FLAGS, ['--leader-election', `--${name}=${pieces.join('')}`]), {}).workers > 0;
+        return (
+          settingsFrom(parseGoFlags(SIDECAR_FLAGS, ['--leader-election', `--${name}=${pieces.join('')}`]), {}).workers >
+          0
+        );
       } catch (error) {
         return /^--[a-z-]+ \P{Cc}+$/u.test(error.message);
       }
@@ -131,6 +134,6 @@ test('a mistyped flag ends it with the mend', async (t) => {
 testWith('CSI_RESIZER_BIN')("our flags are csi-resizer's, and so is which of them take a value", async (t) => {
   const { stderr } = await runProgram(process.env.CSI_RESIZER_BIN, ['-h']);
   const theirs = [...stderr.matchAll(/^ {2}-(\S+)( \S+)?/gm)].map(([, name, value]) => [name, Boolean(value)]);
-  const ours = Object.entries(FLAGS).map(([name, { kind }]) => [name, Boolean(kind.placeholder)]);
+  const ours = Object.entries(SIDECAR_FLAGS).map(([name, { kind }]) => [name, Boolean(kind.placeholder)]);
   t.deepEqual(Object.fromEntries(ours), Object.fromEntries(theirs));
 });

@@ -1,7 +1,7 @@
 import test from 'ava';
 import { socketOf } from '../../../../lib/cli/bridge/command-line.ts';
 import { withBridge, withoutBridge } from '../../../../lib/cli/bridge/template.ts';
-import { bridgeSettings, FLAGS } from '../../../../lib/bridge/settings.ts';
+import { bridgeSettings, BRIDGE_FLAGS } from '../../../../lib/bridge/settings.ts';
 import { parseGoFlags } from '../../../../lib/util/go-flags.ts';
 import {
   containerNames,
@@ -16,7 +16,7 @@ import {
 const bridged = (shape = {}, options = {}) =>
   withBridge(controller(shape).spec.template, { driver: DRIVER, image: IMAGE, ...options });
 /** As the bridge itself reads its arguments. */
-const settingsOf = ({ args }) => bridgeSettings(parseGoFlags(FLAGS, args.slice(1)).values);
+const settingsOf = ({ args }) => bridgeSettings(parseGoFlags(BRIDGE_FLAGS, args.slice(1)).values);
 const withContainers = (template, containers) => ({ ...template, spec: { ...template.spec, containers } });
 
 test("the bridge takes the resizer's place, and reaches the same socket", (t) => {

@@ -1,5 +1,5 @@
-// A wish is the size in the wanted-size annotation. The webhook puts it there when an edit asks for a size that cannot
-// go into the spec yet, such as a bigger volumeClaimTemplate. A tenant can also write one by hand.
+// The wanted-size annotation. The webhook writes it when an edit asks for a size that cannot go into the spec yet, such
+// as a bigger volumeClaimTemplate. A tenant can also write one by hand.
 import { storedJson } from '../api/stored.ts';
 import { object } from '../http/schema.ts';
 import type { Claim, Metadata, StatefulSet } from '../kube/objects.ts';
@@ -9,7 +9,7 @@ import { EDITS_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../api/names.ts';
 import { controllerOf, templatesOf } from './stateful-set.ts';
 
 /** By the name of the template. */
-export type Wishes = Map<string, bigint>;
+export type WantedSizes = Map<string, bigint>;
 
 export const EDITS_ENABLED = `${EDITS_NAMESPACE_LABEL}=enabled`;
 
@@ -20,12 +20,12 @@ export function allowsEdits(namespace: { metadata?: Partial<Metadata> } | undefi
   return namespace?.metadata?.labels?.[EDITS_NAMESPACE_LABEL] === 'enabled';
 }
 
-export function wishOf({ metadata }: Claim): bigint | undefined {
+export function wantedSizeOf({ metadata }: Claim): bigint | undefined {
   return parseSize(metadata.annotations?.[WANTED_SIZE_ANNOTATION]);
 }
 
-/** The readable wishes that name one of its templates. A StatefulSet that an operator owns has none. */
-export function wishesOf(set: StatefulSet): Wishes {
+/** The readable wanted sizes that name one of its templates. A StatefulSet that an operator owns has none. */
+export function wantedSizesOf(set: StatefulSet): WantedSizes {
   const sizes = readTemplateSizes(set.metadata.annotations?.[WANTED_SIZE_ANNOTATION]);
   if (!sizes || controllerOf(set)) return new Map();
   return new Map(
@@ -36,8 +36,8 @@ export function wishesOf(set: StatefulSet): Wishes {
   );
 }
 
-/** The value of the annotation, which is the same for the same wishes. */
-export function formatWishes(wishes: Wishes): string {
-  const sorted = [...wishes].sort(([a], [b]) => (a < b ? -1 : 1));
+/** The value of the annotation, which is the same for the same wanted sizes. */
+export function formatWantedSizes(sizes: WantedSizes): string {
+  const sorted = [...sizes].sort(([a], [b]) => (a < b ? -1 : 1));
   return JSON.stringify(Object.fromEntries(sorted.map(([name, size]) => [name, formatBytes(size)])));
 }
