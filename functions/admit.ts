@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
 import { admissionRoutes } from '../lib/admission/routes.ts';
 import { manageCertificates, type ManagedCertificates } from '../lib/certs/controller.ts';
+import type { Host } from '../lib/runtime/host.ts';
 import { attachmentIndex, podIndex } from '../lib/volume/indexes.ts';
 import { Observer, type ObserverOptions } from '../lib/volume/observer.ts';
 import { connect, durationOption, port } from '../lib/runtime/options.ts';
@@ -9,7 +10,7 @@ import { followCertificate } from '../lib/http/certificate.ts';
 import { Manager, type Managed } from '../lib/runtime/manager.ts';
 import type { Index } from '../lib/runtime/name-index.ts';
 import { MINUTE } from '../lib/util/duration.ts';
-import { addServingOptions, serve, type Host, type Service, type ServingOptions } from './serving.ts';
+import { addServingOptions, serve, type Service, type ServingOptions } from './serving.ts';
 
 export interface WebhookOptions {
   tlsCertFile?: string;

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { Host } from '../lib/runtime/host.ts';
 import { Observer } from '../lib/volume/observer.ts';
 import { LOCK_MARGIN } from '../lib/api/records.ts';
 import { Links } from '../lib/csi/links.ts';
@@ -21,7 +22,6 @@ import {
   addRequestTimeoutOption,
   addServingOptions,
   serve,
-  type Host,
   type ServingOptions,
 } from './serving.ts';
 

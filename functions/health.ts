@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { AdoptionController } from '../lib/health/adoption/controller.ts';
 import { measureCalls, type CallObserver } from '../lib/csi/metrics.ts';
+import type { Host } from '../lib/runtime/host.ts';
 import { durationOption } from '../lib/runtime/options.ts';
 import { HealthController } from '../lib/health/controller.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
@@ -12,7 +13,6 @@ import {
   addServingOptions,
   DEFAULT_REQUEST_TIMEOUT,
   serve,
-  type Host,
   type ServingOptions,
 } from './serving.ts';
 

@@ -2,15 +2,14 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { Option, type Command } from 'commander';
 import { collectDefaultMetrics, Registry } from 'prom-client';
-import type { Clock } from '../lib/util/clock.ts';
+import type { Host } from '../lib/runtime/host.ts';
 import { sleep } from '../lib/util/sleep.ts';
 import { readPem, reportExpiries } from '../lib/http/expiry.ts';
 import { addClusterOptions, CLUSTER_CLOCK, connect, durationOption, port } from '../lib/runtime/options.ts';
 import { HttpServer, type Listener, type Routes } from '../lib/http/server.ts';
-import type { Cluster } from '../lib/kube/cluster.ts';
 import type { ClusterChoice } from '../lib/kube/config.ts';
 import { reportSkew } from '../lib/kube/metrics.ts';
-import { createLogger, LOG_LEVELS, type Logger, type LogLevel } from '../lib/util/log.ts';
+import { createLogger, LOG_LEVELS, type LogLevel } from '../lib/util/log.ts';
 import type { Manager } from '../lib/runtime/manager.ts';
 import { Recorder } from '../lib/runtime/recorder.ts';
 import { MINUTE, SECOND } from '../lib/util/duration.ts';
@@ -22,17 +21,6 @@ export interface ServingOptions extends ClusterChoice {
   bindAddress?: string;
   logLevel: LogLevel;
   clientTlsDir?: string;
-}
-
-/** What every function has from its process. */
-export interface Host {
-  cluster: Cluster;
-  clock: Clock;
-  recorder: Recorder;
-  log: Logger;
-  registry: Registry;
-  /** Aborts on SIGTERM or SIGINT. */
-  signal: AbortSignal;
 }
 
 export interface Service {

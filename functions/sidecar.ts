@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
 import { Registry } from 'prom-client';
+import type { Election } from '../lib/sidecar/election.ts';
+import { runSidecar } from '../lib/sidecar/sidecar.ts';
 import { useGoFlags, type Parsed } from '../lib/util/go-flags.ts';
 import { CLUSTER_CLOCK, connect } from '../lib/runtime/options.ts';
 import { HttpError } from '../lib/http/body.ts';
@@ -9,8 +11,8 @@ import { packageVersion } from '../lib/util/package.ts';
 import { SIDECAR_FLAGS } from '../lib/sidecar/flags.ts';
 import { measureStartTime } from '../lib/sidecar/metrics.ts';
 import { settingsFrom } from '../lib/sidecar/settings.ts';
-import { Sidecar } from '../lib/sidecar/sidecar.ts';
 import { keepHeapSmall } from './heap.ts';
+import { resizerFor } from './resizer.ts';
 import { stopSignal } from './signals.ts';
 
 export function define(command: Command): void {
@@ -29,7 +31,8 @@ async function run(parsed: Parsed<typeof SIDECAR_FLAGS>): Promise<void> {
   const log = createLogger('sidecar', v >= 4 ? 'debug' : 'info');
   const registry = new Registry();
   reportSkew(CLUSTER_CLOCK, { log, registry });
-  const sidecar = new Sidecar({ cluster: connect(choice), log, registry, settings }, connect(choice));
+  const [cluster, electionCluster] = [connect(choice), connect(choice)];
+  let election: Election | undefined;
   for (const notice of settings.notices) log.info(notice);
 
   const stop = stopSignal();
@@ -39,7 +42,7 @@ async function run(parsed: Parsed<typeof SIDECAR_FLAGS>): Promise<void> {
     // Most drivers' manifests ask for no server, and need not pay for loading one.
     const { HttpServer } = await import('../lib/http/server.ts');
     const checkElection = async (): Promise<string> => {
-      if (sidecar.isOverdue)
+      if (election?.isOverdue)
         throw new HttpError(500, 'this replica holds the Lease, but has failed to renew it for too long');
       return 'ok';
     };
@@ -48,5 +51,6 @@ async function run(parsed: Parsed<typeof SIDECAR_FLAGS>): Promise<void> {
     await new HttpServer(routes, registry, log).listen(settings.http);
   }
   keepHeapSmall();
-  await sidecar.run(stop);
+  const onElection = (entered: Election): void => void (election = entered);
+  await runSidecar({ cluster, electionCluster, log, registry, settings, resizerFor, onElection }, stop);
 }

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { Host } from '../lib/runtime/host.ts';
 import { connect } from '../lib/runtime/options.ts';
 import { loadKubeConfig, type ClusterChoice } from '../lib/kube/config.ts';
 import { clusterAuthority } from '../lib/kube/credentials.ts';
@@ -6,7 +7,7 @@ import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Queue } from '../lib/runtime/queue.ts';
 import { UsageController } from '../lib/usage/controller.ts';
 import { Kubelets } from '../lib/usage/kubelets.ts';
-import { addServingOptions, DEFAULT_REQUEST_TIMEOUT, serve, type Host, type ServingOptions } from './serving.ts';
+import { addServingOptions, DEFAULT_REQUEST_TIMEOUT, serve, type ServingOptions } from './serving.ts';
 
 export interface UsageOptions extends ClusterChoice {
   kubeletInsecureTls?: boolean;

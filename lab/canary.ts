@@ -2,12 +2,11 @@
 // It reads each kind in order, so once a later object refuses a write, the earlier ones are in effect.
 import { randomUUID } from 'node:crypto';
 import type { Cluster } from '../lib/kube/cluster.ts';
-import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, resource, type Resource } from '../lib/kube/objects.ts';
+import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, CONFIG_MAPS, type Resource } from '../lib/kube/objects.ts';
 import { messageOf } from '../lib/util/text.ts';
 import { eventually } from './eventually.ts';
 import { LOOPBACK, reservePort } from './ports.ts';
 
-const CONFIG_MAPS = resource('v1', 'ConfigMap', 'configmaps');
 const RULES = [{ operations: ['CREATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['configmaps'] }];
 
 /** Waits until the API server uses every webhook configuration of this kind that has been written so far. */

@@ -5,14 +5,14 @@ import { decideHold, type ClaimVerdict } from '../volume/holds.ts';
 import { judgeClaims } from '../volume/hold-verdicts.ts';
 import { checker } from '../http/schema.ts';
 import { PODS } from '../kube/objects.ts';
-import { probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
+import { ADMITTED, probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
 
 const checkPod = checker<NewPod>('pod', POD_SCHEMA);
 
 /** Holds a new pod if one of its claims waits to grow offline. The webhook's selector picks the namespaces. */
 export async function mutate({ request, observer, now, signal }: Review): Promise<Verdict> {
   const { kind, operation, subResource, namespace } = request;
-  if (kind.kind !== PODS.kind || operation !== 'CREATE' || subResource || !namespace) return { kind: 'admitted' };
+  if (kind.kind !== PODS.kind || operation !== 'CREATE' || subResource || !namespace) return ADMITTED;
   const pod = checkPod(request.object);
   const judge = (): Promise<ClaimVerdict[]> =>
     judgeClaims(observer, { namespace, names: claimsNamedBy(pod), now, signal });
@@ -22,10 +22,10 @@ export async function mutate({ request, observer, now, signal }: Review): Promis
   // A copy of a held pod may bring the gate along. Without the label, that gate would never be lifted.
   if (hasGate(pod)) return { kind: 'held', patch: gatingPatch(pod) };
   // The API server refuses a gate beside a node's name.
-  if (pod.spec?.nodeName) return { kind: 'admitted' };
+  if (pod.spec?.nodeName) return ADMITTED;
 
   const decision = decideHold(pod, now, await judge(), now);
-  if (decision.kind === 'Lift') return { kind: 'admitted' };
+  if (decision.kind === 'Lift') return ADMITTED;
   const names = decision.claims.map(({ metadata }) => metadata.name).join(', ');
   return {
     kind: 'held',

@@ -1,4 +1,6 @@
 import { PROBE_ANNOTATION } from '../api/names.ts';
+import { CLAIM_SCHEMA } from '../api/schema.ts';
+import type { Claim } from '../kube/objects.ts';
 import type { Observer } from '../volume/observer.ts';
 import { arrayOf, checker, object, required, requiredObject, STRING } from '../http/schema.ts';
 import type { Reader } from '../kube/cluster.ts';
@@ -24,9 +26,6 @@ export interface Review {
   now: number;
   /** Aborts once the review has been answered, which cancels its reads. */
   signal: AbortSignal;
-}
-
-export interface EditReview extends Review {
   cluster: Reader;
 }
 
@@ -37,6 +36,8 @@ export interface Verdict {
   warnings?: string[];
   patch?: object[];
 }
+
+export const ADMITTED: Verdict = { kind: 'admitted' };
 
 const API_VERSION = 'admission.k8s.io/v1';
 /** The API server may cut longer ones. */
@@ -57,6 +58,7 @@ const REVIEW_SCHEMA = object({
 });
 
 export const checkReview = checker<{ request: AdmissionRequest }>('AdmissionReview', REVIEW_SCHEMA);
+export const checkClaim = checker<Claim>('claim', CLAIM_SCHEMA);
 
 export function reviewResponse({ uid }: AdmissionRequest, { denial, warnings = [], patch = [] }: Verdict): object {
   const response = {

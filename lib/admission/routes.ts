@@ -1,13 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import { Counter, type Registry } from 'prom-client';
-import type { Clock } from '../util/clock.ts';
+import { Counter } from 'prom-client';
+import type { Host } from '../runtime/host.ts';
 import { within } from '../util/sleep.ts';
 import type { Observer } from '../volume/observer.ts';
 import { readJson } from '../http/body.ts';
 import type { Handler } from '../http/server.ts';
-import type { Reader } from '../kube/cluster.ts';
 import { errorFields } from '../util/errors.ts';
-import type { Logger } from '../util/log.ts';
 import { packageVersion } from '../util/package.ts';
 import { messageOf, printable } from '../util/text.ts';
 import { formatDuration, parseDuration, SECOND } from '../util/duration.ts';
@@ -15,15 +13,11 @@ import { editClaim } from './edits/claim.ts';
 import { editTemplates } from './edits/template.ts';
 import { mutate } from './mutate.ts';
 import type { Server } from '../volume/probe.ts';
-import { checkReview, reviewResponse, withServer, type EditReview, type Verdict } from './review.ts';
+import { checkReview, reviewResponse, withServer, type Review, type Verdict } from './review.ts';
 import { validate } from './validate.ts';
 
-export interface AdmissionContext {
-  clock: Clock;
-  cluster: Reader;
+export interface AdmissionContext extends Host {
   observer: Observer;
-  log: Logger;
-  registry: Registry;
   /** Those of this process, for the answer to a probe. */
   controllers: () => Server['controllers'];
 }
@@ -34,14 +28,8 @@ const LONGEST_TIMEOUT = 30 * SECOND;
 const TIMEOUT_MARGIN = 1.25 * SECOND;
 const SHORTEST_BUDGET = 0.5 * SECOND;
 
-export function admissionRoutes({
-  clock,
-  cluster,
-  observer,
-  log,
-  registry,
-  controllers,
-}: AdmissionContext): Record<string, Handler> {
+export function admissionRoutes(context: AdmissionContext): Record<string, Handler> {
+  const { clock, cluster, observer, log, registry, controllers } = context;
   const verdicts = new Counter({
     name: 'csi_expander_admission_verdicts_total',
     help: 'Answers of the webhooks. "unsure" admitted a request without being able to judge it.',
@@ -55,7 +43,7 @@ export function admissionRoutes({
   function route(
     webhook: string,
     question: string,
-    judge: (review: EditReview) => Promise<Verdict>,
+    judge: (review: Review) => Promise<Verdict>,
     { failsClosed = false } = {},
   ): Handler {
     // Prometheus sees no increase in a series that starts at 1.

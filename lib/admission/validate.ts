@@ -1,14 +1,9 @@
 import { sizesOf } from '../volume/progress.ts';
-import { CLAIM_SCHEMA } from '../api/schema.ts';
-import { checker } from '../http/schema.ts';
-import { CLAIMS, type Claim } from '../kube/objects.ts';
+import { CLAIMS } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { decideGrowth, type Growth } from './decide.ts';
 import { expansionInfoOf } from '../volume/expansion-info.ts';
-import { probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
-
-const checkClaim = checker<Claim>('claim', CLAIM_SCHEMA);
-const ADMITTED: Verdict = { kind: 'admitted' };
+import { ADMITTED, checkClaim, probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
 
 /** Judges a change to a claim. It only reads, so a dry run is the same. */
 export async function validate({ request, observer, now, signal }: Review): Promise<Verdict> {

@@ -14,7 +14,7 @@ export type PluginStatus = NonNullable<Plugin['status']>;
 export type InstanceStatus = NonNullable<PluginStatus['instances']>[number];
 export type Phase = InstanceStatus['phase'];
 
-export const PLUGINS = resource<Plugin>('csi-expander.dev/v1alpha1', 'CSIPlugin', 'csiplugins');
+export const PLUGINS = resource<Plugin>('csi-expander.dev/v1alpha1', 'CSIPlugin');
 
 /** A guard-only plugin leaves the calls to the driver's own resizer. */
 export function isGuardOnly({ spec }: Plugin): boolean {

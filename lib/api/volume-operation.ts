@@ -5,4 +5,4 @@ export type { VolumeOperation };
 export type VolumeOperationSpec = VolumeOperation['spec'];
 export type VolumeOperationStatus = NonNullable<VolumeOperation['status']>;
 
-export const OPERATIONS = resource<VolumeOperation>('csi-expander.dev/v1alpha1', 'VolumeOperation', 'volumeoperations');
+export const OPERATIONS = resource<VolumeOperation>('csi-expander.dev/v1alpha1', 'VolumeOperation');

@@ -16,4 +16,4 @@ export type ClaimHistory = NonNullable<AutoStatus['claims']>[number];
 /** Why `usage` asked for its size, and how the volume was before. */
 export type GrowthCause = NonNullable<AutoStatus['cause']>;
 
-export const VOLUME_SIZES = resource<VolumeSize>('csi-expander.dev/v1alpha1', 'VolumeSize', 'volumesizes');
+export const VOLUME_SIZES = resource<VolumeSize>('csi-expander.dev/v1alpha1', 'VolumeSize');

@@ -1,10 +1,10 @@
-import { Counter, Gauge, type Registry } from 'prom-client';
+import { Counter, Gauge } from 'prom-client';
+import type { Host } from '../runtime/host.ts';
 import { sleep } from '../util/sleep.ts';
 import { HttpError } from '../http/body.ts';
 import { followCertificate } from '../http/certificate.ts';
 import { reportExpiries } from '../http/expiry.ts';
 import { HttpServer } from '../http/server.ts';
-import type { Logger } from '../util/log.ts';
 import { SECOND } from '../util/duration.ts';
 import { forwardingServer, whyUnreachable } from './forward.ts';
 import { serveGrpc } from './listener.ts';
@@ -12,18 +12,12 @@ import { checkLiveness } from './liveness.ts';
 import { followPresence } from './presence.ts';
 import type { BridgeSettings } from './settings.ts';
 
-export interface BridgeContext {
-  log: Logger;
-  registry: Registry;
-  signal: AbortSignal;
-}
-
 const LAST_ANSWERS = 2 * SECOND;
 
 /** Serves until `signal` aborts or, if so set, the driver goes away. The calls under way are answered first. */
 export async function runBridge(
   settings: BridgeSettings,
-  { log, registry, signal }: BridgeContext,
+  { log, registry, signal }: Pick<Host, 'log' | 'registry' | 'signal'>,
 ): Promise<'stopped' | 'driver lost'> {
   const { socketPath, metricsPath } = settings;
   const certificate = settings.tls && followCertificate(settings.tls, log);

@@ -2,6 +2,7 @@
 import { ignoring, isForbidden } from '../kube/errors.ts';
 import { NAMESPACES } from '../kube/objects.ts';
 import { formatDuration, SECOND } from '../util/duration.ts';
+import { oncePerKey } from '../util/shared.ts';
 import { DEFAULT_SETTINGS, type RenewalSettings } from './decide.ts';
 import {
   bridgesOfPlugins,
@@ -38,11 +39,7 @@ const PROPAGATING = { Trusted: 'the new authority', Issued: 'the new certificate
 /** Brings every certificate up to date. It may be interrupted at any point, and the next run resumes. */
 export async function ensureCertificates(context: CertsContext, request: CertsRequest): Promise<void> {
   const { clock } = context;
-  const said = new Set<string>();
-  const say = (line: string): void => {
-    if (!said.has(line)) context.say(line);
-    said.add(line);
-  };
+  const say = oncePerKey((line) => context.say(line));
   let before: Map<string, string> | undefined;
   let retire: string[] = [];
   let authorityWaitedFor: string | undefined;

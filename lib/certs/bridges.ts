@@ -2,7 +2,7 @@
 import type { Client } from '../kube/cluster.ts';
 import { ignoring, isConflict, isForbidden, isNotFound } from '../kube/errors.ts';
 import { keyOf, NAMESPACES, resource, SECRETS, type NamespacedRef, type Resource } from '../kube/objects.ts';
-import { CLUSTER_ROLES, RBAC_GROUP, ROLE_BINDINGS, ROLES } from '../kube/rbac.ts';
+import { CLUSTER_ROLES, RBAC_GROUP, ROLE_BINDINGS, ROLES } from '../kube/objects.ts';
 import { command } from '../util/text.ts';
 import { ensureCertificates, type CertsRequest } from './attended.ts';
 import { DEFAULT_SETTINGS } from './decide.ts';
@@ -10,8 +10,6 @@ import { formatBridge, formatBridges, installNamespace, listedBridges, type Brid
 import { AUTHORITY_SECRET, bridgeSecret, OUR_LABELS } from './names.ts';
 import type { CertsContext } from './renew.ts';
 import { CaBundle, TlsSecret } from './stores.ts';
-
-export type { BridgeRef, CertsContext };
 
 /** Who makes the certificates of an install. */
 export interface Issuer {
@@ -28,7 +26,7 @@ export interface Manifest {
   [field: string]: unknown;
 }
 
-const CERTIFICATES = resource<unknown>('cert-manager.io/v1', 'Certificate', 'certificates');
+const CERTIFICATES = resource<unknown>('cert-manager.io/v1', 'Certificate');
 
 /** This ClusterRole is uninstalled with the policy that limits it, so a leftover binding allows nothing. */
 const CREATE_SECRETS = 'csi-expander-create-secrets';
@@ -49,7 +47,8 @@ export async function findIssuer(cluster: Client, namespace?: string): Promise<I
  * they can be kept in Git. `manualStep` says what else is needed.
  */
 export function certificateObjects(issuer: Issuer, bridge: BridgeRef): Manifest[] {
-  return objectsOf(issuer, bridge).map(([, manifest]) => manifest);
+  if (issuer.kind === 'Command') return [];
+  return issuer.kind === 'Managed' ? rights(issuer, bridge) : [certificate(bridge)];
 }
 
 /** The `certs` command. It also gives a certificate controller the rights to renew the named bridges from now on. */
@@ -59,30 +58,23 @@ export async function ensureCertificatesAndRights(context: CertsContext, request
   // A user who may not read ClusterRoles could not grant those rights either.
   const issuer = await findIssuer(context.cluster, request.namespace).catch(ignoring(isForbidden));
   if (issuer?.kind !== 'Managed') return;
-  for (const bridge of request.bridges) await applyCertificateObjects(context, issuer, bridge);
+  const objects = request.bridges.flatMap((bridge) => certificateObjects(issuer, bridge));
+  await applyAll(context, objects);
 }
 
-export async function applyCertificateObjects(context: CertsContext, issuer: Issuer, bridge: BridgeRef): Promise<void> {
-  for (const [kind, manifest] of objectsOf(issuer, bridge)) await createOrPatch(context, kind, manifest);
-}
-
-export async function createOrPatch(context: CertsContext, kind: Resource<unknown>, manifest: Manifest): Promise<void> {
+export async function applyAll(context: CertsContext, manifests: Manifest[]): Promise<void> {
   const { cluster } = context;
-  const created = await cluster.create(kind, manifest).catch(ignoring(isConflict));
-  if (!created) await cluster.patch(kind, manifest.metadata, manifest);
-  context.say(`${kind.kind} ${keyOf(manifest.metadata)}: ${created ? 'created' : 'up to date'}`);
+  for (const manifest of manifests) {
+    const created = await cluster.create(resourceOf(manifest), manifest).catch(ignoring(isConflict));
+    if (!created) await cluster.patch(resourceOf(manifest), manifest.metadata, manifest);
+    context.say(`${manifest.kind} ${keyOf(manifest.metadata)}: ${created ? 'created' : 'up to date'}`);
+  }
 }
 
-/** Those of `certificateObjects` that the cluster lacks. */
-export async function missingCertificateObjects(
-  cluster: Client,
-  issuer: Issuer,
-  bridge: BridgeRef,
-): Promise<Manifest[]> {
-  const missing: Manifest[] = [];
-  for (const [kind, manifest] of objectsOf(issuer, bridge))
-    if (!(await cluster.get(kind, manifest.metadata))) missing.push(manifest);
-  return missing;
+/** The first that the cluster lacks. */
+export async function findMissing(cluster: Client, manifests: Manifest[]): Promise<Manifest | undefined> {
+  for (const manifest of manifests) if (!(await cluster.get(resourceOf(manifest), manifest.metadata))) return manifest;
+  return undefined;
 }
 
 /**
@@ -109,7 +101,7 @@ export async function grantCertificate(context: CertsContext, issuer: Issuer, br
       { name: bridge.namespace },
       { metadata: { labels: { [BRIDGE_NAMESPACE_LABEL]: 'enabled' } } },
     );
-  await applyCertificateObjects(context, issuer, bridge);
+  await applyAll(context, certificateObjects(issuer, bridge));
   if (issuer.kind === 'CertManager') return;
   const { propagation } = DEFAULT_SETTINGS;
   await ensureCertificates(context, { namespace: issuer.namespace, bridges: [bridge], propagation, detach: true });
@@ -127,8 +119,8 @@ export async function revokeCertificate(context: CertsContext, issuer: Issuer, b
   };
   // The Secret goes last, when nothing would make it again.
   await unlist(cluster, issuer, bridge);
-  for (const [kind, { metadata }] of [...rights(issuer, bridge).reverse(), certificate(bridge)])
-    await remove(kind, metadata);
+  for (const manifest of [...rights(issuer, bridge).reverse(), certificate(bridge)])
+    await remove(resourceOf(manifest), manifest.metadata);
   await remove(SECRETS, { namespace: bridge.namespace, name: bridgeSecret(bridge.driver) });
 }
 
@@ -145,31 +137,31 @@ async function unlist(cluster: Client, issuer: Issuer, bridge: BridgeRef): Promi
   }
 }
 
-type Owned = [Resource<unknown>, Manifest];
-
-function objectsOf(issuer: Issuer, bridge: BridgeRef): Owned[] {
-  if (issuer.kind === 'Command') return [];
-  return issuer.kind === 'Managed' ? rights(issuer, bridge) : [certificate(bridge)];
-}
-
-function rights(issuer: Issuer, { namespace, driver }: BridgeRef): Owned[] {
+function rights(issuer: Issuer, { namespace, driver }: BridgeRef): Manifest[] {
   const name = bridgeSecret(driver);
-  const subjects = ACCOUNTS.map((account) => ({ kind: 'ServiceAccount', namespace: issuer.namespace, name: account }));
-  const rules = [
-    { apiGroups: [''], resources: ['secrets'], resourceNames: [name], verbs: ['get', 'list', 'watch', 'patch'] },
-  ];
+  const metadata = { namespace, name, labels: OUR_LABELS };
+  const accounts = ACCOUNTS.map((account) => ({ namespace: issuer.namespace, name: account }));
+  const creates = { ...metadata, name: `${CREATE_SECRETS}-${driver}` };
   return [
-    object(ROLES, { namespace, name }, { rules }),
-    object(ROLE_BINDINGS, { namespace, name }, { roleRef: { apiGroup: RBAC_GROUP, kind: ROLES.kind, name }, subjects }),
-    object(
-      ROLE_BINDINGS,
-      { namespace, name: `${CREATE_SECRETS}-${driver}` },
-      { roleRef: { apiGroup: RBAC_GROUP, kind: CLUSTER_ROLES.kind, name: CREATE_SECRETS }, subjects },
-    ),
+    ...secretRights(metadata, accounts, { resourceNames: [name], verbs: ['get', 'list', 'watch', 'patch'] }),
+    roleBinding(creates, accounts, { kind: CLUSTER_ROLES.kind, name: CREATE_SECRETS }),
   ];
 }
 
-function certificate({ namespace, driver }: BridgeRef): Owned {
+/** A Role for some Secrets, and its binding. */
+export function secretRights(metadata: Manifest['metadata'], accounts: NamespacedRef[], rule: object): Manifest[] {
+  return [
+    manifestOf(ROLES, metadata, { rules: [{ apiGroups: [''], resources: ['secrets'], ...rule }] }),
+    roleBinding(metadata, accounts, { kind: ROLES.kind, name: metadata.name }),
+  ];
+}
+
+function roleBinding(metadata: Manifest['metadata'], accounts: NamespacedRef[], role: object): Manifest {
+  const subjects = accounts.map((account) => ({ kind: 'ServiceAccount', ...account }));
+  return manifestOf(ROLE_BINDINGS, metadata, { roleRef: { apiGroup: RBAC_GROUP, ...role }, subjects });
+}
+
+function certificate({ namespace, driver }: BridgeRef): Manifest {
   const name = bridgeSecret(driver);
   const spec = {
     secretName: name,
@@ -178,9 +170,11 @@ function certificate({ namespace, driver }: BridgeRef): Owned {
     privateKey: { algorithm: 'ECDSA', size: 256 },
     issuerRef: { kind: 'ClusterIssuer', name: 'csi-expander' },
   };
-  return object(CERTIFICATES, { namespace, name }, { spec });
+  return manifestOf(CERTIFICATES, { namespace, name, labels: OUR_LABELS }, { spec });
 }
 
-function object(of: Resource<unknown>, ref: NamespacedRef, fields: object): Owned {
-  return [of, { apiVersion: of.apiVersion, kind: of.kind, metadata: { ...ref, labels: { ...OUR_LABELS } }, ...fields }];
+function manifestOf({ apiVersion, kind }: Resource<unknown>, metadata: Manifest['metadata'], fields: object): Manifest {
+  return { apiVersion, kind, metadata, ...fields };
 }
+
+const resourceOf = ({ apiVersion, kind }: Manifest): Resource<unknown> => resource(apiVersion, kind);

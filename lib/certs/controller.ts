@@ -1,18 +1,16 @@
 // `--manage-certificates`. Every replica runs it, and the conditional writes make them agree.
-import type { Clock } from '../util/clock.ts';
 import type { CertificateSource } from '../http/certificate.ts';
-import type { Cluster } from '../kube/cluster.ts';
 import { ApiError, isOutage } from '../kube/errors.ts';
 import { SECRETS } from '../kube/objects.ts';
-import type { Logger } from '../util/log.ts';
+import type { Host } from '../runtime/host.ts';
 import { messageOf, printable } from '../util/text.ts';
 import { PLUGINS, type Plugin } from '../api/plugin.ts';
-import { requeueAt, type Change, type Controller, type Key, type Result } from '../runtime/controller.ts';
+import { requeueAt, type Change, type Key, type Result } from '../runtime/controller.ts';
 import type { Managed } from '../runtime/manager.ts';
 import { Queue } from '../runtime/queue.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
 import { certsCommand } from './bridges.ts';
-import { DEFAULT_SETTINGS, type Pause, type RenewalSettings } from './decide.ts';
+import { DEFAULT_SETTINGS, type Pause } from './decide.ts';
 import {
   bridgeOf,
   bridgesOfPlugins,
@@ -23,19 +21,12 @@ import {
   takeInventory,
   type Inventory,
 } from './inventory.ts';
-import { NamedWatches, type Watched } from './named-watches.ts';
+import { namedWatches, type Watched } from './named-watches.ts';
 import { bridgeSecret } from './names.ts';
 import { renew, isConcurrentChange, WriteFailed } from './renew.ts';
 import { rotationOf } from './rotation.ts';
 import { chooseServed, NOTHING_SERVED, whyNotServing, type Served } from './served.ts';
 import { CONFIGURATION, WEBHOOK_CONFIGURATIONS } from './stores.ts';
-
-interface Context {
-  cluster: Cluster;
-  clock: Clock;
-  log: Logger;
-  signal: AbortSignal;
-}
 
 export interface ManagedCertificates {
   controller: Managed;
@@ -52,68 +43,43 @@ const RETRY_UNREACHABLE = MINUTE;
 const SHORTEST_LIFETIME = 10 * SECOND;
 const CONFIGURATIONS: Watched[] = WEBHOOK_CONFIGURATIONS.map((resource) => ({ resource, ref: CONFIGURATION }));
 
-export function manageCertificates(context: Context, lifetime: number): ManagedCertificates {
+export function manageCertificates(host: Host, lifetime: number): ManagedCertificates {
   if (lifetime < SHORTEST_LIFETIME) throw new Error('--certificate-lifetime must be at least 10s');
+  const { cluster, clock, log } = host;
   // The waits of a rotation must fit into the last third of a certificate's life.
-  const settings = { lifetime, propagation: Math.min(DEFAULT_SETTINGS.propagation, lifetime / 5) };
-  const controller = new CertificateController(context, settings, new NamedWatches(context, () => queue.add(KEY)));
-  const queue: Queue = new Queue(controller, context);
-  return {
-    // Readiness follows the certificate that is served, which outlasts an outage of the API server.
-    controller: { queue, sweepInterval: SWEEP_INTERVAL, optional: true },
-    certificate: () => controller.served.keyPair,
-    whyNotReady: () => whyNotServing(controller.served, context.clock.now()),
-  };
-}
-
-class CertificateController implements Controller {
-  readonly name = 'certificates';
-  readonly watches = [PLUGINS];
-  served: Served = NOTHING_SERVED;
-  readonly #context: Context;
-  readonly #settings: RenewalSettings;
-  readonly #namedWatches: NamedWatches;
+  const shortestWait = Math.min(DEFAULT_SETTINGS.propagation, lifetime / 5);
+  const follow = namedWatches(host, () => queue.add(KEY));
+  let served: Served = NOTHING_SERVED;
   /** The namespace of each plugin's bridge, as last read. */
-  #bridges = new Map<string, string>();
-  #warnings: string[] = [];
-  #secrets: Watched[] = [];
+  let bridgeNamespaces = new Map<string, string>();
+  let watchedSecrets: Watched[] = [];
+  let warned: string[] = [];
 
-  constructor(context: Context, settings: RenewalSettings, namedWatches: NamedWatches) {
-    this.#context = context;
-    this.#settings = settings;
-    this.#namedWatches = namedWatches;
-  }
-
-  keysFor({ ref, deleted, object }: Change): Key[] {
+  function keysFor({ ref, deleted, object }: Change): Key[] {
     const bridge = deleted ? undefined : bridgeOf(object as Plugin);
-    return bridge?.namespace === this.#bridges.get(ref.name) ? [] : [KEY];
+    return bridge?.namespace === bridgeNamespaces.get(ref.name) ? [] : [KEY];
   }
 
-  async sweep(): Promise<Key[]> {
-    return [KEY];
-  }
-
-  async reconcile(): Promise<Result> {
+  async function reconcile(): Promise<Result> {
     try {
-      return await this.#reconcile();
+      return await renewAll();
     } catch (error) {
-      if (isConcurrentChange(error)) return requeueAt(this.#context.clock.now());
+      if (isConcurrentChange(error)) return requeueAt(clock.now());
       throw error;
     } finally {
       // Also after a failure, so that objects which the install has yet to create are noticed at once.
-      this.#namedWatches.follow([...CONFIGURATIONS, ...this.#secrets]);
+      follow([...CONFIGURATIONS, ...watchedSecrets]);
     }
   }
 
-  async #reconcile(): Promise<Result> {
-    const { cluster, clock } = this.#context;
+  async function renewAll(): Promise<Result> {
     const ofPlugins = await bridgesOfPlugins(cluster);
-    this.#bridges = new Map(ofPlugins.map(({ driver, namespace }) => [driver, namespace]));
+    bridgeNamespaces = new Map(ofPlugins.map(({ driver, namespace }) => [driver, namespace]));
     // A kubeconfig that names no namespace gives "default".
     const ownNamespace = cluster.namespace === 'default' ? undefined : cluster.namespace;
     const inventory = await takeInventory(cluster, ownNamespace, ofPlugins);
     const secrets = [inventory.authority, ...holdersOf(inventory).map(({ secret }) => secret)];
-    this.#secrets = [
+    watchedSecrets = [
       ...secrets.map(({ ref }) => ref),
       ...inventory.unreachable.map(({ namespace, driver }) => ({ namespace, name: bridgeSecret(driver) })),
     ].map((ref) => ({ resource: SECRETS, ref }));
@@ -122,46 +88,50 @@ class CertificateController implements Controller {
     try {
       if (theirs) {
         const advice = leftoverAdvice(inventory.caBundles, secrets);
-        this.#warn([advice ?? `cert-manager manages ${theirs}, so csi-expander does not issue or renew certificates`]);
+        warn([advice ?? `cert-manager manages ${theirs}, so csi-expander does not issue or renew certificates`]);
         return 'Done';
       }
       inventory.bridges = inventory.bridges.filter(({ secret }) => !secret.belongsToCertManager);
-      const pause = await this.#renew(inventory);
-      this.#warn(warningsOf(inventory, pause));
+      const pause = await renewReachable(inventory);
+      warn(warningsOf(inventory, pause));
       return requeueAt(
         pause.kind === 'Wait' ? pause.until : undefined,
         pause.kind === 'Done' ? pause.renewAt : undefined,
         inventory.unreachable.length > 0 ? clock.now() + RETRY_UNREACHABLE : undefined,
       );
     } finally {
-      this.served = chooseServed(this.served, inventory, clock.now());
+      served = chooseServed(served, inventory, clock.now());
     }
   }
 
   /** A bridge whose Secret is refused, as by a quota or a policy, does not hold up the others. */
-  async #renew(inventory: Inventory): Promise<Pause> {
-    const { log } = this.#context;
-    const propagation = Math.max(this.#settings.propagation, rotationOf(inventory.authority).propagation ?? 0);
+  async function renewReachable(inventory: Inventory): Promise<Pause> {
+    const propagation = Math.max(shortestWait, rotationOf(inventory.authority).propagation ?? 0);
     try {
-      return await renew({ ...this.#context, say: (line) => log.info(line) }, inventory, {
-        ...this.#settings,
-        propagation,
-      });
+      return await renew({ cluster, clock, say: (line) => log.info(line) }, inventory, { lifetime, propagation });
     } catch (error) {
       if (!(error instanceof WriteFailed && error.cause instanceof ApiError)) throw error;
       const bridge = inventory.bridges.find(({ secret }) => secret.title === error.title);
       if (!bridge || isConcurrentChange(error) || isOutage(error.cause)) throw error;
       inventory.bridges = inventory.bridges.filter((each) => each !== bridge);
       inventory.unreachable.push({ ...bridge, error: error.cause });
-      return this.#renew(inventory);
+      return renewReachable(inventory);
     }
   }
 
   /** Logs each one once, for as long as it holds. */
-  #warn(warnings: string[]): void {
-    for (const warning of warnings) if (!this.#warnings.includes(warning)) this.#context.log.warn(warning);
-    this.#warnings = warnings;
+  function warn(warnings: string[]): void {
+    for (const warning of warnings) if (!warned.includes(warning)) log.warn(warning);
+    warned = warnings;
   }
+
+  const queue = new Queue({ name: KEY.name, watches: [PLUGINS], keysFor, sweep: async () => [KEY], reconcile }, host);
+  return {
+    // Readiness follows the certificate that is served, which outlasts an outage of the API server.
+    controller: { queue, sweepInterval: SWEEP_INTERVAL, optional: true },
+    certificate: () => served.keyPair,
+    whyNotReady: () => whyNotServing(served, clock.now()),
+  };
 }
 
 function warningsOf({ unreachable }: Inventory, pause: Pause): string[] {

@@ -11,6 +11,8 @@ export interface CallReport {
   seconds: number;
 }
 
+export type Reporter = (call: CallReport) => void;
+
 /** A bridge sends its version in this header of each reply. */
 export const VERSION_HEADER = 'csi-expander-version';
 const MAX_VERSION_LENGTH = 64;
@@ -44,7 +46,7 @@ export class Connection {
     method: M,
     request: RequestOf<M>,
     deadline: number,
-    report?: (call: CallReport) => void,
+    report?: Reporter,
   ): Promise<ResponseOf<M>> {
     const { path, requestSerialize, responseDeserialize } = methodDefinition(method);
     const started = performance.now();

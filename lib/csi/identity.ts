@@ -4,7 +4,7 @@ import { expiriesIn, HOW_TO_RENEW, readPem } from '../http/expiry.ts';
 import { messageOf, printable } from '../util/text.ts';
 import { timestamp } from '../util/duration.ts';
 import { NoClientCertificate, type Address } from './channel.ts';
-import type { CallReport, Connection } from './connection.ts';
+import type { Connection, Reporter } from './connection.ts';
 import { CsiError } from './errors.ts';
 
 /** Unknown: the driver advertises neither. */
@@ -24,8 +24,6 @@ export interface DriverReason {
   message: string;
 }
 
-type Report = (call: CallReport) => void;
-
 class WrongDriver extends Error {}
 
 /** A bridge that distrusts our certificate sends no alert: it hangs up before its first word of gRPC. */
@@ -36,7 +34,7 @@ export async function identify(
   connection: Connection,
   driver: string,
   deadline: number,
-  report?: Report,
+  report?: Reporter,
 ): Promise<AdvertisedMode> {
   const { name } = await connection.call('GetPluginInfo', {}, deadline, report);
   if (name !== driver) throw new WrongDriver(`it is "${printable(name, 80)}", not ${driver}`);
@@ -50,7 +48,7 @@ export async function askCapabilities(
   connection: Connection,
   driver: string,
   deadline: number,
-  report?: Report,
+  report?: Reporter,
 ): Promise<Capabilities> {
   const rpcs = async (method: 'ControllerGetCapabilities' | 'NodeGetCapabilities'): Promise<unknown[]> => {
     try {
@@ -74,7 +72,7 @@ export async function askCapabilities(
 }
 
 /** Resolves true if the driver is ready, and false if it is still starting. An absent answer means ready. */
-export async function isDriverReady(connection: Connection, deadline: number, report?: Report): Promise<boolean> {
+export async function isDriverReady(connection: Connection, deadline: number, report?: Reporter): Promise<boolean> {
   return (await connection.call('Probe', {}, deadline, report)).ready?.value ?? true;
 }
 

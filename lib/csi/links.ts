@@ -1,19 +1,13 @@
 import { SECOND } from '../util/duration.ts';
 import type { Address } from './channel.ts';
-import { Connection, type CallReport } from './connection.ts';
+import { Connection, type Reporter } from './connection.ts';
 import { CsiError } from './errors.ts';
 import { askCapabilities, type Capabilities } from './identity.ts';
-import type { CsiMethod, RequestOf, ResponseOf } from './protocol.ts';
 
 /** A connection to a driver that has said who it is and what it can do. */
 export interface Link {
   capabilities: Capabilities;
-  call<M extends CsiMethod>(
-    method: M,
-    request: RequestOf<M>,
-    deadline: number,
-    report?: (call: CallReport) => void,
-  ): Promise<ResponseOf<M>>;
+  call: Connection['call'];
   release(): void;
 }
 
@@ -33,7 +27,7 @@ const JOINABLE_FOR = 2 * SECOND;
 export class Links {
   readonly #joinable = new Map<string, Shared>();
 
-  async open(driver: string, address: Address, report?: (call: CallReport) => void): Promise<Link> {
+  async open(driver: string, address: Address, report?: Reporter): Promise<Link> {
     const key = JSON.stringify([driver, address]);
     const shared = this.#join(key) ?? this.#connect(key, driver, address, report);
     const { connection } = shared;
@@ -64,7 +58,7 @@ export class Links {
       : undefined;
   }
 
-  #connect(key: string, driver: string, address: Address, report?: (call: CallReport) => void): Shared {
+  #connect(key: string, driver: string, address: Address, report?: Reporter): Shared {
     const connection = new Connection(address);
     const capabilities = askCapabilities(connection, driver, Date.now() + CONNECT_TIMEOUT, report);
     const shared = { connection, capabilities, identified: false, joinableUntil: Date.now() + JOINABLE_FOR, users: 0 };

@@ -3,7 +3,8 @@ import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
 import { packageFile } from '../util/package.ts';
 
 type Nothing = Record<string, never>;
-type Capabilities = { capabilities: { rpc?: { type: string | number } }[] };
+type Capability = { type: string | number };
+type OfVolume = { volumeId: string; secrets: Record<string, string> };
 
 export type AccessMode =
   | 'SINGLE_NODE_WRITER'
@@ -19,33 +20,21 @@ export interface VolumeCapability {
 }
 
 /** The messages of proto/csi.proto as the loader presents them. 64-bit numbers are decimal strings. */
-export interface Methods {
-  GetPluginInfo: { request: Nothing; response: { name: string; vendorVersion: string } };
-  GetPluginCapabilities: {
-    request: Nothing;
-    response: { capabilities: { service?: { type: string | number }; volumeExpansion?: { type: string | number } }[] };
-  };
-  Probe: { request: Nothing; response: { ready: { value: boolean } | null } };
-  ControllerGetCapabilities: { request: Nothing; response: Capabilities };
-  ControllerExpandVolume: {
-    request: {
-      volumeId: string;
-      capacityRange: { requiredBytes: string };
-      secrets: Record<string, string>;
-      volumeCapability: VolumeCapability;
-    };
-    response: { capacityBytes: string; nodeExpansionRequired: boolean };
-  };
-  ControllerModifyVolume: {
-    request: { volumeId: string; secrets: Record<string, string>; mutableParameters: Record<string, string> };
-    response: Nothing;
-  };
-  NodeGetCapabilities: { request: Nothing; response: Capabilities };
+interface Methods {
+  GetPluginInfo(request: Nothing): { name: string; vendorVersion: string };
+  GetPluginCapabilities(request: Nothing): { capabilities: { service?: Capability; volumeExpansion?: Capability }[] };
+  Probe(request: Nothing): { ready: { value: boolean } | null };
+  ControllerGetCapabilities(request: Nothing): { capabilities: { rpc?: Capability }[] };
+  ControllerExpandVolume(
+    request: OfVolume & { capacityRange: { requiredBytes: string }; volumeCapability: VolumeCapability },
+  ): { capacityBytes: string; nodeExpansionRequired: boolean };
+  ControllerModifyVolume(request: OfVolume & { mutableParameters: Record<string, string> }): Nothing;
+  NodeGetCapabilities(request: Nothing): { capabilities: { rpc?: Capability }[] };
 }
 
 export type CsiMethod = keyof Methods;
-export type RequestOf<M extends CsiMethod> = Methods[M]['request'];
-export type ResponseOf<M extends CsiMethod> = Methods[M]['response'];
+export type RequestOf<M extends CsiMethod> = Parameters<Methods[M]>[0];
+export type ResponseOf<M extends CsiMethod> = ReturnType<Methods[M]>;
 
 export const SERVICES = ['Identity', 'Controller', 'Node'] as const;
 

@@ -9,7 +9,7 @@ import { isBelievable, lockedUntil, ourConditions, waitingReasonOf } from '../ap
 import { CLAIM_SCHEMA, POD_SCHEMA } from '../api/schema.ts';
 import { REASONS } from '../volume/reasons.ts';
 import { claimsNamedBy, ephemeralClaimsOf, hasGate, usesClaim } from '../volume/use.ts';
-import { shareFreshReads } from '../util/shared.ts';
+import { collect, shareFreshReads } from '../util/shared.ts';
 import { matcher, NAME, object, required, requiredObject } from '../http/schema.ts';
 import { ATTACHMENTS, CLAIMS, keyOf, PODS, VOLUMES, type Claim, type Pod, type Resource } from '../kube/objects.ts';
 import { withoutHeartbeat } from '../volume/driver/heartbeat.ts';
@@ -33,8 +33,10 @@ const namesVolume = matcher<{ spec: { source: { persistentVolumeName: string } }
   object({ spec: requiredObject({ source: requiredObject({ persistentVolumeName: required(NAME) }) }) }),
 );
 
+const ifUnfinished = (claim: Claim): Claim | undefined => (mayNeedWork(claim) ? slimClaim(claim) : undefined);
+
 export function claimIndex(): ClaimIndex {
-  return new Index(CLAIMS, (claim) => (mayNeedWork(claim) ? slimClaim(claim) : undefined));
+  return new Index(CLAIMS, ifUnfinished);
 }
 
 /** Judged by the claim alone, so it has false positives, but no false negatives. */
@@ -69,21 +71,16 @@ export class ClaimRouter implements SourceRouter {
   /** Claims as the API server has just sent them, each of which spares one read. */
   readonly #watched = new Map<string, Claim>();
   readonly #plugins = new Map<string, string>();
-  readonly #listUnfinished = shareFreshReads(async (namespace) => {
-    const found: Claim[] = [];
-    for await (const claim of this.#reads.cluster.each(CLAIMS, { namespace: namespace || undefined }))
-      if (mayNeedWork(claim)) found.push(slimClaim(claim));
-    return found;
-  });
-  readonly #listUntidy = shareFreshReads(async () => {
-    const found: Key[] = [];
-    for await (const volume of this.#reads.cluster.each(VOLUMES)) {
+  readonly #listUnfinished = shareFreshReads((namespace) =>
+    collect(this.#reads.cluster.each(CLAIMS, { namespace: namespace || undefined }), ifUnfinished),
+  );
+  readonly #listUntidy = shareFreshReads(() =>
+    collect(this.#reads.cluster.each(VOLUMES), (volume): Key | undefined => {
       const { namespace, name } = volume.spec?.claimRef ?? {};
-      if (namespace && name && volume.status?.phase === 'Bound' && hasPreResizeCapacity(volume))
-        found.push({ namespace, name });
-    }
-    return found;
-  });
+      const isUntidy = volume.status?.phase === 'Bound' && hasPreResizeCapacity(volume);
+      return namespace && name && isUntidy ? { namespace, name } : undefined;
+    }),
+  );
 
   constructor(reads: Reads, index?: ClaimIndex) {
     // A sidecar's plugin is its flags.

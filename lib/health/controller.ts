@@ -1,20 +1,17 @@
-import type { Registry } from 'prom-client';
-import type { Clock } from '../util/clock.ts';
 import type { CallObserver } from '../csi/metrics.ts';
-import type { Client } from '../kube/cluster.ts';
 import { findCondition } from '../kube/conditions.ts';
 import { ignoring, isConflict, isNotFound } from '../kube/errors.ts';
 import { resizerLeaseName } from '../kube/lease.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import { LEASES, PODS, type Lease } from '../kube/objects.ts';
+import type { Host } from '../runtime/host.ts';
 import { errorFields } from '../util/errors.ts';
-import type { Logger } from '../util/log.ts';
+import { oncePerKey } from '../util/shared.ts';
 import { messageOf } from '../util/text.ts';
 import { isHeartbeatDue, newHeartbeat, type Heartbeat } from '../volume/driver/heartbeat.ts';
 import { leaseNamespacesOf, listResizerLeases, otherResizerAmong } from '../volume/driver/other-resizer.ts';
 import { isGuardOnly, PLUGINS, type InstanceStatus, type Plugin, type PluginStatus } from '../api/plugin.ts';
 import type { Change, Controller, Key, Request, Result } from '../runtime/controller.ts';
-import type { Recorder } from '../runtime/recorder.ts';
 import { SECOND } from '../util/duration.ts';
 import { assessAll, type Probe } from './assess.ts';
 import { HealthMetrics } from './metrics.ts';
@@ -22,12 +19,7 @@ import { dueForRestart, restartEvent } from './restart.ts';
 import { changeEvents, guardOnlyStatus, probedStatus } from './status.ts';
 import { probeInstances } from './probe.ts';
 
-export interface HealthContext {
-  cluster: Client;
-  clock: Clock;
-  recorder: Recorder;
-  log: Logger;
-  registry: Registry;
+export interface HealthContext extends Host {
   onCall: CallObserver;
   clientTlsDir?: string;
   /** How often the time of a probe is stored. It is no shorter than the time between sweeps. */
@@ -140,18 +132,13 @@ export class HealthController implements Controller {
   /** One list for each namespace that counts. A list of all would hold every node's Lease, and any that tenants make. */
   #listLeases(plugins: Plugin[]): (plugin: Plugin) => Promise<Lease[] | Error> {
     const names = new Set(plugins.map(({ metadata }) => resizerLeaseName(metadata.name)));
-    const list = async (namespace: string): Promise<Lease[]> => {
+    const list = oncePerKey(async (namespace) => {
       const leases = await this.#context.cluster.list(LEASES, { namespace });
       return leases.filter(({ metadata }) => names.has(metadata.name));
-    };
-    const namespaces = new Set(plugins.flatMap(({ spec }) => leaseNamespacesOf(spec)));
-    const lists = new Map(Array.from(namespaces, (namespace) => [namespace, list(namespace)]));
-    return ({ spec }) =>
-      orError(
-        Promise.all(leaseNamespacesOf(spec).map(async (namespace) => lists.get(namespace) ?? [])).then((all) =>
-          all.flat(),
-        ),
-      );
+    });
+    const listAll = async ({ spec }: Plugin): Promise<Lease[]> =>
+      (await Promise.all(leaseNamespacesOf(spec).map(list))).flat();
+    return async (plugin) => (isGuardOnly(plugin) ? [] : orError(listAll(plugin)));
   }
 
   /** An expired certificate ends the handshake before we see it, so the last known time stays. */

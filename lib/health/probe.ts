@@ -1,5 +1,5 @@
 import type { Address } from '../csi/channel.ts';
-import { Connection, type CallReport } from '../csi/connection.ts';
+import { Connection, type Reporter } from '../csi/connection.ts';
 import { explainFailure, identify, isDriverReady } from '../csi/identity.ts';
 import type { CallObserver } from '../csi/metrics.ts';
 import type { Reader } from '../kube/cluster.ts';
@@ -35,7 +35,7 @@ export async function probeInstances(
 }
 
 /** It has a connection of its own, and never rejects. */
-async function probe(driver: string, address: Address, report: (call: CallReport) => void): Promise<Outcome> {
+async function probe(driver: string, address: Address, report: Reporter): Promise<Outcome> {
   // gRPC reads a deadline by this machine's clock.
   const deadline = Date.now() + PROBE_TIMEOUT;
   const outcome: Outcome = {};

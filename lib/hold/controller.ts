@@ -1,5 +1,5 @@
-import { Counter, type Registry } from 'prom-client';
-import type { Clock } from '../util/clock.ts';
+import { Counter } from 'prom-client';
+import type { Host } from '../runtime/host.ts';
 import { shareFreshReads } from '../util/shared.ts';
 import { mayName, podNamesOf, type PodIndex } from '../volume/indexes.ts';
 import type { Observer } from '../volume/observer.ts';
@@ -10,24 +10,19 @@ import type { Client } from '../kube/cluster.ts';
 import { ignoring, isConflict, isForbidden, isNotFound } from '../kube/errors.ts';
 import { CLAIMS, keyOf, PODS, type Pod, type Resource } from '../kube/objects.ts';
 import { errorFields } from '../util/errors.ts';
-import type { Logger } from '../util/log.ts';
 import { command } from '../util/text.ts';
 import { requeueAt, type Change, type Controller, type Key, type Result } from '../runtime/controller.ts';
 import { Index } from '../runtime/name-index.ts';
 import { Queue } from '../runtime/queue.ts';
-import { normal, warning, type Recorder } from '../runtime/recorder.ts';
+import { normal, warning } from '../runtime/recorder.ts';
 import { SECOND, timestamp } from '../util/duration.ts';
 import { isHeld, liftGate, listHeldPods } from '../volume/gate.ts';
 import { decideHold, NO_HOLD, type ClaimVerdict, type HoldDecision } from '../volume/holds.ts';
 import { judgeClaims, otherResizerFailed } from '../volume/hold-verdicts.ts';
 
-export interface HoldContext {
+export interface HoldContext extends Pick<Host, 'clock' | 'recorder' | 'log' | 'registry'> {
   cluster: Client;
-  clock: Clock;
   observer: Observer;
-  recorder: Pick<Recorder, 'record'>;
-  log: Logger;
-  registry: Registry;
 }
 
 /** Not all that ends a hold sends a change, so held pods are polled; less often as time goes by. */

@@ -2,11 +2,7 @@ import type { V1ResourceAttributes } from '@kubernetes/client-node';
 import type { Cluster } from './cluster.ts';
 import { resource, type NamespacedRef } from './objects.ts';
 
-const ACCESS_REVIEWS = resource<{ status: { allowed: boolean } }>(
-  'authorization.k8s.io/v1',
-  'SubjectAccessReview',
-  'subjectaccessreviews',
-);
+const ACCESS_REVIEWS = resource<{ status: { allowed: boolean } }>('authorization.k8s.io/v1', 'SubjectAccessReview');
 
 /** Whether a service account has a right across the cluster. Asking stores nothing. */
 export async function accountMay(

@@ -17,9 +17,5 @@ export interface WithTemplate {
   template?: Wire<V1PodTemplateSpec>;
 }
 
-export const KNATIVE_SERVICES = resource<KnativeObject<WithTemplate>>('serving.knative.dev/v1', 'Service', 'services');
-export const CONTAINER_SOURCES = resource<KnativeObject<WithTemplate>>(
-  'sources.knative.dev/v1',
-  'ContainerSource',
-  'containersources',
-);
+export const KNATIVE_SERVICES = resource<KnativeObject<WithTemplate>>('serving.knative.dev/v1', 'Service');
+export const CONTAINER_SOURCES = resource<KnativeObject<WithTemplate>>('sources.knative.dev/v1', 'ContainerSource');

@@ -49,52 +49,60 @@ export interface Resource<T> {
   readonly type?: T;
 }
 
-export function resource<T>(apiVersion: string, kind: string, plural: string): Resource<T> {
+/** Every kind that we use has the regular plural. */
+export function resource<T>(apiVersion: string, kind: string, plural = pluralOf(kind)): Resource<T> {
   return { apiVersion, kind, plural };
 }
 
-export const CLAIMS = resource<Claim>('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims');
-export const VOLUMES = resource<PersistentVolume>('v1', 'PersistentVolume', 'persistentvolumes');
-export const PODS = resource<Pod>('v1', 'Pod', 'pods');
-export const SECRETS = resource<Secret>('v1', 'Secret', 'secrets');
-export const EVENTS = resource<KubeEvent>('v1', 'Event', 'events');
-export const NAMESPACES = resource<Stored<k8s.V1Namespace>>('v1', 'Namespace', 'namespaces');
-export const RESOURCE_QUOTAS = resource<ResourceQuota>('v1', 'ResourceQuota', 'resourcequotas');
-export const NODES = resource<Stored<k8s.V1Node>>('v1', 'Node', 'nodes');
-export const STATEFUL_SETS = resource<StatefulSet>('apps/v1', 'StatefulSet', 'statefulsets');
-export const DEPLOYMENTS = resource<Deployment>('apps/v1', 'Deployment', 'deployments');
-export const REPLICA_SETS = resource<Namespaced<k8s.V1ReplicaSet>>('apps/v1', 'ReplicaSet', 'replicasets');
-export const LEASES = resource<Lease>('coordination.k8s.io/v1', 'Lease', 'leases');
-export const STORAGE_CLASSES = resource<StorageClass>('storage.k8s.io/v1', 'StorageClass', 'storageclasses');
-export const CSI_DRIVERS = resource<Stored<k8s.V1CSIDriver>>('storage.k8s.io/v1', 'CSIDriver', 'csidrivers');
-export const ATTACHMENTS = resource<VolumeAttachment>('storage.k8s.io/v1', 'VolumeAttachment', 'volumeattachments');
-export const ATTRIBUTES_CLASSES = resource<AttributesClass>(
-  'storage.k8s.io/v1',
-  'VolumeAttributesClass',
-  'volumeattributesclasses',
-);
+function pluralOf(kind: string): string {
+  return `${kind.toLowerCase().replace(/s$/, 'se').replace(/y$/, 'ie')}s`;
+}
+
+const [STORAGE, ADMISSION] = ['storage.k8s.io/v1', 'admissionregistration.k8s.io/v1'];
+
+export const CLAIMS = resource<Claim>('v1', 'PersistentVolumeClaim');
+export const VOLUMES = resource<PersistentVolume>('v1', 'PersistentVolume');
+export const PODS = resource<Pod>('v1', 'Pod');
+export const SECRETS = resource<Secret>('v1', 'Secret');
+export const CONFIG_MAPS = resource<Namespaced<k8s.V1ConfigMap>>('v1', 'ConfigMap');
+export const EVENTS = resource<KubeEvent>('v1', 'Event');
+export const NAMESPACES = resource<Stored<k8s.V1Namespace>>('v1', 'Namespace');
+export const RESOURCE_QUOTAS = resource<ResourceQuota>('v1', 'ResourceQuota');
+export const NODES = resource<Stored<k8s.V1Node>>('v1', 'Node');
+export const STATEFUL_SETS = resource<StatefulSet>('apps/v1', 'StatefulSet');
+export const DEPLOYMENTS = resource<Deployment>('apps/v1', 'Deployment');
+export const REPLICA_SETS = resource<Namespaced<k8s.V1ReplicaSet>>('apps/v1', 'ReplicaSet');
+export const LEASES = resource<Lease>('coordination.k8s.io/v1', 'Lease');
+export const STORAGE_CLASSES = resource<StorageClass>(STORAGE, 'StorageClass');
+export const CSI_DRIVERS = resource<Stored<k8s.V1CSIDriver>>(STORAGE, 'CSIDriver');
+export const ATTACHMENTS = resource<VolumeAttachment>(STORAGE, 'VolumeAttachment');
+export const ATTRIBUTES_CLASSES = resource<AttributesClass>(STORAGE, 'VolumeAttributesClass');
 /** Kubernetes serves only this version before 1.34. */
 export const BETA_ATTRIBUTES_CLASSES = { ...ATTRIBUTES_CLASSES, apiVersion: 'storage.k8s.io/v1beta1' };
 export const VALIDATING_WEBHOOK_CONFIGURATIONS = resource<ValidatingWebhookConfiguration>(
-  'admissionregistration.k8s.io/v1',
+  ADMISSION,
   'ValidatingWebhookConfiguration',
-  'validatingwebhookconfigurations',
 );
 export const MUTATING_WEBHOOK_CONFIGURATIONS = resource<MutatingWebhookConfiguration>(
-  'admissionregistration.k8s.io/v1',
+  ADMISSION,
   'MutatingWebhookConfiguration',
-  'mutatingwebhookconfigurations',
 );
 export const ADMISSION_POLICIES = resource<Stored<k8s.V1ValidatingAdmissionPolicy>>(
-  'admissionregistration.k8s.io/v1',
+  ADMISSION,
   'ValidatingAdmissionPolicy',
-  'validatingadmissionpolicies',
 );
 export const ADMISSION_POLICY_BINDINGS = resource<Stored<k8s.V1ValidatingAdmissionPolicyBinding>>(
-  'admissionregistration.k8s.io/v1',
+  ADMISSION,
   'ValidatingAdmissionPolicyBinding',
-  'validatingadmissionpolicybindings',
 );
+
+export const RBAC_GROUP = 'rbac.authorization.k8s.io';
+const RBAC = `${RBAC_GROUP}/v1`;
+
+export const ROLES = resource<Namespaced<k8s.V1Role>>(RBAC, 'Role');
+export const ROLE_BINDINGS = resource<Namespaced<k8s.V1RoleBinding>>(RBAC, 'RoleBinding');
+export const CLUSTER_ROLES = resource<Stored<k8s.V1ClusterRole>>(RBAC, 'ClusterRole');
+export const CLUSTER_ROLE_BINDINGS = resource<Stored<k8s.V1ClusterRoleBinding>>(RBAC, 'ClusterRoleBinding');
 
 /** A field selector. */
 export const UNFINISHED_PODS = 'status.phase!=Succeeded,status.phase!=Failed';

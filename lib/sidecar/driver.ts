@@ -1,6 +1,6 @@
 import { repeat, sleep, unlessAborted } from '../util/sleep.ts';
 import type { Address } from '../csi/channel.ts';
-import { Connection, type CallReport } from '../csi/connection.ts';
+import { Connection, type CallReport, type Reporter } from '../csi/connection.ts';
 import { formatEndpoint } from '../csi/endpoint.ts';
 import { askCapabilities, explainFailure, isDriverReady, type Capabilities } from '../csi/identity.ts';
 import type { Logger } from '../util/log.ts';
@@ -51,7 +51,7 @@ export async function awaitDriver(
 /** The driver, or why it cannot be used yet. */
 async function handshake(connection: Connection, timeout: number, stop: AbortSignal): Promise<LocalDriver | string> {
   const calls: CallReport[] = [];
-  const report = (call: CallReport): void => void calls.push(call);
+  const report: Reporter = (call) => void calls.push(call);
   if (!(await isDriverReady(connection, Date.now() + timeout, report))) return 'it says that it is not ready';
   const { name } = await connection.call('GetPluginInfo', {}, Date.now() + timeout);
   if (!name) return 'it gives no name';

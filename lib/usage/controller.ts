@@ -1,17 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { Registry } from 'prom-client';
+import type { Host } from '../runtime/host.ts';
+import { oncePerKey } from '../util/shared.ts';
 import { modeOf } from '../volume/mode.ts';
 import { Observer } from '../volume/observer.ts';
 import { sizeLimitsOf } from '../volume/size-limits.ts';
-import type { Client, Cluster } from '../kube/cluster.ts';
 import { isConflict, isNotFound } from '../kube/errors.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import { keyOf, type Resource } from '../kube/objects.ts';
 import { autoStatusOf } from '../volumesize/status.ts';
 import { VOLUME_SIZES, type AutoSpec, type AutoStatus, type VolumeSize } from '../api/volume-size.ts';
 import type { Controller, Key, Result } from '../runtime/controller.ts';
-import type { Recorder } from '../runtime/recorder.ts';
 import { SECOND } from '../util/duration.ts';
 import type { Answer, Kubelets } from './kubelets.ts';
 import { UsageMetrics } from './metrics.ts';
@@ -21,11 +20,8 @@ import { mostPressing } from './rules/measure.ts';
 import { eventsAfter, statusAfter } from './rules/status.ts';
 import { readTargets, sampleOf, type TargetSnapshot } from './snapshot.ts';
 
-export interface UsageContext {
-  cluster: Client & Pick<Cluster, 'clock'>;
-  kubelets: Pick<Kubelets, 'newRound'>;
-  recorder: Pick<Recorder, 'record'>;
-  registry: Registry;
+export interface UsageContext extends Host {
+  kubelets: Kubelets;
 }
 
 /** The reads that the VolumeSizes of one sweep share. */
@@ -74,13 +70,9 @@ export class UsageController implements Controller {
     }
     this.#metrics.retain((key) => volumeSizes.get(key)?.spec.auto !== undefined);
 
-    const reads = new Map<string, Promise<Map<string, TargetSnapshot>>>();
-    const targetsIn: Round['targetsIn'] = (namespace) => {
-      const read =
-        reads.get(namespace) ?? this.#limit(() => readTargets(cluster, namespace, byNamespace.get(namespace) ?? []));
-      reads.set(namespace, read);
-      return read;
-    };
+    const targetsIn = oncePerKey((namespace) =>
+      this.#limit(() => readTargets(cluster, namespace, byNamespace.get(namespace) ?? [])),
+    );
     this.#round = { volumeSizes, targetsIn, ask: kubelets.newRound() };
     return Array.from(volumeSizes.values(), ({ metadata: { namespace, name } }) => ({ namespace, name }));
   }

@@ -1,6 +1,6 @@
 // Asks kubelets for their figures. A kubelet can replay the token that it is sent, so it never gets ours.
 import type { IncomingMessage } from 'node:http';
-import { Agent, request } from 'node:https';
+import { Agent, get } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import pLimit from 'p-limit';
 import type { Cluster } from '../kube/cluster.ts';
@@ -11,6 +11,7 @@ import { readBody } from '../kube/response.ts';
 import { TLS_FAILURE } from '../kube/transport.ts';
 import { SECOND } from '../util/duration.ts';
 import { parseJson } from '../util/errors.ts';
+import { oncePerKey } from '../util/shared.ts';
 import { explainUsage, type UsageReason } from './rules/reasons.ts';
 import { MAX_SUMMARY_BYTES, readSummary, type Samples } from './summary.ts';
 
@@ -33,12 +34,8 @@ const STATS_ACCOUNT = 'csi-expander-stats';
 /** The shortest that the API server allows. */
 const TOKEN_SECONDS = 600;
 const AUTHENTICATION = 'authentication.k8s.io/v1';
-const ACCOUNTS = resource<{ status: { token: string } }>('v1', 'ServiceAccount', 'serviceaccounts');
-const SELF_REVIEWS = resource<{ status: { userInfo: { username: string } } }>(
-  AUTHENTICATION,
-  'SelfSubjectReview',
-  'selfsubjectreviews',
-);
+const ACCOUNTS = resource<{ status: { token: string } }>('v1', 'ServiceAccount');
+const SELF_REVIEWS = resource<{ status: { userInfo: { username: string } } }>(AUTHENTICATION, 'SelfSubjectReview');
 
 const TIMEOUT = 10 * SECOND;
 /** A request that takes longer than `SLOW` stops counting as prompt, so that the next node need not wait for it. */
@@ -59,13 +56,8 @@ export class Kubelets {
 
   /** A function that asks each node at most once. It rejects only if the API server fails, or the process stops. */
   newRound(): (node: string) => Promise<Answer> {
-    const answers = new Map<string, Promise<Answer>>();
     let access: Promise<Access> | undefined;
-    return (node) => {
-      const answer = answers.get(node) ?? this.#underWay.get(node) ?? this.#queue(node, (access ??= this.#access()));
-      answers.set(node, answer);
-      return answer;
-    };
+    return oncePerKey((node) => this.#underWay.get(node) ?? this.#queue(node, (access ??= this.#access())));
   }
 
   #queue(node: string, access: Promise<Access>): Promise<Answer> {
@@ -111,7 +103,7 @@ export class Kubelets {
     };
   }
 
-  async #ask(node: string, access: Access): Promise<Answer> {
+  async #ask(node: string, { token, agent }: Access): Promise<Answer> {
     const { cluster, signal } = this.#options;
     // A tenant reads the cause, and a node chooses its own address. So nothing that answers there is quoted.
     const unreachable = (cause: string): UsageReason => explainUsage('KubeletUnreachable', { node, cause });
@@ -125,7 +117,10 @@ export class Kubelets {
 
     const timeout = AbortSignal.timeout(TIMEOUT);
     try {
-      const response = await get({ host, port }, access, timeout);
+      const headers = { authorization: `Bearer ${token}`, accept: 'application/json' };
+      const response = await new Promise<IncomingMessage>((resolve, reject) =>
+        get({ host, port, path: '/stats/summary', headers, agent, signal: timeout }, resolve).on('error', reject),
+      );
       if (response.statusCode !== 200) {
         response.destroy();
         return unreachable(`it answered ${response.statusCode}`);
@@ -138,17 +133,4 @@ export class Kubelets {
       return TLS_FAILURE.test(code) ? explainUsage('KubeletUntrusted', { node, cause: code }) : unreachable(code);
     }
   }
-}
-
-function get(
-  address: { host: string; port: number },
-  { token, agent }: Access,
-  signal: AbortSignal,
-): Promise<IncomingMessage> {
-  const headers = { authorization: `Bearer ${token}`, accept: 'application/json' };
-  return new Promise((resolve, reject) => {
-    request({ ...address, path: '/stats/summary', headers, agent, signal }, resolve)
-      .on('error', reject)
-      .end();
-  });
 }

@@ -41,3 +41,19 @@ export function shareFreshReads<T>(
     return shared.result;
   };
 }
+
+/** Computes each key's value once, and keeps it for as long as the returned function lives. */
+export function oncePerKey<T>(compute: (key: string) => T): (key: string) => T {
+  const known = new Map<string, T>();
+  return (key) => (known.has(key) ? known : known.set(key, compute(key))).get(key) as T;
+}
+
+/** What `keep` makes of each item, so that the items themselves need not all be held. It drops an undefined. */
+export async function collect<T, U>(items: AsyncIterable<T>, keep: (item: T) => U | undefined): Promise<U[]> {
+  const kept: U[] = [];
+  for await (const item of items) {
+    const value = keep(item);
+    if (value !== undefined) kept.push(value);
+  }
+  return kept;
+}

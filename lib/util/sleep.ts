@@ -20,16 +20,10 @@ export async function repeat(interval: number, signal: AbortSignal, work: () => 
 }
 
 /** The result of `work`, or an error with `message` if it takes longer than `milliseconds`. */
-export async function within<T>(milliseconds: number, message: string, work: Promise<T>): Promise<T> {
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<never>((_, reject) => {
-    timer = globalThis.setTimeout(() => reject(new Error(message)), milliseconds);
-  });
-  try {
-    return await Promise.race([work, late]);
-  } finally {
-    clearTimeout(timer);
-  }
+export function within<T>(milliseconds: number, message: string, work: Promise<T>): Promise<T> {
+  const late = new AbortController();
+  const timer = globalThis.setTimeout(() => late.abort(new Error(message)), milliseconds);
+  return unlessAborted(work, late.signal).finally(() => clearTimeout(timer));
 }
 
 /** The result of `work`, or the signal's reason as soon as it aborts. The work itself is not stopped. */

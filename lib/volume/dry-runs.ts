@@ -14,7 +14,7 @@ export type Probed<T> =
   /** Something else refused it, perhaps before the webhook was called. */
   | { kind: 'Refused'; error: ApiError };
 
-const PROBE_NAME = 'csi-expander-probe';
+export const PROBE_NAME = 'csi-expander-probe';
 
 /** Asks the validating webhook how the claim would grow to `size`. */
 export function probeGuard(cluster: Client, claim: Claim, size: bigint): Promise<Probed<ExpansionInfo>> {

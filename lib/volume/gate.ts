@@ -1,4 +1,5 @@
 import { GATE, HELD_LABEL } from '../api/names.ts';
+import { collect } from '../util/shared.ts';
 import { hasGate } from './use.ts';
 import type { Client } from '../kube/cluster.ts';
 import { isConflict, isForbidden, isNotFound } from '../kube/errors.ts';
@@ -47,10 +48,8 @@ export async function listHeldPods<T>(
   namespace: string | undefined,
   keep: (pod: Pod) => T,
 ): Promise<T[]> {
-  const pods: T[] = [];
-  for await (const pod of cluster.each(PODS, { namespace, fieldSelector: 'spec.nodeName=' }))
-    if (isHeld(pod)) pods.push(keep(pod));
-  return pods;
+  const unscheduled = cluster.each(PODS, { namespace, fieldSelector: 'spec.nodeName=' });
+  return collect(unscheduled, (pod) => (isHeld(pod) ? keep(pod) : undefined));
 }
 
 export function isHeld(pod: Pod): boolean {

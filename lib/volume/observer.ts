@@ -1,4 +1,4 @@
-import { shareFreshReads } from '../util/shared.ts';
+import { collect, shareFreshReads } from '../util/shared.ts';
 import type { Reader } from '../kube/cluster.ts';
 import { isForbidden } from '../kube/errors.ts';
 import {
@@ -88,16 +88,15 @@ export class Observer {
         .get(STORAGE_CLASSES, { name }, { signal })
         .then((found) => found ?? name, withoutRight(STORAGE_CLASSES.plural)),
     );
-    this.#claimsIn = shareFreshReads(async (namespace, signal) => {
-      const claims: Claim[] = [];
-      for await (const claim of cluster.each(CLAIMS, { namespace, signal })) claims.push(slimClaim(claim));
-      return claims;
-    });
+    this.#claimsIn = shareFreshReads((namespace, signal) => readClaims(cluster, namespace, signal));
     this.#podsIn = shareFreshReads((namespace, signal) =>
       listPods(cluster, namespace, signal, () => this.#claimsIn(namespace, signal)),
     );
+    // Attachments cannot be selected by volume, and how they are named is internal to Kubernetes.
     this.#attachmentRows = shareFreshReads((_, signal) =>
-      listAttachmentRows(cluster, signal).catch(withoutRight(ATTACHMENTS.plural)),
+      collect(cluster.rows(ATTACHMENTS, ['Name', 'Attacher', 'PV'], signal), (row) => row).catch(
+        withoutRight(ATTACHMENTS.plural),
+      ),
     );
   }
 
@@ -231,9 +230,7 @@ async function listPods(
   return pods;
 }
 
-/** Attachments cannot be selected by volume, and how they are named is internal to Kubernetes. */
-async function listAttachmentRows(cluster: Reader, signal: AbortSignal): Promise<string[][]> {
-  const rows: string[][] = [];
-  for await (const row of cluster.rows(ATTACHMENTS, ['Name', 'Attacher', 'PV'], signal)) rows.push(row);
-  return rows;
+/** Without the parts that no rule reads. */
+export function readClaims(cluster: Reader, namespace: string, signal?: AbortSignal): Promise<Claim[]> {
+  return collect(cluster.each(CLAIMS, { namespace, signal }), slimClaim);
 }

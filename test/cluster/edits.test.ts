@@ -2,7 +2,7 @@ import { runCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
-import { CLAIMS, LEASES, PODS, resource, SECRETS, STATEFUL_SETS, STORAGE_CLASSES } from '../../lib/kube/objects.ts';
+import { CLAIMS, CONFIG_MAPS, LEASES, PODS, SECRETS, STATEFUL_SETS, STORAGE_CLASSES } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { newTenant, tenantUser, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
@@ -15,7 +15,6 @@ useInstall(lab);
 
 const SERVER_SIDE = 'kubectl apply --server-side';
 const ONLINE = { driver: { advertises: ['ONLINE'] } };
-const CONFIG_MAPS = resource('v1', 'ConfigMap', 'configmaps');
 const SIZE = '/spec/volumeClaimTemplates/0/spec/resources/requests/storage';
 
 const storedSize = (set) => set.spec.volumeClaimTemplates[0].spec.resources.requests.storage;

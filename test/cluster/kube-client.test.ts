@@ -5,7 +5,7 @@ import { pino } from 'pino';
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { ApiError, ConnectionError } from '../../lib/kube/errors.ts';
-import { NAMESPACES, PODS, resource, type Metadata } from '../../lib/kube/objects.ts';
+import { CONFIG_MAPS, NAMESPACES, PODS, resource } from '../../lib/kube/objects.ts';
 import { MAX_PAGE_BYTES } from '../../lib/kube/page-sizes.ts';
 import { watch } from '../../lib/kube/watch.ts';
 import { FAST_CLOCK } from '../support/clocks.ts';
@@ -15,7 +15,6 @@ import { throttle, throttledRequests } from '../support/throttle.ts';
 
 const lab = useLab({ audit: true });
 
-const MAPS = resource<{ metadata: Metadata; data?: Record<string, string> }>('v1', 'ConfigMap', 'configmaps');
 const kubectl = async (line: string) => succeeded(await lab.kubectl(line.split(' ')));
 const times = <T>(length: number, make: (index: number) => T) => Array.from({ length }, (_, index) => make(index));
 
@@ -24,7 +23,7 @@ async function newClient(t: ExecutionContext, namespace: string) {
   await lab.admin.create(NAMESPACES, { metadata: { name: namespace } });
   const relay = await Relay.start(await lab.kubeconfigForUser(namespace, ['system:masters']));
   t.teardown(() => relay.stop());
-  const create = (name: string, data = {}) => lab.admin.create(MAPS, { metadata: { name, namespace }, data });
+  const create = (name: string, data = {}) => lab.admin.create(CONFIG_MAPS, { metadata: { name, namespace }, data });
   return {
     relay,
     namespace,
@@ -55,7 +54,7 @@ test.serial('a real 429 is repeated after its Retry-After, unless the write is t
 
   const metadata = { name: 'once', namespace: 'default' };
   const writes = {
-    configmaps: () => cluster.create(MAPS, { metadata }, { once: true, dryRun: true }),
+    configmaps: () => cluster.create(CONFIG_MAPS, { metadata }, { once: true, dryRun: true }),
     'pods/eviction': () =>
       cluster.create(PODS, { apiVersion: 'policy/v1', kind: 'Eviction', metadata }, { subresource: 'eviction' }),
   };
@@ -77,10 +76,10 @@ test('a reset of a reused connection repeats a request, unless it is to be sent 
     [false, 1],
   ] as const) {
     relay.resume();
-    await cluster.list(MAPS, { namespace });
+    await cluster.list(CONFIG_MAPS, { namespace });
     const before = relay.connections;
     relay.answers = 'Reset';
-    await t.throwsAsync(cluster.create(MAPS, { metadata: { name: `${once}`, namespace } }, { once }), {
+    await t.throwsAsync(cluster.create(CONFIG_MAPS, { metadata: { name: `${once}`, namespace } }, { once }), {
       instanceOf: ConnectionError,
     });
     t.is(relay.connections - before, newConnections);
@@ -91,16 +90,16 @@ test('a cancelled read ends at once, and one that was still queued is never sent
   const { cluster, relay, namespace, requests } = await newClient(t, 'stalls');
   relay.answers = 'Stall';
   const [first, second] = [new AbortController(), new AbortController()];
-  const running = times(16, () => cluster.get(MAPS, { name: 'running', namespace }, { signal: first.signal }));
+  const running = times(16, () => cluster.get(CONFIG_MAPS, { name: 'running', namespace }, { signal: first.signal }));
   const { signal } = second;
   const queued = [
-    cluster.get(MAPS, { name: 'queued', namespace }, { signal }),
-    cluster.list(MAPS, { namespace, signal }),
-    cluster.rows(MAPS, ['Name'], signal).next(),
+    cluster.get(CONFIG_MAPS, { name: 'queued', namespace }, { signal }),
+    cluster.list(CONFIG_MAPS, { namespace, signal }),
+    cluster.rows(CONFIG_MAPS, ['Name'], signal).next(),
   ];
-  const patient = cluster.get(MAPS, { name: 'patient', namespace });
+  const patient = cluster.get(CONFIG_MAPS, { name: 'patient', namespace });
   await eventually('the connections', () => relay.connections === 16);
-  await t.throwsAsync(cluster.get(MAPS, { name: 'hasty', namespace }, { timeout: 50 }), {
+  await t.throwsAsync(cluster.get(CONFIG_MAPS, { name: 'hasty', namespace }, { timeout: 50 }), {
     instanceOf: ConnectionError,
   });
 
@@ -122,7 +121,7 @@ test('a cancelled read ends at once, and one that was still queued is never sent
 test('silence is an outage', async (t) => {
   const { cluster, relay, namespace } = await newClient(t, 'silence');
   relay.answers = 'Stall';
-  await t.throwsAsync(cluster.get(MAPS, { name: 'a', namespace }, { timeout: 100 }), {
+  await t.throwsAsync(cluster.get(CONFIG_MAPS, { name: 'a', namespace }, { timeout: 100 }), {
     instanceOf: ConnectionError,
     message: /no answer in 0.1s/,
   });
@@ -130,9 +129,9 @@ test('silence is an outage', async (t) => {
 
 test('open watches leave other requests their connections', async (t) => {
   const { cluster, namespace } = await newClient(t, 'watches');
-  const version = await cluster.currentVersion(MAPS, { namespace });
-  await Promise.all(times(20, () => cluster.changes(MAPS, version, { namespace })));
-  t.deepEqual(await cluster.list(MAPS, { namespace }), []);
+  const version = await cluster.currentVersion(CONFIG_MAPS, { namespace });
+  await Promise.all(times(20, () => cluster.changes(CONFIG_MAPS, version, { namespace })));
+  t.deepEqual(await cluster.list(CONFIG_MAPS, { namespace }), []);
 });
 
 test('a watch resumes after a reset, misses nothing, and reads a big object', async (t) => {
@@ -141,7 +140,7 @@ test('a watch resumes after a reset, misses nothing, and reads a big object', as
   const seen: string[] = [];
   const watching = watch(
     cluster,
-    MAPS,
+    CONFIG_MAPS,
     {
       namespace,
       onGap: () => void seen.push('gap'),
@@ -169,7 +168,7 @@ test('pages are bounded in bytes, and an object beyond the bound is still read',
     requests()
       .slice(from)
       .map(({ uri }) => Number(/limit=(\d+)/.exec(uri)![1]));
-  const names = async () => (await cluster.list(MAPS, { namespace })).map(({ metadata }) => metadata.name);
+  const names = async () => (await cluster.list(CONFIG_MAPS, { namespace })).map(({ metadata }) => metadata.name);
   await create('a');
   t.deepEqual([await names(), limits()], [['a'], [500]]);
 
@@ -183,7 +182,7 @@ test('pages are bounded in bytes, and an object beyond the bound is still read',
   // JSON takes six bytes for each of these.
   const text = '<'.repeat(MAX_PAGE_BYTES / 5);
   await create('big-20-huge', { text });
-  const all = await cluster.list(MAPS, { namespace });
+  const all = await cluster.list(CONFIG_MAPS, { namespace });
   t.deepEqual(
     all.map(({ metadata }) => metadata.name),
     ['a', ...big, 'big-20-huge'].sort(),

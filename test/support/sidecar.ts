@@ -1,7 +1,7 @@
 import test, { type ExecutionContext } from 'ava';
 import { resizerLeaseName } from '../../lib/kube/lease.ts';
 import { CLAIMS, LEASES, NAMESPACES, resource, type Claim } from '../../lib/kube/objects.ts';
-import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, RBAC_GROUP, ROLE_BINDINGS } from '../../lib/kube/rbac.ts';
+import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, RBAC_GROUP, ROLE_BINDINGS } from '../../lib/kube/objects.ts';
 import { startCli } from '../../lab/cli.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { eventually } from '../../lab/eventually.ts';

@@ -9,7 +9,6 @@ import { templateOf } from '../../volume/stateful-set.ts';
 import type { Use } from '../../volume/use.ts';
 import { wantedSizesOf, wantedSizeOf } from '../../volume/wanted-size.ts';
 import type { Claim, Metadata, StatefulSet } from '../../kube/objects.ts';
-import { command } from '../../util/text.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import type { Verdict } from '../review.ts';
 import { annotate, setRequest } from './patch.ts';
@@ -60,15 +59,13 @@ export function decideRequest({ claim, old, managed, use, namespace: labelled }:
   // The validating webhook's denial says what a restart would lose.
   const isRestartable = use && use.kind !== 'Free' && (use.kind !== 'Pods' || use.losses.length === 0);
   if (asked > request && managed && mayRestart(managed) && isRestartable) {
-    const follow = command`kubectl expand status -n ${namespace}`;
-    const cancel = command`kubectl expand cancel ${`pvc/${name}`} -n ${namespace}`;
     return {
       kind: 'recorded',
       patch: [keep, record],
       warnings: [
         `Claim ${name} keeps its request of ${formatBytes(request)} for now, and csi-expander records that you want ${formatBytes(asked)}. The pod restarts and the volume grows in between, or its VolumeSize says why not. The volume must be free, and is in use by ${describeUse(use)}.`,
         ...namespaceWarnings(labelled, true),
-        howToFollow(follow, cancel),
+        howToFollow(`pvc/${name}`, namespace),
       ],
     };
   }

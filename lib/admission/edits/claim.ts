@@ -1,24 +1,22 @@
 import { sizesOf } from '../../volume/progress.ts';
-import { CLAIM_SCHEMA, NEW_CLAIM_SCHEMA } from '../../api/schema.ts';
+import { NEW_CLAIM_SCHEMA } from '../../api/schema.ts';
 import { checker } from '../../http/schema.ts';
 import { ownsRequest } from '../../kube/field-manager.ts';
 import { CLAIMS, NAMESPACES, STATEFUL_SETS, type Claim } from '../../kube/objects.ts';
-import { probeAnswer, probeOf, type EditReview, type Verdict } from '../review.ts';
+import { ADMITTED, checkClaim, probeAnswer, probeOf, type Review, type Verdict } from '../review.ts';
 import { decideNewClaim, decideRequest, isBlank, mayRestart } from './claim-rules.ts';
 
-const checkClaim = checker<Claim>('claim', CLAIM_SCHEMA);
 const checkNewClaim = checker<Claim>('claim', NEW_CLAIM_SCHEMA);
-const ADMITTED: Verdict = { kind: 'admitted' };
 
 /** Rewrites a claim's request. It only reads, so a dry run is the same. The webhooks' selectors pick the namespaces. */
-export async function editClaim(review: EditReview): Promise<Verdict> {
+export async function editClaim(review: Review): Promise<Verdict> {
   const { kind, operation, subResource } = review.request;
   if (kind.kind !== CLAIMS.kind || subResource) return ADMITTED;
   if (operation === 'CREATE') return sizeNewClaim(review);
   return operation === 'UPDATE' ? changeRequest(review) : ADMITTED;
 }
 
-async function sizeNewClaim({ request, cluster, signal }: EditReview): Promise<Verdict> {
+async function sizeNewClaim({ request, cluster, signal }: Review): Promise<Verdict> {
   const claim = checkNewClaim(request.object);
   if (probeOf(request, claim) !== undefined) return probeAnswer({});
   if (!request.namespace || !isBlank(claim)) return ADMITTED;
@@ -29,7 +27,7 @@ async function sizeNewClaim({ request, cluster, signal }: EditReview): Promise<V
   return ADMITTED;
 }
 
-async function changeRequest({ request, observer, cluster, signal }: EditReview): Promise<Verdict> {
+async function changeRequest({ request, observer, cluster, signal }: Review): Promise<Verdict> {
   const [claim, old] = [checkClaim(request.object), checkClaim(request.oldObject)];
   const [asked, stored] = [sizesOf(claim).request, sizesOf(old).request];
   // managedFields is updated before admission, so it identifies a rollout's own raise, which must pass unchanged.

@@ -71,8 +71,6 @@ export function decideTemplates(facts: TemplateFacts): Verdict {
   }
   const recorded = new Map([...wantedSizesOf(old), ...edits.map(({ name, wanted }) => [name, wanted] as const)]);
   const { name, namespace } = set.metadata;
-  const follow = command`kubectl expand status -n ${namespace}`;
-  const cancel = command`kubectl expand cancel ${`statefulset/${name}`} -n ${namespace}`;
   return {
     kind: 'recorded',
     patch: [
@@ -87,12 +85,14 @@ export function decideTemplates(facts: TemplateFacts): Verdict {
         facts.namespace,
         edits.some((edit) => isOffline(edit, facts)),
       ),
-      howToFollow(follow, cancel),
+      howToFollow(`statefulset/${name}`, namespace),
     ],
   };
 }
 
-export function howToFollow(follow: string, cancel: string): string {
+export function howToFollow(target: string, namespace: string): string {
+  const follow = command`kubectl expand status -n ${namespace}`;
+  const cancel = command`kubectl expand cancel ${target} -n ${namespace}`;
   return `Follow it with: ${follow}. Setting the old size again does not cancel it. To cancel it: ${cancel}`;
 }
 

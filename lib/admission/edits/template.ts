@@ -7,20 +7,20 @@ import { checker } from '../../http/schema.ts';
 import { NAMESPACES, STATEFUL_SETS, STORAGE_CLASSES } from '../../kube/objects.ts';
 import type { Claim, StatefulSet, StorageClass } from '../../kube/objects.ts';
 import { PLUGINS } from '../../api/plugin.ts';
-import type { EditReview, Verdict } from '../review.ts';
+import { ADMITTED, type Review, type Verdict } from '../review.ts';
 import { decideTemplates, needsStorage, sizeEditsOf, type SizeEdit, type Storage } from './template-rules.ts';
 
 const checkSet = checker<StatefulSet>('StatefulSet', STATEFUL_SET_SCHEMA);
 const DEFAULT_CLASS_ANNOTATION = 'storageclass.kubernetes.io/is-default-class';
 
 /** Turns an edit of a claim template's size into a wanted size. It only reads, so a dry run is the same. */
-export async function editTemplates(review: EditReview): Promise<Verdict> {
+export async function editTemplates(review: Review): Promise<Verdict> {
   const { request, cluster, signal } = review;
   if (request.kind.kind !== STATEFUL_SETS.kind || request.operation !== 'UPDATE' || request.subResource)
-    return { kind: 'admitted' };
+    return ADMITTED;
   const [set, old] = [checkSet(request.object), checkSet(request.oldObject)];
   const edits = sizeEditsOf(set, old);
-  if (edits.length === 0) return { kind: 'admitted' };
+  if (edits.length === 0) return ADMITTED;
 
   const [namespace, storage] = await Promise.all([
     edits.some(({ isNew }) => isNew)
@@ -34,7 +34,7 @@ export async function editTemplates(review: EditReview): Promise<Verdict> {
 }
 
 /** Uses the claims' own classes, since the default class may have changed. With no claims, uses the template's. */
-async function readStorage(review: EditReview, set: StatefulSet, edit: SizeEdit): Promise<Storage[]> {
+async function readStorage(review: Review, set: StatefulSet, edit: SizeEdit): Promise<Storage[]> {
   const { observer, cluster, signal } = review;
   const all = await observer.claims(set.metadata.namespace, undefined, signal);
   const claims = all.filter((claim) => isBound(claim) && templateOf(set, claim.metadata.name) === edit.name);
@@ -54,7 +54,7 @@ async function readStorage(review: EditReview, set: StatefulSet, edit: SizeEdit)
   );
 }
 
-async function readFutureStorage({ cluster, signal }: EditReview, { template }: SizeEdit): Promise<Storage> {
+async function readFutureStorage({ cluster, signal }: Review, { template }: SizeEdit): Promise<Storage> {
   const classes = await cluster.list(STORAGE_CLASSES, { signal });
   const isUnset = template.spec?.storageClassName === undefined;
   const className = classNameOf(template as Claim) ?? (isUnset ? defaultClassOf(classes)?.metadata.name : undefined);

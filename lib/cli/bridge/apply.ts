@@ -1,13 +1,14 @@
 // Carries out a plan. The old resizer always stops before the new one starts.
-import { createOrPatch, grantCertificate, revokeCertificate, type CertsContext } from '../../certs/bridges.ts';
+import { applyAll, grantCertificate, revokeCertificate } from '../../certs/bridges.ts';
 import { BRIDGE_CHANGE_ANNOTATION } from '../../api/names.ts';
+import type { CertsContext } from '../../certs/renew.ts';
 import { volumeOf } from '../../volume/volume.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isConflict, isNotFound, isOutage } from '../../kube/errors.ts';
 import { mergePatch } from '../../kube/merge-patch.ts';
 import { CLAIMS, keyOf, PODS, VOLUMES } from '../../kube/objects.ts';
 import type { Metadata, NamespacedRef, Pod, Ref, Resource } from '../../kube/objects.ts';
-import { ROLE_BINDINGS, ROLES } from '../../kube/rbac.ts';
+import { ROLE_BINDINGS, ROLES } from '../../kube/objects.ts';
 import { formatSelector } from '../../kube/selector.ts';
 import { messageOf } from '../../util/text.ts';
 import { PLUGINS } from '../../api/plugin.ts';
@@ -19,9 +20,8 @@ import { RECORD_ANNOTATION } from './record.ts';
 import { findResizer } from './template.ts';
 import { BRIDGE_CONTAINER, BRIDGE_LABEL, isBridge, workloadTitle, WORKLOADS, type DriverWorkload } from './workload.ts';
 
-export interface ApplyContext {
+export interface ApplyContext extends CertsContext {
   cluster: Cluster;
-  say: (line: string) => void;
   /** Applies to each wait separately. */
   timeout: number;
 }
@@ -39,9 +39,8 @@ export async function dryRunPlan(cluster: Cluster, plan: BridgePlan): Promise<vo
 export async function addBridge(context: ApplyContext, plan: BridgePlan): Promise<void> {
   const { cluster, say } = context;
   const { driver, workload, issuer } = plan.facts;
-  if (plan.secure) await grantCertificate(certs(context), issuer, { namespace: workload.metadata.namespace, driver });
-  for (const manifest of plan.roles)
-    await createOrPatch(certs(context), manifest.kind === ROLES.kind ? ROLES : ROLE_BINDINGS, manifest);
+  if (plan.secure) await grantCertificate(context, issuer, { namespace: workload.metadata.namespace, driver });
+  await applyAll(context, plan.roles);
   await setBridgeChange(cluster, driver, plan.action);
   if (mergePatch(workload.spec.template, plan.template)) await awaitResizes(context, driver);
   if (await writeWorkload(cluster, plan)) say(`${workloadTitle(workload)}: changed`);
@@ -88,7 +87,7 @@ export async function removeBridge(context: ApplyContext, plan: BridgePlan): Pro
       say(`${kind.kind} ${keyOf(metadata)}: deleted`);
     }
   }
-  await revokeCertificate(certs(context), issuer, { namespace: workload.metadata.namespace, driver });
+  await revokeCertificate(context, issuer, { namespace: workload.metadata.namespace, driver });
   // The record goes last, because a rerun needs it to resume.
   const { uid } = workload.metadata;
   const patch = { metadata: { uid, annotations: { [RECORD_ANNOTATION]: null } } };
@@ -222,8 +221,4 @@ async function waitFor(
     if (what !== said) say(`Waiting for ${(said = what)}`);
     await cluster.clock.sleep(POLL_INTERVAL);
   }
-}
-
-function certs({ cluster, say }: ApplyContext): CertsContext {
-  return { cluster, clock: cluster.clock, say };
 }

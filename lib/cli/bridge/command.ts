@@ -67,7 +67,7 @@ async function run(
   if (dryRun) terminal.say('Dry run: nothing was changed.');
   else {
     if (!options.yes) await terminal.confirmOrStop('Continue?');
-    const context = { cluster, timeout, say: (line: string) => terminal.say(line) };
+    const context = { cluster, clock: cluster.clock, timeout, say: (line: string) => terminal.say(line) };
     await (action === 'remove' ? removeBridge : addBridge)(context, plan);
   }
   const result = { driver, patch: workloadPatch(plan), plugin: pluginManifest(plan) ?? null, warnings: plan.warnings };

@@ -25,11 +25,10 @@ interface Templated {
   spec: { template: Template };
 }
 
-const DAEMON_SETS = resource<Templated>('apps/v1', 'DaemonSet', 'daemonsets');
+const DAEMON_SETS = resource<Templated>('apps/v1', 'DaemonSet');
 const REVISIONS = resource<{ metadata: Metadata; revision: number; data: Pick<Templated, 'spec'> }>(
   'apps/v1',
   'ControllerRevision',
-  'controllerrevisions',
 );
 
 export async function readFacts(cluster: Client, search: Search): Promise<BridgeFacts> {

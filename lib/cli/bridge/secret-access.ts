@@ -1,7 +1,6 @@
 // The driver's resizer could read a StorageClass's expand Secret. No account of ours can, until a Role allows it.
-import type { Manifest } from '../../certs/bridges.ts';
+import { secretRights, type Manifest } from '../../certs/bridges.ts';
 import type { StorageClass } from '../../kube/objects.ts';
-import { RBAC_GROUP, ROLE_BINDINGS, ROLES } from '../../kube/rbac.ts';
 import { BRIDGE_LABEL } from './workload.ts';
 
 export interface SecretAccess {
@@ -27,19 +26,10 @@ export function secretAccessFor(driver: string, classes: StorageClass[], install
   }
 
   const name = `csi-expander-secrets-${driver}`;
+  const accounts = ['csi-expander', 'csi-expander-expand'].map((each) => ({ name: each, namespace: installNamespace }));
   const objects = [...secrets].flatMap(([namespace, names]) => {
     const metadata = { name, namespace, labels: { [BRIDGE_LABEL]: driver } };
-    const rules = [{ apiGroups: [''], resources: ['secrets'], resourceNames: [...names].sort(), verbs: ['get'] }];
-    const roleRef = { apiGroup: RBAC_GROUP, kind: ROLES.kind, name };
-    const subjects = ['csi-expander', 'csi-expander-expand'].map((account) => ({
-      kind: 'ServiceAccount',
-      name: account,
-      namespace: installNamespace,
-    }));
-    return [
-      { apiVersion: ROLES.apiVersion, kind: ROLES.kind, metadata, rules },
-      { apiVersion: ROLE_BINDINGS.apiVersion, kind: ROLE_BINDINGS.kind, metadata, roleRef, subjects },
-    ];
+    return secretRights(metadata, accounts, { resourceNames: [...names].sort(), verbs: ['get'] });
   });
   return { objects, templated: [...new Set(templated)] };
 }

@@ -1,44 +1,28 @@
 // A driver's controller, and which of its containers is which.
-import type { V1Container, V1LabelSelector, V1PodSpec, V1Volume } from '@kubernetes/client-node';
+import type * as k8s from '@kubernetes/client-node';
 import { DEPLOYMENTS, keyOf, STATEFUL_SETS } from '../../kube/objects.ts';
 import type { Metadata, NamespacedRef, Resource, Wire } from '../../kube/objects.ts';
 import { isStockResizer } from '../../volume/driver/stock-resizer.ts';
 
-export type Container = Wire<V1Container>;
-export type PodVolume = Wire<V1Volume>;
-export type PodSpec = Wire<V1PodSpec>;
+export type Container = Wire<k8s.V1Container>;
+export type PodVolume = Wire<k8s.V1Volume>;
+export type PodSpec = Wire<k8s.V1PodSpec>;
 
 export interface Template {
   metadata?: { labels?: Record<string, string> };
   spec: PodSpec;
 }
 
-/** What we read of a Deployment or a StatefulSet. */
+/** A Deployment or a StatefulSet. */
 export interface DriverWorkload {
   kind: 'Deployment' | 'StatefulSet';
   metadata: Metadata & NamespacedRef;
-  spec: {
-    replicas?: number;
-    selector: Wire<V1LabelSelector>;
-    template: Template;
-    paused?: boolean;
-    strategy?: { type?: string };
-    updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } };
-  };
-  status?: {
-    observedGeneration?: number;
-    replicas?: number;
-    updatedReplicas?: number;
-    readyReplicas?: number;
-    updateRevision?: string;
-    conditions?: { type: string; status: string; message?: string }[];
-  };
+  spec: Omit<Wire<k8s.V1DeploymentSpec & k8s.V1StatefulSetSpec>, 'template'> & { template: Template };
+  status?: Partial<Wire<k8s.V1DeploymentStatus & k8s.V1StatefulSetStatus>>;
 }
 
-export const WORKLOADS = { Deployment: DEPLOYMENTS, StatefulSet: STATEFUL_SETS } as Record<
-  DriverWorkload['kind'],
-  Resource<DriverWorkload>
->;
+type Kinds = Record<DriverWorkload['kind'], Resource<DriverWorkload>>;
+export const WORKLOADS = { Deployment: DEPLOYMENTS, StatefulSet: STATEFUL_SETS } as Kinds;
 
 export const BRIDGE_CONTAINER = 'csi-expander-bridge';
 /** On the pods that have a bridge, and on the Roles made for it. Its value is the driver's name. */

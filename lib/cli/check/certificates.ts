@@ -1,10 +1,10 @@
-import { certsCommand, findIssuer, missingCertificateObjects } from '../../certs/bridges.ts';
+import { certificateObjects, certsCommand, findIssuer, findMissing } from '../../certs/bridges.ts';
 import { bridgeOf, formatBridge, leftoverAdvice, type BridgeRef } from '../../certs/inventory.ts';
 import { AUTHORITY_SECRET, bridgeSecret, CLIENT_SECRET, WEBHOOK_SECRET } from '../../certs/names.ts';
 import { CaBundle, TlsSecret } from '../../certs/stores.ts';
 import { expiriesIn, EXPIRY_NOTICE, HOW_TO_RENEW } from '../../http/expiry.ts';
 import type { Cluster } from '../../kube/cluster.ts';
-import { keyOf, SECRETS, type NamespacedRef } from '../../kube/objects.ts';
+import { keyOf, type NamespacedRef } from '../../kube/objects.ts';
 import { PLUGINS } from '../../api/plugin.ts';
 import { DAY, timestamp } from '../../util/duration.ts';
 import { fromBase64 } from '../../util/text.ts';
@@ -39,16 +39,12 @@ export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {
   ];
   const stored = [await TlsSecret.read(cluster, { namespace, name: AUTHORITY_SECRET })];
   for (const ref of secrets) {
-    const secret = await cluster.get(SECRETS, ref);
-    if (!secret) continue;
-    stored.push(new TlsSecret(ref, secret));
-    const about = `Secret ${keyOf(ref)}`;
-    const [expiry] = expiriesIn(fromBase64(secret.data?.['tls.crt']));
-    findings.push(
-      ...(expiry
-        ? judgeExpiry(about, expiry, now)
-        : [finding('failed', about, `It holds no certificate. ${HOW_TO_RENEW}.`)]),
-    );
+    const secret = await TlsSecret.read(cluster, ref);
+    if (!secret.exists) continue;
+    stored.push(secret);
+    const [expiry] = expiriesIn(secret.keyPair.cert);
+    if (expiry) findings.push(...judgeExpiry(secret.title, expiry, now));
+    else findings.push(finding('failed', secret.title, `It holds no certificate. ${HOW_TO_RENEW}.`));
   }
   const advice = leftoverAdvice(await CaBundle.readAll(cluster), stored);
   if (advice) findings.push(finding('failed', 'certificates', advice));
@@ -62,7 +58,7 @@ async function checkRenewal(cluster: Cluster, bridges: BridgeRef[]): Promise<Fin
   if (issuer.kind !== 'Managed') return [];
   const findings: Finding[] = [];
   for (const bridge of bridges) {
-    const [missing] = await missingCertificateObjects(cluster, issuer, bridge);
+    const missing = await findMissing(cluster, certificateObjects(issuer, bridge));
     const ref = { namespace: bridge.namespace, name: bridgeSecret(bridge.driver) };
     if (!missing || (await TlsSecret.read(cluster, ref)).belongsToCertManager) continue;
     const message = `Its certificate will not be renewed, because ${missing.kind} ${keyOf(missing.metadata)} is missing. Run: ${certsCommand(bridge)}`;

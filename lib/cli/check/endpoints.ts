@@ -2,7 +2,7 @@ import type { V1EndpointSlice } from '@kubernetes/client-node';
 import type { Reader } from '../../kube/cluster.ts';
 import { resource, type NamespacedRef } from '../../kube/objects.ts';
 
-const SLICES = resource<V1EndpointSlice>('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices');
+const SLICES = resource<V1EndpointSlice>('discovery.k8s.io/v1', 'EndpointSlice');
 
 /** Undefined if there is no such Service. One without pods still has an empty slice. */
 export async function hasReadyEndpoint(

@@ -26,10 +26,10 @@ interface Eventing {
   apiServerSources: Source[];
 }
 
-const BROKERS = resource<KnativeObject<unknown>>('eventing.knative.dev/v1', 'Broker', 'brokers');
-const TRIGGERS = resource<Trigger>('eventing.knative.dev/v1', 'Trigger', 'triggers');
-const PING_SOURCES = resource<Source>('sources.knative.dev/v1', 'PingSource', 'pingsources');
-const API_SERVER_SOURCES = resource<Source>('sources.knative.dev/v1', 'ApiServerSource', 'apiserversources');
+const BROKERS = resource<KnativeObject<unknown>>('eventing.knative.dev/v1', 'Broker');
+const TRIGGERS = resource<Trigger>('eventing.knative.dev/v1', 'Trigger');
+const PING_SOURCES = resource<Source>('sources.knative.dev/v1', 'PingSource');
+const API_SERVER_SOURCES = resource<Source>('sources.knative.dev/v1', 'ApiServerSource');
 
 type Route = [kind: string, type: string, to: FunctionName];
 const OWN_ROUTES: Route[] = [

@@ -15,9 +15,10 @@ import {
   type Ref,
   type Resource,
 } from '../../kube/objects.ts';
-import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES } from '../../kube/rbac.ts';
+import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES } from '../../kube/objects.ts';
 import { PLUGINS } from '../../api/plugin.ts';
 import { VOLUME_SIZES } from '../../api/volume-size.ts';
+import { PROBE_NAME } from '../../volume/dry-runs.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 
 type Write = (options: WriteOptions) => Promise<unknown>;
@@ -40,6 +41,9 @@ interface Confinement {
   trial?: (cluster: Cluster) => Promise<Trial | undefined>;
 }
 
+const PROBE = { namespace: 'default', name: PROBE_NAME };
+const TARGET = { target: { kind: CLAIMS.kind, name: PROBE_NAME } };
+const GUARD_ONLY = { expansion: { mode: 'Online' } };
 const SETS_CA_BUNDLES = { verb: 'patch', resource: 'validatingwebhookconfigurations' };
 
 const CONFINEMENTS: Confinement[] = [
@@ -53,8 +57,13 @@ const CONFINEMENTS: Confinement[] = [
   },
   { policy: 'only-raises-claims', verb: 'patch', resource: 'persistentvolumeclaims', trial: labelling(CLAIMS) },
   { policy: 'only-evicts-where-held', verb: 'create', resource: 'pods/eviction', trial: evicting },
-  { policy: 'only-takes-turns', verb: 'create', resource: 'leases', trial: leasing },
-  { policy: 'only-serves-wishes', verb: 'create', resource: 'volumesizes', trial: declaring },
+  { policy: 'only-takes-turns', verb: 'create', resource: 'leases', trial: creating(LEASES, PROBE) },
+  {
+    policy: 'only-serves-wishes',
+    verb: 'create',
+    resource: 'volumesizes',
+    trial: creating(VOLUME_SIZES, PROBE, TARGET),
+  },
   {
     policy: 'only-reports-usage',
     verb: 'patch',
@@ -64,12 +73,15 @@ const CONFINEMENTS: Confinement[] = [
   },
   { policy: 'only-sets-ca-bundles', ...SETS_CA_BUNDLES, trial: rerouting },
   { policy: 'only-stores-certificates', verb: 'create', resource: 'secrets', with: SETS_CA_BUNDLES, trial: storing },
-  { policy: 'only-adopts-drivers', verb: 'create', resource: 'csiplugins', trial: adopting },
+  {
+    policy: 'only-adopts-drivers',
+    verb: 'create',
+    resource: 'csiplugins',
+    trial: creating(PLUGINS, { name: PROBE_NAME }, GUARD_ONLY),
+  },
   // It admits every dry run.
   { policy: 'only-probes-with-pods', verb: 'create', resource: 'pods' },
 ];
-
-const PROBE_NAME = 'csi-expander-probe';
 
 export async function checkPolicies(cluster: Cluster): Promise<Finding[]> {
   const [holdersOf, enforced] = await Promise.all([readRights(cluster), listEnforced(cluster)]);
@@ -198,20 +210,13 @@ async function evicting(cluster: Cluster): Promise<Trial | undefined> {
   return { forbidden: (options) => cluster.create(PODS, eviction, { ...options, subresource: 'eviction' }) };
 }
 
-async function leasing(cluster: Cluster): Promise<Trial> {
-  const metadata = { namespace: 'default', name: PROBE_NAME };
-  return { forbidden: (options) => cluster.create(LEASES, { metadata }, options) };
+function creating(kind: Resource<unknown>, metadata: Ref, spec?: object): NonNullable<Confinement['trial']> {
+  return async (cluster) => ({ forbidden: (options) => cluster.create(kind, { metadata, spec }, options) });
 }
 
-async function declaring(cluster: Cluster): Promise<Trial> {
-  const metadata = { namespace: 'default', name: PROBE_NAME };
-  const spec = { target: { kind: CLAIMS.kind, name: PROBE_NAME } };
-  return { forbidden: (options) => cluster.create(VOLUME_SIZES, { metadata, spec }, options) };
-}
-
-async function adopting(cluster: Cluster): Promise<Trial> {
-  const plugin = { metadata: { name: PROBE_NAME }, spec: { expansion: { mode: 'Online' } } };
-  return { forbidden: (options) => cluster.create(PLUGINS, plugin, options) };
+async function storing(cluster: Cluster): Promise<Trial | undefined> {
+  const namespace = (await CaBundle.readAll(cluster))[0]?.namespace;
+  return namespace ? creating(SECRETS, { ...PROBE, namespace })(cluster) : undefined;
 }
 
 async function reporting(cluster: Cluster): Promise<Trial | undefined> {
@@ -234,12 +239,6 @@ async function rerouting(cluster: Cluster): Promise<Trial | undefined> {
     forbidden: (options) => cluster.patch(kind, CONFIGURATION, patch, options),
     harmless: (options) => cluster.patch(kind, CONFIGURATION, {}, options),
   };
-}
-
-async function storing(cluster: Cluster): Promise<Trial | undefined> {
-  const namespace = (await CaBundle.readAll(cluster))[0]?.namespace;
-  if (!namespace) return undefined;
-  return { forbidden: (options) => cluster.create(SECRETS, { metadata: { namespace, name: PROBE_NAME } }, options) };
 }
 
 async function findAny(

@@ -1,18 +1,11 @@
 // Where a StatefulSet's stored template, its wanted size and its claims disagree.
-import { slimClaim } from '../../volume/indexes.ts';
 import { GROWN_BY_ANNOTATION } from '../../api/names.ts';
+import { readClaims } from '../../volume/observer.ts';
 import { isBound, sizesOf } from '../../volume/progress.ts';
 import { controllerOf, isScaledTo, ordinalOf, templateOf, templatesOf } from '../../volume/stateful-set.ts';
 import { EDITS_ENABLED, wantedSizesOf } from '../../volume/wanted-size.ts';
 import type { Reader } from '../../kube/cluster.ts';
-import {
-  CLAIMS,
-  NAMESPACES,
-  STATEFUL_SETS,
-  type Claim,
-  type NamespacedRef,
-  type StatefulSet,
-} from '../../kube/objects.ts';
+import { NAMESPACES, STATEFUL_SETS, type Claim, type NamespacedRef, type StatefulSet } from '../../kube/objects.ts';
 import { command, printable } from '../../util/text.ts';
 import { formatBytes } from '../../util/quantity.ts';
 
@@ -130,10 +123,4 @@ export async function findGrownClaims(cluster: Reader): Promise<GrownClaim[]> {
     grown.push(...grownClaimsOf(sets, await readClaims(cluster, metadata.name)));
   }
   return grown;
-}
-
-export async function readClaims(cluster: Reader, namespace: string): Promise<Claim[]> {
-  const claims: Claim[] = [];
-  for await (const claim of cluster.each(CLAIMS, { namespace })) claims.push(slimClaim(claim));
-  return claims;
 }

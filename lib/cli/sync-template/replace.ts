@@ -4,15 +4,16 @@ import { storedJson } from '../../api/stored.ts';
 import { object, required, requiredObject, STRING } from '../../http/schema.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isConflict, isForbidden, isNotFound } from '../../kube/errors.ts';
-import { CLAIMS, keyOf, LEASES, resource, SECRETS, STATEFUL_SETS } from '../../kube/objects.ts';
+import { CLAIMS, CONFIG_MAPS, keyOf, LEASES, resource, SECRETS, STATEFUL_SETS } from '../../kube/objects.ts';
 import type { Metadata, NamespacedRef, Resource, StatefulSet } from '../../kube/objects.ts';
+import { readClaims } from '../../volume/observer.ts';
 import type { OwnerReference } from '../../volume/stateful-set.ts';
 import { command, fromBase64, messageOf, printable } from '../../util/text.ts';
 import { releaseWorkload, takeWorkload, type Workload } from '../../volume/rollout/lease.ts';
 import { VOLUME_SIZES } from '../../api/volume-size.ts';
 import { formatDuration, MINUTE, SECOND } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { readClaims, syncCommandOf, templateSizesOf } from './lag.ts';
+import { syncCommandOf, templateSizesOf } from './lag.ts';
 import {
   keepsRetention,
   replacementOf,
@@ -57,9 +58,9 @@ const DEPENDENT_KINDS: Resource<Owned>[] = [
   CLAIMS,
   VOLUME_SIZES,
   LEASES,
-  resource('v1', 'Service', 'services'),
-  resource('v1', 'ConfigMap', 'configmaps'),
-  resource('policy/v1', 'PodDisruptionBudget', 'poddisruptionbudgets'),
+  resource('v1', 'Service'),
+  CONFIG_MAPS,
+  resource('policy/v1', 'PodDisruptionBudget'),
 ];
 const HOLDER = 'sync-template';
 const SAVED_KEY = 'saved.json';

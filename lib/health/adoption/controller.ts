@@ -1,23 +1,21 @@
 import { ADOPTED_LABEL } from '../../api/names.ts';
-import type { Client } from '../../kube/cluster.ts';
 import { ignoring, isConflict } from '../../kube/errors.ts';
 import { CSI_DRIVERS, STORAGE_CLASSES, type StorageClass } from '../../kube/objects.ts';
+import type { Host } from '../../runtime/host.ts';
 import { pluginFor } from '../../volume/driver/known-drivers.ts';
 import { PLUGINS } from '../../api/plugin.ts';
 import type { Change, Controller, Key, Result } from '../../runtime/controller.ts';
-import { normal, type Recorder } from '../../runtime/recorder.ts';
+import { normal } from '../../runtime/recorder.ts';
 import { adopted, correctionOf } from './rules.ts';
 
 /** Gives each known driver in the cluster a guard-only plugin, unless it has one. It deletes none. */
 export class AdoptionController implements Controller {
   readonly name = 'adoption';
   readonly watches = [CSI_DRIVERS, STORAGE_CLASSES, PLUGINS];
-  readonly #cluster: Client;
-  readonly #recorder: Recorder;
+  readonly #host: Host;
 
-  constructor({ cluster, recorder }: { cluster: Client; recorder: Recorder }) {
-    this.#cluster = cluster;
-    this.#recorder = recorder;
+  constructor(host: Host) {
+    this.#host = host;
   }
 
   keysFor({ kind, ref, deleted, object }: Change): Key[] {
@@ -28,28 +26,27 @@ export class AdoptionController implements Controller {
 
   /** A CSIDriver object is optional, but no claim grows without a StorageClass. */
   async sweep(): Promise<Key[]> {
-    const [drivers, classes] = await Promise.all([
-      this.#cluster.list(CSI_DRIVERS),
-      this.#cluster.list(STORAGE_CLASSES),
-    ]);
+    const { cluster } = this.#host;
+    const [drivers, classes] = await Promise.all([cluster.list(CSI_DRIVERS), cluster.list(STORAGE_CLASSES)]);
     return knownAmong([...drivers.map(({ metadata }) => metadata.name), ...classes.map((each) => each.provisioner)]);
   }
 
   async reconcile({ name }: Key): Promise<Result> {
+    const { cluster, recorder } = this.#host;
     const wanted = pluginFor(name);
     if (!wanted) return 'Done';
-    const plugin = await this.#cluster.get(PLUGINS, { name });
+    const plugin = await cluster.get(PLUGINS, { name });
     if (plugin) {
       const patch = correctionOf(plugin, wanted);
       if (!patch) return 'Done';
-      await this.#cluster.patch(PLUGINS, plugin.metadata, patch);
+      await cluster.patch(PLUGINS, plugin.metadata, patch);
       const message = "Updated to this release's settings for the driver. Fields that someone has edited are kept.";
-      this.#recorder.record(PLUGINS, plugin.metadata, normal('AdoptionUpdated', message));
+      recorder.record(PLUGINS, plugin.metadata, normal('AdoptionUpdated', message));
     } else if ((await this.sweep()).some((key) => key.name === name)) {
       // Another replica, or a person, may be quicker.
-      const made = await this.#cluster.create(PLUGINS, adopted(wanted)).catch(ignoring(isConflict));
+      const made = await cluster.create(PLUGINS, adopted(wanted)).catch(ignoring(isConflict));
       const message = `Created because the cluster has this driver, so its volumes are now guarded. Your edits are kept. To stop automatic updates of the plugin, remove its label ${ADOPTED_LABEL}.`;
-      if (made) this.#recorder.record(PLUGINS, made.metadata, normal('Adopted', message));
+      if (made) recorder.record(PLUGINS, made.metadata, normal('Adopted', message));
     }
     return 'Done';
   }

@@ -1,32 +1,22 @@
-import type { Registry } from 'prom-client';
-import { Observer } from '../volume/observer.ts';
-import { formatEndpoint } from '../csi/endpoint.ts';
-import { Links } from '../csi/links.ts';
-import type { CallObserver } from '../csi/metrics.ts';
-import type { Context } from '../expansion/context.ts';
-import { ExpansionController, WAITING_METRIC } from '../expansion/controller.ts';
-import { GrpcDriver, type GrpcOptions } from '../expansion/driver.ts';
-import { claimIndex } from '../expansion/router.ts';
-import type { Cluster } from '../kube/cluster.ts';
-import { ATTACHMENTS } from '../kube/objects.ts';
-import type { Logger } from '../util/log.ts';
-import { findInstances } from '../volume/driver/instances.ts';
-import type { Plugin } from '../api/plugin.ts';
-import { Manager } from '../runtime/manager.ts';
-import { Queue } from '../runtime/queue.ts';
-import { Recorder } from '../runtime/recorder.ts';
-import { formatDuration } from '../util/duration.ts';
-import type { SidecarSettings } from './settings.ts';
-
-export interface SidecarContext {
-  cluster: Cluster;
-  log: Logger;
-  registry: Registry;
-  settings: SidecarSettings;
-}
-
-/** Works on the driver's claims until `signal` aborts, and resolves once the outcome of every call is stored. */
-export type Resizer = (signal: AbortSignal, isLeading: () => boolean) => Promise<void>;
+import type { Resizer, SidecarContext } from '../lib/sidecar/sidecar.ts';
+import { oncePerKey } from '../lib/util/shared.ts';
+import { Observer } from '../lib/volume/observer.ts';
+import { formatEndpoint } from '../lib/csi/endpoint.ts';
+import { Links } from '../lib/csi/links.ts';
+import type { CallObserver } from '../lib/csi/metrics.ts';
+import type { Context } from '../lib/expansion/context.ts';
+import { ExpansionController, WAITING_METRIC } from '../lib/expansion/controller.ts';
+import { GrpcDriver, type GrpcOptions } from '../lib/expansion/driver.ts';
+import { claimIndex } from '../lib/expansion/router.ts';
+import { ATTACHMENTS } from '../lib/kube/objects.ts';
+import type { Logger } from '../lib/util/log.ts';
+import { findInstances } from '../lib/volume/driver/instances.ts';
+import type { Plugin } from '../lib/api/plugin.ts';
+import { Manager } from '../lib/runtime/manager.ts';
+import { Queue } from '../lib/runtime/queue.ts';
+import { Recorder } from '../lib/runtime/recorder.ts';
+import { formatDuration } from '../lib/util/duration.ts';
+import type { SidecarSettings } from '../lib/sidecar/settings.ts';
 
 /** The expansion controller of `run`, set up for one driver and for external-resizer's rights. */
 export function resizerFor(
@@ -92,14 +82,11 @@ function pluginFor(name: string, { endpoint, timeout, extraModifyMetadata }: Sid
 }
 
 function missingRightReporter(log: Logger): (resource: string) => void {
-  const reported = new Set<string>();
-  return (resource) => {
-    if (reported.has(resource)) return;
-    reported.add(resource);
+  return oncePerKey((resource) => {
     const [verbs, loss] =
       resource === ATTACHMENTS.plural
         ? ['get, list and watch', 'a volume counts as free as soon as its pods are gone']
         : ['get', "a StorageClass's csi-expander.dev annotations are not seen"];
     log.warn({ resource }, `working without permission to ${verbs} ${resource}: ${loss}`);
-  };
+  });
 }
