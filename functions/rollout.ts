@@ -5,7 +5,7 @@ import { Queue } from '../lib/runtime/queue.ts';
 import { MINUTE } from '../lib/util/duration.ts';
 import { shareSnapshots } from '../lib/volume/rollout/snapshot.ts';
 import { RolloutController } from '../lib/volumesize/controller.ts';
-import { WishController } from '../lib/volumesize/edits.ts';
+import { EditController } from '../lib/volumesize/edits.ts';
 import { RolloutRouter, type RolloutIndexes } from '../lib/volumesize/router.ts';
 import { addRequestTimeoutOption, addServingOptions, serve, type Host, type ServingOptions } from './serving.ts';
 
@@ -41,6 +41,6 @@ export function rolloutQueues(
   });
   return [
     new Queue(controller, { ...host, poolSize: MOST_RESTARTS, longestWait: timeout && timeout * 0.95 }),
-    new Queue(new WishController(cluster, snapshots), host),
+    new Queue(new EditController(cluster, snapshots), host),
   ];
 }

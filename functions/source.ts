@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { Observer } from '../lib/volume/observer.ts';
-import { WishRouter } from '../lib/volumesize/edits.ts';
+import { EditRouter } from '../lib/volumesize/edits.ts';
 import { claimIndex, ClaimRouter } from '../lib/expansion/router.ts';
 import { durationOption } from '../lib/runtime/options.ts';
 import { RolloutRouter, rolloutIndexes } from '../lib/volumesize/router.ts';
@@ -28,7 +28,7 @@ export function define(command: Command): void {
         const controllers = [
           forwarding(new ClaimRouter({ ...host, observer: new Observer(cluster) }, claims), false),
           forwarding(new RolloutRouter(cluster, snapshots, indexes), true),
-          forwarding(new WishRouter(cluster, snapshots), true),
+          forwarding(new EditRouter(cluster, snapshots), true),
         ];
         return {
           routes: {},

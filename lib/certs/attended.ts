@@ -2,7 +2,8 @@
 import { ignoring, isForbidden } from '../kube/errors.ts';
 import { NAMESPACES } from '../kube/objects.ts';
 import { formatDuration, SECOND } from '../util/duration.ts';
-import { DEFAULT_SETTINGS, type Settings } from './decide.ts';
+import { oncePerKey } from '../util/shared.ts';
+import { DEFAULT_SETTINGS, type RenewalSettings } from './decide.ts';
 import {
   bridgesOfPlugins,
   certManagersPart,
@@ -38,11 +39,7 @@ const PROPAGATING = { Trusted: 'the new authority', Issued: 'the new certificate
 /** Brings every certificate up to date. It may be interrupted at any point, and the next run resumes. */
 export async function ensureCertificates(context: CertsContext, request: CertsRequest): Promise<void> {
   const { clock } = context;
-  const said = new Set<string>();
-  const say = (line: string): void => {
-    if (!said.has(line)) context.say(line);
-    said.add(line);
-  };
+  const say = oncePerKey((line) => context.say(line));
   let before: Map<string, string> | undefined;
   let retire: string[] = [];
   let authorityWaitedFor: string | undefined;
@@ -58,7 +55,7 @@ export async function ensureCertificates(context: CertsContext, request: CertsRe
         retire = [...(request.newAuthority ? [authority] : []), ...(request.renew ? holders : [])].map(certOf);
       }
 
-      const settings: Settings = { ...DEFAULT_SETTINGS, propagation: request.propagation, retire, bridges };
+      const settings: RenewalSettings = { ...DEFAULT_SETTINGS, propagation: request.propagation, retire, bridges };
       const pause = await renew(context, inventory, settings);
       if (request.detach) return;
       if (pause.kind === 'Blocked') throw inventory.unreachable[0]?.error;

@@ -1,14 +1,15 @@
 // Turns a decided call into a CSI request, with its Secret, and the answer into an outcome.
+import { fromBase64 } from '../util/text.ts';
 import { annotatedSecret } from '../volume/migrated.ts';
 import type { ManagedClaim } from '../volume/observer.ts';
-import { explain, type Explanation } from '../volume/reasons.ts';
+import { explain, type ClaimReason } from '../volume/reasons.ts';
 import { capabilityOf } from '../volume/volume.ts';
 import { CsiError } from '../csi/errors.ts';
 import { isForbidden } from '../kube/errors.ts';
 import { SECRETS } from '../kube/objects.ts';
 import type { Reconciliation } from './context.ts';
-import { callFailed, expansionAnswered, type Outcome } from './rules/answers.ts';
-import type { Call, Facts } from './rules/facts.ts';
+import { callFailed, expansionAnswered, type CallOutcome } from './rules/answers.ts';
+import type { Call, ExpansionFacts } from './rules/facts.ts';
 
 export type Secrets = Record<string, string>;
 
@@ -16,7 +17,7 @@ export type Secrets = Record<string, string>;
 export async function readSecrets(
   { cluster, managed: { volume } }: Reconciliation,
   call: Call,
-): Promise<{ secrets: Secrets } | { why: Explanation }> {
+): Promise<{ secrets: Secrets } | { why: ClaimReason }> {
   const forModify =
     call.kind === 'Modify'
       ? annotatedSecret(volume.object, 'volume.kubernetes.io/controller-modify-secret')
@@ -26,10 +27,7 @@ export async function readSecrets(
   try {
     const secret = await cluster.get(SECRETS, ref);
     if (!secret) return { why: explain('SecretMissing', { secret: ref }) };
-    const entries = Object.entries(secret.data ?? {}).map(([key, value]) => [
-      key,
-      Buffer.from(value ?? '', 'base64').toString(),
-    ]);
+    const entries = Object.entries(secret.data ?? {}).map(([key, value]) => [key, fromBase64(value)]);
     return { secrets: Object.fromEntries(entries) };
   } catch (error) {
     if (isForbidden(error)) return { why: explain('SecretForbidden', { secret: ref }) };
@@ -46,10 +44,10 @@ export function lacksClassSecret({ volume, storageClass }: ManagedClaim, call: C
 /** Makes the call. The driver's failures are outcomes too. */
 export async function callDriver(
   { driver, managed }: Reconciliation,
-  facts: Facts,
+  facts: ExpansionFacts,
   call: Call,
   { secrets, timeout }: { secrets: Secrets; timeout: number },
-): Promise<Outcome> {
+): Promise<CallOutcome> {
   const { volume } = managed;
   const { migrated, handle: volumeId } = volume;
   try {

@@ -1,4 +1,5 @@
 // Which claims a change concerns, whether it comes from a watch or from a CloudEvent.
+import { rowOf } from '../api/reason.ts';
 import { slimClaim } from '../volume/indexes.ts';
 import { markOf } from '../api/mark.ts';
 import { NEXT_ANNOTATION, NO_NODE_EXPANSION_ANNOTATION } from '../api/names.ts';
@@ -6,9 +7,10 @@ import { MOST_SINGLE_READS } from '../volume/observer.ts';
 import { awaitsNode, isBound, isGrowing, isModifying, sizesOf } from '../volume/progress.ts';
 import { isBelievable, lockedUntil, ourConditions, waitingReasonOf } from '../api/records.ts';
 import { CLAIM_SCHEMA, POD_SCHEMA } from '../api/schema.ts';
+import { REASONS } from '../volume/reasons.ts';
 import { claimsNamedBy, ephemeralClaimsOf, hasGate, usesClaim } from '../volume/use.ts';
-import { shareFreshReads } from '../util/shared.ts';
-import { matcher, NAME, object } from '../http/schema.ts';
+import { collect, shareFreshReads } from '../util/shared.ts';
+import { matcher, NAME, object, required, requiredObject } from '../http/schema.ts';
 import { ATTACHMENTS, CLAIMS, keyOf, PODS, VOLUMES, type Claim, type Pod, type Resource } from '../kube/objects.ts';
 import { withoutHeartbeat } from '../volume/driver/heartbeat.ts';
 import { PLUGINS, type Plugin } from '../api/plugin.ts';
@@ -16,7 +18,7 @@ import { requeueAt, type Change, type Key } from '../runtime/controller.ts';
 import { Index } from '../runtime/name-index.ts';
 import type { Schedule, SourceRouter } from '../runtime/source.ts';
 import type { Context } from './context.ts';
-import { LONGEST_POLL, POLLED } from './rules/facts.ts';
+import { LONGEST_POLL } from './rules/facts.ts';
 import { pendingRetry } from './rules/retry.ts';
 import { hasPreResizeCapacity } from './rules/status.ts';
 
@@ -28,13 +30,13 @@ type Reads = Pick<Context, 'cluster' | 'clock' | 'observer' | 'sidecar'>;
 const isClaim = matcher<Claim>(CLAIM_SCHEMA);
 const isPod = matcher<Pod>(POD_SCHEMA);
 const namesVolume = matcher<{ spec: { source: { persistentVolumeName: string } } }>(
-  object({ spec: object({ source: object({ persistentVolumeName: NAME }, ['persistentVolumeName']) }, ['source']) }, [
-    'spec',
-  ]),
+  object({ spec: requiredObject({ source: requiredObject({ persistentVolumeName: required(NAME) }) }) }),
 );
 
+const ifUnfinished = (claim: Claim): Claim | undefined => (mayNeedWork(claim) ? slimClaim(claim) : undefined);
+
 export function claimIndex(): ClaimIndex {
-  return new Index(CLAIMS, (claim) => (mayNeedWork(claim) ? slimClaim(claim) : undefined));
+  return new Index(CLAIMS, ifUnfinished);
 }
 
 /** Judged by the claim alone, so it has false positives, but no false negatives. */
@@ -69,21 +71,16 @@ export class ClaimRouter implements SourceRouter {
   /** Claims as the API server has just sent them, each of which spares one read. */
   readonly #watched = new Map<string, Claim>();
   readonly #plugins = new Map<string, string>();
-  readonly #listUnfinished = shareFreshReads(async (namespace) => {
-    const found: Claim[] = [];
-    for await (const claim of this.#reads.cluster.each(CLAIMS, { namespace: namespace || undefined }))
-      if (mayNeedWork(claim)) found.push(slimClaim(claim));
-    return found;
-  });
-  readonly #listUntidy = shareFreshReads(async () => {
-    const found: Key[] = [];
-    for await (const volume of this.#reads.cluster.each(VOLUMES)) {
+  readonly #listUnfinished = shareFreshReads((namespace) =>
+    collect(this.#reads.cluster.each(CLAIMS, { namespace: namespace || undefined }), ifUnfinished),
+  );
+  readonly #listUntidy = shareFreshReads(() =>
+    collect(this.#reads.cluster.each(VOLUMES), (volume): Key | undefined => {
       const { namespace, name } = volume.spec?.claimRef ?? {};
-      if (namespace && name && volume.status?.phase === 'Bound' && hasPreResizeCapacity(volume))
-        found.push({ namespace, name });
-    }
-    return found;
-  });
+      const isUntidy = volume.status?.phase === 'Bound' && hasPreResizeCapacity(volume);
+      return namespace && name && isUntidy ? { namespace, name } : undefined;
+    }),
+  );
 
   constructor(reads: Reads, index?: ClaimIndex) {
     // A sidecar's plugin is its flags.
@@ -117,7 +114,7 @@ export class ClaimRouter implements SourceRouter {
     const locked = believedLock(claim, now);
     if (locked !== undefined) return { due: false, next: requeueAt(locked) };
     const retries = (['Retry', 'ModifyRetry'] as const).map((name) => pendingRetry({ claim, now }, name)?.wait.until);
-    const polled = POLLED.some((reason) => reason === waitingReasonOf(claim)) ? now + LONGEST_POLL : undefined;
+    const polled = rowOf(REASONS, waitingReasonOf(claim))?.retry === 'Poll' ? now + LONGEST_POLL : undefined;
     return { due: true, next: requeueAt(...retries, polled, markOf(claim, now)?.expires) };
   }
 

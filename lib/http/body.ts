@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { parseJson } from '../util/errors.ts';
 
 /** A request that we refuse. The message is the whole answer, so it says what is wrong and stays short. */
 export class HttpError extends Error {
@@ -26,17 +27,15 @@ let bufferedBytes = 0;
 
 /** The request's body as JSON, within the limits above; undefined if it is empty. */
 export async function readJson(request: IncomingMessage): Promise<unknown> {
-  const body = await readBody(request);
+  const body = await readRequestBody(request);
   if (body.length === 0) return undefined;
   checkShape(body);
-  try {
-    return JSON.parse(new TextDecoder().decode(body));
-  } catch {
-    throw new HttpError(400, 'the body is not JSON');
-  }
+  const value = parseJson(new TextDecoder().decode(body));
+  if (value === undefined) throw new HttpError(400, 'the body is not JSON');
+  return value;
 }
 
-export function readBody(request: IncomingMessage): Promise<Buffer> {
+export function readRequestBody(request: IncomingMessage): Promise<Buffer> {
   const tooLarge = (): HttpError => new HttpError(413, `the body is larger than ${MAX_BODY_BYTES / MIB} MiB`);
   if (Number(request.headers['content-length']) > MAX_BODY_BYTES) return Promise.reject(tooLarge());
 

@@ -1,13 +1,13 @@
 import { repeat, sleep, unlessAborted } from '../util/sleep.ts';
 import type { Address } from '../csi/channel.ts';
-import { Connection, type CallReport } from '../csi/connection.ts';
+import { Connection, type CallReport, type Reporter } from '../csi/connection.ts';
 import { formatEndpoint } from '../csi/endpoint.ts';
-import { askCapabilities, diagnose, isReady, type Capabilities } from '../csi/identity.ts';
+import { askCapabilities, explainFailure, isDriverReady, type Capabilities } from '../csi/identity.ts';
 import type { Logger } from '../util/log.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
 
 /** The driver in the sidecar's pod. */
-export interface Driver {
+export interface LocalDriver {
   name: string;
   capabilities: Capabilities;
   /** The calls by which it was identified. */
@@ -28,13 +28,13 @@ export async function awaitDriver(
   timeout: number,
   stop: AbortSignal,
   log: Logger,
-): Promise<Driver | undefined> {
+): Promise<LocalDriver | undefined> {
   let logged = { cause: '', at: 0 };
   for (let pause = FIRST_PAUSE; !stop.aborted; pause = Math.min(2 * pause, LONGEST_PAUSE)) {
     const connection = new Connection(address);
     // Closing a connection does not end its calls, and a driver that hangs must not delay a shutdown.
     const found = await unlessAborted(handshake(connection, timeout, stop), stop).catch(
-      (error: unknown) => diagnose(error, address).message,
+      (error: unknown) => explainFailure(error, address).message,
     );
     if (typeof found === 'object') return found;
     connection.close();
@@ -49,10 +49,10 @@ export async function awaitDriver(
 }
 
 /** The driver, or why it cannot be used yet. */
-async function handshake(connection: Connection, timeout: number, stop: AbortSignal): Promise<Driver | string> {
+async function handshake(connection: Connection, timeout: number, stop: AbortSignal): Promise<LocalDriver | string> {
   const calls: CallReport[] = [];
-  const report = (call: CallReport): void => void calls.push(call);
-  if (!(await isReady(connection, Date.now() + timeout, report))) return 'it says that it is not ready';
+  const report: Reporter = (call) => void calls.push(call);
+  if (!(await isDriverReady(connection, Date.now() + timeout, report))) return 'it says that it is not ready';
   const { name } = await connection.call('GetPluginInfo', {}, Date.now() + timeout);
   if (!name) return 'it gives no name';
   const capabilities = await askCapabilities(connection, name, Date.now() + timeout, report);

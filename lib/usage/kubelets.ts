@@ -1,6 +1,6 @@
 // Asks kubelets for their figures. A kubelet can replay the token that it is sent, so it never gets ours.
 import type { IncomingMessage } from 'node:http';
-import { Agent, request } from 'node:https';
+import { Agent, get } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import pLimit from 'p-limit';
 import type { Cluster } from '../kube/cluster.ts';
@@ -10,10 +10,12 @@ import { NODES, resource } from '../kube/objects.ts';
 import { readBody } from '../kube/response.ts';
 import { TLS_FAILURE } from '../kube/transport.ts';
 import { SECOND } from '../util/duration.ts';
-import { finding, type Finding } from './rules/reasons.ts';
+import { parseJson } from '../util/errors.ts';
+import { oncePerKey } from '../util/shared.ts';
+import { explainUsage, type UsageReason } from './rules/reasons.ts';
 import { MAX_SUMMARY_BYTES, readSummary, type Samples } from './summary.ts';
 
-export type Answer = Samples | Finding;
+export type Answer = Samples | UsageReason;
 
 export interface KubeletOptions {
   cluster: Pick<Cluster, 'get' | 'create' | 'clock'>;
@@ -32,12 +34,8 @@ const STATS_ACCOUNT = 'csi-expander-stats';
 /** The shortest that the API server allows. */
 const TOKEN_SECONDS = 600;
 const AUTHENTICATION = 'authentication.k8s.io/v1';
-const ACCOUNTS = resource<{ status: { token: string } }>('v1', 'ServiceAccount', 'serviceaccounts');
-const SELF_REVIEWS = resource<{ status: { userInfo: { username: string } } }>(
-  AUTHENTICATION,
-  'SelfSubjectReview',
-  'selfsubjectreviews',
-);
+const ACCOUNTS = resource<{ status: { token: string } }>('v1', 'ServiceAccount');
+const SELF_REVIEWS = resource<{ status: { userInfo: { username: string } } }>(AUTHENTICATION, 'SelfSubjectReview');
 
 const TIMEOUT = 10 * SECOND;
 /** A request that takes longer than `SLOW` stops counting as prompt, so that the next node need not wait for it. */
@@ -58,13 +56,8 @@ export class Kubelets {
 
   /** A function that asks each node at most once. It rejects only if the API server fails, or the process stops. */
   newRound(): (node: string) => Promise<Answer> {
-    const answers = new Map<string, Promise<Answer>>();
     let access: Promise<Access> | undefined;
-    return (node) => {
-      const answer = answers.get(node) ?? this.#underWay.get(node) ?? this.#queue(node, (access ??= this.#access()));
-      answers.set(node, answer);
-      return answer;
-    };
+    return oncePerKey((node) => this.#underWay.get(node) ?? this.#queue(node, (access ??= this.#access())));
   }
 
   #queue(node: string, access: Promise<Access>): Promise<Answer> {
@@ -72,7 +65,7 @@ export class Kubelets {
       .then((granted) => this.#all(() => this.#whenPrompt(() => this.#ask(node, granted))))
       .catch((error: unknown) => {
         if (!isForbidden(error) && !isNotFound(error)) throw error;
-        return finding('MissingRights', {});
+        return explainUsage('MissingRights', {});
       })
       .finally(() => this.#underWay.delete(node));
     this.#underWay.set(node, answer);
@@ -110,10 +103,10 @@ export class Kubelets {
     };
   }
 
-  async #ask(node: string, access: Access): Promise<Answer> {
+  async #ask(node: string, { token, agent }: Access): Promise<Answer> {
     const { cluster, signal } = this.#options;
     // A tenant reads the cause, and a node chooses its own address. So nothing that answers there is quoted.
-    const unreachable = (cause: string): Finding => finding('KubeletUnreachable', { node, cause });
+    const unreachable = (cause: string): UsageReason => explainUsage('KubeletUnreachable', { node, cause });
     const status = (await cluster.get(NODES, { name: node }, { signal }))?.status;
     if (!status) return unreachable('there is no such node');
     if (findCondition(status.conditions, 'Ready')?.status === 'Unknown') return unreachable('it has stopped reporting');
@@ -124,38 +117,20 @@ export class Kubelets {
 
     const timeout = AbortSignal.timeout(TIMEOUT);
     try {
-      const response = await get({ host, port }, access, timeout);
+      const headers = { authorization: `Bearer ${token}`, accept: 'application/json' };
+      const response = await new Promise<IncomingMessage>((resolve, reject) =>
+        get({ host, port, path: '/stats/summary', headers, agent, signal: timeout }, resolve).on('error', reject),
+      );
       if (response.statusCode !== 200) {
         response.destroy();
         return unreachable(`it answered ${response.statusCode}`);
       }
       const body = await readBody(response, MAX_SUMMARY_BYTES);
-      return readSummary(parse(body)) ?? unreachable(`its answer is ${body ? 'not a summary' : 'too long'}`);
+      return readSummary(parseJson(body)) ?? unreachable(`its answer is ${body ? 'not a summary' : 'too long'}`);
     } catch (error) {
       const { code = 'its answer broke off' } = error as NodeJS.ErrnoException;
       if (timeout.aborted) return unreachable(`no answer in ${TIMEOUT / SECOND}s`);
-      return TLS_FAILURE.test(code) ? finding('KubeletUntrusted', { node, cause: code }) : unreachable(code);
+      return TLS_FAILURE.test(code) ? explainUsage('KubeletUntrusted', { node, cause: code }) : unreachable(code);
     }
-  }
-}
-
-function get(
-  address: { host: string; port: number },
-  { token, agent }: Access,
-  signal: AbortSignal,
-): Promise<IncomingMessage> {
-  const headers = { authorization: `Bearer ${token}`, accept: 'application/json' };
-  return new Promise((resolve, reject) => {
-    request({ ...address, path: '/stats/summary', headers, agent, signal }, resolve)
-      .on('error', reject)
-      .end();
-  });
-}
-
-function parse(body: Buffer | undefined): unknown {
-  try {
-    return JSON.parse(String(body));
-  } catch {
-    return undefined;
   }
 }

@@ -1,7 +1,7 @@
-// Creates a VolumeSize for each wish that has none. Its keys are the names of namespaces.
+// Creates a VolumeSize for each edit that has none. Its keys are the names of namespaces.
 import { createHash } from 'node:crypto';
 import { WANTED_SIZE_ANNOTATION } from '../api/names.ts';
-import { allowsEdits, EDITS_ENABLED } from '../volume/wish.ts';
+import { allowsEdits, EDITS_ENABLED } from '../volume/wanted-size.ts';
 import type { Client, Reader } from '../kube/cluster.ts';
 import { ignoring, isConflict } from '../kube/errors.ts';
 import { CLAIMS, keyOf, NAMESPACES, STATEFUL_SETS } from '../kube/objects.ts';
@@ -14,7 +14,7 @@ import type { Snapshots } from '../volume/rollout/snapshot.ts';
 import { missingVolumeSizes } from './generated.ts';
 
 /** It makes no request for a change. */
-export class WishRouter implements SourceRouter {
+export class EditRouter implements SourceRouter {
   readonly name = 'wish';
   readonly resource = NAMESPACES;
   readonly watches: Resource<unknown>[] = [NAMESPACES, STATEFUL_SETS, CLAIMS, VOLUME_SIZES];
@@ -32,7 +32,7 @@ export class WishRouter implements SourceRouter {
     const keys = [{ name: ref.namespace ?? ref.name }];
     const fingerprint = fingerprintOf(kind, object as { metadata?: Partial<Metadata> } | undefined);
     if (!watched) {
-      // Our own source names the namespace when a wish needs a look.
+      // Our own source names the namespace when an edit needs a look.
       if (kind === VOLUME_SIZES.kind) return deleted || object ? keys : [];
       return !object || fingerprint ? keys : [];
     }
@@ -59,7 +59,7 @@ export class WishRouter implements SourceRouter {
   }
 }
 
-export class WishController extends WishRouter implements Controller {
+export class EditController extends EditRouter implements Controller {
   readonly #cluster: Client;
 
   constructor(cluster: Client, snapshots: Snapshots) {
@@ -80,7 +80,7 @@ function fingerprintOf(kind: string, object: { metadata?: Partial<Metadata> } | 
   const { uid, generation, annotations } = object?.metadata ?? {};
   if (kind === VOLUME_SIZES.kind) return `${uid}/${generation}`;
   if (kind === NAMESPACES.kind) return allowsEdits(object) ? `${uid}` : undefined;
-  const wish = annotations?.[WANTED_SIZE_ANNOTATION];
+  const wanted = annotations?.[WANTED_SIZE_ANNOTATION];
   // A tenant chooses how long that is.
-  return typeof wish === 'string' ? `${uid}/${createHash('sha256').update(wish).digest('base64')}` : undefined;
+  return typeof wanted === 'string' ? `${uid}/${createHash('sha256').update(wanted).digest('base64')}` : undefined;
 }

@@ -1,8 +1,8 @@
-// Which VolumeSizes the wishes of a namespace call for.
+// Which VolumeSizes the edits of a namespace call for.
 import { createHash } from 'node:crypto';
 import { FOR_WISH_LABEL } from '../api/names.ts';
 import { templatesOf } from '../volume/stateful-set.ts';
-import { wishesOf, wishOf } from '../volume/wish.ts';
+import { wantedSizesOf, wantedSizeOf } from '../volume/wanted-size.ts';
 import { CLAIMS, STATEFUL_SETS } from '../kube/objects.ts';
 import type { Metadata, NamespacedRef } from '../kube/objects.ts';
 import type { Snapshot } from '../volume/rollout/snapshot.ts';
@@ -27,12 +27,12 @@ export function missingVolumeSizes(snapshot: Snapshot): NewVolumeSize[] {
 
 function editedIn({ objects: { sets, claims } }: Snapshot): Edited[] {
   const ofSets = sets.flatMap((set) =>
-    Array.from(wishesOf(set).keys(), (template): Edited => ({
+    Array.from(wantedSizesOf(set).keys(), (template): Edited => ({
       owner: { ...STATEFUL_SETS, metadata: set.metadata },
       target: { kind: 'StatefulSet', name: set.metadata.name, ...(templatesOf(set).length > 1 && { template }) },
     })),
   );
-  const ofClaims = claims.filter(wishOf).map(({ metadata }): Edited => ({
+  const ofClaims = claims.filter(wantedSizeOf).map(({ metadata }): Edited => ({
     owner: { ...CLAIMS, metadata },
     target: { kind: 'PersistentVolumeClaim', name: metadata.name },
   }));
@@ -47,7 +47,7 @@ function isCovered(target: Target, snapshot: Snapshot): boolean {
   return snapshot.objects.volumeSizes.some((each) => isLasting(each) && isSameTarget(each.spec.target, target));
 }
 
-/** It has no size: the rollout reads the wish from the target. Two instances choose the same name, and so make one. */
+/** It has no size: the rollout reads the wanted size from the target. Two instances choose the same name, and so make one. */
 function volumeSizeFor({ owner, target }: Edited, taken: Set<string>): NewVolumeSize {
   const { name: ownerName, namespace, uid } = owner.metadata;
   const identity = `${titleOf(target)}${target.template ? `/${target.template}` : ''}`;

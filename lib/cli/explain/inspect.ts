@@ -17,7 +17,7 @@ import { readSnapshot } from '../../volume/rollout/snapshot.ts';
 import { draftFor } from '../resize/plan.ts';
 import { VOLUME_SIZES, type VolumeSize } from '../../api/volume-size.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { diagnose, nextSizeOf, type ClaimFacts, type Diagnosis } from './diagnose.ts';
+import { diagnose, nextSizeOf, type ClaimFacts, type GrowthReason } from './diagnose.ts';
 
 /** Concurrent reads share their list requests. */
 const CONCURRENT_READS = 32;
@@ -26,7 +26,7 @@ const CONCURRENT_READS = 32;
 export async function findResizes(
   cluster: Cluster,
   namespace?: string,
-): Promise<{ facts: ClaimFacts; diagnosis: Diagnosis }[]> {
+): Promise<{ facts: ClaimFacts; diagnosis: GrowthReason }[]> {
   const claims: Claim[] = [];
   for await (const claim of cluster.each(CLAIMS, { namespace }))
     if (isGrowing(claim) || markOf(claim, cluster.clock.now())) claims.push(claim);

@@ -1,12 +1,13 @@
 // The events for each write. Their reasons are external-resizer's, where it has one.
 
 import { WAITING_CONDITION } from '../../api/names.ts';
-import { isReason, REASONS } from '../../volume/reasons.ts';
-import { conditionOf } from '../../api/records.ts';
+import { rowOf } from '../../api/reason.ts';
+import { REASONS } from '../../volume/reasons.ts';
+import { conditionOf, waitingReasonOf } from '../../api/records.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { normal, warning, type NewEvent } from '../../runtime/recorder.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { CALLS, causeOf, type Failed, type Outcome } from './answers.ts';
+import { CALLS, causeOf, type Failed, type CallOutcome } from './answers.ts';
 import type { Call } from './facts.ts';
 import { currentRetry } from './retry.ts';
 import { isNewModification, isNewResize, wasCanceled } from './status.ts';
@@ -23,7 +24,7 @@ export function startEvents(before: Claim, call: Call): NewEvent[] {
     : [];
 }
 
-export function outcomeEvents(before: Claim, after: Claim, outcome: Outcome): NewEvent[] {
+export function outcomeEvents(before: Claim, after: Claim, outcome: CallOutcome): NewEvent[] {
   if (outcome.kind === 'Failed') return failureEvents(before, after, outcome);
   if (outcome.kind === 'Modified')
     return [
@@ -57,9 +58,9 @@ export function restEvents(before: Claim, after: Claim): NewEvent[] {
 
 /** One for each change of reason. */
 function waitEvents(before: Claim, after: Claim): NewEvent[] {
-  const { reason, message = '' } = conditionOf(after, WAITING_CONDITION) ?? {};
-  const event = isReason(reason) && reason !== conditionOf(before, WAITING_CONDITION)?.reason && REASONS[reason].event;
-  return event ? [warning(event, message)] : [];
+  const { reason = '', message = '' } = conditionOf(after, WAITING_CONDITION) ?? {};
+  const { event: type, eventReason = reason } = rowOf(REASONS, reason) ?? {};
+  return type && reason !== waitingReasonOf(before) ? [{ type, reason: eventReason, message }] : [];
 }
 
 function failureEvents(before: Claim, after: Claim, failed: Failed): NewEvent[] {

@@ -1,8 +1,8 @@
 // What each step and each outcome makes of a claim and its volume. All pure: the writes are elsewhere.
 
 import { PREFIX, WAITING_CONDITION } from '../../api/names.ts';
+import { rowOf } from '../../api/reason.ts';
 import { isGrowing, pendingClass } from '../../volume/progress.ts';
-import type { Reason } from '../../volume/reasons.ts';
 import {
   conditionOf,
   readRecord,
@@ -16,9 +16,10 @@ import {
 } from '../../api/records.ts';
 import type { Claim, PersistentVolume } from '../../kube/objects.ts';
 import { timestamp } from '../../util/duration.ts';
-import type { Outcome } from './answers.ts';
-import type { Resting } from './decide.ts';
-import { isExplainedBySidecar, SIDECAR_SIGNATURE, type Call, type Facts } from './facts.ts';
+import { REASONS } from '../../volume/reasons.ts';
+import type { CallOutcome } from './answers.ts';
+import type { ClaimResult } from './decide.ts';
+import { isExplainedBySidecar, SIDECAR_SIGNATURE, type Call, type ExpansionFacts } from './facts.ts';
 import { expansionFailed, modificationFailed, type RetryContext } from './retry.ts';
 import {
   modifyCanceled,
@@ -30,9 +31,6 @@ import {
   volumeExpanded,
   volumeModified,
 } from './status.ts';
-
-/** Waits that end with a change in who has the volume, after which the call comes at once. */
-const BLOCKED: Reason[] = ['InUse', 'Attached', 'NotAttached', 'Marked'];
 
 /** The write that takes the lock. From here on the call counts as running, until its outcome is stored. */
 export function started(claim: Claim, call: Call, lock: Records['Lock'], now: number): Claim {
@@ -77,7 +75,7 @@ export function withdrawn(claim: Claim, before: Claim, locked: Claim): Claim {
 }
 
 /** The write that stores an outcome and gives up the lock. */
-export function finished(claim: Claim, outcome: Outcome, context: RetryContext): Claim {
+export function finished(claim: Claim, outcome: CallOutcome, context: RetryContext): Claim {
   const unlocked = withoutRecords(claim, 'Lock');
   switch (outcome.kind) {
     case 'Expanded':
@@ -91,23 +89,20 @@ export function finished(claim: Claim, outcome: Outcome, context: RetryContext):
   }
 }
 
-export function volumeFinished(volume: PersistentVolume, claim: Claim, outcome: Outcome): PersistentVolume {
+export function volumeFinished(volume: PersistentVolume, claim: Claim, outcome: CallOutcome): PersistentVolume {
   if (outcome.kind === 'Expanded') return volumeExpanded(volume, claim, outcome);
   return outcome.kind === 'Modified' ? volumeModified(volume, outcome.className) : volume;
 }
 
 /** The write that says why nothing is happening, and clears what no longer applies. */
-export function rested({ claim, isSidecar, now }: Facts, { expansion, modification }: Resting): Claim {
+export function rested({ claim, isSidecar, now }: ExpansionFacts, { expansion, modification }: ClaimResult): Claim {
   // The other resizer may be a sidecar of ours, which writes its own Waiting condition.
-  const reason = waitingReasonOf(claim);
-  const isOurs =
-    !isExplainedBySidecar(claim) &&
-    [...BLOCKED, 'OtherResizer', 'UnsuitableSize', 'NotMigrated', 'NodeExpansion'].some((ours) => ours === reason);
+  const isOurs = !isExplainedBySidecar(claim) && rowOf(REASONS, waitingReasonOf(claim))?.alsoDelegated;
   if (expansion.kind === 'Leave') return isOurs ? withoutConditions(claim, WAITING_CONDITION) : claim;
   let next = withoutRecords(claim, 'Lock');
 
   if (expansion.kind === 'Done') next = withoutRecords(next, 'Retry', 'RefusedInUse', 'HoldSpent');
-  else if (BLOCKED.includes(expansion.why.reason))
+  else if (REASONS[expansion.why.reason].awaitsUse)
     next = withRetryChanged(next, 'Retry', { notBefore: new Date(0).toISOString(), hold: undefined }, now);
 
   if (modification.kind === 'Done') next = withoutRecords(modifyCanceled(next), 'ModifyRetry');

@@ -14,7 +14,7 @@ import { leasesFor, type LeaseRef } from './lease.ts';
 import { startOf } from './operations.ts';
 import type { Snapshot, Workload } from './snapshot.ts';
 import { notFound, titleOf } from './target.ts';
-import { askedSize, editedSizeOf, largest, templateSizeOf, wantedSizeOf, type WantedSize } from './wanted.ts';
+import { askedSize, editedSizeOf, largest, templateSizeOf, sizeWantedFor, type WantedSize } from './wanted.ts';
 
 export type RolloutClient = Client & Pick<Cluster, 'clock'>;
 
@@ -100,7 +100,7 @@ export function replicaOf(claim: Claim, volumeSize: VolumeSize | undefined, snap
   const { name } = claim.metadata;
   const { set, deployment } = snapshot.workloadOf(name);
   return {
-    ...wantedSizeOf(claim, volumeSize, snapshot),
+    ...sizeWantedFor(claim, volumeSize, snapshot),
     claim,
     volumeSize,
     pods: snapshot.podsOf(name),

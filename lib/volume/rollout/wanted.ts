@@ -5,7 +5,7 @@ import type { Claim } from '../../kube/objects.ts';
 import { parseBytes } from '../../util/quantity.ts';
 import { sizesOf } from '../progress.ts';
 import { templateOf } from '../stateful-set.ts';
-import { wishesOf, wishOf } from '../wish.ts';
+import { wantedSizesOf, wantedSizeOf } from '../wanted-size.ts';
 import type { Snapshot } from './snapshot.ts';
 import { fullTitleOf } from './target.ts';
 
@@ -16,7 +16,7 @@ export interface WantedSize {
 }
 
 /** The one rule for the size that a claim should reach. The largest wins, and `resize` ignores edits. */
-export function wantedSizeOf(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Snapshot): WantedSize {
+export function sizeWantedFor(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Snapshot): WantedSize {
   const { request, capacity } = sizesOf(claim);
   const declared = parseBytes(volumeSize?.spec.size ?? '') ?? 0n;
   if (volumeSize?.spec.approval)
@@ -32,12 +32,12 @@ export function wantedSizeOf(claim: Claim, volumeSize: VolumeSize | undefined, s
 
 /** What an edit of the claim or of its template has asked for; zero if none has. */
 export function editedSizeOf(claim: Claim, snapshot: Snapshot): bigint {
-  return largest([wishOf(claim) ?? 0n, templateSizeOf(claim, snapshot)]);
+  return largest([wantedSizeOf(claim) ?? 0n, templateSizeOf(claim, snapshot)]);
 }
 
 export function templateSizeOf({ metadata: { name } }: Claim, snapshot: Snapshot): bigint {
   const set = snapshot.makerOf(name);
-  return (set && wishesOf(set).get(templateOf(set, name) ?? '')) ?? 0n;
+  return (set && wantedSizesOf(set).get(templateOf(set, name) ?? '')) ?? 0n;
 }
 
 /** What the VolumeSize itself asks for, in its spec or by usage. */
