@@ -1,13 +1,14 @@
 import type { Command } from 'commander';
 import { operationRunner } from '../lib/operation/runner.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
+import type { Host } from '../lib/runtime/host.ts';
 import { Queue } from '../lib/runtime/queue.ts';
 import { MINUTE } from '../lib/util/duration.ts';
 import { shareSnapshots } from '../lib/volume/rollout/snapshot.ts';
 import { RolloutController } from '../lib/volumesize/controller.ts';
 import { EditController } from '../lib/volumesize/edits.ts';
 import { RolloutRouter, type RolloutIndexes } from '../lib/volumesize/router.ts';
-import { addRequestTimeoutOption, addServingOptions, serve, type Host, type ServingOptions } from './serving.ts';
+import { addRequestTimeoutOption, addServingOptions, serve, type ServingOptions } from './serving.ts';
 
 /** Events come every five minutes and requests last ten, so some open request always has this much time left. */
 const RESTART_RESERVE = 4 * MINUTE;

@@ -5,7 +5,7 @@ import { NEXT_ANNOTATION, OPERATION_FINALIZER, TURN_ANNOTATION } from '../api/na
 import { because } from '../api/rollout-reasons.ts';
 import { storedJson } from '../api/stored.ts';
 import { OPERATIONS, type VolumeOperationStatus } from '../api/volume-operation.ts';
-import { object, STRING } from '../http/schema.ts';
+import { object, required, STRING } from '../http/schema.ts';
 import { ignoring, isConflict } from '../kube/errors.ts';
 import { LEASES, type Claim } from '../kube/objects.ts';
 import { SECOND } from '../util/duration.ts';
@@ -47,18 +47,16 @@ interface Turn {
 }
 
 const readTurn = storedJson<Turn>(
-  object(
-    {
-      ...Object.fromEntries(
-        ['owner', 'size', 'since', 'reason', 'message', 'until', 'operation'].map((field) => [field, STRING]),
-      ),
-      phase: { enum: Object.keys(STEP_OF_PHASE) },
-      podUID: { type: 'string', maxLength: 128 },
-      wasUp: { type: 'boolean' },
-      failures: { type: 'integer', minimum: 0, maximum: 2 ** 31 },
-    },
-    ['owner', 'size', 'phase', 'since', 'podUID'],
-  ),
+  object({
+    owner: required(STRING),
+    size: required(STRING),
+    phase: required({ enum: Object.keys(STEP_OF_PHASE) }),
+    since: required(STRING),
+    podUID: required({ type: 'string', maxLength: 128 }),
+    failures: { type: 'integer', minimum: 0, maximum: 2 ** 31 },
+    reason: STRING,
+    message: STRING,
+  }),
 );
 
 /** A `resize` that is still running renews its mark before less than this is left. */

@@ -45,9 +45,6 @@ spec:
               description: What was decided when the operation was created.
               type: object
               required: [workload, requestedBy, claims, steps]
-              x-kubernetes-validations:
-                - rule: self.steps == oldSelf.steps && self.?pod.?uid == oldSelf.?pod.?uid
-                  message: the steps and the pod are fixed when an operation is created
               properties:
                 workload:
                   description: Whose history it belongs to, such as statefulset/db.
@@ -91,6 +88,8 @@ spec:
                   type: array
                   maxItems: 32
                   items: { type: string, maxLength: 64 }
+                  x-kubernetes-validations:
+                    - { rule: self == oldSelf, message: the steps are fixed when an operation is created }
                 leases:
                   description: The Leases that it holds. Operations that share one belong to one application.
                   type: array
