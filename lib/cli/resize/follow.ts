@@ -9,7 +9,7 @@ import { formatDuration, MINUTE, parseDuration, SECOND } from '../../util/durati
 import { formatBytes } from '../../util/quantity.ts';
 import { lowerFirst, messageOf } from '../../util/text.ts';
 import { sizesOf } from '../../volume/progress.ts';
-import { isActive, operationName, raisedEvent } from '../../volume/rollout/operations.ts';
+import { hasEnded, isActive, operationName, raisedEvent, reasonOf } from '../../volume/rollout/operations.ts';
 import {
   hasSize,
   isFinished,
@@ -168,9 +168,11 @@ class Follower {
     const { status, reason = '', message = '' } = currentConditionOf(latest) ?? {};
     if (status === 'True') return undefined;
     if (!status) return this.#awaitFunction();
+    const running = own.find((each) => each.spec.pod && !hasEnded(each));
+    const why = running ? reasonOf(running) : { reason, message };
     // A replica that was down before may stay down, and its operation waits only briefly.
-    const isRecovering = reason === 'Starting' && own.some((each) => isActive(each) && each.spec.pod?.wasUp === false);
-    return { reason, message, timeout: isRecovering ? 'timeout' : columnsOf(reason).timeout };
+    const isRecovering = why.reason === 'Starting' && running?.spec.pod?.wasUp === false;
+    return { ...why, timeout: isRecovering ? 'timeout' : columnsOf(why.reason).timeout };
   }
 
   async #awaitFunction(): Promise<Pause> {

@@ -96,7 +96,7 @@ function planStep(replica: Replica, rollout: Rollout): PlannedStep {
 
 function approve({ replica, mayEvict }: Omit<PlannedStep, 'method'>): Approval['claims'][number] {
   const { claim, pods } = replica;
-  const podUID = mayEvict ? pods[0]?.metadata.uid : undefined;
+  const podUID = pods[0]?.metadata.uid;
   return { name: nameOf(replica), uid: claim.metadata.uid, mayEvict, podUID, failures: failuresOf(claim) || undefined };
 }
 
@@ -121,7 +121,8 @@ async function tryEvictions(cluster: RolloutClient, evictions: Candidate[], roll
     const refusal = await tryEviction(cluster, replica, pod, rollout, { dryRun: true });
     if (refusal?.reason === 'EvictionForbidden') refuseFor(refusal);
     // While a replica is on its way back, a budget refuses only for now.
-    if (!refusal || whyNotStopPod({ replica, pod }, rollout)) continue;
+    const why = whyNotStopPod({ replica, pod }, rollout);
+    if (!refusal || (why && why.reason !== 'LeaderLast')) continue;
     const { name } = pod.metadata;
     if (refusal.reason === 'BudgetRefused') throw new Error(`pod ${name} cannot be evicted. ${refusal.detail}`);
     warnings.push(

@@ -12,6 +12,7 @@ import { awaitsNode, isGrowing } from '../progress.ts';
 import { ordinalOf } from '../stateful-set.ts';
 import { awaitedStep } from './growth.ts';
 import { holderNameOf } from './lease.ts';
+import { decideMethod } from './method.ts';
 import { cameToNothing, howToDelete, isActive, isFor, reasonOf } from './operations.ts';
 import { approvalOf, infoOf, isFinished, nameOf, needsDriver, replicaOf } from './rollout.ts';
 import type { Replica, Rollout } from './rollout.ts';
@@ -70,9 +71,9 @@ function boundsOf(replica: Replica, { snapshot }: Rollout, pod?: Pod): VolumeSiz
   return isApproved({ replica, pod }) ? [] : snapshot.covering(nameOf(replica));
 }
 
-function notInThePlan({ replica, pod }: Candidate): Reason | undefined {
+function notInThePlan({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
   const approval = approvalOf(replica);
-  if (!approval || approval.mayEvict) return undefined;
+  if (!approval || approval.mayEvict || decideMethod(replica, rollout).kind !== 'Evict') return undefined;
   const cause = readRecord(replica.claim, 'RefusedInUse')
     ? `The volume of claim ${nameOf(replica)} did not grow. The driver refuses to grow it while it is in use, so its pod must restart after all.`
     : `Pod ${pod.metadata.name} would have to be evicted, which was not in the plan.`;
