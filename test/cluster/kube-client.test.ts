@@ -5,7 +5,7 @@ import { pino } from 'pino';
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { ApiError, ConnectionError } from '../../lib/kube/errors.ts';
-import { CONFIG_MAPS, NAMESPACES, PODS, resource } from '../../lib/kube/objects.ts';
+import { CONFIG_MAPS, NAMESPACES, PODS } from '../../lib/kube/objects.ts';
 import { MAX_PAGE_BYTES } from '../../lib/kube/page-sizes.ts';
 import { watch } from '../../lib/kube/watch.ts';
 import { FAST_CLOCK } from '../support/clocks.ts';

@@ -8,7 +8,7 @@ import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { StatsKubelet } from '../../lab/stats-kubelet.ts';
 import { checkPolicies } from '../../lib/cli/check/policies.ts';
-import { checkUsage } from '../../lib/cli/check/usage.ts';
+import { checkUsage } from '../../lib/cli/check/claims.ts';
 import { TURN_ANNOTATION } from '../../lib/api/names.ts';
 import { CLAIMS, NODES, resource } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/api/plugin.ts';
