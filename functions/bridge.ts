@@ -4,8 +4,7 @@ import { runBridge } from '../lib/bridge/bridge.ts';
 import { bridgeSettings, BRIDGE_FLAGS } from '../lib/bridge/settings.ts';
 import { ignoredFlagNotices, useGoFlags } from '../lib/util/go-flags.ts';
 import { createLogger } from '../lib/util/log.ts';
-import { keepHeapSmall } from './heap.ts';
-import { stopSignal } from './signals.ts';
+import { keepHeapSmall, stopSignal } from './process.ts';
 
 export function define(command: Command): void {
   useGoFlags(command, BRIDGE_FLAGS, async (parsed) => {

@@ -13,8 +13,7 @@ import { createLogger, LOG_LEVELS, type LogLevel } from '../lib/util/log.ts';
 import type { Manager } from '../lib/runtime/manager.ts';
 import { Recorder } from '../lib/runtime/recorder.ts';
 import { MINUTE, SECOND } from '../lib/util/duration.ts';
-import { keepHeapSmall } from './heap.ts';
-import { stopSignal } from './signals.ts';
+import { keepHeapSmall, stopSignal } from './process.ts';
 
 export interface ServingOptions extends ClusterChoice {
   port: number;

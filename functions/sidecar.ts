@@ -11,9 +11,8 @@ import { packageVersion } from '../lib/util/package.ts';
 import { SIDECAR_FLAGS } from '../lib/sidecar/flags.ts';
 import { measureStartTime } from '../lib/sidecar/metrics.ts';
 import { settingsFrom } from '../lib/sidecar/settings.ts';
-import { keepHeapSmall } from './heap.ts';
+import { keepHeapSmall, stopSignal } from './process.ts';
 import { resizerFor } from './resizer.ts';
-import { stopSignal } from './signals.ts';
 
 export function define(command: Command): void {
   useGoFlags(command, SIDECAR_FLAGS, async (parsed) => {

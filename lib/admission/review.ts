@@ -1,6 +1,6 @@
 import { PROBE_ANNOTATION } from '../api/names.ts';
 import { CLAIM_SCHEMA } from '../api/schema.ts';
-import type { Claim } from '../kube/objects.ts';
+import type { Claim, Metadata } from '../kube/objects.ts';
 import type { Observer } from '../volume/observer.ts';
 import { arrayOf, checker, object, required, requiredObject, STRING } from '../http/schema.ts';
 import type { Reader } from '../kube/cluster.ts';
@@ -89,4 +89,14 @@ export function withServer(verdict: Verdict, server: () => Server): Verdict {
   const { warnings = [] } = verdict;
   if (!warnings[0]?.startsWith(ANSWER_PREFIX)) return verdict;
   return { ...verdict, warnings: [...warnings, SERVER_PREFIX + JSON.stringify(server())] };
+}
+
+/** Sets some annotations, and keeps the others. */
+export function annotate({ metadata }: { metadata: Metadata }, annotations: Record<string, string>): object {
+  return { op: 'add', path: '/metadata/annotations', value: { ...metadata.annotations, ...annotations } };
+}
+
+/** `at` is the path of a claim template, or empty for a claim. */
+export function setRequest(value: string | undefined, at = ''): object {
+  return { op: 'replace', path: `${at}/spec/resources/requests/storage`, value };
 }

@@ -6,9 +6,8 @@ import { followCertificate } from '../http/certificate.ts';
 import { reportExpiries } from '../http/expiry.ts';
 import { HttpServer } from '../http/server.ts';
 import { SECOND } from '../util/duration.ts';
-import { forwardingServer, whyUnreachable } from './forward.ts';
+import { checkLiveness, forwardingServer, whyUnreachable } from './forward.ts';
 import { serveGrpc } from './listener.ts';
-import { checkLiveness } from './liveness.ts';
 import { followPresence } from './presence.ts';
 import type { BridgeSettings } from './settings.ts';
 

@@ -1,9 +1,11 @@
 import { connect } from 'node:net';
 import { connectivityState, Metadata, Server, status, type handleUnaryCall, type ServiceError } from '@grpc/grpc-js';
 import { MAX_MESSAGE_BYTES, openChannel } from '../csi/channel.ts';
-import { VERSION_HEADER } from '../csi/connection.ts';
-import type { Code } from '../csi/errors.ts';
+import { Connection, VERSION_HEADER } from '../csi/connection.ts';
+import { CsiError, goCodeName, type Code } from '../csi/errors.ts';
+import { isDriverReady } from '../csi/identity.ts';
 import { serviceDefinition, SERVICES } from '../csi/protocol.ts';
+import { HttpError } from '../http/body.ts';
 import { packageVersion } from '../util/package.ts';
 import { SECOND } from '../util/duration.ts';
 
@@ -75,4 +77,20 @@ export async function whyUnreachable(socketPath: string): Promise<string> {
     socket.on('error', ({ code = '', message }: NodeJS.ErrnoException) => resolve(CAUSES[code] ?? message));
   });
   return `the bridge cannot reach the driver: ${cause}`;
+}
+
+/** Probes the driver, and answers as livenessprobe's /healthz does: "ok", or a 500 with the cause. */
+export async function checkLiveness(socketPath: string, timeout: number): Promise<string> {
+  const connection = new Connection({ endpoint: { kind: 'unix', path: socketPath } });
+  try {
+    if (await isDriverReady(connection, Date.now() + timeout)) return 'ok';
+  } catch (error) {
+    if (!(error instanceof CsiError)) throw error;
+    const gone = error.code === 'UNAVAILABLE' && !connection.isUp;
+    const details = gone ? await whyUnreachable(socketPath) : error.details;
+    throw new HttpError(500, `rpc error: code = ${goCodeName(error.code)} desc = ${details}`);
+  } finally {
+    connection.close();
+  }
+  throw new HttpError(500, 'driver responded but is not ready');
 }

@@ -1,5 +1,5 @@
 // The bridge's command line, which includes all of livenessprobe's.
-import { COMPONENT_FLAGS } from '../util/component-flags.ts';
+import { COMPONENT_FLAGS } from '../util/go-flags.ts';
 import {
   flag,
   INTEGER,

@@ -13,7 +13,7 @@ export interface CertsContext {
   cluster: Client;
   clock: Clock;
   /** Called with one line for each change. */
-  say(line: string): void;
+  say: (line: string) => void;
 }
 
 /** A write to one object failed. `cause` says why. */

@@ -12,13 +12,13 @@ export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
     .argument('<target...>', 'statefulset/NAME or pvc/NAME')
     .option('--dry-run', 'show what would be cancelled, and change nothing')
-    .action((words: string[], options: SessionOptions & { dryRun?: boolean }) =>
-      inSession(options, (session) => cancel(session, words, options.dryRun ?? false)),
+    .action((words: string[], options: SessionOptions) =>
+      inSession(options, (session) => cancel(session, words, options.dryRun)),
     );
 }
 
 /** Removes the annotation in which a size edit is recorded. The rollout rereads it before each eviction. */
-async function cancel(session: Session, words: string[], dryRun: boolean): Promise<void> {
+async function cancel(session: Session, words: string[], dryRun = false): Promise<void> {
   const { cluster, terminal, namespace } = session;
   const { kind, name } = onlyReference(words, ['statefulset', 'pvc']);
   const resource: Resource<{ metadata: Metadata }> = kind === 'pvc' ? CLAIMS : STATEFUL_SETS;

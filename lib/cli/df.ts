@@ -6,17 +6,15 @@ import { addAllNamespacesOption, addSessionOptions, inSession, type Session, typ
 const BAR_WIDTH = 20;
 
 export function define(command: Command): void {
-  addSessionOptions(addAllNamespacesOption(command)).action((options: SessionOptions & { allNamespaces?: boolean }) =>
-    inSession(options, (session) => df(session, options.allNamespaces ?? false)),
-  );
+  addSessionOptions(addAllNamespacesOption(command)).action((options: SessionOptions) => inSession(options, df));
 }
 
-async function df({ cluster, terminal, namespace }: Session, everywhere: boolean): Promise<void> {
-  const report = await readUsage(cluster, everywhere ? undefined : namespace);
+async function df({ cluster, terminal, scope }: Session): Promise<void> {
+  const report = await readUsage(cluster, scope);
   const { items, missingRights } = report;
   terminal.result(report, () => {
-    if (items.length === 0) return terminal.aside(`No bound claims${everywhere ? '' : ` in namespace ${namespace}`}.`);
-    terminal.table(tableOf(items, { bars: terminal.isInteractive }).map((row) => row.slice(everywhere ? 0 : 1)));
+    if (items.length === 0) return terminal.aside(`No bound claims${scope ? ` in namespace ${scope}` : ''}.`);
+    terminal.table(tableOf(items, { bars: terminal.isInteractive }).map((row) => row.slice(scope ? 1 : 0)));
     // One example of each reason, except where the lines below say it.
     const examples = new Map(items.map(({ reason, message }) => [reason, message]));
     for (const [reason, message] of examples)

@@ -10,8 +10,6 @@ import type { Session, SessionOptions } from './session.ts';
 
 interface ReleaseOptions extends SessionOptions {
   all?: boolean;
-  allNamespaces?: boolean;
-  dryRun?: boolean;
 }
 
 export interface Released {
@@ -33,17 +31,14 @@ export function define(command: Command): void {
 
 /** Lifts our gate from the named pods, or from all. */
 async function release(session: Session, words: string[], options: ReleaseOptions): Promise<void> {
-  const { cluster, terminal, namespace } = session;
+  const { cluster, terminal, scope } = session;
   const { all, allNamespaces, dryRun = false } = options;
   if (words.length > 0 === Boolean(all || allNamespaces))
     throw new Error('name the pods to release, or else pass --all (this namespace) or -A (every namespace)');
 
-  const pods =
-    words.length > 0
-      ? await namedPods(session, words)
-      : await listHeldPods(cluster, allNamespaces ? undefined : namespace, (pod) => pod);
+  const pods = words.length > 0 ? await namedPods(session, words) : await listHeldPods(cluster, scope, (pod) => pod);
   const { items, failures } = await releasePods(session, pods, options);
-  if (pods.length === 0) terminal.aside(`No held pods${allNamespaces ? '' : ` in namespace ${namespace}`}.`);
+  if (pods.length === 0) terminal.aside(`No held pods${scope ? ` in namespace ${scope}` : ''}.`);
   terminal.result({ items, dryRun });
   if (failures.length > 0) throw new Error(failures.join('\n'));
 }

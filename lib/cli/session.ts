@@ -3,7 +3,7 @@ import { Option, type Command } from 'commander';
 import { addClusterOptions, connect } from '../runtime/options.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { ClusterChoice } from '../kube/config.ts';
-import type { Resource } from '../kube/objects.ts';
+import type { NamespacedRef, Resource } from '../kube/objects.ts';
 import { command, printable } from '../util/text.ts';
 import { Terminal } from './terminal.ts';
 
@@ -12,10 +12,14 @@ export interface Session {
   terminal: Terminal;
   /** From `-n`, or else the kubeconfig's. */
   namespace: string;
+  /** The namespace, or undefined with `-A`. */
+  scope?: string;
 }
 
 export interface SessionOptions extends ClusterChoice {
   namespace?: string;
+  allNamespaces?: boolean;
+  dryRun?: boolean;
   output?: 'json';
 }
 
@@ -40,8 +44,9 @@ export async function inSession(options: SessionOptions, work: (session: Session
   const colour = !env.NO_COLOR && env.TERM !== 'dumb';
   const terminal = new Terminal({ stdin, stdout, stderr, colour, json: options.output === 'json' });
   const cluster = connect({ ...options, asKubectl: true });
+  const namespace = options.namespace || cluster.namespace;
   try {
-    await work({ cluster, terminal, namespace: options.namespace || cluster.namespace });
+    await work({ cluster, terminal, namespace, scope: options.allNamespaces ? undefined : namespace });
   } finally {
     cluster.close();
   }
@@ -51,8 +56,12 @@ export async function inSession(options: SessionOptions, work: (session: Session
 export async function getNamed<T>({ cluster, namespace }: Session, resource: Resource<T>, name: string): Promise<T> {
   const object = await cluster.get(resource, { namespace, name });
   if (object) return object;
-  const look = command`kubectl get ${resource.plural} -n ${namespace}`;
-  throw new Error(
-    `there is no ${resource.kind} "${printable(name)}" in namespace ${printable(namespace)}: choose another with -n, or see: ${look}`,
+  throw notFound(resource, { namespace, name });
+}
+
+export function notFound({ kind, plural }: Resource<unknown>, { namespace, name }: NamespacedRef): Error {
+  const look = command`kubectl get ${plural} -n ${namespace}`;
+  return new Error(
+    `there is no ${kind} "${printable(name)}" in namespace ${printable(namespace)}: choose another with -n, or see: ${look}`,
   );
 }

@@ -15,13 +15,10 @@ import { needsAttention } from '../usage/rules/reasons.ts';
 import { addAllNamespacesOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
 
 export function define(command: Command): void {
-  addSessionOptions(addAllNamespacesOption(command)).action((options: SessionOptions & { allNamespaces?: boolean }) =>
-    inSession(options, (session) => status(session, options.allNamespaces ?? false)),
-  );
+  addSessionOptions(addAllNamespacesOption(command)).action((options: SessionOptions) => inSession(options, status));
 }
 
-async function status({ cluster, terminal, namespace }: Session, everywhere: boolean): Promise<void> {
-  const scope = everywhere ? undefined : namespace;
+async function status({ cluster, terminal, scope }: Session): Promise<void> {
   const [resizes, held, declared = [], statefulSets = [], plugins = []] = await Promise.all([
     findResizes(cluster, scope),
     cluster.list(PODS, { namespace: scope, labelSelector: HELD_LABEL }).catch(ignoring(isForbidden)),
@@ -46,8 +43,11 @@ async function status({ cluster, terminal, namespace }: Session, everywhere: boo
   const volumeSizes = declared.map(summaryOf).filter(({ ready, auto }) => !ready || needsAttention(auto?.reason));
 
   terminal.result({ items, volumeSizes, statefulSets }, () => {
+    let tables = 0;
     const table = (header: string[], rows: string[][]): void => {
-      if (rows.length > 0) terminal.table([header, ...rows].map((row) => row.slice(everywhere ? 0 : 1)));
+      if (rows.length === 0) return;
+      if (tables++ > 0) terminal.say();
+      terminal.table([header, ...rows].map((row) => row.slice(scope ? 1 : 0)));
     };
     table(
       ['NAMESPACE', 'NAME', 'CAPACITY', 'REQUEST', 'STATE', 'HELD', 'MESSAGE'],
@@ -61,7 +61,6 @@ async function status({ cluster, terminal, namespace }: Session, everywhere: boo
         firstSentence(item.message),
       ]),
     );
-    if (items.length > 0 && volumeSizes.length > 0) terminal.say();
     table(
       ['NAMESPACE', 'VOLUMESIZE', 'TARGET', 'SIZE', 'PROGRESS', 'STATE', 'MESSAGE'],
       volumeSizes.map(({ size = '<none>', progress = '<unknown>', ...each }) => [
@@ -75,7 +74,6 @@ async function status({ cluster, terminal, namespace }: Session, everywhere: boo
           : [each.state, each.message]),
       ]),
     );
-    if (items.length + volumeSizes.length > 0 && statefulSets.length > 0) terminal.say();
     table(
       ['NAMESPACE', 'STATEFULSET', 'TEMPLATE', 'STORED', 'WANTED', 'LAGGING', 'MESSAGE'],
       statefulSets.map((lag) => [
@@ -89,8 +87,7 @@ async function status({ cluster, terminal, namespace }: Session, everywhere: boo
       ]),
     );
     if (items.length > 0) terminal.aside('For the next step, run: kubectl expand explain NAME -n NAMESPACE');
-    else if (volumeSizes.length === 0)
-      terminal.aside(`No unfinished resizes${everywhere ? '' : ` in namespace ${namespace}`}.`);
+    else if (volumeSizes.length === 0) terminal.aside(`No unfinished resizes${scope ? ` in namespace ${scope}` : ''}.`);
   });
   for (const plugin of plugins.filter((each) => isStale(each, cluster.clock.now())))
     terminal.warn(`Driver ${plugin.metadata.name} ${describeStale(plugin.status ?? {})}. Run: kubectl expand check`);

@@ -1,5 +1,5 @@
 // The command line of external-resizer 2.2, and what each flag means to us.
-import { COMPONENT_FLAGS } from '../util/component-flags.ts';
+import { COMPONENT_FLAGS } from '../util/go-flags.ts';
 import {
   DECIMAL,
   DURATION,

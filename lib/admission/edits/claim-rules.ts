@@ -10,8 +10,7 @@ import type { Use } from '../../volume/use.ts';
 import { wantedSizesOf, wantedSizeOf } from '../../volume/wanted-size.ts';
 import type { Claim, Metadata, StatefulSet } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import type { Verdict } from '../review.ts';
-import { annotate, setRequest } from './patch.ts';
+import { annotate, setRequest, type Verdict } from '../review.ts';
 import { howToFollow, namespaceWarnings } from './template-rules.ts';
 
 export interface RequestEdit {

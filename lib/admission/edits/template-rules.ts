@@ -9,8 +9,7 @@ import { allowsEdits, EDITS_ENABLED, formatWantedSizes, wantedSizesOf } from '..
 import { keyOf, type Metadata, type StatefulSet, type StorageClass } from '../../kube/objects.ts';
 import { command, printable } from '../../util/text.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import type { Verdict } from '../review.ts';
-import { annotate, setRequest } from './patch.ts';
+import { annotate, setRequest, type Verdict } from '../review.ts';
 
 export interface SizeEdit {
   index: number;

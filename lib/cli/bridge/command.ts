@@ -14,7 +14,6 @@ interface BridgeOptions extends Omit<SessionOptions, 'output'>, Choices {
   output?: 'json' | 'yaml';
   workload?: Search['workload'];
   yes?: boolean;
-  dryRun?: boolean;
   timeout: number;
 }
 

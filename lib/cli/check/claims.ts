@@ -1,5 +1,7 @@
+import { needsAttention } from '../../usage/rules/reasons.ts';
 import { sizesOf } from '../../volume/progress.ts';
-import { findResizes, whyNoHoldHelps } from '../explain/inspect.ts';
+import { summaryOf } from '../../volumesize/status.ts';
+import { findResizes, listVolumeSizes, whyNoHoldHelps } from '../explain/inspect.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { finding, type Finding } from './finding.ts';
@@ -18,4 +20,14 @@ export async function checkClaims(cluster: Cluster): Promise<Finding[]> {
       );
   }
   return findings.length > 0 ? findings : [finding('ok', 'claims', 'No deferred resize is stuck.')];
+}
+
+/** VolumeSizes whose claims may fill in spite of `auto`. It says nothing if none has that. */
+export async function checkUsage(cluster: Cluster): Promise<Finding[]> {
+  const watched = ((await listVolumeSizes(cluster)) ?? []).map(summaryOf).filter(({ auto }) => auto);
+  const findings = watched.flatMap(({ auto, ...ref }) =>
+    needsAttention(auto?.reason) ? finding('warning', `volumesize ${keyOf(ref)}`, auto?.message ?? '') : [],
+  );
+  if (findings.length > 0 || watched.length === 0) return findings;
+  return [finding('ok', 'usage', 'No VolumeSize with spec.auto reports a problem.')];
 }

@@ -1,15 +1,18 @@
+import { dump } from 'js-yaml';
 import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isNotFound } from '../../kube/errors.ts';
 import { isLive } from '../../kube/lease.ts';
-import { keyOf, PODS, STORAGE_CLASSES } from '../../kube/objects.ts';
+import { keyOf, PODS, STORAGE_CLASSES, type StorageClass } from '../../kube/objects.ts';
 import { formatSelector } from '../../kube/selector.ts';
+import { command } from '../../util/text.ts';
+import { guardOnlyPlugin, pluginFor } from '../../volume/driver/known-drivers.ts';
 import { leaseNamespacesOf, listResizerLeases, otherResizerAmong } from '../../volume/driver/other-resizer.ts';
 import { isGuardOnly, PLUGINS, type Plugin } from '../../api/plugin.ts';
 import { isStockResizer } from '../../volume/driver/stock-resizer.ts';
+import { readClassSettings } from '../../volume/policy.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 import { judgeHealth } from './health.ts';
 import { checkOwnResizer } from './own-resizer.ts';
-import { findUnguarded } from './unguarded.ts';
 
 export async function checkDrivers(cluster: Cluster): Promise<Finding[]> {
   const plugins = await cluster.list(PLUGINS).catch(ignoring(isNotFound));
@@ -57,4 +60,35 @@ async function checkForOtherResizer(cluster: Cluster, plugin: Plugin): Promise<F
   const host = pods?.find(({ metadata, spec }) => !metadata.deletionTimestamp && spec?.containers.some(isStockResizer));
   if (host) findings.push(finding('failed', about, `A competing resizer runs in pod ${keyOf(host.metadata)}. ${fix}`));
   return findings;
+}
+
+export function findUnguarded(classes: StorageClass[], plugins: Plugin[]): Finding[] {
+  const guarded = new Set(plugins.map(({ metadata }) => metadata.name));
+  const open = classes.filter(
+    // An in-tree provisioner has a slash in its name, and goes by its CSI driver's plugin.
+    ({ provisioner, allowVolumeExpansion }) =>
+      allowVolumeExpansion && !guarded.has(provisioner) && !provisioner.includes('/'),
+  );
+  return Array.from(new Set(open.map(({ provisioner }) => provisioner)), (driver) => {
+    const names = open.filter(({ provisioner }) => provisioner === driver).map(({ metadata }) => metadata.name);
+    const known = pluginFor(driver);
+    const advice = known
+      ? 'Enable the adoption of known drivers (see docs/drivers.md), or apply this:'
+      : 'Apply this if its volumes must be detached to grow. If they can grow in use, first change the mode to Online:';
+    const message = `It has no CSIPlugin, so the claims of StorageClass ${names.join(', ')} are not guarded. ${advice}`;
+    const manifest = dump(known ?? guardOnlyPlugin(driver, { mode: 'Offline' }));
+    return { ...finding('warning', `driver ${driver}`, message), manifest };
+  });
+}
+
+/** Names each StorageClass with an annotation of ours that makes no sense. */
+export async function checkClasses(cluster: Cluster): Promise<Finding[]> {
+  return (await cluster.list(STORAGE_CLASSES)).flatMap((storageClass) => {
+    const { name } = storageClass.metadata;
+    const { problems, modeProblem } = readClassSettings(storageClass);
+    if (problems.length === 0) return [];
+    const effect = modeProblem ? ' Its claims may wait to grow until that is fixed.' : '';
+    const message = `${problems.join('. ')}.${effect} To fix it: ${command`kubectl edit storageclass ${name}`}`;
+    return finding(modeProblem ? 'failed' : 'warning', `StorageClass ${name}`, message);
+  });
 }

@@ -4,10 +4,9 @@ import type { Destination, KnativeObject } from '../../kube/knative.ts';
 import { keyOf, resource, type NamespacedRef } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { RECONCILE_TYPE } from '../../runtime/cloud-events.ts';
-import { hasReadyEndpoint } from './endpoints.ts';
+import { hasReadyEndpoint, listIfServed, whyNotReady, type FunctionName } from './workloads.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 import type { Install } from './functions.ts';
-import { listIfServed, whyNotReady, type FunctionName } from './workloads.ts';
 
 type Attributes = Record<string, string>;
 export interface Filter {

@@ -19,7 +19,7 @@ import {
   type StorageClass,
 } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
-import { hasReadyEndpoint } from './endpoints.ts';
+import { hasReadyEndpoint } from './workloads.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 
 const MOST_PROBES = 5;

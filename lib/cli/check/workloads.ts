@@ -1,10 +1,11 @@
 // Which workloads of a namespace run our functions. They are known by their arguments, since kustomize may rename them.
+import type { V1EndpointSlice } from '@kubernetes/client-node';
 import type { Reader } from '../../kube/cluster.ts';
 import { findCondition } from '../../kube/conditions.ts';
 import { ignoring, isNotFound } from '../../kube/errors.ts';
 import { CONTAINER_SOURCES, KNATIVE_SERVICES } from '../../kube/knative.ts';
 import type { Destination, KnativeObject, WithTemplate } from '../../kube/knative.ts';
-import { DEPLOYMENTS, type NamespacedRef, type Resource } from '../../kube/objects.ts';
+import { DEPLOYMENTS, resource, type NamespacedRef, type Resource } from '../../kube/objects.ts';
 
 const FUNCTIONS = ['admit', 'expand', 'health', 'rollout', 'usage', 'source'] as const;
 export type FunctionName = (typeof FUNCTIONS)[number];
@@ -70,4 +71,16 @@ export function whyNotReady({ metadata, status }: KnativeObject<unknown>): strin
   const part = status?.conditions?.find((each) => each !== ready && each.status === 'False') ?? ready;
   const cause = [part.type, part.reason, part.message?.replace(/\.$/, '')].filter(Boolean).join(': ');
   return `It is not Ready (${cause}).`;
+}
+
+const SLICES = resource<V1EndpointSlice>('discovery.k8s.io/v1', 'EndpointSlice');
+
+/** Undefined if there is no such Service. One without pods still has an empty slice. */
+export async function hasReadyEndpoint(
+  cluster: Reader,
+  { namespace, name }: NamespacedRef,
+): Promise<boolean | undefined> {
+  const slices = await cluster.list(SLICES, { namespace, labelSelector: `kubernetes.io/service-name=${name}` });
+  if (slices.length === 0) return undefined;
+  return slices.some(({ endpoints }) => endpoints?.some(({ conditions }) => conditions?.ready !== false));
 }

@@ -7,12 +7,12 @@ export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
     .argument('<statefulset...>', 'NAME or statefulset/NAME')
     .option('--dry-run', 'show the new template sizes, and change nothing')
-    .action((words: string[], options: SessionOptions & { dryRun?: boolean }) =>
-      inSession(options, (session) => sync(session, words, options.dryRun ?? false)),
+    .action((words: string[], options: SessionOptions) =>
+      inSession(options, (session) => sync(session, words, options.dryRun)),
     );
 }
 
-async function sync({ cluster, terminal, namespace }: Session, words: string[], dryRun: boolean): Promise<void> {
+async function sync({ cluster, terminal, namespace }: Session, words: string[], dryRun = false): Promise<void> {
   const { name } = onlyReference(words, ['statefulset']);
   const changes = await syncTemplate({ cluster, say: (line) => terminal.say(line) }, { namespace, name }, { dryRun });
   for (const { template, from, to } of changes)

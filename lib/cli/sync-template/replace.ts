@@ -8,11 +8,12 @@ import { CLAIMS, CONFIG_MAPS, keyOf, LEASES, resource, SECRETS, STATEFUL_SETS } 
 import type { Metadata, NamespacedRef, Resource, StatefulSet } from '../../kube/objects.ts';
 import { readClaims } from '../../volume/observer.ts';
 import type { OwnerReference } from '../../volume/stateful-set.ts';
-import { command, fromBase64, messageOf, printable } from '../../util/text.ts';
+import { fromBase64, messageOf } from '../../util/text.ts';
 import { releaseWorkload, takeWorkload, type Workload } from '../../volume/rollout/lease.ts';
 import { VOLUME_SIZES } from '../../api/volume-size.ts';
 import { formatDuration, MINUTE, SECOND } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
+import { notFound } from '../session.ts';
 import { syncCommandOf, templateSizesOf } from './lag.ts';
 import {
   keepsRetention,
@@ -102,12 +103,7 @@ async function plan(
   ref: NamespacedRef,
   original: StatefulSet | undefined,
 ): Promise<Omit<Saved, 'dependents'> | undefined> {
-  if (!original) {
-    const look = command`kubectl get statefulsets -n ${ref.namespace}`;
-    throw new Error(
-      `there is no StatefulSet "${printable(ref.name)}" in namespace ${printable(ref.namespace)}: choose another with -n, or see: ${look}`,
-    );
-  }
+  if (!original) throw notFound(STATEFUL_SETS, ref);
   const sizes = templateSizesOf(original, await readClaims(cluster, ref.namespace));
   const changes = sizes
     .filter(({ stored, wanted }) => stored !== wanted)

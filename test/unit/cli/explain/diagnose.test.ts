@@ -1,6 +1,6 @@
 import test from 'ava';
-import { diagnose } from '../../../lib/cli/explain/diagnose.ts';
-import { claim, NOW, OFFLINE, ONLINE, secondsFromNow, waiting } from '../../support/replicas.ts';
+import { diagnose } from '../../../../lib/cli/explain/diagnose.ts';
+import { claim, NOW, OFFLINE, ONLINE, secondsFromNow, waiting } from '../../../support/replicas.ts';
 
 const stored = (reason, fields) => claim({ request: '2Gi', conditions: [waiting(reason)], ...fields });
 const FREE = { expansion: OFFLINE, use: { kind: 'Free', held: [] } };

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { judgeOwnResizer } from '../../../lib/cli/check/own-resizer.ts';
-import { at, NOW } from '../../support/facts.ts';
+import { judgeOwnResizer } from '../../../../lib/cli/check/own-resizer.ts';
+import { at, NOW } from '../../../support/facts.ts';
 
 const resizer = { workload: 'Deployment kube-system/csi', isRunning: true, countsHeldPods: true };
 const leases = (secondsAgo) => [

@@ -1,11 +1,11 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import test from 'ava';
 import { load } from 'js-yaml';
-import { modeOf } from '../../../lib/volume/mode.ts';
-import { policyOf } from '../../../lib/volume/policy.ts';
-import { packageFile } from '../../../lib/util/package.ts';
-import { KNOWN_DRIVERS, pluginFor } from '../../../lib/volume/driver/known-drivers.ts';
-import { facts, STORED } from '../../support/facts.ts';
+import { modeOf } from '../../../../lib/volume/mode.ts';
+import { policyOf } from '../../../../lib/volume/policy.ts';
+import { packageFile } from '../../../../lib/util/package.ts';
+import { KNOWN_DRIVERS, pluginFor } from '../../../../lib/volume/driver/known-drivers.ts';
+import { facts, STORED } from '../../../support/facts.ts';
 
 const read = (file: string) => readFileSync(packageFile(file), 'utf8');
 
@@ -44,7 +44,7 @@ test('only what makes or prints a plugin reads the table', (t) => {
   const readers = files.filter((file) => file.endsWith('.ts') && read(file).includes('known-drivers.ts'));
   t.true(readers.length > 0);
   t.deepEqual(
-    readers.filter((file) => !/^lib\/(adoption|bridge|check|cli\/bridge)/.test(file)),
+    readers.filter((file) => !/^lib\/(health\/adoption|cli\/check|cli\/bridge)/.test(file)),
     [],
   );
 });

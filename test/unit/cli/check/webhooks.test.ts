@@ -1,7 +1,7 @@
 import test from 'ava';
-import { isExpandable } from '../../../lib/cli/check/webhooks.ts';
-import { BETA_CLASS_ANNOTATION } from '../../../lib/api/names.ts';
-import type { Claim, StorageClass } from '../../../lib/kube/objects.ts';
+import { isExpandable } from '../../../../lib/cli/check/webhooks.ts';
+import { BETA_CLASS_ANNOTATION } from '../../../../lib/api/names.ts';
+import type { Claim, StorageClass } from '../../../../lib/kube/objects.ts';
 
 const CLASSES = [
   { metadata: { name: 'growing' }, allowVolumeExpansion: true },

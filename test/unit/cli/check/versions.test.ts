@@ -1,5 +1,5 @@
 import test from 'ava';
-import { judgeVersions } from '../../../lib/cli/check/versions.ts';
+import { judgeVersions } from '../../../../lib/cli/check/versions.ts';
 
 const crd = (properties) => ({
   metadata: { name: 'things' },

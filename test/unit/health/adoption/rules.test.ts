@@ -1,6 +1,6 @@
 import test from 'ava';
-import { adopted, correctionOf } from '../../../lib/health/adoption/rules.ts';
-import { guardOnlyPlugin } from '../../../lib/volume/driver/known-drivers.ts';
+import { adopted, correctionOf } from '../../../../lib/health/adoption/rules.ts';
+import { guardOnlyPlugin } from '../../../../lib/volume/driver/known-drivers.ts';
 
 const OLD = { mode: 'Online', sizeStep: '1Gi' };
 

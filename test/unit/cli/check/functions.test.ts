@@ -1,5 +1,5 @@
 import test from 'ava';
-import { judgeFunctions } from '../../../lib/cli/check/functions.ts';
+import { judgeFunctions } from '../../../../lib/cli/check/functions.ts';
 
 const run = (controllers = {}) => ({
   server: { controllers: { expansion: true, hold: true, health: true, rollout: true, ...controllers } },

@@ -1,7 +1,7 @@
 import test from 'ava';
-import { leaseNamespacesOf, otherResizerAmong } from '../../../lib/volume/driver/other-resizer.ts';
-import { findStockResizer } from '../../../lib/volume/driver/stock-resizer.ts';
-import { NOW } from '../../support/facts.ts';
+import { leaseNamespacesOf, otherResizerAmong } from '../../../../lib/volume/driver/other-resizer.ts';
+import { findStockResizer } from '../../../../lib/volume/driver/stock-resizer.ts';
+import { NOW } from '../../../support/facts.ts';
 
 const NAME = 'external-resizer-csi-test';
 

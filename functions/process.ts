@@ -1,4 +1,13 @@
+import { setMaxListeners } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
+
+/** Aborts on the first SIGTERM or SIGINT. The same signal a second time finds no listener, and ends the process at once. */
+export function stopSignal(): AbortSignal {
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+  for (const name of ['SIGTERM', 'SIGINT']) process.once(name, () => stopping.abort());
+  return stopping.signal;
+}
 
 /**
  * On a large machine V8 lets garbage grow to several times the live heap, and a pod's memory request would have to

@@ -1,7 +1,7 @@
 import test from 'ava';
-import { templateSizesOf } from '../../../lib/cli/sync-template/lag.ts';
-import { replacementOf, restoredManagers, whyNotSyncNow } from '../../../lib/cli/sync-template/rules.ts';
-import { replicasOf, statefulSet, WISH } from '../../support/sets.ts';
+import { templateSizesOf } from '../../../../lib/cli/sync-template/lag.ts';
+import { replacementOf, restoredManagers, whyNotSyncNow } from '../../../../lib/cli/sync-template/rules.ts';
+import { replicasOf, statefulSet, WISH } from '../../../support/sets.ts';
 
 const ON_DELETE = { updateStrategy: { type: 'OnDelete' } };
 

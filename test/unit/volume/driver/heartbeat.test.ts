@@ -1,7 +1,7 @@
 import test from 'ava';
-import { isHeartbeatDue, isStale, newHeartbeat, phaseOf } from '../../../lib/volume/driver/heartbeat.ts';
-import { MINUTE, SECOND } from '../../../lib/util/duration.ts';
-import { NOW } from '../../support/facts.ts';
+import { isHeartbeatDue, isStale, newHeartbeat, phaseOf } from '../../../../lib/volume/driver/heartbeat.ts';
+import { MINUTE, SECOND } from '../../../../lib/util/duration.ts';
+import { NOW } from '../../../support/facts.ts';
 
 const spec = { endpoints: ['unix:///csi/csi.sock'] };
 const probed = (secondsAgo, phase = 'Healthy') => ({ phase, ...newHeartbeat(NOW - secondsAgo * SECOND, MINUTE) });
