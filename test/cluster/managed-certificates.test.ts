@@ -7,7 +7,7 @@ import test from 'ava';
 import { sleep } from '../../lib/util/sleep.ts';
 import { ensureCertificates } from '../../lib/certs/attended.ts';
 import {
-  applyCertificateObjects,
+  applyAll,
   certificateObjects,
   findIssuer,
   grantCertificate,
@@ -256,7 +256,7 @@ test.serial('two replicas agree on one authority, restore what is lost, and serv
     );
   const complaints = async () => (await checkCertificates(lab.admin)).filter(({ result }) => result !== 'ok');
   t.like(await complaints(), [{ result: 'warning', about: `bridge ${bridge.namespace}/${bridge.driver}` }]);
-  for (const each of [tenant, bridge]) await applyCertificateObjects(asAdmin(), issuer, each);
+  for (const each of [tenant, bridge]) await applyAll(asAdmin(), certificateObjects(issuer, each));
   await eventually('an edit to be denied', async () => (await edit()) === 'denied');
   await untilIssued();
   await lab.admin.delete(SECRETS, secretOf(bridge));
