@@ -2,13 +2,14 @@
 // record of each release. Nothing here compares prose.
 import { X509Certificate } from 'node:crypto';
 import test from 'ava';
+import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { ATTACHMENTS, CLAIMS, PODS, VOLUMES } from '../../lib/kube/objects.ts';
 import { packageFile } from '../../lib/output/package.ts';
 import { PLUGINS } from '../../lib/plugin/plugin.ts';
 import { DAY, SECOND } from '../../lib/units/duration.ts';
 import { observe } from '../compatibility/behavior.ts';
-import { readSecrets, restoreSecrets } from '../compatibility/certificates.ts';
+import { authorityOf, readSecrets, restoreSecrets, rotationOf } from '../compatibility/certificates.ts';
 import { byKey, differences, readRecord, releases } from '../compatibility/records.ts';
 import { conditionOf, healthyPlugin, isHeld, Stage, waitsFor, WEBHOOKS } from '../compatibility/stage.ts';
 import { restore } from '../compatibility/stored.ts';
@@ -273,4 +274,31 @@ for (const release of releases()) {
       for (const { clientConfig } of webhooks) t.is(atob(clientConfig.caBundle), authority);
     }
   });
+}
+
+for (const release of releases('rotation')) {
+  for (const [phase, recorded] of Object.entries(readRecord(release, 'rotation'))) {
+    test.serial(`${release}: certs resumes a replacement of the authority from the phase ${phase}`, async (t) => {
+      await stage.pointWebhooksAt('the Service');
+      t.teardown(() => stage.pointWebhooksAt('loopback'));
+      const before = await restoreSecrets(stage, recorded, DAY);
+      const authority = authorityOf(before).files['tls.crt'];
+
+      // The stored wait ended long ago. If the record were not read, it would begin again and last an hour.
+      const resumed = stage.start('certs --propagation 1h');
+      await eventually('the next phase', async () => rotationOf(await readSecrets(stage)).phase !== phase);
+      await resumed.kill();
+      succeeded(await stage.cli('certs --propagation 1ms'));
+
+      const after = await readSecrets(stage);
+      t.deepEqual(
+        [after.length, authorityOf(after).files['tls.crt'], rotationOf(after)],
+        [before.length, authority, {}],
+      );
+      for (const { files } of after.filter((secret) => secret !== authorityOf(after))) {
+        t.is(files['ca.crt'], authority);
+        t.true(new X509Certificate(files['tls.crt']).verify(new X509Certificate(authority).publicKey));
+      }
+    });
+  }
 }

@@ -4,7 +4,7 @@ import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { listeningPort } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { LOOPBACK } from '../../lab/ports.ts';
-import type { Program } from '../../lab/program.ts';
+import type { Outcome, Program } from '../../lab/program.ts';
 import type { World } from '../../lab/world.ts';
 import { repeat } from '../../lib/async/sleep.ts';
 import { ATTACHMENTS, CLAIMS, LEASES, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
@@ -13,12 +13,18 @@ import { byKey } from './records.ts';
 import { deferredClaim, healthyPlugin, heldPod, isHeld, type Stage } from './stage.ts';
 
 const PROSE = new Set(['message', 'noHold', 'missingRight', 'warnings', 'whatIsLeft']);
+const CLUSTER_WIDE = /^(check|prepare-uninstall)/;
 /** Node's other metrics differ between its versions and between systems. */
 const METRICS = /^(csi_|leader_|process_(cpu_seconds|resident|start)|nodejs_heap_size_used)/;
 
 export async function observe(stage: Stage) {
   try {
-    return { ...(await observeRun(stage)), ...(await observeFunctions(stage)), ...(await observeSidecar(stage)) };
+    return {
+      ...(await observeRun(stage)),
+      ...(await observeFunctions(stage)),
+      ...(await observeSidecar(stage)),
+      ...(await observeIdleFunctions(stage)),
+    };
   } finally {
     await stage.clear();
   }
@@ -73,6 +79,15 @@ async function observeFunctions(stage: Stage) {
     'serve health': { events: events.health, ...(await observeProcess(health, health.port, [...probes, 'POST /'])) },
     'objects under the functions': await story.objects(),
   };
+}
+
+/** The functions for VolumeSizes, with none to work on. */
+function observeIdleFunctions(stage: Stage) {
+  return byKey(['serve rollout', 'serve usage'], async (line) => {
+    const served = await stage.serve(line);
+    const events = { ping: (await deliver(served, pingEvent())).status };
+    return { events, ...(await observeProcess(served, served.port, ['GET /healthz', 'GET /readyz', 'POST /'])) };
+  });
 }
 
 /** Started as csi-resizer is: with Go's flags, and with no command. */
@@ -139,12 +154,8 @@ async function observeCommands(stage: Stage, world: World) {
     statefulSet(world),
   ]);
 
-  const run = async (line: string) => {
-    const { code, stdout } = await stage.cli(
-      line === 'check' ? 'check -o json' : `${line} -n ${world.namespace} -o json`,
-    );
-    return { code, json: stdout ? JSON.parse(stdout, withoutProse) : null };
-  };
+  const run = async (line: string) =>
+    jsonOf(await stage.cli(CLUSTER_WIDE.test(line) ? `${line} -o json` : `${line} -n ${world.namespace} -o json`));
   const reading = await byKey(
     [
       ...['free', 'busy', 'deferred', 'unbound', 'unmanaged', 'fixed', 'missing'].map((name) => `explain ${name}`),
@@ -152,6 +163,7 @@ async function observeCommands(stage: Stage, world: World) {
       'explain pvc/crossing 5Gi',
       'status -A',
       'check',
+      'prepare-uninstall --dry-run',
       'release --all --dry-run',
       'resize statefulset/db 2Gi --dry-run',
       'resize pvc/crossing +1G --dry-run',
@@ -163,6 +175,8 @@ async function observeCommands(stage: Stage, world: World) {
   const interrupted = await byKey(['SIGINT', 'SIGTERM'], (signal) => interruptResize(stage, signal));
   return { ...reading, ...writing, 'resize, interrupted': interrupted };
 }
+
+export const jsonOf = ({ code, stdout }: Outcome) => ({ code, json: stdout ? JSON.parse(stdout, withoutProse) : null });
 
 function withoutProse(key: string, value: unknown) {
   if (!PROSE.has(key)) return value;

@@ -1,12 +1,14 @@
 // What record.ts has written down of each release, and how that is compared with the present.
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { packageFile } from '../../lib/output/package.ts';
 
 export const RECORDS = packageFile('test/compatibility');
 
-export const releases = () => readdirSync(RECORDS).filter((name) => /^v\d/.test(name));
+/** Those whose record has this part. A release has none for what it could not do yet. */
+export const releases = (part = 'commands') =>
+  readdirSync(RECORDS).filter((name) => /^v\d/.test(name) && existsSync(join(RECORDS, name, `${part}.yaml`)));
 
 export const readRecord = (release: string, part: string) =>
   load(readFileSync(join(RECORDS, release, `${part}.yaml`), 'utf8'));

@@ -10,6 +10,7 @@ import { World, type ClaimOptions, type PluginOptions } from '../../lab/world.ts
 import {
   CLAIMS,
   MUTATING_WEBHOOK_CONFIGURATIONS,
+  resource,
   VALIDATING_WEBHOOK_CONFIGURATIONS,
   type Claim,
   type Pod,
@@ -19,6 +20,8 @@ import { build, cliOf } from './surface.ts';
 
 // Public names are spelled out in this folder, so that renaming one in lib/ cannot rename it here too.
 const DEFER = { 'csi-expander.dev/when-in-use': 'Defer' };
+export const EDITS = { 'csi-expander.dev/edits': 'enabled' };
+export const VOLUME_SIZES = resource('csi-expander.dev/v1alpha1', 'VolumeSize', 'volumesizes');
 export const WEBHOOKS = [VALIDATING_WEBHOOK_CONFIGURATIONS, MUTATING_WEBHOOK_CONFIGURATIONS];
 
 export class Stage {
@@ -34,9 +37,9 @@ export class Stage {
     this.#root = root;
   }
 
-  /** Applies the checkout's own manifests/, with the webhooks pointed at loopback. */
+  /** Applies the checkout's own manifests/ and manifests/usage, with the webhooks pointed at loopback. */
   async install() {
-    const input = succeeded(await build(this.lab, this.#root, { resources: ['manifests'] }));
+    const input = succeeded(await build(this.lab, this.#root, { resources: ['manifests', 'manifests/usage'] }));
     succeeded(await this.lab.kubectl(['apply', '--server-side', '--filename=-'], { input }));
     await untilPoliciesInEffect(this.lab.admin);
     this.#shipped = loadAll(input);
@@ -86,10 +89,10 @@ export class Stage {
   }
 
   /** A namespace that allows holds, and a driver that is named after it. */
-  async world(name: string, options: DriverOptions = {}) {
+  async world(name: string, options: DriverOptions = {}, labels = {}) {
     const driver = await LabDriver.start({ ...options, name: `${name}.csi.test` });
     this.#drivers.push(driver);
-    return World.create(this.lab.admin, name, driver, { 'csi-expander.dev/hold': 'enabled' });
+    return World.create(this.lab.admin, name, driver, { 'csi-expander.dev/hold': 'enabled', ...labels }, this.lab.node);
   }
 
   /** Ends every program and driver that was started so far. */

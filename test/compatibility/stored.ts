@@ -18,7 +18,7 @@ const KINDS = {
   pod: PODS,
 };
 /** Stands for the namespace, in every name that is made from it. */
-const OWN_NAME = 'recorded';
+export const OWN_NAME = 'recorded';
 
 /** Leaves a claim whose growth the driver has answered with this code. */
 const failing = (code: string, size: string, reason: string) => async (world: World) => {
@@ -82,7 +82,8 @@ const SITUATIONS: Record<string, { driver?: DriverOptions; reach: (world: World,
       async reach(world, stage) {
         await healthyPlugin(world);
         const claim = await world.claim({ annotations: { 'csi-expander.dev/when-in-use': 'Deny' } });
-        const owner = { apiVersion: 'example.com/v1', kind: 'Database', name: 'db' };
+        // An operator's pod is never evicted, so the request is raised while the volume is in use.
+        const owner = { apiVersion: 'postgresql.cnpg.io/v1', kind: 'Cluster', name: 'db' };
         const pod = await world.pod({
           claims: [claim],
           owner,
@@ -95,6 +96,7 @@ const SITUATIONS: Record<string, { driver?: DriverOptions; reach: (world: World,
         // `resize` sets the annotation for one patch only, so no kill would be quick enough. The watch has that version.
         const { object } = (await changes.next()).value;
         await Promise.all([resize.kill(), changes.return()]);
+        if (!object.metadata.annotations['csi-expander.dev/when-in-use-before']) throw new Error('it was not replaced');
         return { instead: { claim: object, pod } };
       },
     },
@@ -171,15 +173,7 @@ function essentials(name: string, { metadata, ...object }) {
  */
 export async function restore(stage: Stage, namespace: string, situation) {
   const world = await stage.world(namespace, situation.driver);
-  const shift = Math.ceil((Date.now() - Date.parse(situation.at)) / 1000) * 1000;
-  const moved = (time: string, fraction?: string) =>
-    new Date(Date.parse(time) + shift).toISOString().replace(/\.\d+/, fraction ?? '');
-  const recorded = JSON.parse(
-    JSON.stringify(situation.objects)
-      .replaceAll(OWN_NAME, namespace)
-      .replaceAll('unix:///csi/csi.sock', world.driver.endpoint)
-      .replace(/\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z/g, moved),
-  );
+  const recorded = thaw(situation, world);
 
   const objects = {};
   for (const [name, kind] of Object.entries(KINDS).filter(([each]) => recorded[each])) {
@@ -192,4 +186,17 @@ export async function restore(stage: Stage, namespace: string, situation) {
     if (status) objects[name] = await world.cluster.patch(kind, body.metadata, { status }, { subresource: 'status' });
   }
   return { world, recorded, ...objects };
+}
+
+/** A situation's objects for this world, as if they were captured `age` milliseconds ago. */
+export function thaw(situation, world: World, age = 0) {
+  const shift = Math.ceil((Date.now() - age - Date.parse(situation.at)) / 1000) * 1000;
+  const moved = (time: string, fraction?: string) =>
+    new Date(Date.parse(time) + shift).toISOString().replace(/\.\d+/, fraction ?? '');
+  return JSON.parse(
+    JSON.stringify(situation.objects)
+      .replaceAll(OWN_NAME, world.namespace)
+      .replaceAll('unix:///csi/csi.sock', world.driver.endpoint)
+      .replace(/\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z/g, moved),
+  );
 }
