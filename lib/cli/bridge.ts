@@ -86,7 +86,7 @@ function workloadName(text: string): Search['workload'] {
 
 function imageName(text: string): string {
   if (/^\w[\w.:/@[\]-]*$/.test(text)) return text;
-  throw new InvalidArgumentError('Give an image, such as registry.example.com/csi-expander:0.1.0.');
+  throw new InvalidArgumentError('Give an image, such as registry.example.com/csi-expander:0.2.0.');
 }
 
 function bridgePort(text: string): number {

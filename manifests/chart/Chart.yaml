@@ -3,8 +3,8 @@ name: csi-expander
 description: Safe volume expansion for Kubernetes CSI drivers
 type: application
 # `npm run chart` copies both from package.json.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: '>=1.32.0-0'
 keywords: [csi, storage, volume-expansion, statefulset]
 annotations:

@@ -142,7 +142,7 @@ function exists(path, anchor) {
 }
 
 test('every relative link in the manual leads to a file, and to its heading', (t) => {
-  const broken = ['README.md', 'CONTRIBUTING.md', ...filesIn('docs')].flatMap((page) =>
+  const broken = ['README.md', 'CONTRIBUTING.md', 'CHANGELOG.md', ...filesIn('docs')].flatMap((page) =>
     matches(proseOf(page), /(?:\]\(|^\[.*\]: )(?!https?:)([^\s)]+)/gm)
       .filter((link) => {
         const [path, anchor] = link.split('#');
