@@ -16,11 +16,9 @@ export interface Install {
   namespace: string;
   /** The API server reaches the webhooks by a Service, and not by a URL. */
   isInCluster: boolean;
-  /** Absent if no probe was answered. An older webhook names no server. */
-  webhook?: { server?: Server };
+  /** Absent if no probe was answered. */
+  webhook?: Server;
   workloads: Workload[];
-  /** False for a release from before VolumeSizes. */
-  hasRollouts: boolean;
 }
 
 const NEEDED = {
@@ -38,8 +36,7 @@ export async function checkFunctions(cluster: Cluster): Promise<Finding[]> {
     readCrds(cluster),
     listIfServed(cluster, PLUGINS),
   ]);
-  const hasRollouts = webhook?.server !== undefined || crds.every(({ installed }) => installed);
-  const install = { namespace, isInCluster: !config?.url, webhook, workloads, hasRollouts };
+  const install = { namespace, isInCluster: !config?.url, webhook, workloads };
   const others = await Promise.all([
     checkRights(cluster, install, plugins),
     checkKnative(cluster, install),
@@ -48,8 +45,8 @@ export async function checkFunctions(cluster: Cluster): Promise<Finding[]> {
   return [...judgeFunctions(install), ...others.flat()];
 }
 
-export function judgeFunctions({ namespace, isInCluster, webhook, workloads, hasRollouts }: Install): Finding[] {
-  const controllers = webhook?.server?.controllers ?? {};
+export function judgeFunctions({ namespace, isInCluster, webhook, workloads }: Install): Finding[] {
+  const controllers = webhook?.controllers ?? {};
   // The answer of `run` is newer than its Deployment's status.
   const isRun = NEEDED.expand.controller in controllers;
   const problems = workloads.flatMap(({ kind, name, notReady }) => {
@@ -58,7 +55,7 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads, has
     return finding('failed', `${kind} ${namespace}/${name}`, `${notReady} See: ${look}`);
   });
 
-  const needed = (['expand', 'health', 'rollout'] as const).filter((name) => hasRollouts || name !== 'rollout');
+  const needed = ['expand', 'health', 'rollout'] as const;
   const missing = needed.filter((name) => !(NEEDED[name].controller in controllers) && !runs(workloads, name));
   if (missing.length > 0 && !isInCluster && workloads.length === 0) {
     const message = `The webhooks run outside the cluster, so this command cannot check whether these functions run: ${missing.join(', ')}.`;
@@ -96,7 +93,6 @@ async function checkRights(cluster: Cluster, install: Install, plugins: Plugin[]
     const message = `may not patch volumes, as in a guard-only install, so nothing expands the volumes of ${called.join(', ')}. Make those CSIPlugins guard-only, or use the full install.`;
     await need('expand', { verb: 'patch', resource: 'persistentvolumes' }, message);
   }
-  if (!install.hasRollouts) return findings;
   await need(
     'rollout',
     { verb: 'create', resource: 'pods', subresource: 'eviction' },

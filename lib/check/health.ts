@@ -35,10 +35,5 @@ export function judgeHealth(plugin: Plugin, now: number): Finding {
       about,
       'Its CSIPlugin has changed since the health function last checked it. Run this again in a minute.',
     );
-  if (!status.lastProbeTime) {
-    const message =
-      'Its status says that it is healthy, but not when it was probed: the health function or the CRD is from an older release. Upgrade both.';
-    return finding('unproven', about, message);
-  }
   return finding('ok', about, ready.message ?? 'It is healthy.');
 }

@@ -36,7 +36,6 @@ export interface Versions {
 const CRDS = resource<Crd>('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions');
 const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml'];
 const MOST_FIELDS_NAMED = 3;
-const UNVERSIONED = 'an older release, which reports no version';
 
 export function readCrds(cluster: Reader): Promise<CrdPair[]> {
   const all = CRD_FILES.map((file) => load(readFileSync(packageFile(file), 'utf8')) as Crd);
@@ -82,10 +81,8 @@ export function judgeVersions(versions: Versions): Finding[] {
 
 function judgeFunctionVersions({ version, install: { webhook, workloads } }: Versions): Finding[] {
   const messages: string[] = [];
-  if (webhook && webhook.server?.version !== version)
-    messages.push(
-      `This command is ${version}, and the functions are ${webhook.server?.version ?? UNVERSIONED}. Upgrade the older one.`,
-    );
+  if (webhook && webhook.version !== version)
+    messages.push(`This command is ${version}, and the functions are ${webhook.version}. Upgrade the older one.`);
   if (new Set(workloads.map(({ image }) => tagOf(image))).size > 1) {
     const images = workloads.map(({ name, image }) => `${name} has ${image}`);
     messages.push(`The functions run different images: ${images.join(', ')}. Use the same image for all of them.`);
@@ -125,18 +122,14 @@ function fieldsOf({ properties = {}, items, enum: values = [] }: Schema = {}, pa
 }
 
 function judgeBridge({ plugin, images }: Versions['bridges'][number], { version, install }: Versions): Finding[] {
-  const { metadata, spec, status } = plugin;
+  const { metadata, status } = plugin;
   const warn = (difference: string): Finding[] => {
     const fix = command`kubectl expand bridge upgrade ${metadata.name}`;
     return [finding('warning', `driver ${metadata.name}`, `Its bridge ${difference}. To upgrade it: ${fix}`)];
   };
-  const expected = install.webhook?.server?.version ?? version;
-  for (const { name, phase, bridgeVersion } of status?.instances ?? []) {
-    // Only a bridge speaks mutual TLS, and only a health function that writes heartbeats stores versions.
-    const isSilent = phase === 'Healthy' && !spec.insecure && !name.startsWith('unix:') && status?.lastProbeTime;
-    const reported = bridgeVersion ?? (isSilent ? UNVERSIONED : expected);
-    if (reported !== expected) return warn(`at ${name} is ${reported}, and the functions are ${expected}`);
-  }
+  const expected = install.webhook?.version ?? version;
+  for (const { name, bridgeVersion = expected } of status?.instances ?? [])
+    if (bridgeVersion !== expected) return warn(`at ${name} is ${bridgeVersion}, and the functions are ${expected}`);
   const ours = install.workloads[0]?.image;
   const other = ours && images.find((image) => tagOf(image) !== tagOf(ours));
   return other ? warn(`runs ${other}, and the functions run ${ours}`) : [];

@@ -78,13 +78,13 @@ export async function checkHolds(cluster: Cluster): Promise<Finding[]> {
 }
 
 /** Which server answers the webhooks; undefined if no probe is answered. */
-export async function askWebhook(cluster: Cluster): Promise<{ server?: Server } | undefined> {
+export async function askWebhook(cluster: Cluster): Promise<Server | undefined> {
   const [namespace] = await namespacesToProbe(cluster, HOLDS_ENABLED);
   const held = namespace ? await probeHolds(cluster, namespace) : undefined;
-  if (held?.kind === 'Answered') return held;
+  if (held?.kind === 'Answered') return held.server;
   for (const claim of await growableClaims(cluster)) {
     const probed = await probeGuard(cluster, claim, sizesOf(claim).request + 1n);
-    if (probed.kind !== 'Refused') return probed.kind === 'Answered' ? probed : undefined;
+    if (probed.kind !== 'Refused') return probed.kind === 'Answered' ? probed.server : undefined;
   }
   return undefined;
 }

@@ -18,7 +18,7 @@ const MAX_VERSION_LENGTH = 64;
 /** Calls to one driver over one gRPC channel. The caller must close it. */
 export class Connection {
   readonly #client: Client;
-  /** Of the last reply. A driver's own socket sends none, and neither does an older bridge. */
+  /** Of the last reply. A driver's own socket sends none. */
   bridgeVersion?: string;
 
   constructor(address: Address) {

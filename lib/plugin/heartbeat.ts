@@ -7,7 +7,7 @@ export type Heartbeat = Pick<PluginStatus, 'lastProbeTime' | 'staleTime'>;
 /** How late a heartbeat may be, which is time enough for the health function to restart. */
 const GRACE = 90 * SECOND;
 
-/** An older health function writes no heartbeat, and is believed as before. */
+/** A status that was stored without a heartbeat never expires. */
 export function isHeartbeatLate({ status }: Plugin, now: number): boolean {
   return now >= Date.parse(status?.staleTime ?? '');
 }

@@ -2,9 +2,9 @@ import test from 'ava';
 import { judgeFunctions } from '../../../lib/check/functions.ts';
 
 const run = (controllers = {}) => ({
-  server: { controllers: { expansion: true, hold: true, health: true, rollout: true, ...controllers } },
+  controllers: { expansion: true, hold: true, health: true, rollout: true, ...controllers },
 });
-const ADMIT = { server: { controllers: { hold: true } } };
+const ADMIT = { controllers: { hold: true } };
 const RUN = { kind: 'deployment', name: 'csi-expander', functions: ['admit', 'expand', 'health', 'rollout'] };
 const DOWN = { ...RUN, notReady: 'It has no ready pod.' };
 const services = (...names) => names.map((name) => ({ kind: 'ksvc', name, functions: [name] }));
@@ -26,17 +26,10 @@ for (const [title, install, expected] of [
     { webhook: ADMIT, workloads: services('admit', 'health', 'rollout') },
     ['failed function expand'],
   ],
-  ['a release without rollouts', { webhook: {}, hasRollouts: false, workloads: services('expand', 'health') }, OK],
   ['only `admit` answers, from outside', { webhook: ADMIT, isInCluster: false }, ['unproven functions']],
 ] as const) {
   test(title, (t) => {
-    const findings = judgeFunctions({
-      namespace: 'storage',
-      isInCluster: true,
-      hasRollouts: true,
-      workloads: [],
-      ...install,
-    });
+    const findings = judgeFunctions({ namespace: 'storage', isInCluster: true, workloads: [], ...install });
     t.deepEqual(
       findings.map(({ result, about }) => `${result} ${about}`),
       expected,

@@ -11,10 +11,8 @@ for (const [title, status, expected, spec = { endpoints: [] }] of [
   ['unhealthy', { ...ready('False'), ...probed(10), phase: 'Unhealthy' }, /^failed .*Unhealthy/],
   ['healthy long ago', { ...ready('True'), ...probed(600) }, /^failed .*health is unknown/],
   ['healthy before its spec changed', { ...ready('True', 1), ...probed(10) }, /^unproven .*has changed/],
-  ['healthy, says an older release', ready('True'), /^unproven .*older release/],
   ['guard-only', { ...ready('True'), ...probed(10) }, /^ok/, {}],
   ['guard-only, and no ping arrives', { ...ready('True'), ...probed(600) }, /^failed .*gets no pings/, {}],
-  ['guard-only, says an older release', ready('True'), /^unproven .*older release/, {}],
 ] as const) {
   test(`a plugin that is ${title}`, (t) => {
     const { result, message } = judgeHealth({ metadata: { name: 'csi.test', generation: 2 }, spec, status }, NOW);
