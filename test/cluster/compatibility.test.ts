@@ -23,6 +23,9 @@ const HARMLESS = new Set([
   'csi-expander certs flags --namespace default was "csi-expander", and is null',
 ]);
 
+/** Recorded manifests that are gone. No kustomization needs them, and CHANGELOG.md says what to use instead. */
+const REMOVED = [/^manifests\/examples\/plugins\//];
+
 const ROOT = packageFile('.');
 const lab = useLab({ manifests: [] });
 const stage = new Stage(lab, ROOT);
@@ -93,7 +96,8 @@ for (const release of releases()) {
 
   test.serial(`${release}: every manifest has its path, and every kustomization builds`, async (t) => {
     const { paths, kustomizations } = record('manifests');
-    keeps(t, paths, manifestPaths(ROOT));
+    const kept = paths.filter((path) => !REMOVED.some((pattern) => pattern.test(path)));
+    keeps(t, kept, manifestPaths(ROOT));
     for (const each of kustomizations) t.like(await build(lab, ROOT, each), { code: 0 }, JSON.stringify(each));
   });
 

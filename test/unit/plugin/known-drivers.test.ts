@@ -1,6 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import test from 'ava';
-import { load } from 'js-yaml';
 import { modeOf } from '../../../lib/claim/mode.ts';
 import { policyOf } from '../../../lib/claim/policy.ts';
 import { packageFile } from '../../../lib/output/package.ts';
@@ -8,13 +7,6 @@ import { KNOWN_DRIVERS, pluginFor } from '../../../lib/plugin/known-drivers.ts';
 import { facts, STORED } from '../../support/facts.ts';
 
 const read = (file: string) => readFileSync(packageFile(file), 'utf8');
-
-for (const file of readdirSync(packageFile('manifests/examples/plugins'))) {
-  test(`the example ${file} is what the table gives`, (t) => {
-    const example = load(read(`manifests/examples/plugins/${file}`));
-    t.deepEqual(example, pluginFor(example.metadata.name));
-  });
-}
 
 test('docs/drivers.md has exactly the rows of the table', (t) => {
   const rows = read('docs/drivers.md').match(/^\| \[.*/gm);
