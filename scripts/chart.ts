@@ -7,13 +7,7 @@ import { packageFile, packageVersion } from '../lib/output/package.ts';
 
 interface Manifest {
   kind: string;
-  metadata: { name: string };
   spec?: { template?: unknown };
-}
-
-interface Kustomization {
-  resources?: string[];
-  patches?: { path?: string; target?: { kind?: string; name?: string } }[];
 }
 
 /** Each folder, and when the chart installs it. A file belongs to the first that reaches it. */
@@ -57,22 +51,15 @@ const read = (file: string): string => readFileSync(packageFile(file), 'utf8');
 const when = (condition: string | undefined, text: string): string =>
   condition ? `{{- if ${condition} }}\n${text}{{- end }}\n` : text;
 
-const kustomizationOf = (folder: string): Kustomization =>
-  load(read(join(folder, 'kustomization.yaml'))) as Kustomization;
-
 function filesOf(path: string): string[] {
   if (statSync(packageFile(path)).isFile()) return [path];
-  return (kustomizationOf(path).resources ?? []).flatMap((resource) => filesOf(join(path, resource)));
+  const { resources = [] } = load(read(join(path, 'kustomization.yaml'))) as { resources?: string[] };
+  return resources.flatMap((resource) => filesOf(join(path, resource)));
 }
 
-/** Whether the chart has the object as it is. A folder may keep one for a component, and patch it out of its own output. */
-function isShared({ kind, metadata, spec }: Manifest, { patches = [] }: Kustomization): boolean {
-  const matches = (text: string, pattern = '.*'): boolean => new RegExp(`^(${pattern})$`).test(text);
-  const isLeftOut = patches.some(
-    ({ path, target }) =>
-      path === 'left-out.yaml' && matches(kind, target?.kind) && matches(metadata.name, target?.name),
-  );
-  return !isLeftOut && !NOT_SHARED.includes(kind) && !spec?.template;
+/** Whether the chart has the object as it is. */
+function isShared({ kind, spec }: Manifest): boolean {
+  return !NOT_SHARED.includes(kind) && !spec?.template;
 }
 
 /** It works on the text, so that the chart keeps the comments. */
@@ -95,7 +82,7 @@ for (const [folder, condition] of FOLDERS) {
     seen.add(file);
     const documents = read(file).split(/^---\n/m);
     const body = documents
-      .filter((each) => isShared(load(each) as Manifest, kustomizationOf(folder)))
+      .filter((each) => isShared(load(each) as Manifest))
       .map(templateOf)
       .join('');
     const header = `{{/* Generated from ${file} by "npm run chart". Do not edit. */}}\n`;

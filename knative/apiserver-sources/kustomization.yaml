@@ -1,9 +1,12 @@
 # Feeds the functions from Knative's ApiServerSources and two more pings, in place of `serve source`.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+resources:
+  - sources.yaml
+  - pod-source.yaml
+  - triggers.yaml
+  - sweeps.yaml
 patches:
-  - target: { annotationSelector: config.kubernetes.io/local-config }
-    patch: '[{ "op": "remove", "path": "/metadata/annotations/config.kubernetes.io~1local-config" }]'
   # Each write of a plugin wakes `expand` here. At this interval a heartbeat comes when the sweep does.
   - target: { group: serving.knative.dev, name: health }
     patch: '[{ "op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--heartbeat-interval=5m" }]'

@@ -1,4 +1,4 @@
-# With apiserver-sources, for clusters whose drivers all have attachments: pods then no longer keep `expand` awake.
+# After apiserver-sources, for clusters whose drivers all have attachments: pods then no longer keep `expand` awake.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

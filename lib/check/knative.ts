@@ -124,7 +124,7 @@ function judgeEventing(install: Install, ours: Eventing): Finding[] {
     finding('failed', 'Knative', `${what} ${REAPPLY}.`),
   );
   if (!hasOwnSource(install) || ours.apiServerSources.length === 0) return [...unready, ...missing];
-  const message = `Both csi-expander's ContainerSource and ApiServerSources send events to the functions, which keeps them from scaling to zero. Delete one of the two: see "Upgrading from them" in docs/knative.md.`;
+  const message = `Both csi-expander's ContainerSource and ApiServerSources send events to the functions, which keeps them from scaling to zero. Delete one of the two: see docs/knative.md#switch-between-them.`;
   return [...unready, ...missing, finding('warning', 'Knative', message)];
 }
 

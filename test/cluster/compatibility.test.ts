@@ -23,8 +23,8 @@ const HARMLESS = new Set([
   'csi-expander certs flags --namespace default was "csi-expander", and is null',
 ]);
 
-/** Recorded manifests that are gone. No kustomization needs them, and CHANGELOG.md says what to use instead. */
-const REMOVED = [/^manifests\/examples\/plugins\//];
+/** Recorded manifests that are gone. CHANGELOG.md says what to use instead. */
+const REMOVED = [/^manifests\/examples\/plugins\//, /^knative\/(sources|pod-source|triggers|left-out)\.yaml$/];
 
 const ROOT = packageFile('.');
 const lab = useLab({ manifests: [] });

@@ -163,7 +163,7 @@ test('without-pods removes the source, its Trigger and its rights, and nothing e
   const names = (objects) => objects.map(({ kind, metadata }) => `${kind}/${metadata.name}`);
   const kept = names(await render(t, ['knative'], { components: [SOURCES, 'knative/without-pods'] }));
   const removed = names(await render(t, ['knative'], { components: [SOURCES] })).filter((name) => !kept.includes(name));
-  t.deepEqual(sorted(removed), sorted([...names(objectsIn('knative/pod-source.yaml')), 'Trigger/pods']));
+  t.deepEqual(sorted(removed), sorted([...names(objectsIn(`${SOURCES}/pod-source.yaml`)), 'Trigger/pods']));
 });
 
 test('the functions are fed by our source, or with apiserver-sources by those, and never by a part of both', async (t) => {
@@ -177,7 +177,7 @@ test('the functions are fed by our source, or with apiserver-sources by those, a
   t.deepEqual(feedOf(await render(t, ['knative'])), inFiles('source', 'source-rbac'));
   t.deepEqual(
     feedOf(await render(t, ['knative'], { components: [SOURCES] })),
-    inFiles('sources', 'pod-source', 'triggers', 'pings'),
+    inFiles(...['sources', 'pod-source', 'triggers', 'sweeps'].map((file) => `apiserver-sources/${file}`)),
   );
 });
 
@@ -203,7 +203,7 @@ test('with cert-manager, both webhooks get the authority, and every mounted Secr
 
 /** Which Service is sent which event for a change, through the shipped sources and Triggers. */
 function deliveries(kind, object, change) {
-  const sources = ['knative/sources.yaml', 'knative/pod-source.yaml'].flatMap(objectsIn);
+  const sources = [`${SOURCES}/sources.yaml`, `${SOURCES}/pod-source.yaml`].flatMap(objectsIn);
   const watches = ({ spec }) =>
     spec?.resources.some((each) => each.kind === kind.kind && each.apiVersion === kind.apiVersion);
   const selects = ({ spec }) => !spec?.namespaceSelector?.matchLabels || object.metadata.namespace === 'edits';
@@ -212,7 +212,7 @@ function deliveries(kind, object, change) {
     .filter(selects)
     .flatMap(({ spec: { mode } }) => {
       const event = objectEvent(kind, object, { change, mode });
-      return routerOf('knative/triggers.yaml')(event.attributes).map((service) => ({ service, event }));
+      return routerOf(`${SOURCES}/triggers.yaml`)(event.attributes).map((service) => ({ service, event }));
     });
 }
 

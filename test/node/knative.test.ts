@@ -50,7 +50,7 @@ stories('the Knative install', lackingKnative, () => {
   });
 
   test.serial(
-    'fed by the ApiServerSources, a VolumeSize grows three replicas too, and they can be upgraded from',
+    'fed by the ApiServerSources, a VolumeSize grows three replicas too, and our source can come back',
     async (t) => {
       await ours('delete', 'containersource/source', 'trigger/reconcile-claims', 'trigger/reconcile-volumesizes');
       await install.configure({ components: ['knative/apiserver-sources'] }).apply();
@@ -64,11 +64,7 @@ stories('the Knative install', lackingKnative, () => {
       // As docs/knative.md says.
       await install.configure({}).apply();
       await untilReady('containersource');
-      const files = ['sources', 'pod-source', 'triggers'].map(
-        (name) => `--filename=${packageFile(`knative/${name}.yaml`)}`,
-      );
-      await kubectl('delete', ...files);
-      await ours('delete', 'pingsource', 'sweep', 'rollout-sweep');
+      await kubectl('delete', '-k', packageFile('knative/apiserver-sources'));
       t.regex(await until('check to pass', () => expander('check')), /\b0 failed/);
     },
   );

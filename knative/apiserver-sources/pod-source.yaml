@@ -1,4 +1,4 @@
-# For a driver with no attachments, a pod's end is the only sign that its volume is free. without-pods/ removes this.
+# For a driver with no attachments, a pod's end is the only sign that its volume is free. ../without-pods removes this.
 apiVersion: sources.knative.dev/v1
 kind: ApiServerSource
 metadata:
