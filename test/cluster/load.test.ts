@@ -11,8 +11,9 @@ import { sleep } from '../../lib/util/sleep.ts';
 import { GATE, HELD_LABEL } from '../../lib/api/names.ts';
 import { Observer } from '../../lib/volume/observer.ts';
 import { hasGate } from '../../lib/volume/use.ts';
-import { ATTACHMENTS, CLAIMS, PODS } from '../../lib/kube/objects.ts';
+import { ATTACHMENTS, CLAIMS, MUTATING_WEBHOOK_CONFIGURATIONS, PODS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/api/plugin.ts';
+import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { GI, growsTo, waitingOf, waitsFor } from '../support/claims.ts';
 import { barrier } from '../support/commands.ts';
 import { throttleEvents } from '../support/intercept.ts';
@@ -294,4 +295,94 @@ test.serial("held pods that name a thousand claims cost lists, and a neighbour's
   );
   t.deepEqual(new Set(reads.map(({ verb }) => verb)), new Set(['list']));
   await lab.kubectl(['delete', 'pods', '--all', '-n', hostile.namespace]);
+});
+
+/** Resolves with the count once no request has been added for a while. Watches, which are renewed, do not count. */
+async function whenQuiet(asked) {
+  for (let before; ; await sleep(1500)) {
+    const count = asked().filter(({ verb }) => verb !== 'watch').length;
+    if (count === before) return count;
+    before = count;
+  }
+}
+
+/** Each has a claim of its own. */
+async function declareMany(world, count, spec) {
+  const claims = await many(count, () => world.claim());
+  const declared = ({ metadata: { namespace, name } }) => ({
+    metadata: { namespace, name },
+    spec: { target: { kind: CLAIMS.kind, name }, ...spec },
+  });
+  return {
+    claims,
+    create: () => pLimit(8).map(claims, (claim) => world.cluster.create(VOLUME_SIZES, declared(claim))),
+  };
+}
+
+const untilAll = ({ cluster, namespace }, reason) =>
+  eventually(`all to be ${reason}`, async () =>
+    (await cluster.list(VOLUME_SIZES, { namespace })).every(({ status }) => status?.conditions?.[0].reason === reason),
+  );
+const forget = (t, { namespace }) =>
+  t.teardown(() =>
+    lab.kubectl(['delete', '--raw', `/apis/csi-expander.dev/v1alpha1/namespaces/${namespace}/volumesizes`]),
+  );
+
+test.serial('a pass over VolumeSizes that have nothing to grow reads their namespace once', async (t) => {
+  const world = await tenant(t);
+  forget(t, world);
+  await (await declareMany(world, 150, { size: '1Gi' })).create();
+  const rollout = await startFunction(t, lab, ['serve', 'rollout']);
+  await deliver(rollout, pingEvent());
+  await untilAll(world, 'Grown');
+  const asked = requestsFromNow('csi-expander-rollout');
+
+  await deliver(rollout, pingEvent());
+
+  const reads = asked().filter(({ namespace }) => namespace === world.namespace);
+  t.deepEqual(reads.map(({ verb, resource }) => `${verb} ${resource}`).sort(), [
+    'list deployments',
+    'list persistentvolumeclaims',
+    'list pods',
+    'list statefulsets',
+    'list volumeoperations',
+    'list volumesizes',
+  ]);
+});
+
+test.serial('60 VolumeSizes that wait for a window make no request, nor does an unrelated pod cost one', async (t) => {
+  const world = await tenant(
+    t,
+    { endpoints: undefined, expansion: { mode: 'Offline' } },
+    { namespaceLabels: { 'csi-expander.dev/hold': 'enabled' } },
+  );
+  forget(t, world);
+  const run = await startFunction(t, lab, RUN, { tls: await lab.certificate() });
+  await Promise.all([ready(run), lab.installWebhook('mutating', run.tlsPort)]);
+  t.teardown(() => lab.admin.delete(MUTATING_WEBHOOK_CONFIGURATIONS, { name: 'csi-expander' }));
+  const window = { schedule: `0 0 1 ${((new Date().getUTCMonth() + 6) % 12) + 1} *`, duration: '1s' };
+  const { claims, create } = await declareMany(world, 60, { size: '2Gi', restarts: { window } });
+  const unrelated = await world.claim();
+  await pLimit(8).map(claims, async (claim) => {
+    const { metadata } = await world.pod({ claims: [claim] });
+    const ownerReferences = [
+      { apiVersion: 'example.com/v1', kind: 'Store', name: metadata.name, uid: metadata.uid, controller: true },
+    ];
+    await world.cluster.patch(PODS, metadata, { metadata: { ownerReferences } });
+    await world.cluster.patch(
+      PODS,
+      metadata,
+      { status: { conditions: [{ type: 'Ready', status: 'True' }] } },
+      { subresource: 'status' },
+    );
+  });
+  const asked = requestsFromNow('csi-expander');
+  await create();
+  await untilAll(world, 'WindowClosed');
+  const before = await whenQuiet(asked);
+
+  await world.pod({ claims: [unrelated] });
+  await sleep(3000);
+
+  t.true((await whenQuiet(asked)) - before <= 1, JSON.stringify(asked().slice(before)));
 });

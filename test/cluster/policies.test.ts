@@ -64,8 +64,11 @@ const ROLLOUT_ACCOUNTS = ['csi-expander-rollout', 'csi-expander', 'csi-expander-
 const POLICIES = {
   'only-lifts-holds': {
     resource: PODS,
-    accounts: ['csi-expander-admit', 'csi-expander-expand', 'csi-expander', 'csi-expander-guard'],
-    allowed: [{ metadata: { labels: { [HELD]: null } }, spec: { schedulingGates: [OTHER_GATE] } }],
+    accounts: ['csi-expander-admit', 'csi-expander-expand', ...ROLLOUT_ACCOUNTS],
+    allowed: [
+      { metadata: { labels: { [HELD]: null } }, spec: { schedulingGates: [OTHER_GATE] } },
+      { metadata: { annotations: { 'csi-expander.dev/spared': '1' } } },
+    ],
     refused: [
       ...METADATA_CHANGES,
       { metadata: { labels: { [HELD]: 'other' } } },
@@ -158,6 +161,22 @@ const declaring = (metadata = {}, spec = {}) =>
     metadata: { namespace: OPEN, name: 'new', labels: { 'csi-expander.dev/for-wish': 'true' }, ...metadata },
     spec: { target: TARGET, ...spec },
   });
+const approval = (user, mayEvict) => ({
+  user,
+  claims: [{ name: 'data-db-0', uid: '1', mayEvict }],
+  timeout: '1m',
+  readyTimeout: '1m',
+});
+const approving = (as, mayEvict, user = as) =>
+  creating(
+    VOLUME_SIZES,
+    {
+      metadata: { namespace: OPEN, name: 'new' },
+      spec: { target: TARGET, size: '2Gi', approval: approval(user, mayEvict) },
+    },
+    { ...DRY, as },
+  );
+const deleting = (name) => (client) => client.delete(VOLUME_SIZES, { namespace: OPEN, name }, { dryRun: ['All'] });
 const reporting = (status) => patching(VOLUME_SIZES, { namespace: OPEN, name: 'db' }, { status }, 'status');
 const adopting = (metadata = {}, spec = {}) =>
   creating(PLUGINS, {
@@ -208,6 +227,29 @@ const WRITES = {
     accounts: ROLLOUT_ACCOUNTS,
     allowed: [declaring()],
     refused: [declaring({ namespace: 'default' }), declaring({ labels: {} }), declaring({}, { size: '1Ti' })],
+  },
+  'only-deletes-approvals': {
+    accounts: ROLLOUT_ACCOUNTS,
+    allowed: [deleting('resize')],
+    refused: [deleting('db')],
+  },
+  // It applies to everyone. These are users, of whom each lacks one right more.
+  'approvals-need-rights': {
+    accounts: ['an administrator'],
+    allowed: [approving('evictor', true), approving('raiser', false)],
+    refused: [
+      approving('evictor', true, 'someone else'),
+      approving('raiser', true),
+      approving('declarer', false),
+      // Nor may they widen an approval that another has given.
+      (client) =>
+        client.patch(
+          VOLUME_SIZES,
+          { namespace: OPEN, name: 'resize' },
+          { spec: { size: '1Ti' } },
+          { ...DRY, as: 'declarer' },
+        ),
+    ],
   },
   'only-reports-usage': {
     accounts: ['csi-expander-usage'],
@@ -321,6 +363,19 @@ async function createTargets(t) {
     spec: { target: TARGET },
   });
   await admin.patch(VOLUME_SIZES, metadata, { status: { progress: '0/3' } }, { subresource: 'status' });
+  await admin.create(VOLUME_SIZES, {
+    metadata: { namespace: OPEN, name: 'resize' },
+    spec: { target: TARGET, size: '2Gi', approval: approval('admin', true) },
+  });
+  for (const [resources, users] of [
+    ['volumesizes', 'declarer raiser evictor'],
+    ['persistentvolumeclaims', 'raiser evictor'],
+    ['pods/eviction', 'evictor'],
+  ]) {
+    const name = resources.replace('/', '-');
+    await kubectl(`create role ${name} -n ${OPEN} --verb=create,patch --resource=${resources}`);
+    await kubectl(`create rolebinding ${name} -n ${OPEN} --role=${name} ${users.replace(/\w+/g, '--user=$&')}`);
+  }
   // It has no rules, so it is never called.
   const webhook = {
     name: 'hold.csi-expander.dev',

@@ -1,4 +1,4 @@
-// What can go wrong around `resize`, and whether the commands that we advise work when they are pasted.
+// What is particular to `resize` and its plan, and whether the commands that we advise work when they are pasted.
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
@@ -7,7 +7,6 @@ import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { growsTo } from '../support/claims.ts';
 import { commandIn, newTenant, paste, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
-import { duringEvictions } from '../support/intercept.ts';
 import { useLab } from '../support/lab.ts';
 import { OWNERS, playOperator } from '../support/operator.ts';
 import { GROWN, label, UNTOUCHED, untilDown } from '../support/rollouts.ts';
@@ -34,20 +33,6 @@ for (const template of ['data', 'wal']) {
   });
 }
 
-test('a claim that is deleted during the run stops it before that turn', async (t) => {
-  const { world, cli } = await newTenant(t, lab);
-  const db = await LabWorkload.statefulSet(world, { replicas: 2, templates: ['data', 'wal'] });
-  const wal = await db.claim(0, 'wal');
-  world.driver.next('ControllerExpandVolume', async () => (await world.cluster.delete(CLAIMS, wal.metadata), {}));
-
-  const { code, stderr } = await cli(`${RESIZE} --template data`);
-
-  t.is(code, 1);
-  t.regex(stderr, /claim wal-db-0 has been deleted/);
-  t.deepEqual(db.stopped, ['db-1']);
-  t.is(world.bytesOf(wal), 2n ** 30n);
-});
-
 test('the plan and an event name the ephemeral volumes that go with a pod', async (t) => {
   const { world, cli } = await newTenant(t, lab);
   const resources = { requests: { storage: '1Gi' } };
@@ -61,58 +46,6 @@ test('the plan and an event name the ephemeral volumes that go with a pod', asyn
   t.regex(stderr, /ephemeral volumes of pod db-0 are deleted with it: db-0-cache/);
   const events = await world.eventsOf(await db.claim(0));
   t.regex(events.find(({ reason }) => reason === 'Evicted')?.message ?? '', /are deleted with it: db-0-cache/);
-});
-
-test('three runs at once, one for each replica, take turns with no budget', async (t) => {
-  const { world, start } = await newTenant(t, lab);
-  const db = await LabWorkload.statefulSet(world, { spec: { podManagementPolicy: 'Parallel' } });
-  const runs = [0, 1, 2].map((ordinal) => start(`resize pvc/data-db-${ordinal} 2Gi`));
-  // The first eviction stays in flight until each other run has either sent its own or stood back.
-  let sent = 0;
-  const standingBack = () => runs.filter(({ stdout }) => stdout.includes('only one replica restarts')).length;
-  await duringEvictions(t, lab, world.namespace, async ({ dryRun }) => {
-    if (!dryRun && ++sent < 3) await eventually('the other runs', () => sent + standingBack() >= 3);
-    return undefined;
-  });
-  await Promise.all(runs.map((run) => run.until('the question', () => run.stdout.includes('[y/N]'))));
-
-  for (const { child } of runs) child.stdin.end('y\n');
-
-  for (const { code, stderr } of await Promise.all(runs.map(({ ended }) => ended))) t.is(code, 0, stderr);
-  t.deepEqual([await db.sizes(), db.stopped.length, db.fewestReady], [GROWN, 3, 2]);
-});
-
-test('an eviction that is told to retry is not sent again before another look at the peers', async (t) => {
-  const { world, start } = await newTenant(t, lab);
-  const db = await LabWorkload.statefulSet(world);
-  let asked = 0;
-  await duringEvictions(t, lab, world.namespace, async ({ dryRun }) => {
-    if (dryRun || asked++ > 0) return undefined;
-    world.behavior.state = ({ metadata }) => (metadata.name === 'db-0' ? 'Unready' : 'Ready');
-    await untilDown(world, 'db-0');
-    return { code: 429, message: 'not now', details: { retryAfterSeconds: 1 } };
-  });
-
-  const run = start('resize pvc/data-db-2 2Gi --yes');
-  await run.until('a second look', () => /db-2 is not evicted while it is down|evicted pod/.test(run.stdout));
-
-  t.deepEqual([asked, db.stopped, db.fewestReady], [1, [], 2]);
-  t.deepEqual(await db.sizes(), UNTOUCHED);
-});
-
-test('an eviction webhook that answers 429 for a while is waited for', async (t) => {
-  const { world, start } = await newTenant(t, lab);
-  const db = await LabWorkload.statefulSet(world, { replicas: 1 });
-  const refusals = { dryRuns: 3, evictions: 2 };
-  await duringEvictions(t, lab, world.namespace, ({ dryRun }) =>
-    refusals[dryRun ? 'dryRuns' : 'evictions']-- > 0 ? { code: 429, message: 'another zone is down' } : undefined,
-  );
-
-  const { code, stdout, stderr } = await start(RESIZE).ended;
-
-  t.is(code, 0, stderr);
-  t.regex(stdout, /waiting for the eviction of pod db-0 to be allowed: .*another zone is down/);
-  t.deepEqual([db.stopped, await db.sizes()], [['db-0'], ['2Gi/2Gi']]);
 });
 
 test('a later replica that someone raises further during the run keeps that request', async (t) => {
@@ -166,19 +99,6 @@ test('online, a replica with no pod keeps no other from growing, and says why it
   t.is(code, 1);
   t.regex(stderr, /a pod to use claim data-db-1: its volume has grown/);
   t.deepEqual(await db.sizes(), ['2Gi/2Gi', '2Gi/1Gi', '2Gi/2Gi']);
-});
-
-test('a file system that grows only at the next mount says so, and the restart that it names finishes it', async (t) => {
-  const { world, start } = await newTenant(t, lab, ONLINE);
-  const db = await LabWorkload.statefulSet(world, { replicas: 1 });
-  world.behavior.growsAtMountOnly = true;
-
-  const run = start(`${RESIZE} --timeout 30s`);
-  const [advice] = await run.until('the advice', () => /pod db-0 may need a restart.*/.exec(run.stdout));
-  succeeded(await paste(t, lab, commandIn(advice)));
-
-  t.is((await run.ended).code, 0);
-  t.deepEqual(await db.sizes(), ['2Gi/2Gi']);
 });
 
 test('an online volume that cannot be described to its driver is refused before any change', async (t) => {
@@ -251,21 +171,16 @@ test('when replicas can only recover together, OrderedReady is named, and the wa
   await db.untilReady(3);
 });
 
-test('a budget that never lets the leader go is in the plan, and a switchover ends the wait', async (t) => {
-  const { world, start } = await newTenant(t, lab);
-  const db = await LabWorkload.statefulSet(world, { replicas: 2 });
+test('a budget that never lets the leader go is in the plan', async (t) => {
+  const { world, cli } = await newTenant(t, lab);
+  await LabWorkload.statefulSet(world, { replicas: 2 });
   await label(world, 'db-1', { 'spilo-role': 'master' });
   await new LabWorkload(world, 'leader', { 'spilo-role': 'master' }).budget({ minAvailable: 1 });
 
-  const run = start(RESIZE);
-  await run.until('the wait', () => run.stdout.includes('waiting for a switchover: pod db-1 is the leader'));
-  t.regex(run.stderr, /Pod db-1 is the leader, and a PodDisruptionBudget forbids its eviction/);
-  t.deepEqual(db.stopped, ['db-0']);
-  await label(world, 'db-0', { 'spilo-role': 'master' });
-  await label(world, 'db-1', { 'spilo-role': null });
+  const { steps, warnings } = JSON.parse(succeeded(await cli(`${RESIZE} --dry-run -o json`)));
 
-  t.is((await run.ended).code, 0);
-  t.deepEqual(db.stopped, ['db-0', 'db-1']);
+  t.like(steps, [{ pod: 'db-0' }, { pod: 'db-1' }]);
+  t.regex(warnings.join(), /Pod db-1 is the leader, and a PodDisruptionBudget forbids its eviction/);
 });
 
 async function replicaSet(world) {

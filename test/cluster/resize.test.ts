@@ -2,6 +2,7 @@
 import { LabWorkload } from '../../lab/workload.ts';
 import { succeeded } from '../../lab/program.ts';
 import { CLAIMS, LEASES, PODS } from '../../lib/kube/objects.ts';
+import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { barrier, deployStockResizer, newTenant, tenantUser, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { useLab } from '../support/lab.ts';
@@ -136,7 +137,7 @@ test('interrupted in a call, it goes on where it was, and a relative size is not
   t.regex((await cli('resize sts/db 2Gi')).stdout, /none: it already has the size[^]*Done/);
 });
 
-test('killed while a pod is held, the same command finishes that turn with no second eviction', async (t) => {
+test('killed while a pod is held, the same command takes that restart over with no second eviction', async (t) => {
   const { world, cli, start } = await newTenant(t, lab);
   const db = await LabWorkload.statefulSet(world, { replicas: 1 });
   world.behavior.detaches = () => false;
@@ -151,15 +152,16 @@ test('killed while a pod is held, the same command finishes that turn with no se
   t.deepEqual([db.stopped, await db.sizes()], [['db-0'], ['2Gi/2Gi']]);
 });
 
-test('a volume that never comes free keeps its request, and its pod is let go', async (t) => {
-  const { world, cli } = await newTenant(t, lab);
+test('stopped while a volume is not free, that keeps its request, and its pod is let go', async (t) => {
+  const { world, start } = await newTenant(t, lab);
   const db = await LabWorkload.statefulSet(world, { replicas: 1 });
   world.behavior.detaches = () => false;
+  const run = start(RESIZE);
+  await db.untilHeld(0);
 
-  const { code, stderr } = await cli(`${RESIZE} --timeout 8s`);
+  t.is((await run.kill('SIGTERM')).code, 143);
 
-  t.is(code, 1);
-  t.regex(stderr, /timed out after \S+ waiting for the volume of claim data-db-0 to detach; pod db-0 is held/);
+  t.deepEqual(await world.cluster.list(VOLUME_SIZES, db.ref), []);
   await world.until(PODS, (await db.pod(0))!, ({ spec }) => spec?.nodeName);
   t.deepEqual([await db.sizes(), await ourAnnotations(world)], [['1Gi/1Gi'], [{}]]);
 });

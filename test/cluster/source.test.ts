@@ -108,6 +108,20 @@ test('what is finished wakes no function at a sweep, and what a lost event has l
   await growsTo(world, late, '2Gi');
 });
 
+test('an event that the Broker has lost is sent again, long before the next sweep', async (t) => {
+  const world = await newDriverWorld(t);
+  const [raised, declared] = [await world.claim(), await world.claim()];
+  const broker = await startSource(t, world);
+  broker.fate = 'Lost';
+  await world.raise(raised, '2Gi');
+  await declare(world, { target: { kind: CLAIMS.kind, name: declared.metadata.name } });
+  await eventually('both to be lost', () => broker.undelivered >= 2);
+
+  broker.fate = 'Delivered';
+
+  for (const claim of [raised, declared]) t.truthy(await growsTo(world, claim, '2Gi'));
+});
+
 test("a key is sent when its time has come: a dead holder's lock, and a retry", async (t) => {
   const world = await newDriverWorld(t);
   const claim = await world.raise(await world.claim(), '2Gi');

@@ -9,7 +9,7 @@ import { succeeded } from '../../lab/program.ts';
 import { StatsKubelet } from '../../lab/stats-kubelet.ts';
 import { checkPolicies } from '../../lib/cli/check/policies.ts';
 import { checkUsage } from '../../lib/cli/check/claims.ts';
-import { TURN_ANNOTATION } from '../../lib/api/names.ts';
+import { NEXT_ANNOTATION } from '../../lib/api/names.ts';
 import { CLAIMS, NODES, resource } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/api/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
@@ -287,11 +287,11 @@ test.serial('two instances grow once on one sample, and a sample from before the
   t.like(await db.auto(), { size: '3Gi', reason: 'Growing' });
 });
 
-test.serial('a claim that is between two pods in its turn still has to grow first', async (t) => {
+test.serial('a claim that is between the two pods of its restart still has to grow first', async (t) => {
   const { newKubelet, mount, watch } = await withFunction(t);
-  const turn = { owner: 'volumesize/db', phase: 'Evicting', size: '2Gi', since: new Date(), podUID: 'gone' };
+  const mark = { size: '2Gi', expires: new Date(Date.now() + 45_000) };
   await mount('db', await newKubelet(), 90, { size: '2Gi' });
-  await mount('db', undefined, undefined, { annotations: { [TURN_ANNOTATION]: JSON.stringify(turn) } });
+  await mount('db', undefined, undefined, { annotations: { [NEXT_ANNOTATION]: JSON.stringify(mark) } });
   const db = await watch('db', {}, { size: '2Gi' });
   await ping(t);
   t.like(await db.auto(), { reason: 'Growing', size: undefined });

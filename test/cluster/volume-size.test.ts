@@ -91,7 +91,7 @@ test('a ready replica waits for the window, one that is down does not, and the c
   t.deepEqual(db.stopped, ['db-1', 'db-0']);
 });
 
-test('suspended in a turn, it finishes that one, and the next waits for the replica to settle', async (t) => {
+test('suspended in a restart, it finishes that one, and the next waits for the replica to settle', async (t) => {
   const { world } = await newTenant(t, lab);
   const db = await LabWorkload.statefulSet(world, { replicas: 2 });
   world.behavior.detaches = () => false;
@@ -133,7 +133,7 @@ test('a size that is no whole GiB gets a warning before any pod goes', async (t)
   t.regex(event.message!, /14Gi is safe/);
 });
 
-test('two VolumeSizes on one workload take turns', async (t) => {
+test('two VolumeSizes on one workload share each restart', async (t) => {
   const { world } = await newTenant(t, lab);
   const db = await LabWorkload.statefulSet(world, { replicas: 2, templates: ['data', 'wal'] });
 
@@ -144,7 +144,7 @@ test('two VolumeSizes on one workload take turns', async (t) => {
   );
   for (const size of sizes) await size.until('Grown');
 
-  t.deepEqual([db.stopped.length, db.fewestReady, new Set(await db.sizes())], [4, 1, new Set(['2Gi/2Gi'])]);
+  t.deepEqual([db.stopped.length, db.fewestReady, new Set(await db.sizes())], [2, 1, new Set(['2Gi/2Gi'])]);
 });
 
 test('a failure stops the rollout after one eviction, and the command that it names tries again', async (t) => {
@@ -247,7 +247,7 @@ test('a rolling update goes first, so that no second replica is down', async (t)
   t.deepEqual([await db.sizes(), db.fewestReady], [GROWN, 2]);
 });
 
-test("no turn changes a pod's revision unasked", async (t) => {
+test("no restart changes a pod's revision unasked", async (t) => {
   const { world } = await newTenant(t, lab);
   const db = await LabWorkload.statefulSet(world, { replicas: 1, spec: { updateStrategy: { type: 'OnDelete' } } });
   await world.cluster.patch(STATEFUL_SETS, db.ref, { spec: newImage });
@@ -261,7 +261,7 @@ test("no turn changes a pod's revision unasked", async (t) => {
   t.deepEqual(db.stopped, ['db-0']);
 });
 
-test('deleted in a turn, it lets the pod start and leaves the claim as it was', async (t) => {
+test('deleted in a restart, it lets the pod start and leaves the claim as it was', async (t) => {
   const { world } = await newTenant(t, lab);
   const db = await LabWorkload.statefulSet(world, { replicas: 1 });
   world.behavior.detaches = () => false;

@@ -4,6 +4,8 @@ import { isReady } from '../../lab/node/pod-status.ts';
 import type { LabWorkload } from '../../lab/workload.ts';
 import type { World } from '../../lab/world.ts';
 import { CLAIMS, PODS } from '../../lib/kube/objects.ts';
+import { OPERATIONS } from '../../lib/api/volume-operation.ts';
+import { startOf } from '../../lib/volume/rollout/operations.ts';
 import { VOLUME_SIZES, type VolumeSize, type VolumeSizeSpec } from '../../lib/api/volume-size.ts';
 
 export const UNTOUCHED = ['1Gi/1Gi', '1Gi/1Gi', '1Gi/1Gi'];
@@ -27,6 +29,11 @@ export async function ourAnnotations({ cluster, namespace }: World) {
   return (await cluster.list(CLAIMS, { namespace })).map(({ metadata: { annotations = {} } }) =>
     Object.fromEntries(Object.entries(annotations).filter(([key]) => key.startsWith('csi-expander.dev/'))),
   );
+}
+
+/** Oldest first. */
+export async function operationsIn({ cluster, namespace }: World) {
+  return (await cluster.list(OPERATIONS, { namespace })).sort((a, b) => startOf(a) - startOf(b));
 }
 
 export function label({ cluster, namespace }: World, name: string, labels: Record<string, string | null>) {

@@ -79,6 +79,6 @@ export interface Runner {
 
 export interface RunObserver extends Pick<Request, 'deadline' | 'signal'> {
   /** Hears of each wait that lasts, with the operation's VolumeSize as it is by then. */
-  onWait(why: Reason, volumeSize: VolumeSize): Promise<unknown>;
-  onEvent(event: NewEvent): void;
+  onWait: (why: Reason, volumeSize: VolumeSize) => Promise<unknown>;
+  onEvent: (event: NewEvent) => void;
 }
