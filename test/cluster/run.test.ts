@@ -6,6 +6,7 @@ import { tlsFilesIn } from '../../lab/authority.ts';
 import { startBridge } from '../../lab/bridge.ts';
 import { Program, succeeded } from '../../lab/program.ts';
 import { readRecord } from '../../lib/api/records.ts';
+import { CONFIGURATION, WEBHOOK_CONFIGURATIONS } from '../../lib/certs/stores.ts';
 import { openChannel } from '../../lib/csi/channel.ts';
 import { packageFile } from '../../lib/util/package.ts';
 import { hasGate } from '../../lib/volume/use.ts';
@@ -25,6 +26,8 @@ const EXPAND = 'ControllerExpandVolume';
 test.serial('run probes, denies, defers, holds, expands and tidies up, with no event sent to it', async (t) => {
   const run = await startFunction(t, lab, ['run'], { tls: await lab.certificate() });
   await Promise.all([lab.installWebhook('validating', run.tlsPort), lab.installWebhook('mutating', run.tlsPort)]);
+  // A later `certs` would otherwise wait minutes to take the lab's authority out of them.
+  t.teardown(() => Promise.all(WEBHOOK_CONFIGURATIONS.map((kind) => lab.admin.delete(kind, CONFIGURATION))));
   const world = await newWorld(t, lab, {
     nodeExpansionRequired: true,
     namespaceLabels: { 'csi-expander.dev/hold': 'enabled' },
