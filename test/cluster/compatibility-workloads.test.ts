@@ -54,11 +54,14 @@ const evictedIn = ({ namespace }) =>
 const cli = ({ world }, line: string) => stage.cli(`${line} -n ${world.namespace}`);
 
 async function untilGrown({ world, db }, sizes: string[], volumeSize?: string) {
-  await eventually(`${world.namespace} to have ${sizes.join()}`, async () => {
-    const now = await db.sizes();
-    if (now.join() === sizes.join()) return true;
-    throw new Error(`it has ${now.join()}`);
-  });
+  // One wait for each restart, because all stories share the CPU and so advance together.
+  for (const ordinal of [1, 0]) {
+    await eventually(`claim ${ordinal} of ${world.namespace} to have ${sizes[ordinal]}`, async () => {
+      const now = await db.sizes();
+      if (now[ordinal] === sizes[ordinal]) return true;
+      throw new Error(`the claims have ${now.join()}`);
+    });
+  }
   if (volumeSize) await world.until(VOLUME_SIZES, named(world, volumeSize), (now) => readyOf(now)?.reason === 'Grown');
   await db.untilReady(2);
 }
@@ -68,7 +71,7 @@ async function finishes(t, scene, { evicted, volumeSize, sizes = GROWN }) {
   const { world, db } = scene;
   await untilGrown(scene, sizes, volumeSize);
   t.deepEqual([evictedIn(world), db.stopped], [evicted, evicted]);
-  t.deepEqual([db.fewestReady, world.driver.expansionsInUse], [1, []]);
+  t.deepEqual([await db.sizes(), db.fewestReady, world.driver.expansionsInUse], [sizes, 1, []]);
 }
 
 test('the JSON and exit codes of the commands for workloads are those of each release', async (t) => {
