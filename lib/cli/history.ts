@@ -21,8 +21,7 @@ async function history({ cluster, terminal, namespace }: Session, words: string[
   const all = await cluster
     .list(OPERATIONS, { namespace: everywhere ? undefined : namespace })
     .catch(ignoring(isNotFound));
-  if (!all)
-    throw new Error('this cluster has no VolumeOperation resource, and so no history: have csi-expander upgraded');
+  if (!all) throw new Error('this cluster has no VolumeOperation resource, and so no history');
   const operations = all
     .filter((each) => isMeant(each) && !cameToNothing(each))
     .sort((a, b) => startOf(a) - startOf(b));

@@ -30,6 +30,8 @@ export type ExpansionInfo =
       sizeStep?: string;
       /** Whether a node has the volume. It is set only for an offline volume. */
       inUse?: boolean;
+      /** Without it, a 0.1.0 instance that outlives the webhook's upgrade would raise a request while its volume is in use. */
+      marks: true;
     });
 
 /** How the claim would grow to `size`, once any expansion in progress has finished. */
@@ -55,5 +57,6 @@ export function expansionInfoOf(managed: ManagedClaim | undefined, size: bigint,
       : undefined,
     unsuitable: whyUnsuitable(managed, size),
     sizeStep: plugin.spec.expansion.sizeStep,
+    marks: true,
   };
 }

@@ -15,7 +15,7 @@ export const SERVER_PREFIX = 'csi-expander runs: ';
 
 const readAnswer = storedJson<object>(object());
 
-/** The answer among a dry run's warnings, if there is one. An older webhook does not say who it is. */
+/** The answer among a dry run's warnings, if there is one. */
 export function findProbeAnswer<T>(warnings: string[]): { answer: T; server?: Server } | undefined {
   const answer = jsonAfter<T>(ANSWER_PREFIX, warnings);
   return answer === undefined ? undefined : { answer, server: jsonAfter<Server>(SERVER_PREFIX, warnings) };

@@ -37,6 +37,8 @@ interface Confinement {
   unless?: { verb: string; resource: string };
   /** For a right that is granted in a namespace: the accounts are those that have this one across the cluster. */
   with?: { verb: string; resource: string };
+  /** What its absence allows, if that is not simply the right without limit. */
+  risk?: string;
   /** Undefined if the cluster has nothing to try it on. */
   trial?: (cluster: Cluster) => Promise<Trial | undefined>;
 }
@@ -79,6 +81,13 @@ const CONFINEMENTS: Confinement[] = [
     resource: 'csiplugins',
     trial: creating(PLUGINS, { name: PROBE_NAME }, GUARD_ONLY),
   },
+  { policy: 'only-deletes-approvals', verb: 'delete', resource: 'volumesizes' },
+  {
+    policy: 'approvals-need-rights',
+    verb: 'create',
+    resource: 'pods/eviction',
+    risk: 'whoever may write a VolumeSize can have pods evicted outside their window',
+  },
   // It admits every dry run.
   { policy: 'only-probes-with-pods', verb: 'create', resource: 'pods' },
 ];
@@ -97,7 +106,8 @@ export async function checkPolicies(cluster: Cluster): Promise<Finding[]> {
     ];
     if (accounts.length === 0) continue;
     if (!enforced.some((name) => name.includes(policy))) {
-      const message = `It is not installed, or has no binding with the Deny action, so ${accounts.join(', ')} may ${verb} ${what} without limit. ${REAPPLY}.`;
+      const { risk = `${accounts.join(', ')} may ${verb} ${what} without limit` } = confinement;
+      const message = `It is not installed, or has no binding with the Deny action, so ${risk}. ${REAPPLY}.`;
       problems.push(finding('failed', about, message));
       continue;
     }

@@ -14,8 +14,7 @@ export async function declareSize(
   options: { dryRun?: boolean } = {},
 ): Promise<VolumeSize> {
   const all = await cluster.list(VOLUME_SIZES, { namespace }).catch(ignoring(isNotFound));
-  if (!all)
-    throw new Error('this cluster has no VolumeSize resource: have csi-expander upgraded, or leave out --detach');
+  if (!all) throw new Error('this cluster has no VolumeSize resource, as beside the sidecar: leave out --detach');
   const spec = { size: formatBytes(size) };
   const known = findVolumeSize(all, target);
   if (known) {

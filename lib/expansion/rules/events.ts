@@ -9,7 +9,7 @@ import { normal, warning, type NewEvent } from '../../runtime/recorder.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { CALLS, causeOf, type Failed, type CallOutcome } from './answers.ts';
 import type { Call } from './facts.ts';
-import { currentRetry } from './retry.ts';
+import { currentRetry } from '../../volume/retries.ts';
 import { isNewModification, isNewResize, wasCanceled } from './status.ts';
 
 /** A retry is not news. */

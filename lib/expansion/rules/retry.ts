@@ -6,11 +6,10 @@ import { readRecord, withoutRecords, withRecord, type Retry } from '../../api/re
 import type { Claim } from '../../kube/objects.ts';
 import { SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { CALLS, causeOf, meaningOf, type Failed, type Pace } from './answers.ts';
+import { currentRetry, goalOf, streakOf, type Pace, type RetryName } from '../../volume/retries.ts';
+import { CALLS, causeOf, type Failed } from './answers.ts';
 import type { Expand, Modify, WorkResult } from './facts.ts';
 import { modifyFailed, resizeAllocated, resizeFailed } from './status.ts';
-
-export type RetryName = 'Retry' | 'ModifyRetry';
 
 /** The first and the longest gap between tries, in milliseconds. */
 export interface Backoff {
@@ -38,12 +37,6 @@ export function retryDelay(pace: Pace, failures: number, { start, max }: Backoff
   }[pace];
 }
 
-/** The stored retry, unless the claim has asked for something else since. */
-export function currentRetry(claim: Claim, name: RetryName): Retry | undefined {
-  const retry = readRecord(claim, name);
-  return retry?.goal === goalOf(claim, name) ? retry : undefined;
-}
-
 /** The current retry, unless it is due. It is due sooner while a pod is `held` for it. */
 export function pendingRetry(
   { claim, now }: { claim: Claim; now: number },
@@ -61,13 +54,6 @@ export function pendingRetry(
   if (until === Infinity) return { wait: { kind: 'Wait', why: { reason, message: retry.message } }, inUse };
   const message = `${retry.message} (Next try: ${timestamp(until)}.)`;
   return { wait: { kind: 'Wait', why: { reason, message }, until }, inUse };
-}
-
-/** The driver has failed at this request as often as anyone should wait for. Retries go on all the same. */
-export function hasGivenUp(claim: Claim): boolean {
-  const retry = currentRetry(claim, 'Retry');
-  if (!retry || retry.failures === 0) return false;
-  return (retry.hold?.failures[retry.cause] ?? streakOf(retry)) >= meaningOf('Expand', retry.cause).triesInHold;
 }
 
 export function expansionFailed(claim: Claim, call: Expand, failed: Failed, context: RetryContext): Claim {
@@ -162,13 +148,4 @@ function scheduled(
   // Failures of another cause must not make the first infeasible answer wait the longest.
   const delay = retryDelay(pace, pace === 'Slow' ? Math.min(failures, retry.streak ?? 1) : failures, backoff);
   return { ...retry, failures, notBefore: delay === Infinity ? 'never' : new Date(now + delay).toISOString() };
-}
-
-/** Older records have no streak, and their failures may have had several causes. */
-function streakOf({ streak, failures }: Retry): number {
-  return streak ?? Math.min(failures, 1);
-}
-
-function goalOf(claim: Claim, name: RetryName): string {
-  return name === 'Retry' ? `${sizesOf(claim).request}` : (claim.spec?.volumeAttributesClassName ?? '');
 }

@@ -8,7 +8,7 @@ import type { Reason } from '../../api/reason.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import { controllerOf } from '../stateful-set.ts';
 import { hasGate } from '../use.ts';
-import { currentRetry, hasGivenUp, pendingRetry } from '../../expansion/rules/retry.ts';
+import { currentRetry, hasGivenUp } from '../retries.ts';
 import { NO_HOLD } from '../holds.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
@@ -38,7 +38,7 @@ export function whyGrowthFailed(
   const retry = currentRetry(claim, 'Retry');
   if (retry && retry.failures > earlier && hasGivenUp(claim)) return failed(retry.message);
   // A restart triggers a retry at once. Without one, an infeasible request waits minutes for its next retry.
-  if (retry && !isRestarting && HOPELESS.includes(retry.reason) && pendingRetry({ claim, now }, 'Retry'))
+  if (retry && !isRestarting && HOPELESS.includes(retry.reason) && !(Date.parse(retry.notBefore) <= now))
     return failed(retry.message);
 
   const waiting = conditionOf(claim, WAITING_CONDITION);

@@ -6,7 +6,8 @@ import { CsiError } from '../../../lib/csi/errors.ts';
 import { callFailed, failedFor } from '../../../lib/expansion/rules/answers.ts';
 import { decideClaim } from '../../../lib/expansion/rules/decide.ts';
 import { outcomeEvents, restEvents } from '../../../lib/expansion/rules/events.ts';
-import { hasGivenUp, retryDelay } from '../../../lib/expansion/rules/retry.ts';
+import { retryDelay } from '../../../lib/expansion/rules/retry.ts';
+import { hasGivenUp } from '../../../lib/volume/retries.ts';
 import { finished, rested, started } from '../../../lib/expansion/rules/transitions.ts';
 import { facts, IN_USE, NOW, OFFLINE, waiting } from '../../support/facts.ts';
 
