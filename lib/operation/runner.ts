@@ -242,7 +242,9 @@ class Run {
     const { clock } = cluster;
     const { name, resourceVersion: podVersion } = pod.metadata;
     await this.#store(seen.operation, { podVersion, evictionTime: new Date(clock.now()).toISOString() });
-    this.#refusal = await tryEviction(cluster, replica, pod, review, { signal: AbortSignal.timeout(EVICTION_TIMEOUT) });
+    const over = new AbortController();
+    void clock.sleep(EVICTION_TIMEOUT, over.signal).then(() => over.abort());
+    this.#refusal = await tryEviction(cluster, replica, pod, review, { signal: over.signal }).finally(() => over.abort());
     if (this.#refusal) return;
 
     const ephemeral = ephemeralClaimsOf(pod);
