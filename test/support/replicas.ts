@@ -1,13 +1,21 @@
 // Plain objects for the tables of a rollout's rules. By default: three ready replicas of 1Gi that are to have 2Gi.
-import { formatTurn, turnOf } from '../../lib/operation/turns.ts';
 import { GIBIBYTE } from '../../lib/util/quantity.ts';
+import { RESTART_STEPS } from '../../lib/volume/rollout/operations.ts';
+import { nameOf, rolloutOf } from '../../lib/volume/rollout/rollout.ts';
+import { Snapshot } from '../../lib/volume/rollout/snapshot.ts';
+import { plan, planUninspected } from '../../lib/volumesize/planner.ts';
 
 export const GI = GIBIBYTE;
 export const NOW = Date.parse('2030-01-01T00:00:00Z');
-export const OWNER = 'volumesize/db';
 export const OFFLINE = { kind: 'Offline', driver: 'disks', phase: 'Healthy', inUse: true };
 export const ONLINE = { kind: 'Online', driver: 'disks', phase: 'Healthy' };
-export const ATTENDED = { attended: { readyTimeout: 300_000 } };
+export const DB = { kind: 'StatefulSet', name: 'db' };
+export const SELECTOR = { kind: 'PersistentVolumeClaim', selector: {} };
+/** It opens an hour from now. */
+export const CLOSED = { restarts: { window: { schedule: '0 1 * * *', duration: '1h' } } };
+export const GROWN = { request: '2Gi', capacity: '2Gi' };
+export const ON_NODE = { request: '2Gi', allocatedResourceStatuses: { storage: 'NodeResizePending' } };
+export const OUR_RAISE = { managedFields: [{ manager: 'csi-expander', fieldsV1: { 'f:spec': {} } }] };
 
 export const secondsFromNow = (seconds) => new Date(NOW + seconds * 1000).toISOString();
 
@@ -64,79 +72,81 @@ export const HELD = {
   spec: { nodeName: undefined, schedulingGates: [{ name: 'csi-expander.dev/expanding' }] },
 };
 
-export function lease(holderIdentity, age = 0) {
-  const spec = { holderIdentity, leaseDurationSeconds: 30, renewTime: secondsFromNow(-age) };
-  return { metadata: { name: 'csi-expander-turn-statefulset-db' }, spec };
+export function volumeSize(name, spec, metadata = {}, status?) {
+  return { metadata: { name, namespace: 'shop', generation: 1, ...metadata }, spec: { target: DB, ...spec }, status };
 }
 
-/** A numbered key changes that replica: its `claim`, its `pod` (null for none), its `turn`, its `mark`'s seconds left. */
-export function facts({
-  rollout,
-  set: { status, ...spec } = {},
-  expansion = OFFLINE,
-  each = [],
-  count = each.length || 3,
-  ...rest
-} = {}) {
+export const GENERATED = { labels: { 'csi-expander.dev/for-wish': 'true' } };
+
+/** What `resize` has agreed to, with `fields` for each claim. */
+export function approval({ count = 3, fields = {}, ...rest } = {}) {
+  const claims = Array.from({ length: count }, (_, at) => {
+    const name = `data-db-${at}`;
+    return { name, uid: name, podUID: `db-${at}`, mayEvict: true, ...fields };
+  });
+  return { approval: { claims, ...rest } };
+}
+
+/** The restart of pod db-2, which has just begun. With another phase it has ended, and has cleaned up. */
+export function operation({ name = 'op', size = '2Gi', claims = ['data-db-2'], spec, metadata, ...status } = {}) {
+  const finalizers = (status.phase ?? 'Running') === 'Running' ? ['csi-expander.dev/restart'] : [];
+  return {
+    metadata: { name, namespace: 'shop', uid: name, resourceVersion: '1', finalizers, ...metadata },
+    spec: {
+      workload: 'statefulset/db',
+      requestedBy: { source: 'VolumeSize', volumeSize: 'db' },
+      pod: { name: 'db-2', uid: 'db-2', wasUp: true, readyTimeout: '5m' },
+      claims: claims.map((each) => ({ name: each, uid: each, from: '1Gi', size })),
+      steps: [...RESTART_STEPS],
+      leases: [{ name: 'csi-expander-turn-statefulset-db' }],
+      ...spec,
+    },
+    status: { phase: 'Running', startTime: secondsFromNow(0), ...status },
+  };
+}
+
+export const snapshotOf = (objects) =>
+  new Snapshot('shop', { volumeSizes: [], operations: [], pods: [], claims: [], sets: [], deployments: [], ...objects });
+
+/**
+ * The inspected rollout of VolumeSize "db", whose spec has `spec`. A numbered key changes that replica: its `claim`, its
+ * `pod` (null for none), its `expansion`, and `wal` gives it a second claim. A `set` of null leaves that out.
+ */
+export function rollout({ spec, metadata, status, set: setFields = {}, expansion = OFFLINE, each = [], ...rest } = {}) {
+  const { count = each.length || 3, others = [], claims: more = [], operations = [], quotas, holdsAreOff } = rest;
+  const { status: setStatus, ...setSpec } = setFields ?? {};
+  const ofReplicas = Array.from({ length: count }, (_, ordinal) => rest[ordinal] ?? each[ordinal] ?? {});
+  const templates = ofReplicas.some(({ wal }) => wal) ? ['data', 'wal'] : ['data'];
+  const volumeClaimTemplates = templates.map((name) => ({ metadata: { name } }));
   const set = {
     metadata: { name: 'db', namespace: 'shop', uid: 'db', generation: 1 },
-    spec: { replicas: count, volumeClaimTemplates: [{ metadata: { name: 'data' } }], template: {}, ...spec },
-    status: { observedGeneration: 1, currentRevision: 'one', updateRevision: 'one', ...status },
+    spec: { replicas: count, volumeClaimTemplates, template: {}, ...setSpec },
+    status: { observedGeneration: 1, currentRevision: 'one', updateRevision: 'one', ...setStatus },
   };
-  const replicas = Array.from({ length: count }, (_, ordinal) => {
+  const [claims, pods, expansions] = [[...more], [], new Map()];
+  for (const [ordinal, { claim: data = {}, wal, pod: podFields, ...replica }] of ofReplicas.entries()) {
     const name = `db-${ordinal}`;
-    const { claim: claimFields, pod: podFields, turn, mark, ...fields } = rest[ordinal] ?? each[ordinal] ?? {};
-    const usual = { owner: OWNER, size: 2n * GI, since: NOW, podUID: name, wasUp: true, marks: true, failures: 0 };
-    const annotations = {
-      ...claimFields?.metadata?.annotations,
-      ...(turn && { 'csi-expander.dev/turn': formatTurn({ ...usual, ...turn }) }),
-      ...(mark && { 'csi-expander.dev/next': JSON.stringify({ size: '2Gi', expires: secondsFromNow(mark) }) }),
-    };
-    const own = claim({ name: `data-${name}`, ...claimFields, metadata: { ...claimFields?.metadata, annotations } });
-    const pods = podFields === null ? [] : [pod({ name, ...podFields })];
-    return { claim: own, size: 2n * GI, pods, set, expectsPod: true, expansion, turn: turnOf(own), ...fields };
-  });
-  return {
-    rollout: {
-      namespace: 'shop',
-      target: { kind: 'StatefulSet', name: 'db' },
-      owner: OWNER,
-      size: 2n * GI,
-      ...rollout,
-    },
-    now: NOW,
-    replicas,
-    pods: replicas.flatMap(({ pods }) => pods),
-    unbound: [],
-    scaledDown: [],
-    strays: [],
-    endangered: [],
-    leases: [],
-    quotas: [],
-    ...rest,
-  };
+    const own = [claim({ name: `data-${name}`, ...data }), ...(wal ? [claim({ name: `wal-${name}`, ...wal })] : [])];
+    const volumes = own.map(({ metadata }) => ({ name: 'v', persistentVolumeClaim: { claimName: metadata.name } }));
+    claims.push(...own);
+    expansions.set(own[0].metadata.name, replica.expansion).set(`wal-${name}`, replica.walExpansion);
+    if (podFields !== null) pods.push(pod({ name, ...podFields, spec: { volumes, ...podFields?.spec } }));
+  }
+  const own = volumeSize('db', { target: { ...DB, template: 'data' }, size: '2Gi', ...spec }, metadata, status);
+  const objects = { volumeSizes: [own, ...others], operations, pods, claims, sets: setFields ? [set] : [] };
+  const read = rolloutOf(own, snapshotOf(objects), NOW);
+  for (const replica of [...read.replicas, ...read.siblings])
+    replica.expansion = expansions.get(nameOf(replica)) ?? expansion;
+  return { ...read, quotas, holdsAreOff };
 }
 
-/** A move in one line: its kind, what it acts on, and why. */
-export function describe(move) {
-  const nameOf = ({ metadata }) => metadata.name;
-  switch (move.kind) {
-    case 'Wait':
-      return `Wait ${move.why.reason}: ${move.why.message}`;
-    case 'Raise':
-      return `Raise ${move.replicas.map(({ claim }) => nameOf(claim)).join(' ')}`;
-    case 'Begin':
-    case 'Evict':
-      return `${move.kind} ${nameOf(move.pod)}`;
-    case 'Advance':
-      return `Advance ${move.turn.owner} to ${move.turn.phase}${move.raise ? ` and raise to ${move.turn.size / GI}Gi` : ''}`;
-    case 'End': {
-      const why = move.failed?.why ?? move.event;
-      return `${move.failed ? 'Fail' : 'End'} ${nameOf(move.claim)}${why ? ` ${why.reason}: ${why.message}` : ''}`;
-    }
-    case 'Tidy':
-      return `Tidy ${[...move.claims, ...move.leases].map(nameOf).join(' ')}`;
-    default:
-      return move.kind;
-  }
+/** The VolumeSize of each pod's second claim. */
+export const walSize = (spec = {}) => volumeSize('wal', { target: { ...DB, template: 'wal' }, size: '2Gi', ...spec });
+
+export const actionFor = (read) => planUninspected(read) ?? plan(read);
+
+/** The planner's action in one line: its kind, and what it acts on or why it waits. */
+export function describe({ kind, why, pod: chosen, replicas = [], siblings = [] }) {
+  const subjects = chosen ? [chosen.metadata.name, ...[...replicas.slice(1), ...siblings].map(nameOf)] : replicas.map(nameOf);
+  return [kind, why?.reason ?? [], subjects].flat().join(' ');
 }

@@ -1,4 +1,4 @@
-import { wantedSize } from '../../lib/volumesize/status.ts';
+import { askedSize } from '../../lib/volume/rollout/wanted.ts';
 import type { AutoSpec, VolumeSize, VolumeSizeSpec } from '../../lib/api/volume-size.ts';
 import { MINUTE } from '../../lib/util/duration.ts';
 import { decideUsage } from '../../lib/usage/rules/decide.ts';
@@ -68,7 +68,7 @@ export class UsageRounds {
   }
 
   /** Does what the rollout would. */
-  grow(claims = this.claims, size = wantedSize(this.volumeSize) ?? 0n) {
+  grow(claims = this.claims, size = askedSize(this.volumeSize) ?? 0n) {
     for (const claim of claims.filter(({ capacity }) => capacity < size))
       Object.assign(claim, { capacity: size, request: size, recordedAt: this.now, wasResized: true });
     return this;

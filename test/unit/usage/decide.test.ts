@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import fc from 'fast-check';
-import { rolloutOf, wantedSize } from '../../../lib/volumesize/status.ts';
+import { askedSize } from '../../../lib/volume/rollout/wanted.ts';
+import { actionFor, describe, rollout } from '../../support/replicas.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../../lib/util/duration.ts';
 import { parseBytes } from '../../../lib/util/quantity.ts';
 import { explainUsage, USAGE_REASONS } from '../../../lib/usage/rules/reasons.ts';
@@ -244,7 +245,7 @@ test('the rollout takes the size only within the limit, and only if it is meant'
   const sizeWith = (change) => {
     const { volumeSize } = db().see(90);
     change(volumeSize.spec);
-    return wantedSize(volumeSize);
+    return askedSize(volumeSize);
   };
   t.is(
     sizeWith(() => {}),
@@ -274,8 +275,9 @@ test('the rollout takes the size only within the limit, and only if it is meant'
     sizeWith((spec) => (spec.target.name = 'other')),
     undefined,
   );
-  t.true(rolloutOf(db({ recommendOnly: true }).volumeSize, START).onlyRecommends);
-  t.false(rolloutOf(db({ recommendOnly: true }, { size: '11Gi' }).volumeSize, START).onlyRecommends);
+  const { auto } = db({ recommendOnly: true }).volumeSize.spec;
+  const actionWith = (size) => describe(actionFor(rollout({ spec: { auto, size }, 2: { claim: { request: '2Gi' } } })));
+  t.deepEqual([actionWith(undefined), actionWith('11Gi')], ['Wait RecommendOnly', 'Restart db-2']);
 });
 
 test('usage that wavers is written once, and a rise once for each hundredth', (t) => {
@@ -429,5 +431,5 @@ test('a recommendation never reaches the rollout', (t) =>
   holds(t, SETUPS, (setup) => {
     const rounds = start(setup, { recommendOnly: true });
     for (const { percent, ...options } of setup.steps)
-      check(wantedSize(rounds.see(all(rounds, percent), options).volumeSize) === undefined);
+      check(askedSize(rounds.see(all(rounds, percent), options).volumeSize) === undefined);
   }));

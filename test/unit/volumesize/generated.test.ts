@@ -1,5 +1,6 @@
 import test from 'ava';
 import { missingVolumeSizes } from '../../../lib/volumesize/generated.ts';
+import { snapshotOf } from '../../support/replicas.ts';
 import { claimOf, statefulSet, WISH } from '../../support/sets.ts';
 
 const wishes = { data: '2Gi', wal: '2Gi' };
@@ -28,8 +29,8 @@ for (const [title, facts, volumeSizes, expected] of [
   ["a claim whose set's VolumeSize has it", { ...CLAIM, sets: [statefulSet()] }, [theirs(DB)], /^$/],
   ['a claim whose set has gone', CLAIM, [theirs(DB)], /^pvc-data-db-0$/],
 ] as const) {
-  test(`VolumeSizes for wishes: ${title}`, (t) => {
-    const missing = missingVolumeSizes({ sets: [], deployments: [], claims: [], volumeSizes, ...facts });
+  test(`VolumeSizes for edits: ${title}`, (t) => {
+    const missing = missingVolumeSizes(snapshotOf({ volumeSizes, ...facts }));
     t.regex(missing.map(({ metadata }) => metadata.name).join(' '), expected);
   });
 }

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { selectionOf, withWish } from '../../../../lib/volume/rollout/target.ts';
+import { selectionOf } from '../../../../lib/volume/rollout/target.ts';
 import { claim } from '../../../support/replicas.ts';
 
 const NAMES = ['data-db-0', 'data-db-1', 'data-db-9', 'wal-db-0', 'data-db-old-0', 'data-db-01', 'shared', 'logs'];
@@ -25,7 +25,7 @@ const ROWS = {
 
 for (const [title, [target, spec, expected]] of Object.entries(ROWS)) {
   test(title, (t) => {
-    const found = selectionOf({ kind: 'StatefulSet', name: 'db', ...target }, workload(spec));
+    const found = selectionOf('shop', { kind: 'StatefulSet', name: 'db', ...target }, workload(spec));
     const included = () => NAMES.filter((name) => found.includes(claim({ name })));
     t.regex(found.message ?? `${found.expected.join()} of ${included().join()}`, expected);
   });
@@ -33,7 +33,7 @@ for (const [title, [target, spec, expected]] of Object.entries(ROWS)) {
 
 test('a selector chooses claims as Kubernetes would', (t) => {
   const chooses = (selector) =>
-    selectionOf({ kind: 'PersistentVolumeClaim', selector }).includes(claim({ metadata: { labels: { app: 'db' } } }));
+    selectionOf('shop', { kind: 'PersistentVolumeClaim', selector }).includes(claim({ metadata: { labels: { app: 'db' } } }));
   const expression = (key, operator, values?) => chooses({ matchExpressions: [{ key, operator, values }] });
   t.deepEqual(
     [chooses({ matchLabels: { app: 'db' } }), chooses({ matchLabels: { app: 'db', a: 'b' } })],
@@ -43,14 +43,4 @@ test('a selector chooses claims as Kubernetes would', (t) => {
   t.deepEqual([expression('tier', 'NotIn', ['db']), expression('tier', 'In', ['db'])], [true, false]);
   t.deepEqual([expression('app', 'Exists'), expression('constructor', 'Exists')], [true, false]);
   t.deepEqual([expression('tier', 'DoesNotExist'), expression('app', 'DoesNotExist')], [true, false]);
-});
-
-test('a VolumeSize that only recommends meets a wish, and afterwards only recommends again', (t) => {
-  const metadata = { annotations: { 'csi-expander.dev/wanted-size': '2Gi' } };
-  const [wished, met] = [claim({ metadata }), claim({ metadata, request: '3Gi', capacity: '2Gi' })];
-  const rolloutFor = (target, ...claims) => withWish({ target, onlyRecommends: true }, {}, undefined, claims);
-  t.like(rolloutFor({ name: 'data' }, wished), { size: 2n ** 31n, onlyRecommends: false });
-  t.like(rolloutFor({ selector: {} }, claim(), wished), { size: undefined, onlyRecommends: false });
-  t.like(rolloutFor({ name: 'data' }, met), { onlyRecommends: true });
-  t.like(rolloutFor({ name: 'data' }, claim()), { size: undefined, onlyRecommends: true });
 });

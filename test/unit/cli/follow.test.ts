@@ -1,6 +1,7 @@
 import test from 'ava';
 import { ApiError, ConnectionError } from '../../../lib/kube/errors.ts';
 import { carryOut } from '../../../lib/cli/resize/follow.ts';
+import { claim } from '../../support/replicas.ts';
 
 /** How a run with a timeout of a minute ends when every read fails so, and how long it waited. */
 async function runWith(error) {
@@ -9,18 +10,22 @@ async function runWith(error) {
   const fail = () => {
     throw error;
   };
-  const rollout = { namespace: 'shop', target: { kind: 'StatefulSet', name: 'db' }, owner: 'resize' };
-  const audience = { timeouts: { Growth: 60_000 }, signal: new AbortController().signal, onWait() {} };
-  const ended = await carryOut({ clock, get: fail, each: fail }, { rollout, steps: [] }, audience).catch(
-    (cause) => cause,
-  );
+  const plan = {
+    namespace: 'shop',
+    target: { kind: 'StatefulSet', name: 'db' },
+    size: 2n ** 31n,
+    approval: { timeout: '1m', readyTimeout: '1m', claims: [] },
+    steps: [{ replica: { claim: claim() }, method: { kind: 'Evict' } }],
+  };
+  const cluster = { clock, get: fail, each: fail, list: async () => [], create: async (_, object) => object };
+  const ended = await carryOut(cluster, plan, { waiting() {} }, new AbortController().signal).catch((cause) => cause);
   return { ended, waited: now };
 }
 
 test('an outage or throttling is waited for until the timeout', async (t) => {
   for (const error of [new ConnectionError('reset'), new ApiError(429, { message: 'slow down' })]) {
     const { ended, waited } = await runWith(error);
-    t.is(ended.message, `timed out after 1m waiting for the API server (${error.message})`);
+    t.is(ended.message, `timed out after 1m: waiting for the API server (${error.message})`);
     t.true(waited >= 60_000);
   }
 });

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { decideMethod } from '../../../../lib/volume/rollout/method.ts';
-import { claim, facts, LEAVING, OFFLINE, ONLINE } from '../../../support/replicas.ts';
+import { LEAVING, OFFLINE, ONLINE, rollout, SELECTOR } from '../../../support/replicas.ts';
 
 const ownedBy = (kind, apiVersion) => ({ pod: { kind, apiVersion } });
 const ATTACHED_ONLY = { ...ONLINE, kind: 'AttachedOnly' };
@@ -17,11 +17,7 @@ const ROWS = {
     { claim: { name: 'db-0-tmp', metadata: OWNED }, pod: { spec: { volumes: [{ name: 'tmp', ephemeral: {} }] } } },
     /^Refuse CannotRestart.*ephemeral/,
   ],
-  'a claim that its pod owns': [
-    {},
-    /^Refuse WouldLoseData.*owns claim/,
-    { endangered: [claim({ name: 'data-db-0', metadata: OWNED })] },
-  ],
+  'a claim that its pod owns': [{ claim: { metadata: OWNED } }, /^Refuse WouldLoseData.*owns claim/],
   'a deleted claim that grows online': [
     { expansion: ONLINE, claim: { metadata: { deletionTimestamp: 'now' } } },
     /^Refuse WouldLoseData/,
@@ -59,8 +55,9 @@ const ROWS = {
 
 for (const [title, [replica, expected, others]] of Object.entries(ROWS)) {
   test(title, (t) => {
-    const all = facts({ count: 1, 0: replica, ...others });
-    const { kind, why, advice } = decideMethod(all.replicas[0], all);
+    const { claim, pod, expansion, ...fields } = replica;
+    const all = rollout({ count: 1, spec: { target: SELECTOR }, 0: { claim, pod, expansion }, ...others });
+    const { kind, why, advice } = decideMethod({ ...all.replicas[0], ...fields }, all);
     t.regex(`${kind} ${why?.reason} ${why?.message ?? advice}`, expected);
   });
 }
