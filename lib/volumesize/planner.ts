@@ -139,12 +139,12 @@ function chooseRestart(restarts: Map<Replica, PodMethod>, inPlace: Replica[], ro
 /** `replicas` are all of the target's claims that this pod has. */
 function decideRestart(chosen: Replica, replicas: Replica[], method: PodMethod, rollout: Rollout): Action {
   const { pod } = method;
-  for (const replica of replicas) {
+  const siblings = rollout.siblings.filter((replica) => mayJoin(replica, pod, rollout));
+  for (const replica of [...replicas, ...siblings]) {
     const why = whyNotStopPod({ pod, replica }, rollout) ?? whyStillMarked(replica);
     if (why) return wait(why, replica);
   }
   if (method.kind === 'Operator') return askOperator(chosen, method);
-  const siblings = rollout.siblings.filter((replica) => mayJoin(replica, pod, rollout));
   const fit = !whyOverQuota([...rollout.replicas, ...rollout.siblings], rollout);
   return { kind: 'Restart', pod, replicas, siblings: fit ? siblings : [] };
 }
@@ -157,7 +157,7 @@ function whyStillMarked({ claim }: Replica): Reason | undefined {
 
 function mayJoin(replica: Replica, pod: Pod, rollout: Rollout): boolean {
   if (!replica.pods.includes(pod) || decideMethod(replica, rollout).kind !== 'Evict') return false;
-  return !whyNotStopPod({ pod, replica }, rollout) && !whyStillMarked(replica);
+  return !whyNotStopPod({ pod, replica }, rollout);
 }
 
 function askOperator(replica: Replica, { pod: { metadata }, advice }: Extract<Method, { kind: 'Operator' }>): Action {

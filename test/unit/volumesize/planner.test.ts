@@ -64,6 +64,7 @@ const ROWS = {
   "another class's quota has none": [quota('tapes.storageclass.storage.k8s.io/requests.storage', '3Gi'), 'Restart db-2'],
 
   "a pod's other claim shares its restart": [withWal(), 'Restart db-0 wal-db-0'],
+  'it is waited for while it has an earlier answer': [withWal({ conditions: [waiting('Marked')] }), 'Wait Marking'],
   'not if that is suspended': [withWal({}, { suspend: true }), 'Restart db-0'],
   'not if its window is closed': [withWal({}, CLOSED), 'Restart db-0'],
   'not if the quota has room for one': [{ ...withWal(), ...quota('requests.storage', '4Gi') }, 'Restart db-0'],
