@@ -236,10 +236,9 @@ function callOff(seen: Seen): Unfinished | undefined {
   if (!isReversible) return undefined;
   const { volumeSize } = spec.requestedBy;
   if (volumeSize && !snapshot.volumeSize(volumeSize)) return cancel(seen, `VolumeSize ${volumeSize} has been deleted`);
-  if (!refusal) return undefined;
-  return seen.pod
-    ? end(seen, 'Cancelled', refusal, Math.max((refusal.until ?? 0) - now, PAUSE))
-    : retryLater(seen, refusal);
+  if (refusal && seen.pod) return end(seen, 'Cancelled', refusal, Math.max((refusal.until ?? 0) - now, PAUSE));
+  // An eviction may have landed whatever we were told, so only a refused raise ends the work on a pod that is down.
+  return refusal?.reason === 'RequestRefused' ? retryLater(seen, refusal) : undefined;
 }
 
 /** Ends the operation if its pod is down for nothing. */

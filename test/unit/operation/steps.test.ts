@@ -89,6 +89,8 @@ const ROWS = {
   'no growth is wanted by now': [evicted({ world: { spec: { size: '1Gi' } } }), 'Cancelled Withdrawing'],
   'its VolumeSize has gone by now': [evicted({ op: ORPHAN }), 'Cancelled Withdrawing'],
   'its claim has gone by now': [evicted({ claim: { metadata: { uid: 'new' } } }), 'Cancelled Withdrawing'],
+  'the eviction has landed, though it got no answer': [evicted({ seen: refused('EvictionDelayed') }), 'Raise data-db-2 2Gi'],
+  'another instance has evicted, though we were refused': [evicted({ seen: refused('BudgetRefused') }), 'Raise data-db-2 2Gi'],
   'the raise is refused': [evicted({ seen: refused('RequestRefused') }), 'Cancelled RequestRefused'],
   'the next pod was not held': [evicted({ pod: NEXT, op: { held: undefined } }), 'Cancelled Interrupted'],
   'it has no gate and no node yet': [
