@@ -189,8 +189,7 @@ class Run {
       cluster,
       [...rollout.replicas, ...rollout.siblings].filter((each) => own.has(nameOf(each))),
     );
-    // Any other that is running cannot have the Leases, and is about to find that out.
-    this.#fresh.review = { ...rollout, operations: rollout.operations.filter((each) => !isActive(each)) };
+    this.#fresh.review = rollout;
   }
 
   async #write(write: Write, seen: Seen): Promise<void> {

@@ -14,7 +14,7 @@ import { awaitsNode, holdIsSpent, isGrowing, sizesOf } from '../volume/progress.
 import { whyNotStopPod } from '../volume/rollout/checks.ts';
 import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
 import { decideMethod, usersOf } from '../volume/rollout/method.ts';
-import { startOf, type RESTART_STEPS } from '../volume/rollout/operations.ts';
+import { cameToNothing, hasEnded, startOf, type RESTART_STEPS } from '../volume/rollout/operations.ts';
 import {
   hasSize,
   isRaised,
@@ -121,9 +121,12 @@ function hold(seen: Seen): Outcome {
 
 /** Runs the checks again, on reads that began after the Leases were taken. */
 function evict(seen: Seen): Outcome {
-  const { operation, replicas, pod, review } = seen;
+  const { operation, replicas, pod } = seen;
   if (!pod) return DONE;
-  if (!review) return { kind: 'Read', review: true };
+  if (!seen.review) return { kind: 'Read', review: true };
+  // Any other that is running cannot have the Leases, and one that has lost them must not stop the winner too.
+  const operations = seen.review.operations.filter((each) => hasEnded(each) && !cameToNothing(each));
+  const review = { ...seen.review, operations };
 
   const wanted = [...review.replicas, ...review.siblings].filter(
     (each) => needsDriver(each) && each.pods.includes(pod),

@@ -33,6 +33,7 @@ const starting = at({ claim: GROWN, pod: { ...NEXT, ...DOWN } }, { evictionTime:
 const STALE = { isFresh: false, review: undefined };
 const ATTACHED = { attached: new Set(['pv']) };
 const refused = (reason) => ({ refusal: { reason, message: '' } });
+const beside = (fields) => ({ world: { operations: [operation({ name: 'other', claims: ['data-db-1'], ...fields })] } });
 const spared = (version) => ({ metadata: { annotations: { 'csi-expander.dev/spared': version } } });
 const failedBefore = { spec: { claims: [{ name: 'data-db-2', uid: 'data-db-2', size: '2Gi', failures: 9 }] } };
 
@@ -70,6 +71,13 @@ const ROWS = {
   'that was left out on purpose': [
     running({ wal: {}, world: { others: [walSize()] }, op: { spec: { leftOut: ['wal-db-2'] } } }),
     'Evict db-2',
+  ],
+  'another operation is about to lose the Leases': [running(beside({})), 'Evict db-2'],
+  'it has lost them, and pauses': [running(beside({ phase: 'Cancelled', retryTime: secondsFromNow(2) })), 'Evict db-2'],
+  'another has failed': [running(beside({ phase: 'Failed', reason: 'GrowthFailed' })), 'Cancelled GrowthFailed'],
+  'it has let go of the Leases, and still has its finalizer': [
+    running(beside({ phase: 'Failed', reason: 'GrowthFailed', metadata: operation().metadata })),
+    'Cancelled GrowthFailed',
   ],
   'an earlier request is replaced first': [running({ claim: marked(45, { request: '1536Mi' }) }), 'Raise data-db-2 2Gi'],
   'a budget has refused': [running({ seen: refused('BudgetRefused') }), 'Cancelled BudgetRefused'],
