@@ -33,6 +33,7 @@ import {
   infoOf,
   isRaised,
   nameOf,
+  needsDriver,
   type Replica,
   type Rollout,
   type RolloutClient,
@@ -145,7 +146,9 @@ export function createRestart(
     pod: { name, uid, wasUp, readyTimeout: formatDuration(readyTimeout) },
     steps: [...RESTART_STEPS],
     leases,
-    leftOut: rollout.siblings.filter((each) => each.pods.includes(restart.pod) && !replicas.includes(each)).map(nameOf),
+    leftOut: [...rollout.replicas, ...rollout.siblings]
+      .filter((each) => needsDriver(each) && each.pods.includes(restart.pod) && !replicas.includes(each))
+      .map(nameOf),
     attempt: inVain.length + 1,
   };
   const previous = operations.findLast((each) => each.spec.pod)?.metadata.uid;

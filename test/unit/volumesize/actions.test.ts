@@ -1,0 +1,31 @@
+import test from 'ava';
+import { createRestart } from '../../../lib/volumesize/actions.ts';
+import { actionFor, DOWN, NOW, ONLINE, operation, rollout, secondsFromNow, SELECTOR, walSize } from '../../support/replicas.ts';
+
+function operationFor(world) {
+  const read = rollout(world);
+  const cluster = { clock: { now: () => NOW }, create: async (_, object) => object, delete: async () => {} };
+  return createRestart(cluster, actionFor(read), {}, read);
+}
+
+const inVain = (name) => operation({ name, phase: 'Cancelled', evictionTime: secondsFromNow(-9), retryTime: secondsFromNow(-1) });
+
+for (const [title, world, expected] of [
+  ['a ready pod is waited for', {}, { pod: { uid: 'db-2', wasUp: true, readyTimeout: '5m' }, attempt: 1 }],
+  ['one that was down is not for long', { 2: { pod: DOWN } }, { pod: { wasUp: false, readyTimeout: '1m' } }],
+  ['evictions in vain are counted', { operations: [inVain('a'), inVain('b')] }, { attempt: 3 }],
+  ['a suspended sibling is left out', { 2: { wal: {} }, others: [walSize({ suspend: true })] }, { leftOut: ['wal-db-2'] }],
+  [
+    'so is a claim of the same target that is growing online',
+    { spec: { target: SELECTOR }, 2: { pod: DOWN, wal: { request: '2Gi' }, walExpansion: ONLINE } },
+    { leftOut: ['wal-db-2'] },
+  ],
+] as const) {
+  test(`a new operation: ${title}`, async (t) => void t.like((await operationFor(world)).spec, expected));
+}
+
+test('two instances choose the same name, and the next attempt another', async (t) => {
+  const nameIn = async (world) => (await operationFor(world)).metadata.name;
+  t.is(await nameIn({}), await nameIn({}));
+  t.not(await nameIn({}), await nameIn({ operations: [inVain('a')] }));
+});
