@@ -44,7 +44,9 @@ function isCovered(target: Target, snapshot: Snapshot): boolean {
   const selection = snapshot.select(target);
   const claims = 'claims' in selection ? selection.claims : [];
   if (claims.length > 0) return claims.every(({ metadata }) => snapshot.covering(metadata.name).length > 0);
-  return snapshot.objects.volumeSizes.some((each) => isLasting(each) && isSameTarget(each.spec.target, target));
+  return snapshot.objects.volumeSizes.some(
+    (each) => isLasting(each) && isSameTarget(each.spec.target, target) && 'claims' in snapshot.select(each.spec.target),
+  );
 }
 
 /** It has no size: the rollout reads the wanted size from the target. Two instances choose the same name, and so make one. */
