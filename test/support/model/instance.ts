@@ -12,6 +12,7 @@ import { ATTACHMENTS, ATTRIBUTES_CLASSES, CLAIMS, PODS, VOLUMES } from '../../..
 import { createLogger } from '../../../lib/util/log.ts';
 import { PLUGINS } from '../../../lib/api/plugin.ts';
 import type { Result } from '../../../lib/runtime/controller.ts';
+import { merged } from './rollout/api.ts';
 import type { Flight, ModelVolume } from './volume.ts';
 import type { ModelWorld } from './world.ts';
 
@@ -21,16 +22,6 @@ export const SKEW = 1000;
 
 const log = createLogger('model', 'silent');
 const REQUEST = { deadline: Infinity, signal: new AbortController().signal, enterPool: async () => true };
-
-function merged(object, patch) {
-  if (typeof patch !== 'object' || Array.isArray(patch)) return patch;
-  const result = { ...object };
-  for (const [key, value] of Object.entries(patch)) {
-    if (value === null) delete result[key];
-    else if (value !== undefined) result[key] = merged(result[key], value);
-  }
-  return result;
-}
 
 /**
  * A process that runs one real reconciliation against the model. Each of its requests waits for `step`, so anything

@@ -1,0 +1,228 @@
+import { NEXT_ANNOTATION, TURN_ANNOTATION, WHEN_IN_USE_ANNOTATION } from '../../../../lib/api/names.ts';
+import { OPERATIONS } from '../../../../lib/api/volume-operation.ts';
+import { VOLUME_SIZES } from '../../../../lib/api/volume-size.ts';
+import { CLAIMS, LEASES, PODS } from '../../../../lib/kube/objects.ts';
+import { parseBytes } from '../../../../lib/util/quantity.ts';
+import { isGrowing, sizesOf } from '../../../../lib/volume/progress.ts';
+import { holderNameOf } from '../../../../lib/volume/rollout/lease.ts';
+import { isReady, isTerminating } from '../../../../lib/volume/rollout/workload.ts';
+import { claimsNamedBy, hasGate } from '../../../../lib/volume/use.ts';
+import type { Tally } from '../../dice.ts';
+import type { ModelCluster } from './cluster.ts';
+
+const isRunning = (operation) => operation?.status.phase === 'Running';
+const isOfTurn = ({ holderIdentity }) => holderIdentity?.startsWith('volumesize/');
+const isOurs = ({ spec }) => spec.pod !== undefined;
+
+/**
+ * Judges each write by the truth. Nobody can heed what happens after the last read, so most rules ask whether a fact
+ * has been true all the time since some earlier write.
+ */
+export class Referee {
+  readonly violations: string[] = [];
+  readonly #cluster: ModelCluster;
+  readonly #tally: Tally;
+  /** For each fact that is true now, the version since which it has been. */
+  #since = new Map<string, number>();
+  /** For each fact that has ended, when it did. */
+  readonly #endedAt = new Map<string, number>();
+  /** By an operation's UID: a version before its last checks. */
+  readonly #checkedAfter = new Map<string, number>();
+  /** The operation that has announced an eviction, by the pod's version. */
+  readonly #evictors = new Map<string, { name: string; uid: string }>();
+  /** The UIDs of the operations whose eviction has landed. */
+  readonly #hasEvicted = new Set<string>();
+  /** The pods that we have stopped while they were ready, until they are again. */
+  readonly #stopped = new Set<string>();
+  /** By "claim size", the operation that has had the one eviction for that. */
+  readonly #spent = new Map<string, string>();
+  /** For each Lease, the UID of the operation that took it. A stale instance may take one for none, which holds nothing. */
+  readonly #takers = new Map<string, string | undefined>();
+
+  constructor(cluster: ModelCluster, tally: Tally) {
+    this.#cluster = cluster;
+    this.#tally = tally;
+    cluster.api.listeners.add((change) => this.#observe(change));
+    this.#updateFacts();
+  }
+
+  check(holds: unknown, violation: string) {
+    if (!holds) this.violations.push(`${violation} (at version ${this.#cluster.api.version})`);
+  }
+
+  /** Called when an eviction is sent. The result is called just before it deletes the pod. */
+  sent(version: string) {
+    const evictor = this.#evictors.get(version);
+    return (pod) => {
+      const operation = evictor && this.#cluster.api.get(OPERATIONS, evictor.name);
+      const isAlive = isRunning(operation) && operation.metadata.uid === evictor.uid;
+      this.check(isAlive, 'an eviction has landed with no running operation');
+      this.#tally.add('evictions');
+      this.stopping(pod);
+      if (isAlive) this.#judgeEviction(pod, operation);
+    };
+  }
+
+  stopping(pod) {
+    if (!isReady(pod)) return this.#tally.add('evictions of unready pods');
+    this.check(this.#stopped.size === 0, `${pod.metadata.name} stops while we have ${[...this.#stopped].join()} down`);
+    this.#stopped.add(pod.metadata.name);
+  }
+
+  /** A request is about to be raised, by an instance whose reads may be as old as `readAfter`. */
+  raising(claim, next, readAfter: number) {
+    const { name } = claim.metadata;
+    const { request } = sizesOf(next);
+    const wasTrue = (fact: string) => this.#since.has(fact) || (this.#endedAt.get(fact) ?? 0) >= readAfter;
+    this.check(request > sizesOf(claim).request, `the request of ${name} is lowered`);
+    this.check(wasTrue(`${name} wants ${request}`), `${name} is raised to a size that is not wanted`);
+    if (this.#cluster.modeOf(name) === 'Online' || isGrowing(claim)) return;
+    this.check(wasTrue(`${name} is free`), `${name} is raised while it is in use`);
+    const evadesGuard = next.metadata.annotations?.[WHEN_IN_USE_ANNOTATION] === 'Defer';
+    this.check(!evadesGuard || !this.#cluster.isInUse(name), `${name} is raised past the webhook`);
+  }
+
+  /** What the engine has yet to clear away. */
+  leftovers() {
+    const { api } = this.#cluster;
+    const those = (what: string, resource, test) =>
+      api.list(resource).flatMap((each) => (test(each) ? `${what} ${each.metadata.name}` : []));
+    return [
+      ...those('a mark on', CLAIMS, ({ metadata }) => metadata.annotations?.[NEXT_ANNOTATION]),
+      ...those('Defer on', CLAIMS, ({ metadata }) => metadata.annotations?.[WHEN_IN_USE_ANNOTATION]),
+      ...those('a gate on', PODS, hasGate),
+      ...those('a holder of', LEASES, ({ metadata, spec }) => this.#takers.get(metadata.name) ?? isOfTurn(spec)),
+      ...those('a finalizer on', OPERATIONS, ({ metadata }) => metadata.finalizers?.length),
+    ];
+  }
+
+  /** What is left to do of all that is wanted. */
+  unfinished() {
+    const { api, podNames } = this.#cluster;
+    const finished = api.list(OPERATIONS).filter(({ status }) => ['Succeeded', 'Cancelled'].includes(status.phase));
+    const workloads = finished.map(({ spec }) => spec.workload);
+    const namesOf = (objects) => objects.map(({ metadata }) => metadata.name);
+    const isDone = (claim) =>
+      sizesOf(claim).capacity >= this.#wantedSize(claim) &&
+      !claim.metadata.managedFields?.length &&
+      !claim.metadata.annotations?.[TURN_ANNOTATION];
+    const isMet = ({ metadata, status }) =>
+      status?.conditions[0].status === 'True' && status.observedGeneration === metadata.generation;
+    return [
+      ...namesOf(api.list(CLAIMS).filter((claim) => !isDone(claim))),
+      ...namesOf(api.list(VOLUME_SIZES).filter((volumeSize) => !isMet(volumeSize))),
+      ...namesOf(api.list(OPERATIONS).filter(isRunning)),
+      ...podNames.filter((name) => this.#since.has(`${name} is down`)),
+      ...new Set(workloads.filter((workload) => workloads.filter((each) => each === workload).length > 10)),
+      ...this.leftovers(),
+    ];
+  }
+
+  #judgeEviction(pod, operation) {
+    const { metadata, spec } = operation;
+    const { name } = pod.metadata;
+    const checkedAfter = this.#checkedAfter.get(metadata.uid)!;
+    const wasKnown = (fact: string) => (this.#since.get(fact) ?? Infinity) <= checkedAfter;
+    this.#hasEvicted.add(metadata.uid);
+    this.check(!wasKnown('a failure stands'), `${name} stops after a failure`);
+    for (const peer of isReady(pod) ? this.#cluster.podNames : [])
+      this.check(!wasKnown(`${peer} is down`), `${name} stops while ${peer} is down`);
+    for (const claim of spec.claims) {
+      const growth = `${claim.name} ${claim.size}`;
+      this.check(!wasKnown(`${claim.name} is suspended`), `${name} stops while ${claim.name} is suspended`);
+      this.check(!this.#spent.has(growth), `${name} is evicted twice for ${growth}`);
+      this.#spent.set(growth, metadata.uid);
+    }
+
+    if (spec.claims.length > 1) this.#tally.add('restarts for two claims');
+    // A claim that has only lately been cleared to grow may have been left out of the plan for a good reason.
+    const plannedAt = Date.parse(operation.status.startTime) - this.#cluster.staleness;
+    for (const claim of claimsNamedBy(pod).filter((each) => !spec.claims.some((own) => own.name === each))) {
+      const dueSince = this.#cluster.api.log[(this.#since.get(`${claim} is due`) ?? Infinity) - 1]?.at;
+      this.check(!(dueSince <= Math.max(plannedAt, this.#cluster.api.log[0].at)), `${name} restarts without ${claim}`);
+    }
+  }
+
+  #observe({ resource, type, object, before }) {
+    const { version } = this.#cluster.api;
+    if (resource === PODS && isReady(object) && type !== 'DELETED') this.#stopped.delete(object.metadata.name);
+    if (resource === OPERATIONS && isOurs(object)) this.#observeOperation(object, before, type);
+    if (resource === LEASES) this.#observeLease(object, before);
+    const marker = resource === CLAIMS && JSON.parse(object.metadata.annotations?.[NEXT_ANNOTATION] ?? '{}').operation;
+    if (marker && !this.#checkedAfter.has(`marked ${marker}`))
+      for (const key of [marker, `marked ${marker}`]) this.#checkedAfter.set(key, version);
+    if (resource !== LEASES && (resource !== VOLUME_SIZES || object.status === before?.status)) this.#updateFacts();
+  }
+
+  #observeLease({ metadata, spec }, before) {
+    const [was, is] = [before?.spec.holderIdentity, spec.holderIdentity];
+    const runnerOf = (holder) =>
+      this.#cluster.api.list(OPERATIONS).find((each) => isRunning(each) && holderNameOf(each) === holder)?.metadata.uid;
+    const taker = this.#takers.get(metadata.name);
+    this.check(was === is || !taker || taker !== runnerOf(was), `${was} has lost its Lease`);
+    this.#takers.set(metadata.name, runnerOf(is));
+  }
+
+  #observeOperation(operation, before, type: string) {
+    const { metadata, spec, status } = operation;
+    if (!before) this.#checkedAfter.set(metadata.uid, this.#cluster.api.version);
+    // Sparing the pod at an older version would not stop the eviction for the newer.
+    this.check(!(Number(status.podVersion) < Number(before?.status.podVersion)), 'the version of the pod has fallen');
+    if (status.podVersion && isRunning(operation)) this.#evictors.set(status.podVersion, metadata);
+    const isWithdrawn = status.phase === 'Cancelled' || metadata.deletionTimestamp || type === 'DELETED';
+    for (const [growth, uid] of this.#spent) if (isWithdrawn && uid === metadata.uid) this.#spent.delete(growth);
+    if (!isRunning(before) || isRunning(operation)) return;
+
+    this.#tally.add(`${status.phase} ${status.reason}`);
+    if (status.phase !== 'Cancelled' || metadata.deletionTimestamp || !this.#hasEvicted.has(metadata.uid)) return;
+    // Otherwise the rule of one eviction could be kept by cancelling.
+    const changes = this.#cluster.api.log.slice(this.#checkedAfter.get(metadata.uid) - 1);
+    const isCause = ({ resource, type: change, object, before: earlier }) =>
+      resource === VOLUME_SIZES
+        ? change !== 'MODIFIED' || object.spec.size !== earlier.spec.size
+        : resource === PODS && object.metadata.name === spec.pod.name && this.#isLetGo(object, spec.pod);
+    this.check(changes.some(isCause), `${spec.pod.name} has been restarted in vain, for ${status.reason}`);
+  }
+
+  #isLetGo(pod, evicted) {
+    return pod.metadata.uid !== evicted.uid && !hasGate(pod);
+  }
+
+  #volumeSizeOf({ metadata }) {
+    const [name] = [...this.#cluster.targets].find(([, { claims }]) => claims.includes(metadata.name))!;
+    return this.#cluster.api.get(VOLUME_SIZES, name);
+  }
+
+  #wantedSize(claim) {
+    const [declared, { request }] = [parseBytes(this.#volumeSizeOf(claim)?.spec.size ?? '0')!, sizesOf(claim)];
+    return declared > request ? declared : request;
+  }
+
+  *#facts() {
+    const { api, podNames } = this.#cluster;
+    for (const name of podNames) {
+      const pod = api.get(PODS, name);
+      if (!pod || isTerminating(pod) || !isReady(pod)) yield `${name} is down`;
+    }
+    const failed = api.list(OPERATIONS).flatMap(({ spec, status }) => (status.phase === 'Failed' ? spec.claims : []));
+    for (const claim of api.list(CLAIMS)) {
+      const { name } = claim.metadata;
+      const [wanted, { capacity, allocated = capacity }] = [this.#wantedSize(claim), sizesOf(claim)];
+      const volumeSize = this.#volumeSizeOf(claim);
+      yield `${name} wants ${wanted}`;
+      if (!this.#cluster.isInUse(name)) yield `${name} is free`;
+      if (volumeSize?.spec.suspend) yield `${name} is suspended`;
+      if (allocated >= wanted) continue;
+      if (failed.some((each) => each.name === name && parseBytes(each.size) === wanted)) yield 'a failure stands';
+      const canJoin = this.#cluster.modeOf(name) === 'Offline' && allocated === capacity;
+      if (canJoin && volumeSize && !volumeSize.spec.suspend) yield `${name} is due`;
+    }
+  }
+
+  #updateFacts() {
+    const { api, now } = this.#cluster;
+    const since = new Map(Array.from(this.#facts(), (fact) => [fact, this.#since.get(fact) ?? api.version]));
+    for (const fact of this.#since.keys()) if (!since.has(fact)) this.#endedAt.set(fact, now);
+    this.#since = since;
+  }
+}
