@@ -74,8 +74,8 @@ class Run {
   readonly #view: View;
   /** What the steps have noted since the status was last stored. */
   #noted: VolumeOperationStatus = {};
-  /** What was read for the next decision alone. */
-  #fresh?: { snapshot: Snapshot; review?: Rollout };
+  /** What was read for the next decision alone. It is void once the operation has left the `version` that it had then. */
+  #fresh?: { snapshot: Snapshot; version?: string; review?: Rollout };
   #hasLeases = false;
   #refusal?: Reason;
   #waiting?: { message: string; since: number };
@@ -119,7 +119,7 @@ class Run {
   }
 
   #see(stored: VolumeOperation): Seen {
-    const fresh = this.#fresh;
+    const fresh = this.#fresh?.version === stored.metadata.resourceVersion ? this.#fresh : undefined;
     const operation = hasEnded(stored) ? stored : { ...stored, status: { ...stored.status, ...this.#noted } };
     return {
       ...this.#view.seenOf(operation, fresh?.snapshot),
@@ -174,7 +174,9 @@ class Run {
     // This comes first, so that the eviction follows the reads as closely as it can.
     const probed = review ? await probeHolds(cluster, namespace, claim) : undefined;
     const snapshot = await snapshots(namespace);
-    this.#fresh = { snapshot };
+    const current = snapshot.objects.operations.find(({ metadata }) => metadata.uid === operation.metadata.uid);
+    this.#view.apply(OPERATIONS, current ?? operation, !current);
+    this.#fresh = { snapshot, version: current?.metadata.resourceVersion };
     if (!probed) return;
 
     const volumeSize = snapshot.volumeSize(operation.spec.requestedBy.volumeSize);
