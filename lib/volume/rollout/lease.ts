@@ -7,7 +7,7 @@ import { LEASES, type Lease } from '../../kube/objects.ts';
 import { HOUR, SECOND } from '../../util/duration.ts';
 import { printable } from '../../util/text.ts';
 import { controllerOf, type OwnerReference } from '../stateful-set.ts';
-import { isActive } from './operations.ts';
+import { hasEnded, isActive } from './operations.ts';
 import type { Replica, RolloutClient } from './rollout.ts';
 
 /** The owner is given to a Lease that has to be created. */
@@ -53,10 +53,14 @@ export function holderNameOf({ metadata }: { metadata: { name: string } }): stri
 export async function holderOf(cluster: RolloutClient, lease: Lease | undefined): Promise<string | undefined> {
   const holder = lease?.spec?.holderIdentity;
   if (!lease || !holder) return undefined;
-  const [, name] = OF_OPERATION.exec(holder) ?? [];
-  const operation = name ? await cluster.get(OPERATIONS, { namespace: lease.metadata.namespace, name }) : undefined;
-  const isHeld = name ? operation && isActive(operation) : isLive(lease, cluster.clock.now());
+  const operation = await operationOf(cluster, lease);
+  const isHeld = OF_OPERATION.test(holder) ? operation && isActive(operation) : isLive(lease, cluster.clock.now());
   return isHeld ? printable(holder, 300) : undefined;
+}
+
+async function operationOf(cluster: RolloutClient, { metadata, spec }: Lease): Promise<VolumeOperation | undefined> {
+  const [, name] = OF_OPERATION.exec(spec?.holderIdentity ?? '') ?? [];
+  return name ? cluster.get(OPERATIONS, { namespace: metadata.namespace, name }) : undefined;
 }
 
 /** Takes or renews it by a conditional write. If another than `from` has it, this resolves with that holder instead. */
@@ -91,7 +95,10 @@ export async function releaseLease(
   holder: string,
 ): Promise<void> {
   const lease = await cluster.get(LEASES, { namespace, name });
-  if (lease?.spec?.holderIdentity === holder)
+  if (lease?.spec?.holderIdentity !== holder) return;
+  // The operation that follows a deleted one has the same name.
+  const operation = await operationOf(cluster, lease);
+  if (!operation || hasEnded(operation))
     await patchLease(cluster, lease, { holderIdentity: null }).catch(ignoring(isConflict));
 }
 

@@ -36,3 +36,17 @@ test("a slow review does not replace the pod's version that another instance has
     t.deepEqual([referee.violations, referee.unfinished()], [[], []]);
   }
 });
+
+test("a slow clean-up of a deleted operation leaves its successor's Lease alone", async (t) => {
+  for (let after = 1; after <= 6; after++) {
+    const { cluster, referee, instances, name } = await marked(2);
+    cluster.api.listeners.add(function onEnd({ object }) {
+      if (object.status?.phase !== 'Cancelled') return;
+      cluster.api.listeners.delete(onEnd);
+      delay(instances[after % 2], Math.ceil(after / 2), 'Late');
+    });
+    cluster.api.delete(OPERATIONS, name);
+    await cluster.clock.advance(30 * SECOND);
+    t.deepEqual([referee.violations, referee.unfinished()], [[], []]);
+  }
+});
