@@ -19,6 +19,7 @@ import {
   isFor,
   operationName,
   RESTART_STEPS,
+  startOf,
   workloadTitleOf,
 } from '../volume/rollout/operations.ts';
 import {
@@ -171,7 +172,7 @@ function specFor(replicas: Replica[], { volumeSize: { metadata, spec } }: Rollou
   };
 }
 
-async function createOperation(
+function createOperation(
   cluster: RolloutClient,
   metadata: { name: string; finalizers?: string[] },
   spec: VolumeOperationSpec,
@@ -180,25 +181,20 @@ async function createOperation(
 ): Promise<VolumeOperation> {
   const startTime = new Date(cluster.clock.now()).toISOString();
   const status = { phase: 'Running', step: spec.steps[0], reason, message, startTime };
-  const operation = await cluster.create(OPERATIONS, {
-    metadata: { ...metadata, namespace: snapshot.namespace },
-    spec,
-    status,
-  });
-  await forEach(outdated(snapshot.objects.operations, spec.workload), (old) =>
-    cluster.delete(OPERATIONS, old.metadata).catch(ignoring(isNotFound, isConflict)),
-  );
-  return operation;
+  return cluster.create(OPERATIONS, { metadata: { ...metadata, namespace: snapshot.namespace }, spec, status });
 }
 
-/** Those of a workload's history that must go to make room for one more. A failed one never does. */
-export function outdated(operations: VolumeOperation[], workload: string): VolumeOperation[] {
-  const endOf = ({ status }: VolumeOperation): number => Date.parse(status?.completionTime ?? '') || 0;
-  const ended = operations.filter(
-    (each) => each.spec.workload === workload && !isActive(each) && each.status?.phase !== 'Failed',
-  );
-  const history = ended.filter((each) => !cameToNothing(each)).sort((a, b) => endOf(b) - endOf(a));
-  return [...ended.filter(cameToNothing), ...history.slice(KEPT_FOR_EACH_WORKLOAD - 1)];
+/** Deletes what the history of these workloads has no room for. A failed operation stays. */
+export function prune(cluster: RolloutClient, workloads: string[], operations: VolumeOperation[]): Promise<void> {
+  const outdated = [...new Set(workloads)].flatMap((workload) => {
+    const own = operations.filter(({ spec }) => spec.workload === workload).sort((a, b) => startOf(b) - startOf(a));
+    const ended = own.filter((each) => !isActive(each) && each.status?.phase !== 'Failed');
+    // The next restart takes its name and its pause from the last.
+    const last = own.find(({ spec }) => spec.pod);
+    const kept = ended.filter((each) => each === last || !cameToNothing(each)).slice(0, KEPT_FOR_EACH_WORKLOAD);
+    return ended.filter((each) => !kept.includes(each));
+  });
+  return forEach(outdated, ({ metadata }) => cluster.delete(OPERATIONS, metadata).catch(ignoring(isNotFound, isConflict)));
 }
 
 /** Before the first change all claims are tried, so that none grows if another cannot. */

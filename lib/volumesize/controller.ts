@@ -16,7 +16,7 @@ import { roundingWarning } from '../volume/rollout/method.ts';
 import { isActive, ownerNameOf, raisedEvent, reasonOf, type Runner } from '../volume/rollout/operations.ts';
 import { nameOf, rolloutOf, type Rollout, type RolloutClient } from '../volume/rollout/rollout.ts';
 import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
-import { createRestart, nextAction, raise, recordGrowth, tryRestart, type Restart } from './actions.ts';
+import { createRestart, nextAction, prune, raise, recordGrowth, tryRestart, type Restart } from './actions.ts';
 import { wait, type Standstill, type Wait } from './planner.ts';
 import type { RolloutRouter } from './router.ts';
 import { currentConditionOf, readyConditionOf, statusOf, type ReadyCondition } from './status.ts';
@@ -87,7 +87,9 @@ export class RolloutController implements Controller {
     const read = volumeSize && rolloutOf(volumeSize, snapshot, cluster.clock.now());
     if (!read) this.#waiting.set({ namespace: snapshot.namespace, name }, undefined);
 
-    const own = snapshot.objects.operations.filter((each) => ownerNameOf(each) === name && isActive(each));
+    const { operations } = snapshot.objects;
+    const history = operations.filter((each) => ownerNameOf(each) === name);
+    const own = history.filter(isActive);
     for (const record of own.filter(({ spec }) => !spec.pod)) await this.#run(record, snapshot, undefined, request);
     const migratedAt = await runner.migrate(snapshot);
     if (migratedAt !== undefined && migratedAt <= cluster.clock.now()) return requeueAt(migratedAt);
@@ -97,6 +99,8 @@ export class RolloutController implements Controller {
       if (read) await this.#report(read.volumeSize, waitFor(restart), read);
       return this.#run(restart, snapshot, read, request);
     }
+    const workloads = history.map(({ spec }) => spec.workload);
+    await prune(cluster, workloads, operations);
     const result = read ? await this.#plan(read, request) : 'Done';
     return requeueAt(result === 'Done' ? undefined : result.requeueAt, migratedAt);
   }

@@ -1,10 +1,10 @@
 import test from 'ava';
-import { createRestart } from '../../../lib/volumesize/actions.ts';
+import { createRestart, prune } from '../../../lib/volumesize/actions.ts';
 import { actionFor, DOWN, NOW, ONLINE, operation, rollout, secondsFromNow, SELECTOR, walSize } from '../../support/replicas.ts';
 
 function operationFor(world) {
   const read = rollout(world);
-  const cluster = { clock: { now: () => NOW }, create: async (_, object) => object, delete: async () => {} };
+  const cluster = { clock: { now: () => NOW }, create: async (_, object) => object };
   return createRestart(cluster, actionFor(read), {}, read);
 }
 
@@ -29,3 +29,24 @@ test('two instances choose the same name, and the next attempt another', async (
   t.is(await nameIn({}), await nameIn({}));
   t.not(await nameIn({}), await nameIn({ operations: [inVain('a')] }));
 });
+
+const aged = (age, fields = {}) => operation({ name: `${age}`, phase: 'Succeeded', startTime: secondsFromNow(-age), ...fields });
+const TEN = Array.from({ length: 10 }, (_, at) => aged(10 + at));
+const CANCELLED = { phase: 'Cancelled' };
+
+for (const [title, operations, deleted] of [
+  ['ten stay', TEN, []],
+  ['the oldest go', [aged(99), aged(1), ...TEN], ['19', '99']],
+  ['a failed one stays, and takes no place', [aged(1, { phase: 'Failed' }), aged(99, { phase: 'Failed' }), ...TEN], []],
+  ['so does one that is running', [aged(99, { phase: 'Running' }), ...TEN], []],
+  ["another workload's are not counted", [aged(1, { spec: { workload: 'statefulset/web' } }), ...TEN], []],
+  ['one that came to nothing stays only while it is the last', [aged(1, CANCELLED), aged(2, CANCELLED)], ['2']],
+  ['growth without a restart does not replace it', [aged(1, { spec: { pod: undefined } }), aged(2, CANCELLED)], []],
+  ['one that has evicted in vain is history', [aged(1), aged(2, { ...CANCELLED, evictionTime: secondsFromNow(0) })], []],
+] as const) {
+  test(`the history: ${title}`, async (t) => {
+    const names = [];
+    await prune({ delete: async (_, { name }) => names.push(name) }, ['statefulset/db'], [...operations]);
+    t.deepEqual(names, deleted);
+  });
+}
