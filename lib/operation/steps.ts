@@ -106,6 +106,7 @@ export function decide(seen: Seen): { step?: string; outcome: Unfinished } {
 function hold(seen: Seen): Outcome {
   const { operation, replicas, pod, now } = seen;
   if (!pod) return operation.status?.evictionTime ? DONE : cancel(seen, 'its pod has gone');
+  if (!replicas.every(needsDriver)) return cancel(seen, 'a volume has grown already');
   if (!seen.hasLeases) return { kind: 'TakeLeases' };
 
   const deadline = startOf(operation) + ANSWER_TIMEOUT;

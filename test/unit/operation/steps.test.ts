@@ -54,6 +54,8 @@ const ROWS = {
   'too little is left of the mark': [running({ claim: marked(29) }), 'Mark data-db-2 2Gi'],
   'the mark has run out': [running({ claim: marked(-1) }), 'Mark data-db-2 2Gi'],
   'someone else has stopped the pod, or it is from a backup': [running({ pod: NEXT }), 'Cancelled Withdrawing'],
+  'a lagging watch of pods marks no claim that has grown': [running({ claim: ON_NODE, seen: STALE }), 'Read'],
+  'the claim has grown under the running pod': [running({ claim: GROWN }), 'Cancelled Withdrawing'],
   'it has a step from a later release': [running({ op: { spec: { steps: ['Hold', 'constructor'] } } }), 'Wait UnknownStep'],
 
   'all is well': [running(), 'Evict db-2'],
