@@ -1,6 +1,6 @@
 // Carries out the planner's actions. `resize` uses the same raise where no `rollout` function runs.
 import pLimit from 'p-limit';
-import { OPERATION_FINALIZER } from '../api/names.ts';
+import { NEXT_ANNOTATION, OPERATION_FINALIZER } from '../api/names.ts';
 import type { Reason } from '../api/reason.ts';
 import { because } from '../api/rollout-reasons.ts';
 import { OPERATIONS, type VolumeOperation, type VolumeOperationSpec } from '../api/volume-operation.ts';
@@ -42,7 +42,7 @@ import {
 import { titleOf } from '../volume/rollout/target.ts';
 import { isUp } from '../volume/rollout/workload.ts';
 import { changeClaim, grownBy, holdAgain } from '../volume/rollout/writes.ts';
-import { plan, planUninspected, untidyClaims, wait, type Action, type Wait } from './planner.ts';
+import { claimsWithOldMarks, plan, planUninspected, untidyClaims, wait, type Action, type Wait } from './planner.ts';
 
 export type Restart = Extract<Action, { kind: 'Restart' }>;
 
@@ -57,6 +57,7 @@ const RECOVERY_TIMEOUT = MINUTE;
 /** Tidies up after earlier raises, and reads only as much more as the action depends on. */
 export async function nextAction(cluster: RolloutClient, read: Rollout): Promise<{ action: Action; rollout: Rollout }> {
   await forEach(untidyClaims(read), (claim) => changeClaim(cluster, claim, { disown: true }));
+  await forEach(claimsWithOldMarks(read), (claim) => changeClaim(cluster, claim, { annotations: { [NEXT_ANNOTATION]: null } }));
   const standstill = planUninspected(read);
   if (standstill) return { action: standstill, rollout: read };
   const rollout = await inspect(cluster, read);

@@ -1,5 +1,6 @@
 // What a rollout does next: raise the claims that need no restart, or choose the next pod.
-import { WAITING_CONDITION, WHEN_IN_USE_BEFORE_ANNOTATION } from '../api/names.ts';
+import { markOf } from '../api/mark.ts';
+import { NEXT_ANNOTATION, WAITING_CONDITION, WHEN_IN_USE_BEFORE_ANNOTATION } from '../api/names.ts';
 import type { Reason } from '../api/reason.ts';
 import { conditionOf, waitingReasonOf } from '../api/records.ts';
 import { because, columnsOf } from '../api/rollout-reasons.ts';
@@ -198,6 +199,12 @@ export function whyUnfinished(replica: Replica, rollout: Rollout): Reason {
 
 function whyFailedInPlace(replica: Replica, { now }: Rollout): Reason | undefined {
   return whyGrowthFailed(replica.claim, { now, earlier: approvalOf(replica)?.failures });
+}
+
+/** An instance that hears late of its operation's end can leave a mark behind. */
+export function claimsWithOldMarks(rollout: Rollout): Claim[] {
+  const claims = whyAnotherRestarts(rollout) ? [] : rollout.replicas.map(({ claim }) => claim);
+  return claims.filter((claim) => claim.metadata.annotations?.[NEXT_ANNOTATION] && !markOf(claim, rollout.now));
 }
 
 /** The claims that still show a raise of ours: our hold on the request, or the policy that it replaced. */

@@ -1,6 +1,6 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { untidyClaims } from '../../../lib/volumesize/planner.ts';
+import { claimsWithOldMarks, untidyClaims } from '../../../lib/volumesize/planner.ts';
 import { SETTINGS } from '../../support/properties.ts';
 import { actionFor, approval, claim, CLOSED, describe, DOWN, GENERATED, GROWN } from '../../support/replicas.ts';
 import { HELD, LEAVING, OFFLINE, ON_NODE, ONLINE, operation, OUR_RAISE, retry } from '../../support/replicas.ts';
@@ -131,6 +131,14 @@ for (const [title, fields, operations, isUntidy] of [
     t.deepEqual(untidy, isUntidy ? [claim({ name: 'data-db-2', ...fields })] : []);
   });
 }
+
+test('a mark that was left behind is removed once it has run out, and no restart is under way', (t) => {
+  const count = (seconds, operations = []) => {
+    const annotations = { 'csi-expander.dev/next': JSON.stringify({ size: '2Gi', expires: secondsFromNow(seconds) }) };
+    return claimsWithOldMarks(rollout({ 2: { claim: { metadata: { annotations } } }, operations })).length;
+  };
+  t.deepEqual([count(-1), count(1), count(-1, [operation()])], [1, 0, 0]);
+});
 
 test('whatever the replicas do, no ready pod goes while another is down or the window is closed', (t) => {
   const replica = fc.record({
