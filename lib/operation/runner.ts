@@ -183,8 +183,8 @@ class Run {
     if (!volumeSize || probed.kind !== 'Answered' || !probed.answer.holds) {
       const cause = `A dry run of the next pod of claim ${claim} was not held`;
       this.#refusal = because('WebhookUnavailable', { cause }, cluster.clock.now() + PAUSE_AFTER_FAULT);
-      return;
     }
+    if (!volumeSize) return;
     const rollout = rolloutOf(volumeSize, snapshot, cluster.clock.now());
     const own = new Set(replicas.map(nameOf));
     await inspectEach(

@@ -17,6 +17,7 @@ import { decideMethod, usersOf } from '../volume/rollout/method.ts';
 import { cameToNothing, hasEnded, startOf, type RESTART_STEPS } from '../volume/rollout/operations.ts';
 import {
   hasSize,
+  infoOf,
   isRaised,
   nameOf,
   needsDriver,
@@ -42,7 +43,7 @@ export interface Seen {
   /** All of it was read just now. Otherwise it comes from watches, and nothing irreversible may rest on it. */
   isFresh: boolean;
   hasLeases: boolean;
-  /** What the checks need, if it is fresh and was read for an eviction. */
+  /** What the checks need, if it is fresh and was read for them. */
   review?: Rollout;
   /** Why the last write was refused. */
   refusal?: Reason;
@@ -79,6 +80,7 @@ const MOST_ATTEMPTS = 3;
 
 const DONE: Outcome = { kind: 'Done' };
 const READ: Unfinished = { kind: 'Read' };
+const REVIEW: Unfinished = { kind: 'Read', review: true };
 
 const STEPS: Record<string, Step> = {
   Hold: hold,
@@ -124,7 +126,7 @@ function hold(seen: Seen): Outcome {
 function evict(seen: Seen): Outcome {
   const { operation, replicas, pod } = seen;
   if (!pod) return DONE;
-  if (!seen.review) return { kind: 'Read', review: true };
+  if (!seen.review) return REVIEW;
   // Any other that is running cannot have the Leases, and one that has lost them must not stop the winner too.
   const operations = seen.review.operations.filter((each) => hasEnded(each) && !cameToNothing(each));
   const review = { ...seen.review, operations };
@@ -266,15 +268,17 @@ function whyNoGrowth(seen: Seen, open: Replica[]): Outcome | undefined {
   return undefined;
 }
 
-/** A raise cannot be undone, so until then a size that has been corrected wins. */
+/** A raise cannot be undone, so until then a size that has been corrected wins, if the driver can take it. */
 function followCorrection(seen: Seen, open: Replica[]): Outcome | undefined {
-  const { operation, snapshot } = seen;
+  const { operation, snapshot, review } = seen;
   for (const { claim, volumeSize, size } of operation.spec.requestedBy.volumeSize ? open : []) {
     const wanted = replicaOf(claim, volumeSize, snapshot);
     if (sizesOf(claim).request >= size || wanted.size === size) continue;
     if (!needsDriver(wanted) && open.length === 1 && !seen.replicas.some((each) => isRaised(each) && !hasSize(each)))
       return cancel(seen, 'other sizes are wanted now');
-    return seen.isFresh ? { kind: 'Resize', replica: wanted } : READ;
+    if (!review) return REVIEW;
+    const inspected = [...review.replicas, ...review.siblings].find((each) => nameOf(each) === nameOf(wanted));
+    if (!inspected || !infoOf(inspected)?.unsuitable) return { kind: 'Resize', replica: wanted };
   }
   return undefined;
 }

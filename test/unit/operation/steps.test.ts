@@ -2,7 +2,7 @@ import test from 'ava';
 import { decide } from '../../../lib/operation/steps.ts';
 import { View } from '../../../lib/operation/view.ts';
 import { nameOf } from '../../../lib/volume/rollout/rollout.ts';
-import { CLOSED, DOWN, GI, GROWN, HELD, LEAVING, NOW, ON_NODE, ONLINE, operation } from '../../support/replicas.ts';
+import { CLOSED, DOWN, GI, GROWN, HELD, LEAVING, NOW, OFFLINE, ON_NODE, ONLINE, operation } from '../../support/replicas.ts';
 import { OUR_RAISE, record, retry, rollout, secondsFromNow, SELECTOR, waiting, walSize } from '../../support/replicas.ts';
 
 const ago = (seconds) => secondsFromNow(-seconds);
@@ -96,6 +96,10 @@ const ROWS = {
   'no raise rests on a watch': [evicted({ seen: STALE }), 'Read'],
   'it is free, and suspension does not stop it': [evicted({ world: { spec: { suspend: true } } }), 'Raise data-db-2 2Gi'],
   'it is free, and more is wanted by now': [evicted({ world: { spec: { size: '3Gi' } } }), 'Resize data-db-2 3Gi'],
+  'the size has become one that the driver cannot take': [
+    evicted({ world: { spec: { size: '3Gi' } }, expansion: { ...OFFLINE, unsuitable: {} } }),
+    'Raise data-db-2 2Gi',
+  ],
   'no growth is wanted by now': [evicted({ world: { spec: { size: '1Gi' } } }), 'Cancelled Withdrawing'],
   'its VolumeSize has gone by now': [evicted({ op: ORPHAN }), 'Cancelled Withdrawing'],
   'its claim has gone by now': [evicted({ claim: { metadata: { uid: 'new' } } }), 'Cancelled Withdrawing'],
@@ -118,6 +122,7 @@ const ROWS = {
   'it failed before the operation': [growing({ claim: raised(retry('INTERNAL')), op: failedBefore }), 'Wait Growing'],
   'the hold has expired': [growing({ claim: raised(SPENT) }), 'Failed GrowthFailed'],
   'the pod was released': [growing({ pod: NEXT }), 'Failed GrowthFailed'],
+  'someone has lowered the request, and the size is still wanted': [growing({ claim: marked(45, { request: '1536Mi' }) }), 'Raise data-db-2 2Gi'],
   'it was released into a call': [growing({ pod: NEXT, claim: raised(LOCK) }), 'Wait Growing'],
   'a raised request outlives its VolumeSize': [growing({ op: ORPHAN }), 'Wait Growing'],
   'deleting it releases the pod': [growing({ op: DELETED }), 'Release db-2'],
