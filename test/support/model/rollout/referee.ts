@@ -1,7 +1,9 @@
+import { markOf } from '../../../../lib/api/mark.ts';
 import { NEXT_ANNOTATION, TURN_ANNOTATION, WHEN_IN_USE_ANNOTATION } from '../../../../lib/api/names.ts';
 import { OPERATIONS } from '../../../../lib/api/volume-operation.ts';
 import { VOLUME_SIZES } from '../../../../lib/api/volume-size.ts';
 import { CLAIMS, LEASES, PODS } from '../../../../lib/kube/objects.ts';
+import { SECOND } from '../../../../lib/util/duration.ts';
 import { parseBytes } from '../../../../lib/util/quantity.ts';
 import { isGrowing, sizesOf } from '../../../../lib/volume/progress.ts';
 import { holderNameOf } from '../../../../lib/volume/rollout/lease.ts';
@@ -38,6 +40,8 @@ export class Referee {
   readonly #spent = new Map<string, string>();
   /** For each Lease, the UID of the operation that took it. A stale instance may take one for none, which holds nothing. */
   readonly #takers = new Map<string, string | undefined>();
+  /** When each claim was written in the last second. */
+  readonly #writes = new Map<string, number[]>();
 
   constructor(cluster: ModelCluster, tally: Tally) {
     this.#cluster = cluster;
@@ -88,7 +92,7 @@ export class Referee {
     const those = (what: string, resource, test) =>
       api.list(resource).flatMap((each) => (test(each) ? `${what} ${each.metadata.name}` : []));
     return [
-      ...those('a mark on', CLAIMS, ({ metadata }) => metadata.annotations?.[NEXT_ANNOTATION]),
+      ...those('a mark on', CLAIMS, (claim) => markOf(claim, this.#cluster.now)),
       ...those('Defer on', CLAIMS, ({ metadata }) => metadata.annotations?.[WHEN_IN_USE_ANNOTATION]),
       ...those('a gate on', PODS, hasGate),
       ...those('a holder of', LEASES, ({ metadata, spec }) => this.#takers.get(metadata.name) ?? isOfTurn(spec)),
@@ -105,7 +109,7 @@ export class Referee {
     const isDone = (claim) =>
       sizesOf(claim).capacity >= this.#wantedSize(claim) &&
       !claim.metadata.managedFields?.length &&
-      !claim.metadata.annotations?.[TURN_ANNOTATION];
+      ![TURN_ANNOTATION, NEXT_ANNOTATION].some((key) => claim.metadata.annotations?.[key]);
     const isMet = ({ metadata, status }) =>
       status?.conditions[0].status === 'True' && status.observedGeneration === metadata.generation;
     return [
@@ -148,10 +152,18 @@ export class Referee {
     if (resource === PODS && isReady(object) && type !== 'DELETED') this.#stopped.delete(object.metadata.name);
     if (resource === OPERATIONS && isOurs(object)) this.#observeOperation(object, before, type);
     if (resource === LEASES) this.#observeLease(object, before);
+    if (resource === CLAIMS) this.#countWrite(object);
     const marker = resource === CLAIMS && JSON.parse(object.metadata.annotations?.[NEXT_ANNOTATION] ?? '{}').operation;
     if (marker && !this.#checkedAfter.has(`marked ${marker}`))
       for (const key of [marker, `marked ${marker}`]) this.#checkedAfter.set(key, version);
     if (resource !== LEASES && (resource !== VOLUME_SIZES || object.status === before?.status)) this.#updateFacts();
+  }
+
+  /** Two instances that undo each other's writes would otherwise go unnoticed. */
+  #countWrite({ metadata: { name } }) {
+    const times = [...(this.#writes.get(name) ?? []), this.#cluster.now].filter((at) => at > this.#cluster.now - SECOND);
+    this.#writes.set(name, times);
+    this.check(times.length < 20, `${name} is written again and again`);
   }
 
   #observeLease({ metadata, spec }, before) {
@@ -170,7 +182,9 @@ export class Referee {
     this.check(!(Number(status.podVersion) < Number(before?.status.podVersion)), 'the version of the pod has fallen');
     if (status.podVersion && isRunning(operation)) this.#evictors.set(status.podVersion, metadata);
     const isWithdrawn = status.phase === 'Cancelled' || metadata.deletionTimestamp || type === 'DELETED';
-    for (const [growth, uid] of this.#spent) if (isWithdrawn && uid === metadata.uid) this.#spent.delete(growth);
+    // A size that has been corrected since the eviction has not had one.
+    const growths = isWithdrawn ? [] : spec.claims.map(({ name, size }) => `${name} ${size}`);
+    for (const [growth, uid] of this.#spent) if (uid === metadata.uid && !growths.includes(growth)) this.#spent.delete(growth);
     if (!isRunning(before) || isRunning(operation)) return;
 
     this.#tally.add(`${status.phase} ${status.reason}`);

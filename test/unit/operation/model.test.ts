@@ -1,0 +1,208 @@
+import assert from 'node:assert/strict';
+import test from 'ava';
+import fc from 'fast-check';
+import { NEXT_ANNOTATION } from '../../../lib/api/names.ts';
+import { OPERATIONS } from '../../../lib/api/volume-operation.ts';
+import { VOLUME_SIZES } from '../../../lib/api/volume-size.ts';
+import { ATTACHMENTS, CLAIMS, LEASES, PODS } from '../../../lib/kube/objects.ts';
+import { MINUTE, SECOND } from '../../../lib/util/duration.ts';
+import { Tally } from '../../support/dice.ts';
+import { ModelCluster } from '../../support/model/rollout/cluster.ts';
+import { Instance, type Stage } from '../../support/model/rollout/instance.ts';
+import { leaveHistory, leaveTurn, TURNS } from '../../support/model/rollout/past.ts';
+import { Referee } from '../../support/model/rollout/referee.ts';
+
+const RUNS = Number(process.env.MODEL_RUNS ?? 30);
+const SEED = Number(process.env.MODEL_SEED ?? 1);
+
+const LONGEST_DELAY = 3 * MINUTE;
+/** A calm rollout of the largest layout takes a few thousand. */
+const MOST_REQUESTS = 30_000;
+
+interface Play extends Stage {
+  instances: Instance[];
+}
+
+const starts = fc.record({
+  layout: fc.record({
+    replicas: fc.constantFrom(2, 3),
+    targets: fc.constantFrom('Template', 'Template', 'Claim', 'Selector'),
+    wal: fc.constantFrom(undefined, 'Offline', 'Offline', 'Online'),
+    policy: fc.constantFrom('OrderedReady', 'Parallel'),
+    detaches: fc.constantFrom(100, 100, 10),
+  }),
+  instances: fc.constantFrom(1, 2, 2),
+  turn: fc.option(fc.constantFrom(...TURNS), { freq: 2 }),
+  hasHistory: fc.boolean(),
+  seed: fc.nat(2 ** 30),
+});
+
+/** Faults at random times would seldom fall into the moments that matter, so each waits for one of these writes. */
+const CUES = {
+  created: ({ resource, type }) => resource === OPERATIONS && type === 'ADDED',
+  leased: ({ resource }) => resource === LEASES,
+  marked: ({ resource, object, before }) => resource === CLAIMS && hasMark(object) && !hasMark(before),
+  announced: ({ object, before }) => object.status?.podVersion !== before?.status?.podVersion,
+  stopping: ({ resource, object }) => resource === PODS && object.metadata.deletionTimestamp,
+  detached: ({ resource, type }) => resource === ATTACHMENTS && type === 'DELETED',
+  raised: ({ resource, object, before }) => resource === CLAIMS && object.spec !== before.spec,
+  ended: ({ object, before }) => object.status?.completionTime && !before?.status.completionTime,
+};
+const hasMark = ({ metadata }) => metadata.annotations?.[NEXT_ANNOTATION] !== undefined;
+
+const any = fc.nat(5);
+const delay = fc.constantFrom(SECOND, 5 * SECOND, 20 * SECOND, 70 * SECOND, LONGEST_DELAY);
+const nth = <T>(items: T[], at: number) => items[at % items.length];
+const volumeSizeOf = ({ cluster }: Play, at: number) => nth([...cluster.targets.keys()], at);
+const action = <T extends unknown[]>(
+  weight: number,
+  inputs: { [K in keyof T]: fc.Arbitrary<T[K]> },
+  act: (play: Play, ...input: T) => unknown,
+) => ({ weight, inputs, act });
+
+const actions = {
+  mishap: action(
+    8,
+    [any, fc.integer({ min: 1, max: 12 }), fc.constantFrom('Kill', 'LostAnswer', 'Late', 'Stale'), delay],
+    ({ instances }, at, after, kind, time) => {
+      const instance = nth(instances, at);
+      instance.mishaps.set(instance.requests + after, { kind, delay: time });
+    },
+  ),
+  lag: action(
+    4,
+    [any, fc.constantFrom('operations', 'operations', 'claims', 'pods', 'attachments', 'sizes'), delay],
+    ({ instances, cluster }, at, kind, time) => {
+      const kinds = { operations: OPERATIONS, claims: CLAIMS, pods: PODS, attachments: ATTACHMENTS, sizes: VOLUME_SIZES };
+      nth(instances, at).lags.set(kinds[kind], cluster.now + time);
+    },
+  ),
+  endWatches: action(1, [any], ({ instances }, at) => nth(instances, at).endWatches()),
+  spoilEvictions: action(
+    5,
+    [fc.constantFrom('Late', 'Late', 'Split', 'Budget', 'LostAnswer'), delay, fc.boolean(), fc.constantFrom(1, 2)],
+    ({ evictionFaults }, kind, time, killsSender, count) =>
+      evictionFaults.push(...Array.from({ length: count }, () => ({ kind, delay: time, killsSender }))),
+  ),
+  peerDown: action(3, [any, delay], ({ cluster }, at, time) => {
+    const name = nth(cluster.podNames, at);
+    cluster.outages.set(name, cluster.now + time);
+    if (cluster.api.get(PODS, name)?.spec.nodeName) cluster.setReady(name, false);
+  }),
+  outage: action(3, [fc.constantFrom('driver', 'driver', 'expander', 'webhook'), delay], ({ cluster }, what, time) =>
+    cluster.outages.set(what, cluster.now + time),
+  ),
+  suspend: action(2, [any, fc.boolean()], (play, at, suspend) =>
+    play.cluster.declare(volumeSizeOf(play, at), { suspend }),
+  ),
+  resize: action(3, [any, fc.constantFrom('1Gi', '2Gi', '3Gi', '4Gi')], (play, at, size) =>
+    play.cluster.declare(volumeSizeOf(play, at), { size }),
+  ),
+  deleteVolumeSize: action(1, [any], ({ cluster: { api } }, at) => {
+    const volumeSize = nth(api.list(VOLUME_SIZES), at);
+    if (volumeSize) api.delete(VOLUME_SIZES, volumeSize.metadata.name);
+  }),
+  deleteOperations: action(2, [fc.constantFrom('Running', 'Running', 'Failed')], deleteOperations),
+};
+const faults = fc.oneof(
+  ...Object.entries(actions).map(([name, { weight, inputs }]) => ({
+    weight,
+    arbitrary: fc.tuple(fc.constant(name), ...inputs),
+  })),
+);
+const scripts = fc.array(
+  fc.tuple(fc.constantFrom(...Object.keys(CUES), 'marked'), fc.array(faults, { minLength: 1, maxLength: 3 })),
+  { maxLength: 12, size: 'max' },
+);
+
+function deleteOperations({ cluster: { api } }: Play, phase: string) {
+  for (const { metadata, status } of api.list(OPERATIONS)) if (status.phase === phase) api.delete(OPERATIONS, metadata.name);
+}
+
+/** Lets time pass until `isOver`, which is asked each second. Resolves with false if `limit` has passed first. */
+async function pass(play: Play, limit: number, isOver = () => false) {
+  const { cluster, referee, instances } = play;
+  for (const end = cluster.now + limit; cluster.now < end; ) {
+    await cluster.clock.advance(SECOND);
+    for (const [at, instance] of instances.entries()) {
+      referee.check(instance.requests < MOST_REQUESTS, 'an instance spins');
+      if (cluster.now >= (instance.replacedAt ?? Infinity)) instances[at] = new Instance(play);
+    }
+    assert.deepEqual(referee.violations, []);
+    if (isOver()) return true;
+  }
+  return false;
+}
+
+/** The faults strike at the very write that is their cue, or after half a minute without one. */
+async function strike(play: Play, cue: string, chosen) {
+  const { listeners } = play.cluster.api;
+  const act = () => {
+    listeners.delete(listener);
+    for (const [name, ...input] of chosen) actions[name].act(play, ...input);
+  };
+  const listener = (change) => CUES[cue](change) && act();
+  listeners.add(listener);
+  if (!(await pass(play, 30 * SECOND, () => !listeners.has(listener)))) act();
+}
+
+async function settle(play: Play) {
+  const { cluster, referee, instances, evictionFaults } = play;
+  const eventually = async (what: string, left: () => string[]) =>
+    assert.ok(await pass(play, 20 * MINUTE, () => left().length === 0), `${what}: ${left().join(', ')}`);
+  // What was planned still happens, and a failure stands for long enough to be ignored.
+  await pass(play, MINUTE);
+  evictionFaults.length = 0;
+  for (const { mishaps } of instances) mishaps.clear();
+  await eventually('left behind', () => referee.leftovers());
+
+  for (const name of cluster.targets.keys()) cluster.declare(name, { suspend: false });
+  const unfinished = () => {
+    deleteOperations(play, 'Failed');
+    return referee.unfinished();
+  };
+  await eventually('never finished', unfinished);
+  // The last of the delayed requests arrive.
+  await pass(play, LONGEST_DELAY);
+  await eventually('undone again', unfinished);
+}
+
+async function run({ layout, instances, turn, hasHistory, seed }, script, tally: Tally) {
+  const cluster = new ModelCluster(layout, seed);
+  // The jitter of a backoff has to repeat too.
+  Math.random = () => cluster.random();
+  for (const name of cluster.targets.keys()) cluster.declare(name, {});
+  if (hasHistory) leaveHistory(cluster);
+  const play: Play = { cluster, tally, referee: new Referee(cluster, tally), evictionFaults: [], instances: [] };
+  if (turn) leaveTurn(play, turn);
+  void cluster.run();
+  play.instances.push(...Array.from({ length: instances }, () => new Instance(play)));
+    for (const [cue, chosen] of script) await strike(play, cue, chosen);
+    await settle(play);
+}
+
+test('no order of faults stops a pod that must run, and all finishes and is cleared away once they end', async (t) => {
+  const tally = new Tally();
+  await fc.assert(
+    fc.asyncProperty(starts, scripts, (start, script) => run(start, script, tally)),
+    { seed: SEED, numRuns: RUNS, includeErrorInReport: true },
+  );
+
+  // A generator that no longer reached these would prove nothing.
+  for (const situation of [
+    'kills',
+    'Late requests',
+    'Stale requests',
+    'LostAnswer requests',
+    'Late evictions',
+    'Split evictions',
+    'evictions of unready pods',
+    'restarts for two claims',
+    'Cancelled AnotherTurn',
+    'Cancelled EvictionDelayed',
+    'Cancelled PeerDown',
+    'Cancelled Withdrawing',
+    'Failed GrowthFailed',
+  ])
+    t.true(tally.counts[situation]! >= RUNS / 100, `${situation}: ${tally.counts[situation]}`);
+});
