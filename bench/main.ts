@@ -14,6 +14,7 @@ import { formatRow, TABLE_HEAD } from './report.ts';
 import { outage, rollouts } from './rollouts.ts';
 import { burst, defaults, scale } from './throughput.ts';
 import { usage } from './usage.ts';
+import { volumeSizes } from './volume-sizes.ts';
 
 const SCENARIOS: Record<string, Scenario> = {
   burst,
@@ -28,6 +29,7 @@ const SCENARIOS: Record<string, Scenario> = {
   admission,
   outage,
   rollouts,
+  'volume-sizes': volumeSizes,
   probes,
   usage,
   'big-objects': bigObjects,

@@ -17,7 +17,7 @@ import { figure, spread } from './report.ts';
 
 const HOLDS = { 'csi-expander.dev/hold': 'enabled' };
 const OFFLINE = { advertises: ['OFFLINE' as const], nodeExpansionRequired: true };
-/** As on a real node, so that a turn has begun to poll less often. */
+/** As on a real node. */
 const DETACH_TIME = 10 * SECOND;
 
 async function startWebhooks(bench: Bench, name: 'admit' | 'run'): Promise<LabFunction> {

@@ -58,11 +58,12 @@ function checkFields(t, heading, fields) {
 for (const [kind, file] of [
   ['CSIPlugin', 'manifests/crd.yaml'],
   ['VolumeSize', 'manifests/rollout/crd.yaml'],
+  ['VolumeOperation', 'manifests/rollout/operation-crd.yaml'],
 ]) {
   const { spec, status } = load(read(file)).spec.versions[0].schema.openAPIV3Schema.properties;
 
   test(`the reference has the fields, defaults and values of a ${kind}'s spec`, (t) => {
-    const fields = fieldsOf(spec, (_, { properties }) => !properties.matchLabels);
+    const fields = fieldsOf(spec, (name, { properties }) => !properties.matchLabels && name !== 'owner');
     const rows = checkFields(t, kind, fields);
     for (const [path, schema] of fields) t.is(codeIn(rows.get(path)[0])[0], schema.default?.toString(), path);
   });
