@@ -245,7 +245,9 @@ class Run {
     await this.#store(seen.operation, { podVersion, evictionTime: new Date(clock.now()).toISOString() });
     const over = new AbortController();
     void clock.sleep(EVICTION_TIMEOUT, over.signal).then(() => over.abort());
-    this.#refusal = await tryEviction(cluster, replica, pod, review, { signal: over.signal }).finally(() => over.abort());
+    this.#refusal = await tryEviction(cluster, replica, pod, review, { signal: over.signal }).finally(() =>
+      over.abort(),
+    );
     if (this.#refusal) return;
 
     const ephemeral = ephemeralClaimsOf(pod);

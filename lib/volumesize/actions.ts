@@ -57,7 +57,9 @@ const RECOVERY_TIMEOUT = MINUTE;
 /** Tidies up after earlier raises, and reads only as much more as the action depends on. */
 export async function nextAction(cluster: RolloutClient, read: Rollout): Promise<{ action: Action; rollout: Rollout }> {
   await forEach(untidyClaims(read), (claim) => changeClaim(cluster, claim, { disown: true }));
-  await forEach(claimsWithOldMarks(read), (claim) => changeClaim(cluster, claim, { annotations: { [NEXT_ANNOTATION]: null } }));
+  await forEach(claimsWithOldMarks(read), (claim) =>
+    changeClaim(cluster, claim, { annotations: { [NEXT_ANNOTATION]: null } }),
+  );
   const standstill = planUninspected(read);
   if (standstill) return { action: standstill, rollout: read };
   const rollout = await inspect(cluster, read);
@@ -195,7 +197,9 @@ export function prune(cluster: RolloutClient, workloads: string[], operations: V
     const kept = ended.filter((each) => each === last || !cameToNothing(each)).slice(0, KEPT_FOR_EACH_WORKLOAD);
     return ended.filter((each) => !kept.includes(each));
   });
-  return forEach(outdated, ({ metadata }) => cluster.delete(OPERATIONS, metadata).catch(ignoring(isNotFound, isConflict)));
+  return forEach(outdated, ({ metadata }) =>
+    cluster.delete(OPERATIONS, metadata).catch(ignoring(isNotFound, isConflict)),
+  );
 }
 
 /** Before the first change all claims are tried, so that none grows if another cannot. */

@@ -45,7 +45,8 @@ function isCovered(target: Target, snapshot: Snapshot): boolean {
   const claims = 'claims' in selection ? selection.claims : [];
   if (claims.length > 0) return claims.every(({ metadata }) => snapshot.covering(metadata.name).length > 0);
   return snapshot.objects.volumeSizes.some(
-    (each) => isLasting(each) && isSameTarget(each.spec.target, target) && 'claims' in snapshot.select(each.spec.target),
+    (each) =>
+      isLasting(each) && isSameTarget(each.spec.target, target) && 'claims' in snapshot.select(each.spec.target),
   );
 }
 

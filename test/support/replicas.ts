@@ -106,7 +106,15 @@ export function operation({ name = 'op', size = '2Gi', claims = ['data-db-2'], s
 }
 
 export const snapshotOf = (objects) =>
-  new Snapshot('shop', { volumeSizes: [], operations: [], pods: [], claims: [], sets: [], deployments: [], ...objects });
+  new Snapshot('shop', {
+    volumeSizes: [],
+    operations: [],
+    pods: [],
+    claims: [],
+    sets: [],
+    deployments: [],
+    ...objects,
+  });
 
 /**
  * The inspected rollout of VolumeSize "db", whose spec has `spec`. A numbered key changes that replica: its `claim`, its
@@ -147,6 +155,8 @@ export const actionFor = (read) => planUninspected(read) ?? plan(read);
 
 /** The planner's action in one line: its kind, and what it acts on or why it waits. */
 export function describe({ kind, why, pod: chosen, replicas = [], siblings = [] }) {
-  const subjects = chosen ? [chosen.metadata.name, ...[...replicas.slice(1), ...siblings].map(nameOf)] : replicas.map(nameOf);
+  const subjects = chosen
+    ? [chosen.metadata.name, ...[...replicas.slice(1), ...siblings].map(nameOf)]
+    : replicas.map(nameOf);
   return [kind, why?.reason ?? [], subjects].flat().join(' ');
 }

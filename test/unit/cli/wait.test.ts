@@ -23,7 +23,12 @@ for (const [title, world, expected, target = DB] of [
   ['a restart is under way', { status: reported('Detaching') }, ['Progressing Detaching']],
   ['the window is closed', { status: reported('WindowClosed') }, ['Waiting WindowClosed']],
   ['a person is needed', { status: reported('GrowthFailed') }, ['Stalled GrowthFailed']],
-  ['the same, for one claim of the set', { status: reported('GrowthFailed') }, ['Stalled GrowthFailed'], { kind: 'PersistentVolumeClaim', name: 'data-db-0' }],
+  [
+    'the same, for one claim of the set',
+    { status: reported('GrowthFailed') },
+    ['Stalled GrowthFailed'],
+    { kind: 'PersistentVolumeClaim', name: 'data-db-0' },
+  ],
   [
     'a superseded VolumeSize does not count',
     { ...DONE, others: [volumeSize('old', { size: '2Gi' }, {}, reported('Superseded'))] },
@@ -41,6 +46,9 @@ for (const [title, world, expected, target = DB] of [
 ] as const) {
   test(title, (t) => {
     const pending = pendingOfTarget(target, rollout({ count: 1, ...world }).snapshot, NOW);
-    t.deepEqual(pending.map(({ kind, reason }) => `${kind} ${reason}`), expected);
+    t.deepEqual(
+      pending.map(({ kind, reason }) => `${kind} ${reason}`),
+      expected,
+    );
   });
 }

@@ -34,7 +34,10 @@ async function migrate(turn, { mark, claim, pod = { metadata: { resourceVersion:
     each: () => [lease],
     create: async (resource, object) => (written[resource === OPERATIONS ? 'operation' : 'other'] = object),
     patch: async (resource, _, { metadata, spec }) =>
-      Object.assign(written, resource === LEASES ? { holder: spec.holderIdentity } : { annotations: metadata.annotations }),
+      Object.assign(
+        written,
+        resource === LEASES ? { holder: spec.holderIdentity } : { annotations: metadata.annotations },
+      ),
   };
   return { again: await migrateTurns(cluster, read.snapshot), written, read };
 }
@@ -71,7 +74,12 @@ const REMOVED = { annotations: { [TURN_ANNOTATION]: null } };
 
 for (const [title, fields, world, expected] of [
   ['a running resize keeps its turn', RESIZE, { mark: markFor(40) }, {}],
-  ['one that has died evicts nothing', RESIZE, { mark: markFor(20) }, { annotations: { ...REMOVED.annotations, [NEXT_ANNOTATION]: null } }],
+  [
+    'one that has died evicts nothing',
+    RESIZE,
+    { mark: markFor(20) },
+    { annotations: { ...REMOVED.annotations, [NEXT_ANNOTATION]: null } },
+  ],
   ['a failed turn stays as long as its operation', FAILED, { operations: [operation({ phase: 'Failed' })] }, {}],
   ['it goes with that', FAILED, {}, REMOVED],
   ['it goes if its claim has grown after all', { phase: 'Failed' }, { claim: GROWN }, REMOVED],
@@ -107,13 +115,21 @@ const TURN = damaged({
 
 async function holdsOften(t, inputs, check) {
   let met = 0;
-  await fc.assert(fc.asyncProperty(inputs, async (input) => void (met += Number(await check(input)))), SETTINGS);
+  await fc.assert(
+    fc.asyncProperty(inputs, async (input) => void (met += Number(await check(input)))),
+    SETTINGS,
+  );
   t.true(met > SETTINGS.numRuns / 20, `${met}`);
 }
 
 test('whatever a tenant writes there is no turn, or makes an operation that can be stored', (t) => {
   const field = fc.tuple(fc.constantFrom(...Object.keys(JSON.parse(STORED)), 'reason', 'message'), fc.jsonValue());
-  const texts = fc.oneof(fc.string(), fc.json(), TURN, field.map(([key, value]) => changed({ [key]: value })));
+  const texts = fc.oneof(
+    fc.string(),
+    fc.json(),
+    TURN,
+    field.map(([key, value]) => changed({ [key]: value })),
+  );
   return holdsOften(t, texts, async (text) => {
     const { operation: made } = (await migrate(text)).written;
     if (!made) return false;
@@ -140,7 +156,8 @@ test('a forged turn evicts no ready pod while another is down or the window is c
     const { outcome } = decide({ ...seen, now: NOW, isFresh: true, hasLeases: true, review: read });
     if (outcome.kind === 'Evict') assert.equal(outcome.pod.status.conditions[0].status, 'False');
     if (outcome.kind === 'Wait') assertPrintable(outcome.why.message);
-    if (outcome.kind === 'Raise' && seen.operation.spec.requestedBy.volumeSize) assert.equal(outcome.replica.size, 2n * GI);
+    if (outcome.kind === 'Raise' && seen.operation.spec.requestedBy.volumeSize)
+      assert.equal(outcome.replica.size, 2n * GI);
     return true;
   });
 });

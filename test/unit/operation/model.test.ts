@@ -16,7 +16,7 @@ const RUNS = Number(process.env.MODEL_RUNS ?? 30);
 const SEED = Number(process.env.MODEL_SEED ?? 1);
 
 const LONGEST_DELAY = 3 * MINUTE;
-/** A calm rollout of the largest layout takes a few thousand. */
+/** Far more than any instance needs, unless it spins. */
 const MOST_REQUESTS = 30_000;
 
 interface Play extends Stage {
@@ -73,7 +73,13 @@ const actions = {
     4,
     [any, fc.constantFrom('operations', 'operations', 'claims', 'pods', 'attachments', 'sizes'), delay],
     ({ instances, cluster }, at, kind, time) => {
-      const kinds = { operations: OPERATIONS, claims: CLAIMS, pods: PODS, attachments: ATTACHMENTS, sizes: VOLUME_SIZES };
+      const kinds = {
+        operations: OPERATIONS,
+        claims: CLAIMS,
+        pods: PODS,
+        attachments: ATTACHMENTS,
+        sizes: VOLUME_SIZES,
+      };
       nth(instances, at).lags.set(kinds[kind], cluster.now + time);
     },
   ),
@@ -116,13 +122,14 @@ const scripts = fc.array(
 );
 
 function deleteOperations({ cluster: { api } }: Play, phase: string) {
-  for (const { metadata, status } of api.list(OPERATIONS)) if (status.phase === phase) api.delete(OPERATIONS, metadata.name);
+  for (const { metadata, status } of api.list(OPERATIONS))
+    if (status.phase === phase) api.delete(OPERATIONS, metadata.name);
 }
 
 /** Lets time pass until `isOver`, which is asked each second. Resolves with false if `limit` has passed first. */
 async function pass(play: Play, limit: number, isOver = () => false) {
   const { cluster, referee, instances } = play;
-  for (const end = cluster.now + limit; cluster.now < end; ) {
+  for (const end = cluster.now + limit; cluster.now < end;) {
     await cluster.clock.advance(SECOND);
     for (const [at, instance] of instances.entries()) {
       referee.check(instance.requests < MOST_REQUESTS, 'an instance spins');
@@ -177,15 +184,16 @@ async function run({ layout, instances, turn, hasHistory, seed }, script, tally:
   if (turn) leaveTurn(play, turn);
   void cluster.run();
   play.instances.push(...Array.from({ length: instances }, () => new Instance(play)));
-    for (const [cue, chosen] of script) await strike(play, cue, chosen);
-    await settle(play);
+  for (const [cue, chosen] of script) await strike(play, cue, chosen);
+  await settle(play);
 }
 
 test('no order of faults stops a pod that must run, and all finishes and is cleared away once they end', async (t) => {
   const tally = new Tally();
   await fc.assert(
     fc.asyncProperty(starts, scripts, (start, script) => run(start, script, tally)),
-    { seed: SEED, numRuns: RUNS, includeErrorInReport: true },
+    // Shrinking would take minutes, and a script is short already.
+    { seed: SEED, numRuns: RUNS, includeErrorInReport: true, endOnFailure: true },
   );
 
   // A generator that no longer reached these would prove nothing.

@@ -2,8 +2,29 @@ import test from 'ava';
 import { decide } from '../../../lib/operation/steps.ts';
 import { View } from '../../../lib/operation/view.ts';
 import { nameOf } from '../../../lib/volume/rollout/rollout.ts';
-import { CLOSED, DOWN, GI, GROWN, HELD, LEAVING, NOW, OFFLINE, ON_NODE, ONLINE, operation } from '../../support/replicas.ts';
-import { OUR_RAISE, record, retry, rollout, secondsFromNow, SELECTOR, waiting, walSize } from '../../support/replicas.ts';
+import {
+  CLOSED,
+  DOWN,
+  GI,
+  GROWN,
+  HELD,
+  LEAVING,
+  NOW,
+  OFFLINE,
+  ON_NODE,
+  ONLINE,
+  operation,
+} from '../../support/replicas.ts';
+import {
+  OUR_RAISE,
+  record,
+  retry,
+  rollout,
+  secondsFromNow,
+  SELECTOR,
+  waiting,
+  walSize,
+} from '../../support/replicas.ts';
 
 const ago = (seconds) => secondsFromNow(-seconds);
 const NEXT = { metadata: { uid: 'next' } };
@@ -24,7 +45,11 @@ const raised = (...conditions) => marked(45, { request: '2Gi', conditions });
 /** The operation on replica 2 has come this far, and all has been read just now. `op` changes the operation. */
 const at =
   (usual, stored = {}) =>
-  ({ op, seen, world, ...replica } = {}) => ({ op: { ...stored, ...op }, seen, world: { 2: { ...usual, ...replica }, ...world } });
+  ({ op, seen, world, ...replica } = {}) => ({
+    op: { ...stored, ...op },
+    seen,
+    world: { 2: { ...usual, ...replica }, ...world },
+  });
 const running = at({ claim: marked() });
 const evicted = at({ claim: marked(), pod: HELD }, { evictionTime: ago(5), held: true });
 const growing = at({ claim: raised(), pod: HELD }, { evictionTime: ago(5), held: true });
@@ -33,7 +58,9 @@ const starting = at({ claim: GROWN, pod: { ...NEXT, ...DOWN } }, { evictionTime:
 const STALE = { isFresh: false, review: undefined };
 const ATTACHED = { attached: new Set(['pv']) };
 const refused = (reason) => ({ refusal: { reason, message: '' } });
-const beside = (fields) => ({ world: { operations: [operation({ name: 'other', claims: ['data-db-1'], ...fields })] } });
+const beside = (fields) => ({
+  world: { operations: [operation({ name: 'other', claims: ['data-db-1'], ...fields })] },
+});
 const spared = (version) => ({ metadata: { annotations: { 'csi-expander.dev/spared': version } } });
 const failedBefore = { spec: { claims: [{ name: 'data-db-2', uid: 'data-db-2', size: '2Gi', failures: 9 }] } };
 
@@ -45,7 +72,10 @@ const ROWS = {
   "an earlier operation's mark is replaced": [running({ claim: marked(45, {}, 'earlier') }), 'Mark data-db-2 2Gi'],
   'no expander has answered': [running({ claim: marked(45, { conditions: [] }) }), 'Wait Marking'],
   'InUse is no answer to a mark': [running({ claim: marked(45, { conditions: [waiting('InUse')] }) }), 'Wait Marking'],
-  'it has taken back its answer': [running({ claim: marked(45, { conditions: [waiting('PluginUnavailable')] }) }), 'Wait Marking'],
+  'it has taken back its answer': [
+    running({ claim: marked(45, { conditions: [waiting('PluginUnavailable')] }) }),
+    'Wait Marking',
+  ],
   'none answers for a minute': [
     running({ claim: marked(45, { conditions: [] }), op: { startTime: ago(61) } }),
     'Cancelled ExpanderSilent',
@@ -56,7 +86,10 @@ const ROWS = {
   'someone else has stopped the pod, or it is from a backup': [running({ pod: NEXT }), 'Cancelled Withdrawing'],
   'a lagging watch of pods marks no claim that has grown': [running({ claim: ON_NODE, seen: STALE }), 'Read'],
   'the claim has grown under the running pod': [running({ claim: GROWN }), 'Cancelled Withdrawing'],
-  'it has a step from a later release': [running({ op: { spec: { steps: ['Hold', 'constructor'] } } }), 'Wait UnknownStep'],
+  'it has a step from a later release': [
+    running({ op: { spec: { steps: ['Hold', 'constructor'] } } }),
+    'Wait UnknownStep',
+  ],
 
   'all is well': [running(), 'Evict db-2'],
   'no eviction rests on a watch': [running({ seen: STALE }), 'Read'],
@@ -81,11 +114,23 @@ const ROWS = {
     running(beside({ phase: 'Failed', reason: 'GrowthFailed', metadata: operation().metadata })),
     'Cancelled GrowthFailed',
   ],
-  'an earlier request is replaced first': [running({ claim: marked(45, { request: '1536Mi' }) }), 'Raise data-db-2 2Gi'],
+  'an earlier request is replaced first': [
+    running({ claim: marked(45, { request: '1536Mi' }) }),
+    'Raise data-db-2 2Gi',
+  ],
   'a budget has refused': [running({ seen: refused('BudgetRefused') }), 'Cancelled BudgetRefused'],
-  'it does not end while an eviction may be on its way': [running({ op: { ...DELETED, podVersion: '7' } }), 'Spare db-2'],
-  'an earlier sparing does not count': [running({ op: { ...DELETED, podVersion: '7' }, pod: spared('6') }), 'Spare db-2'],
-  'it ends once none can land': [running({ op: { ...DELETED, podVersion: '7' }, pod: spared('7') }), 'Cancelled Withdrawing'],
+  'it does not end while an eviction may be on its way': [
+    running({ op: { ...DELETED, podVersion: '7' } }),
+    'Spare db-2',
+  ],
+  'an earlier sparing does not count': [
+    running({ op: { ...DELETED, podVersion: '7' }, pod: spared('6') }),
+    'Spare db-2',
+  ],
+  'it ends once none can land': [
+    running({ op: { ...DELETED, podVersion: '7' }, pod: spared('7') }),
+    'Cancelled Withdrawing',
+  ],
   'no end rests on a watch': [running({ op: DELETED, seen: STALE }), 'Read'],
 
   'the pod is stopping': [evicted({ pod: LEAVING }), 'Wait Stopping'],
@@ -94,7 +139,10 @@ const ROWS = {
   'its mark is renewed meanwhile': [evicted({ seen: ATTACHED, claim: marked(29) }), 'Mark data-db-2 2Gi'],
   'it is free': [evicted(), 'Raise data-db-2 2Gi'],
   'no raise rests on a watch': [evicted({ seen: STALE }), 'Read'],
-  'it is free, and suspension does not stop it': [evicted({ world: { spec: { suspend: true } } }), 'Raise data-db-2 2Gi'],
+  'it is free, and suspension does not stop it': [
+    evicted({ world: { spec: { suspend: true } } }),
+    'Raise data-db-2 2Gi',
+  ],
   'it is free, and more is wanted by now': [evicted({ world: { spec: { size: '3Gi' } } }), 'Resize data-db-2 3Gi'],
   'the size has become one that the driver cannot take': [
     evicted({ world: { spec: { size: '3Gi' } }, expansion: { ...OFFLINE, unsuitable: {} } }),
@@ -103,26 +151,47 @@ const ROWS = {
   'no growth is wanted by now': [evicted({ world: { spec: { size: '1Gi' } } }), 'Cancelled Withdrawing'],
   'its VolumeSize has gone by now': [evicted({ op: ORPHAN }), 'Cancelled Withdrawing'],
   'its claim has gone by now': [evicted({ claim: { metadata: { uid: 'new' } } }), 'Cancelled Withdrawing'],
-  'the eviction has landed, though it got no answer': [evicted({ seen: refused('EvictionDelayed') }), 'Raise data-db-2 2Gi'],
-  'another instance has evicted, though we were refused': [evicted({ seen: refused('BudgetRefused') }), 'Raise data-db-2 2Gi'],
+  'the eviction has landed, though it got no answer': [
+    evicted({ seen: refused('EvictionDelayed') }),
+    'Raise data-db-2 2Gi',
+  ],
+  'another instance has evicted, though we were refused': [
+    evicted({ seen: refused('BudgetRefused') }),
+    'Raise data-db-2 2Gi',
+  ],
   'the raise is refused': [evicted({ seen: refused('RequestRefused') }), 'Cancelled RequestRefused'],
   'the next pod was not held': [evicted({ pod: NEXT, op: { held: undefined } }), 'Cancelled Interrupted'],
   'it has no gate and no node yet': [
     evicted({ pod: { ...NEXT, spec: { nodeName: undefined } }, op: { held: undefined } }),
     'Cancelled Interrupted',
   ],
-  'that keeps happening': [evicted({ pod: NEXT, op: { held: undefined, spec: { attempt: 3 } } }), 'Failed GrowthFailed'],
+  'that keeps happening': [
+    evicted({ pod: NEXT, op: { held: undefined, spec: { attempt: 3 } } }),
+    'Failed GrowthFailed',
+  ],
   'the mark ran out while we were away': [evicted({ pod: NEXT, claim: marked(-1) }), 'Cancelled Interrupted'],
   'the pod was released before the raise': [evicted({ pod: NEXT }), 'Failed GrowthFailed'],
 
-  'the driver is at work, and the mark is left to run out': [growing({ claim: marked(5, { request: '2Gi', conditions: [] }) }), 'Wait Growing'],
-  'its other claim is raised meanwhile': [growing({ op: BOTH, wal: marked(), world: { others: [walSize()] } }), 'Raise wal-db-2 2Gi'],
-  'the call missed its deadline': [growing({ claim: raised(retry('DEADLINE_EXCEEDED', 'Backoff', 1)) }), 'Wait Growing'],
+  'the driver is at work, and the mark is left to run out': [
+    growing({ claim: marked(5, { request: '2Gi', conditions: [] }) }),
+    'Wait Growing',
+  ],
+  'its other claim is raised meanwhile': [
+    growing({ op: BOTH, wal: marked(), world: { others: [walSize()] } }),
+    'Raise wal-db-2 2Gi',
+  ],
+  'the call missed its deadline': [
+    growing({ claim: raised(retry('DEADLINE_EXCEEDED', 'Backoff', 1)) }),
+    'Wait Growing',
+  ],
   'the driver keeps failing': [growing({ claim: raised(retry('INTERNAL')) }), 'Failed GrowthFailed'],
   'it failed before the operation': [growing({ claim: raised(retry('INTERNAL')), op: failedBefore }), 'Wait Growing'],
   'the hold has expired': [growing({ claim: raised(SPENT) }), 'Failed GrowthFailed'],
   'the pod was released': [growing({ pod: NEXT }), 'Failed GrowthFailed'],
-  'someone has lowered the request, and the size is still wanted': [growing({ claim: marked(45, { request: '1536Mi' }) }), 'Raise data-db-2 2Gi'],
+  'someone has lowered the request, and the size is still wanted': [
+    growing({ claim: marked(45, { request: '1536Mi' }) }),
+    'Raise data-db-2 2Gi',
+  ],
   'it was released into a call': [growing({ pod: NEXT, claim: raised(LOCK) }), 'Wait Growing'],
   'a raised request outlives its VolumeSize': [growing({ op: ORPHAN }), 'Wait Growing'],
   'deleting it releases the pod': [growing({ op: DELETED }), 'Release db-2'],
@@ -136,7 +205,10 @@ const ROWS = {
   'it is ready': [starting({ pod: NEXT }), 'Succeeded ReplicaReady'],
   'it is between two crashes': [starting({ pod: { ...NEXT, restartCount: 1, readyFor: 2 } }), 'Wait Starting'],
   'it stays down': [starting({ op: { growthTime: ago(301) } }), 'Succeeded ReplicaNotReady'],
-  "an operator's pod may yet come": [starting({ pod: null, world: OPERATORS, op: { growthTime: ago(200) } }), 'Wait Starting'],
+  "an operator's pod may yet come": [
+    starting({ pod: null, world: OPERATORS, op: { growthTime: ago(200) } }),
+    'Wait Starting',
+  ],
   'it stays away': [starting({ pod: null, world: OPERATORS, op: { growthTime: ago(301) } }), 'Succeeded PodMissing'],
   'the replica was scaled down': [starting({ pod: null, world: { set: { replicas: 2 } } }), 'Succeeded Grown'],
   'the driver rounded down': [starting({ claim: { request: '2Gi', capacity: '1536Mi' } }), 'Failed GrowthFailed'],

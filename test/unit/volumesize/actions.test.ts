@@ -1,6 +1,16 @@
 import test from 'ava';
 import { createRestart, prune } from '../../../lib/volumesize/actions.ts';
-import { actionFor, DOWN, NOW, ONLINE, operation, rollout, secondsFromNow, SELECTOR, walSize } from '../../support/replicas.ts';
+import {
+  actionFor,
+  DOWN,
+  NOW,
+  ONLINE,
+  operation,
+  rollout,
+  secondsFromNow,
+  SELECTOR,
+  walSize,
+} from '../../support/replicas.ts';
 
 function operationFor(world) {
   const read = rollout(world);
@@ -8,13 +18,18 @@ function operationFor(world) {
   return createRestart(cluster, actionFor(read), {}, read);
 }
 
-const inVain = (name) => operation({ name, phase: 'Cancelled', evictionTime: secondsFromNow(-9), retryTime: secondsFromNow(-1) });
+const inVain = (name) =>
+  operation({ name, phase: 'Cancelled', evictionTime: secondsFromNow(-9), retryTime: secondsFromNow(-1) });
 
 for (const [title, world, expected] of [
   ['a ready pod is waited for', {}, { pod: { uid: 'db-2', wasUp: true, readyTimeout: '5m' }, attempt: 1 }],
   ['one that was down is not for long', { 2: { pod: DOWN } }, { pod: { wasUp: false, readyTimeout: '1m' } }],
   ['evictions in vain are counted', { operations: [inVain('a'), inVain('b')] }, { attempt: 3 }],
-  ['a suspended sibling is left out', { 2: { wal: {} }, others: [walSize({ suspend: true })] }, { leftOut: ['wal-db-2'] }],
+  [
+    'a suspended sibling is left out',
+    { 2: { wal: {} }, others: [walSize({ suspend: true })] },
+    { leftOut: ['wal-db-2'] },
+  ],
   [
     'so is a claim of the same target that is growing online',
     { spec: { target: SELECTOR }, 2: { pod: DOWN, wal: { request: '2Gi' }, walExpansion: ONLINE } },
@@ -30,7 +45,8 @@ test('two instances choose the same name, and the next attempt another', async (
   t.not(await nameIn({}), await nameIn({ operations: [inVain('a')] }));
 });
 
-const aged = (age, fields = {}) => operation({ name: `${age}`, phase: 'Succeeded', startTime: secondsFromNow(-age), ...fields });
+const aged = (age, fields = {}) =>
+  operation({ name: `${age}`, phase: 'Succeeded', startTime: secondsFromNow(-age), ...fields });
 const TEN = Array.from({ length: 10 }, (_, at) => aged(10 + at));
 const CANCELLED = { phase: 'Cancelled' };
 
@@ -42,7 +58,11 @@ for (const [title, operations, deleted] of [
   ["another workload's are not counted", [aged(1, { spec: { workload: 'statefulset/web' } }), ...TEN], []],
   ['one that came to nothing stays only while it is the last', [aged(1, CANCELLED), aged(2, CANCELLED)], ['2']],
   ['growth without a restart does not replace it', [aged(1, { spec: { pod: undefined } }), aged(2, CANCELLED)], []],
-  ['one that has evicted in vain is history', [aged(1), aged(2, { ...CANCELLED, evictionTime: secondsFromNow(0) })], []],
+  [
+    'one that has evicted in vain is history',
+    [aged(1), aged(2, { ...CANCELLED, evictionTime: secondsFromNow(0) })],
+    [],
+  ],
 ] as const) {
   test(`the history: ${title}`, async (t) => {
     const names = [];

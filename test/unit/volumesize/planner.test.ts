@@ -28,26 +28,42 @@ const ROWS = {
   'all have grown': [{ each: [DONE, DONE, DONE] }, 'Done'],
   'a claim has yet to be bound': [{ each: [DONE, { claim: { phase: 'Pending' } }] }, 'Wait Unbound'],
   'the target does not exist': [{ set: null }, 'Wait TargetNotFound'],
-  'the window cannot be read': [{ spec: { restarts: { window: { schedule: 'x', duration: '1h' } } } }, 'Wait InvalidWindow'],
+  'the window cannot be read': [
+    { spec: { restarts: { window: { schedule: 'x', duration: '1h' } } } },
+    'Wait InvalidWindow',
+  ],
   'a replica that was scaled down is left alone': [{ set: { replicas: 2 }, 2: { pod: null } }, 'Restart db-1'],
   'the leader goes last': [{ 2: LEADER }, 'Restart db-1'],
   'the leader goes when it alone is left': [{ each: [DONE, DONE, LEADER] }, 'Restart db-2'],
   'restarts.last replaces the usual labels': [
-    { spec: { restarts: { last: { matchLabels: { boss: 'yes' } } } }, 1: LEADER, 2: { pod: { labels: { boss: 'yes' } } } },
+    {
+      spec: { restarts: { last: { matchLabels: { boss: 'yes' } } } },
+      1: LEADER,
+      2: { pod: { labels: { boss: 'yes' } } },
+    },
     'Restart db-1',
   ],
   'a replica that is down goes first, and needs no window': [{ spec: CLOSED, 1: { pod: DOWN } }, 'Restart db-1'],
   'a ready replica needs the window': [{ spec: CLOSED }, 'Wait WindowClosed'],
   'an earlier answer is still there': [{ 2: { claim: { conditions: [waiting('Marked')] } } }, 'Wait Marking'],
   'it only recommends': [{ spec: RECOMMENDS, 2: { claim: RAISED } }, 'Wait RecommendOnly'],
-  'it only recommends, and a claim has been edited': [{ spec: RECOMMENDS, 0: { claim: { metadata: EDITED } } }, 'Restart db-0'],
+  'it only recommends, and a claim has been edited': [
+    { spec: RECOMMENDS, 0: { claim: { metadata: EDITED } } },
+    'Restart db-0',
+  ],
   'after that edit it only recommends again': [
     { spec: RECOMMENDS, 0: { claim: { metadata: EDITED, request: '3Gi', capacity: '2Gi' } } },
     'Wait RecommendOnly',
   ],
   'it is suspended': [{ spec: { suspend: true }, expansion: ONLINE }, 'Wait Suspended'],
-  'another that covers its claims is': [{ others: [volumeSize('o', { suspend: true })], expansion: ONLINE }, 'Wait Suspended'],
-  "a person's VolumeSize supersedes a generated one": [{ metadata: GENERATED, others: [volumeSize('o')] }, 'Wait Superseded'],
+  'another that covers its claims is': [
+    { others: [volumeSize('o', { suspend: true })], expansion: ONLINE },
+    'Wait Suspended',
+  ],
+  "a person's VolumeSize supersedes a generated one": [
+    { metadata: GENERATED, others: [volumeSize('o')] },
+    'Wait Superseded',
+  ],
 
   'online volumes are all raised': [{ expansion: ONLINE, 1: { pod: null } }, 'Raise data-db-0 data-db-1 data-db-2'],
   'a free volume needs no restart': [{ 1: FREE }, 'Raise data-db-1'],
@@ -55,13 +71,22 @@ const ROWS = {
   'one that is still attached is not raised': [{ 1: { pod: null } }, 'Wait Detaching'],
   'nor one whose pod is leaving': [{ 1: { pod: LEAVING } }, 'Wait Stopping'],
   'a ready replica waits for one that is growing': [{ 1: { ...FREE, claim: RAISED } }, 'Wait Growing'],
-  'one claim that cannot grow stops all': [{ expansion: ONLINE, 2: { expansion: { kind: 'Unmanaged' } } }, 'Wait Unmanaged'],
+  'one claim that cannot grow stops all': [
+    { expansion: ONLINE, 2: { expansion: { kind: 'Unmanaged' } } },
+    'Wait Unmanaged',
+  ],
   'a deleted claim stops all': [{ 0: { claim: DELETED } }, 'Wait WouldLoseData'],
   "so does a pod's other claim": [{ 0: { wal: DELETED } }, 'Wait WouldLoseData'],
   'the quota has room for two of three': [quota('requests.storage', '5Gi'), 'Wait QuotaExceeded'],
   'the quota has just room': [quota('requests.storage', '6Gi'), 'Restart db-2'],
-  "the class's quota has none": [quota('disks.storageclass.storage.k8s.io/requests.storage', '3Gi'), 'Wait QuotaExceeded'],
-  "another class's quota has none": [quota('tapes.storageclass.storage.k8s.io/requests.storage', '3Gi'), 'Restart db-2'],
+  "the class's quota has none": [
+    quota('disks.storageclass.storage.k8s.io/requests.storage', '3Gi'),
+    'Wait QuotaExceeded',
+  ],
+  "another class's quota has none": [
+    quota('tapes.storageclass.storage.k8s.io/requests.storage', '3Gi'),
+    'Restart db-2',
+  ],
 
   "a pod's other claim shares its restart": [withWal(), 'Restart db-0 wal-db-0'],
   'it is waited for while it has an earlier answer': [withWal({ conditions: [waiting('Marked')] }), 'Wait Marking'],
@@ -81,18 +106,31 @@ const ROWS = {
     online({ conditions: [retry('OUT_OF_RANGE', 'Infeasible')] }, AFTER_FAILURES),
     'Wait GrowthFailed',
   ],
-  'the kubelet gave up': [online({ allocatedResourceStatuses: { storage: 'NodeResizeInfeasible' } }), 'Wait GrowthFailed'],
+  'the kubelet gave up': [
+    online({ allocatedResourceStatuses: { storage: 'NodeResizeInfeasible' } }),
+    'Wait GrowthFailed',
+  ],
   'a file system waits for a pod to come': [{ each: [{ claim: ON_NODE, pod: null }] }, 'Wait NoPod'],
   'no pod is to come': [
-    { set: null, spec: { target: { kind: 'PersistentVolumeClaim', name: 'data-db-0' } }, 0: { claim: ON_NODE, pod: null } },
+    {
+      set: null,
+      spec: { target: { kind: 'PersistentVolumeClaim', name: 'data-db-0' } },
+      0: { claim: ON_NODE, pod: null },
+    },
     'Done',
   ],
-  'an approved claim has been replaced': [{ spec: approval(), 1: { claim: { metadata: { uid: 'new' } } } }, 'Wait NotPlanned'],
+  'an approved claim has been replaced': [
+    { spec: approval(), 1: { claim: { metadata: { uid: 'new' } } } },
+    'Wait NotPlanned',
+  ],
   'a claim has come since the approval': [{ spec: approval({ count: 2 }) }, 'Restart db-1'],
 
   "an operator's pod has its claim raised": [{ each: [{ pod: STRIMZI }] }, 'Raise data-db-0'],
   'no expander has seen that': [{ each: [{ pod: STRIMZI, claim: RAISED }] }, 'Wait Marking'],
-  'one has': [{ each: [{ pod: STRIMZI, claim: { ...RAISED, conditions: [waiting('InUse')] } }] }, 'Wait OperatorRestart'],
+  'one has': [
+    { each: [{ pod: STRIMZI, claim: { ...RAISED, conditions: [waiting('InUse')] } }] },
+    'Wait OperatorRestart',
+  ],
   'raising it would get its own resizer refused': [
     { each: [{ pod: STRIMZI }], expansion: { ...OFFLINE, guardOnly: true } },
     'Wait OperatorRestart',

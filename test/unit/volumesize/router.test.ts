@@ -19,7 +19,13 @@ function routerFor(target, reason = 'Grown', { spec, operations = [], snapshot, 
   return new RolloutRouter(cluster, async () => snapshot, indexes);
 }
 
-const changeOf = ({ kind }, object, deleted = false) => ({ kind, ref: object.metadata, object, deleted, watched: true });
+const changeOf = ({ kind }, object, deleted = false) => ({
+  kind,
+  ref: object.metadata,
+  object,
+  deleted,
+  watched: true,
+});
 
 const ofOther = (fields) =>
   pod({
@@ -37,7 +43,13 @@ for (const [title, target, reason, object, concerned] of [
   ['a claim with the label', SELECTOR, 'Grown', claim({ metadata: { labels: { app: 'db' } } }), true],
   ['a claim without it', SELECTOR, 'Grown', claim(), false],
   ['any claim, while one would lose data', SET, 'WouldLoseData', claim({ name: 'logs' }), true],
-  ['a new pod, whose claim no status lists', SELECTOR, 'Grown', { ...ofOther({ spec: { nodeName: '' } }), status: {} }, true],
+  [
+    'a new pod, whose claim no status lists',
+    SELECTOR,
+    'Grown',
+    { ...ofOther({ spec: { nodeName: '' } }), status: {} },
+    true,
+  ],
   ['a pod with no volume', SELECTOR, 'PeerDown', ofOther({ spec: { volumes: [] } }), false],
 ] as const) {
   test(`${title} ${concerned ? 'concerns' : 'does not concern'} it`, async (t) => {
@@ -83,7 +95,10 @@ for (const [title, reason, fields, deleted, names] of [
 ] as const) {
   test(title, async (t) => {
     const keys = await routerFor(SET, reason).keysFor(changeOf(OPERATIONS, operation(fields), deleted));
-    t.deepEqual(keys.map(({ name }) => name), names);
+    t.deepEqual(
+      keys.map(({ name }) => name),
+      names,
+    );
   });
 }
 
@@ -93,7 +108,13 @@ test('a VolumeSize is read again for a new spec, a size from usage or its deleti
     (await router.keysFor(changeOf(VOLUME_SIZES, volumeSize('db', {}, { generation }, status), deleted))).length;
   const auto = { size: '3Gi' };
   t.deepEqual(
-    [await count(1), await count(1, { progress: '1/3' }), await count(2), await count(2, { auto }), await count(2, { auto }, true)],
+    [
+      await count(1),
+      await count(1, { progress: '1/3' }),
+      await count(2),
+      await count(2, { auto }),
+      await count(2, { auto }, true),
+    ],
     [1, 0, 1, 1, 1],
   );
 });

@@ -32,20 +32,29 @@ test("any target has a printable title, and selects only its own set's claims or
   }));
 
 test('any VolumeSize leads to an action that its spec allows, or to a status that says why it waits', (t) =>
-  holdsForSome(t, 8, fc.tuple(VOLUME_SIZE, fc.constantFrom(OFFLINE, ONLINE), fc.boolean()), ([volumeSize, expansion, isOfSet]) => {
-    const { spec, status: stored } = volumeSize;
-    // Most targets name nothing that exists, so half are replaced.
-    const read = rollout({ spec: { size: undefined, ...spec, ...(isOfSet && { target: DB }) }, status: stored, expansion });
-    const action = actionFor(read);
-    if (action.kind === 'Wait' || action.kind === 'Done') {
-      const status = statusOf(read.volumeSize, action, read);
-      assertPrintable(status.conditions[0].message);
-      assert.equal(parseBytes(status.size ?? '') ?? 0n, askedSize(read.volumeSize) ?? 0n);
-      const isValid = !read.problem && !(spec.restarts?.window && 'reason' in readWindow(spec.restarts.window, NOW));
-      return assert.equal(action.kind === 'Done', isValid && (read.size ?? 0n) <= 2n ** 30n);
-    }
-    assert.ok(!spec.suspend && !read.problem && read.size > 2n ** 30n);
-    assert.equal(action.kind, expansion === ONLINE ? 'Raise' : 'Restart');
-    if (action.kind === 'Restart' && spec.restarts?.window)
-      assert.equal(readWindow(spec.restarts.window, NOW).opensAt(NOW), NOW);
-  }));
+  holdsForSome(
+    t,
+    8,
+    fc.tuple(VOLUME_SIZE, fc.constantFrom(OFFLINE, ONLINE), fc.boolean()),
+    ([volumeSize, expansion, isOfSet]) => {
+      const { spec, status: stored } = volumeSize;
+      // Most targets name nothing that exists, so half are replaced.
+      const read = rollout({
+        spec: { size: undefined, ...spec, ...(isOfSet && { target: DB }) },
+        status: stored,
+        expansion,
+      });
+      const action = actionFor(read);
+      if (action.kind === 'Wait' || action.kind === 'Done') {
+        const status = statusOf(read.volumeSize, action, read);
+        assertPrintable(status.conditions[0].message);
+        assert.equal(parseBytes(status.size ?? '') ?? 0n, askedSize(read.volumeSize) ?? 0n);
+        const isValid = !read.problem && !(spec.restarts?.window && 'reason' in readWindow(spec.restarts.window, NOW));
+        return assert.equal(action.kind === 'Done', isValid && (read.size ?? 0n) <= 2n ** 30n);
+      }
+      assert.ok(!spec.suspend && !read.problem && read.size > 2n ** 30n);
+      assert.equal(action.kind, expansion === ONLINE ? 'Raise' : 'Restart');
+      if (action.kind === 'Restart' && spec.restarts?.window)
+        assert.equal(readWindow(spec.restarts.window, NOW).opensAt(NOW), NOW);
+    },
+  ));

@@ -133,7 +133,7 @@ export class ModelCluster {
     this.api.patch(CLAIMS, name, { status: failed.status });
   }
 
-  /** Never ends. It ticks only while an actor has a step to take, or waits for a time. */
+  /** Never ends. It ticks slowly while nothing changes and no actor has a step to take. */
   async run() {
     let changed = new AbortController();
     this.api.listeners.add(() => changed.abort('changed'));

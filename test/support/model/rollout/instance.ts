@@ -1,5 +1,5 @@
-import { rolloutQueues } from '../../../../functions/rollout.ts';
 import { Registry } from 'prom-client';
+import { rolloutQueues } from '../../../../functions/rollout.ts';
 import { WHEN_IN_USE_ANNOTATION } from '../../../../lib/api/names.ts';
 import { ApiError, ConnectionError } from '../../../../lib/kube/errors.ts';
 import { OUR_REQUEST } from '../../../../lib/kube/field-manager.ts';
@@ -37,7 +37,7 @@ export interface Stage {
 const NEVER = () => new Promise<never>(() => {});
 
 /** The API server's two steps. The first adds a condition, and the second is conditional on the version that this made. */
-export async function evict({ api, clock }: ModelCluster, name: string, preconditions, gap: number, onDelete) {
+async function evict({ api, clock }: ModelCluster, name: string, preconditions, gap: number, onDelete) {
   const { status } = api.expect(PODS, name, preconditions);
   const others = status.conditions?.filter(({ type }) => type !== 'DisruptionTarget') ?? [];
   const conditions = [...others, { type: 'DisruptionTarget', status: 'True' }];

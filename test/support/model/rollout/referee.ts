@@ -161,7 +161,9 @@ export class Referee {
 
   /** Two instances that undo each other's writes would otherwise go unnoticed. */
   #countWrite({ metadata: { name } }) {
-    const times = [...(this.#writes.get(name) ?? []), this.#cluster.now].filter((at) => at > this.#cluster.now - SECOND);
+    const times = [...(this.#writes.get(name) ?? []), this.#cluster.now].filter(
+      (at) => at > this.#cluster.now - SECOND,
+    );
     this.#writes.set(name, times);
     this.check(times.length < 20, `${name} is written again and again`);
   }
@@ -184,7 +186,8 @@ export class Referee {
     const isWithdrawn = status.phase === 'Cancelled' || metadata.deletionTimestamp || type === 'DELETED';
     // A size that has been corrected since the eviction has not had one.
     const growths = isWithdrawn ? [] : spec.claims.map(({ name, size }) => `${name} ${size}`);
-    for (const [growth, uid] of this.#spent) if (uid === metadata.uid && !growths.includes(growth)) this.#spent.delete(growth);
+    for (const [growth, uid] of this.#spent)
+      if (uid === metadata.uid && !growths.includes(growth)) this.#spent.delete(growth);
     if (!isRunning(before) || isRunning(operation)) return;
 
     this.#tally.add(`${status.phase} ${status.reason}`);

@@ -11,7 +11,8 @@ const UNPLANNED = approval({ fields: { mayEvict: false } });
 const OPERATORS = { set: null, spec: { target: SELECTOR } };
 const failed = (fields = {}) => operation({ name: 'failed', phase: 'Failed', reason: 'GrowthFailed', ...fields });
 const later = (fields) => operation({ startTime: secondsFromNow(1), ...fields });
-const paused = (seconds) => operation({ phase: 'Cancelled', reason: 'ExpanderSilent', retryTime: secondsFromNow(seconds) });
+const paused = (seconds) =>
+  operation({ phase: 'Cancelled', reason: 'ExpanderSilent', retryTime: secondsFromNow(seconds) });
 const LOST = { operations: [operation({ phase: 'Succeeded', reason: 'PodMissing' })] };
 const resizerSaid = (message, spec?) => ({
   spec,
@@ -28,8 +29,13 @@ const ROWS = {
     'NotPlanned',
   ],
   'it is suspended': [{ spec: { suspend: true } }, 'Suspended'],
-  'a VolumeSize with another kind of target is': [{ others: [volumeSize('o', { target: SELECTOR, suspend: true })] }, 'Suspended'],
-  'resize waits for neither that nor a window': [{ spec: approval(), others: [volumeSize('o', { suspend: true, ...CLOSED })] }],
+  'a VolumeSize with another kind of target is': [
+    { others: [volumeSize('o', { target: SELECTOR, suspend: true })] },
+    'Suspended',
+  ],
+  'resize waits for neither that nor a window': [
+    { spec: approval(), others: [volumeSize('o', { suspend: true, ...CLOSED })] },
+  ],
   'its approval lapses with the pod': [
     { spec: approval(), others: [volumeSize('o', CLOSED)], 1: { pod: { metadata: { uid: 'new' } } } },
     'WindowClosed',
@@ -59,24 +65,25 @@ const ROWS = {
   'it is known to try again': [resizerSaid('code = FailedPrecondition', approval({ resizerRetries: true }))],
   'it has failed with another code': [resizerSaid('Internal'), 'ResizerFailed'],
   'a person may accept its backoff': [resizerSaid('Internal', approval())],
-  'an earlier growth waits for the kubelet': [
-    { spec: { size: '3Gi' }, 1: { claim: ON_NODE } },
-    'FileSystemPending',
-  ],
+  'an earlier growth waits for the kubelet': [{ spec: { size: '3Gi' }, 1: { claim: ON_NODE } }, 'FileSystemPending'],
 
   'another operation has the application': [{ operations: [operation({ claims: ['logs'] })] }, 'AnotherTurn'],
   'it has yet to clean up': [
     { operations: [operation({ phase: 'Succeeded', metadata: operation().metadata })] },
     'AnotherTurn',
   ],
-  'it has another application': [{ operations: [operation({ claims: ['logs'], spec: { leases: [{ name: 'web' }] } })] }],
+  'it has another application': [
+    { operations: [operation({ claims: ['logs'], spec: { leases: [{ name: 'web' }] } })] },
+  ],
   'it restarts no pod': [{ operations: [operation({ spec: { pod: undefined } })] }],
   "an operator's pod has stayed away": [{ ...OPERATORS, ...LOST, 2: { pod: null } }, 'PodMissing'],
   'it has come after all': [{ ...OPERATORS, ...LOST }],
 
   'a rolling update has pods left': [{ set: NEW_REVISION }, 'UpdateInProgress'],
   'the set has yet to see its new spec': [{ set: { status: { observedGeneration: 0 } } }, 'UpdateInProgress'],
-  'a partition keeps the pods as they are': [{ set: { ...NEW_REVISION, updateStrategy: { rollingUpdate: { partition: 3 } } } }],
+  'a partition keeps the pods as they are': [
+    { set: { ...NEW_REVISION, updateStrategy: { rollingUpdate: { partition: 3 } } } },
+  ],
   'under OnDelete the pod would change': [{ set: ON_DELETE }, 'RevisionWouldChange'],
   'a person may accept that': [{ set: ON_DELETE, spec: approval() }],
   'an unready pod would change too': [{ set: NEW_REVISION, 1: { pod: DOWN } }, 'RevisionWouldChange'],
@@ -85,7 +92,11 @@ const ROWS = {
   'a peer has no pod': [{ 2: { pod: null } }, 'PeerDown'],
   'the set wants two billion replicas': [{ set: { replicas: 2e9 }, spec: { target: SELECTOR } }, 'PeerDown'],
   'a peer is between two crashes': [{ 2: { pod: { restartCount: 9, readyFor: 2 } } }, 'PeerDown', 29],
-  'a peer has yet to reach minReadySeconds': [{ set: { minReadySeconds: 5 }, 2: { pod: { readyFor: 2 } } }, 'PeerDown', 4],
+  'a peer has yet to reach minReadySeconds': [
+    { set: { minReadySeconds: 5 }, 2: { pod: { readyFor: 2 } } },
+    'PeerDown',
+    4,
+  ],
   "an operator's claim has no pod": [
     { ...OPERATORS, 2: { claim: { metadata: { ownerReferences: [{ controller: true }] } }, pod: null } },
     'PeerDown',

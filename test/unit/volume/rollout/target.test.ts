@@ -33,7 +33,9 @@ for (const [title, [target, spec, expected]] of Object.entries(ROWS)) {
 
 test('a selector chooses claims as Kubernetes would', (t) => {
   const chooses = (selector) =>
-    selectionOf('shop', { kind: 'PersistentVolumeClaim', selector }).includes(claim({ metadata: { labels: { app: 'db' } } }));
+    selectionOf('shop', { kind: 'PersistentVolumeClaim', selector }).includes(
+      claim({ metadata: { labels: { app: 'db' } } }),
+    );
   const expression = (key, operator, values?) => chooses({ matchExpressions: [{ key, operator, values }] });
   t.deepEqual(
     [chooses({ matchLabels: { app: 'db' } }), chooses({ matchLabels: { app: 'db', a: 'b' } })],

@@ -24,28 +24,49 @@ for (const [title, { spec, usage, sizes = '1Gi', edit, wishes }, size, source] o
   test(`the wanted size: ${title}`, (t) => {
     const claim = claimOf('data-db-0', sizes, edit && { [WISH]: edit });
     const asker = volumeSize('db', spec, {}, { auto: { size: usage } });
-    t.deepEqual(sizeWantedFor(claim, asker, snapshotOf({ sets: [statefulSet({ wishes })] })), { size: size * GI, source });
+    t.deepEqual(sizeWantedFor(claim, asker, snapshotOf({ sets: [statefulSet({ wishes })] })), {
+      size: size * GI,
+      source,
+    });
   });
 }
 
 test("one claim's edit is the size of a VolumeSize that names it, and not of one that has others too", (t) => {
   const claim = { metadata: { annotations: { [WISH]: '2Gi' } } };
   const sizeFor = (target) => rollout({ spec: { target, size: undefined }, 0: { claim } }).size;
-  t.deepEqual([{ kind: 'PersistentVolumeClaim', name: 'data-db-0' }, SELECTOR, DB].map(sizeFor), [2n * GI, undefined, undefined]);
+  t.deepEqual([{ kind: 'PersistentVolumeClaim', name: 'data-db-0' }, SELECTOR, DB].map(sizeFor), [
+    2n * GI,
+    undefined,
+    undefined,
+  ]);
 });
 
 const named = (name) => ({ target: { kind: 'PersistentVolumeClaim', name } });
 
 for (const [title, volumeSizes, expected] of [
-  ['by any kind of target', [volumeSize('a'), volumeSize('b', named('data-db-0')), volumeSize('c', { target: SELECTOR })], 'abc'],
+  [
+    'by any kind of target',
+    [volumeSize('a'), volumeSize('b', named('data-db-0')), volumeSize('c', { target: SELECTOR })],
+    'abc',
+  ],
   ["not by another's", [volumeSize('a', { target: { ...DB, name: 'web' } }), volumeSize('b', named('data-db-1'))], ''],
   ["a person's first", [volumeSize('a', {}, GENERATED), volumeSize('b')], 'ba'],
-  ["a generated one is a person's once it is changed", [volumeSize('a', {}, { ...GENERATED, generation: 2 }), volumeSize('b')], 'ab'],
+  [
+    "a generated one is a person's once it is changed",
+    [volumeSize('a', {}, { ...GENERATED, generation: 2 }), volumeSize('b')],
+    'ab',
+  ],
   ['not by one that is going', [volumeSize('a', {}, { deletionTimestamp: 'now' })], ''],
   ['not by the temporary one of resize', [volumeSize('a', RESIZE)], ''],
 ] as const) {
   test(`a claim is covered ${title}`, (t) => {
     const snapshot = snapshotOf({ volumeSizes, sets: [statefulSet()], claims: replicasOf('1Gi', '1Gi') });
-    t.is(snapshot.covering('data-db-0').map(({ metadata }) => metadata.name).join(''), expected);
+    t.is(
+      snapshot
+        .covering('data-db-0')
+        .map(({ metadata }) => metadata.name)
+        .join(''),
+      expected,
+    );
   });
 }
