@@ -288,10 +288,12 @@ function stillToGrow({ operation, replicas }: Seen): Replica[] {
 }
 
 /** `next`, once each of these claims has a mark with enough time left. */
-function keepMarks({ operation, now }: Seen, replicas: Replica[], next: Outcome): Outcome {
+function keepMarks({ operation, now, isFresh }: Seen, replicas: Replica[], next: Outcome): Outcome {
   const renewalOf = ({ claim }: Replica): number =>
     ((isMarkedBy(claim, operation) && markOf(claim, now)?.expires) || 0) - MARK_RESERVE;
   const due = replicas.find((replica) => renewalOf(replica) <= now);
+  // Another's mark may mean that this operation is over, and that the watch has yet to tell.
+  if (due && !isFresh && markOf(due.claim, now) && !isMarkedBy(due.claim, operation)) return READ;
   if (due) return { kind: 'Mark', replica: due };
   return next.kind === 'Wait' ? wait(next.why, Math.min(next.until ?? Infinity, ...replicas.map(renewalOf))) : next;
 }

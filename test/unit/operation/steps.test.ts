@@ -70,6 +70,7 @@ const ROWS = {
   'then the mark': [running({ claim: {} }), 'Mark data-db-2 2Gi'],
   'and that of its other claim': [running({ op: BOTH, wal: {} }), 'Mark wal-db-2 2Gi'],
   "an earlier operation's mark is replaced": [running({ claim: marked(45, {}, 'earlier') }), 'Mark data-db-2 2Gi'],
+  "it may be a later one's": [running({ claim: marked(45, {}, 'later'), seen: STALE }), 'Read'],
   'no expander has answered': [running({ claim: marked(45, { conditions: [] }) }), 'Wait Marking'],
   'InUse is no answer to a mark': [running({ claim: marked(45, { conditions: [waiting('InUse')] }) }), 'Wait Marking'],
   'it has taken back its answer': [
