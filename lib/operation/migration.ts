@@ -147,7 +147,9 @@ async function create(
 
 function statusOf(turn: Turn, replica: Replica, now: number): VolumeOperationStatus {
   const { phase, reason = 'GrowthFailed', message = '' } = turn;
-  const [startTime, since] = [new Date(now).toISOString(), new Date(turn.since).toISOString()];
+  const startTime = new Date(now).toISOString();
+  // The API server refuses a year that has not four digits.
+  const since = new Date(Math.max(0, Math.min(Date.parse(turn.since), now))).toISOString();
   const status = { step: STEP_OF_PHASE[phase], startTime };
   if (phase === 'Failed')
     return {
