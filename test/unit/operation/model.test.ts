@@ -16,7 +16,7 @@ const RUNS = Number(process.env.MODEL_RUNS ?? 30);
 const SEED = Number(process.env.MODEL_SEED ?? 1);
 
 const LONGEST_DELAY = 3 * MINUTE;
-/** A calm rollout of the largest layout takes a few thousand. */
+/** Far more than any instance needs, unless it spins. */
 const MOST_REQUESTS = 30_000;
 
 interface Play extends Stage {
@@ -192,7 +192,8 @@ test('no order of faults stops a pod that must run, and all finishes and is clea
   const tally = new Tally();
   await fc.assert(
     fc.asyncProperty(starts, scripts, (start, script) => run(start, script, tally)),
-    { seed: SEED, numRuns: RUNS, includeErrorInReport: true },
+    // Shrinking would take minutes, and a script is short already.
+    { seed: SEED, numRuns: RUNS, includeErrorInReport: true, endOnFailure: true },
   );
 
   // A generator that no longer reached these would prove nothing.
