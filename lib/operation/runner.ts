@@ -29,7 +29,7 @@ import {
 } from '../volume/rollout/writes.ts';
 import { ephemeralClaimsOf } from '../volume/use.ts';
 import { migrateTurns } from './migration.ts';
-import { decide, MARK_DURATION, PAUSE_AFTER_FAULT, type Seen, type Unfinished, type Write } from './steps.ts';
+import { decide, MARK_DURATION, PAUSE_AFTER_FAULT, type Seen, type Unfinished, type StepWrite } from './steps.ts';
 import { View, type OperationClient } from './view.ts';
 
 interface Context extends RunObserver {
@@ -194,7 +194,7 @@ class Run {
     this.#fresh.review = rollout;
   }
 
-  async #write(write: Write, seen: Seen): Promise<void> {
+  async #write(write: StepWrite, seen: Seen): Promise<void> {
     const { cluster } = this.#context;
     const { operation, now } = seen;
     switch (write.kind) {
@@ -238,7 +238,7 @@ class Run {
   }
 
   /** The pod's version is stored first. Whoever ends the operation after that knows that it must spare the pod. */
-  async #evict({ pod, replica, review }: Extract<Write, { kind: 'Evict' }>, seen: Seen): Promise<void> {
+  async #evict({ pod, replica, review }: Extract<StepWrite, { kind: 'Evict' }>, seen: Seen): Promise<void> {
     const { cluster, signal, onEvent } = this.#context;
     const { clock } = cluster;
     const { name, resourceVersion: podVersion } = pod.metadata;

@@ -58,9 +58,9 @@ export type Unfinished =
   /** Remember something in the status. That is stored with the next write, or soon. */
   | { kind: 'Note'; status: VolumeOperationStatus }
   | { kind: 'End'; status: VolumeOperationStatus }
-  | Write;
+  | StepWrite;
 
-export type Write =
+export type StepWrite =
   | { kind: 'TakeLeases' }
   | { kind: 'Mark' | 'Raise' | 'Unmark' | 'Resize'; replica: Replica }
   | { kind: 'Evict'; pod: Pod; replica: Replica; review: Rollout }
@@ -175,6 +175,11 @@ function expand(seen: Seen): Outcome {
   const replica = [first, ...others].find((each) => sizesOf(each.claim).request < each.size);
   // From the raise on nothing is written to the claim, since a conflict costs another resizer a backoff.
   if (!replica) return wait(awaitedStep(first, seen, true));
+  // Before the eviction, any request that was pending became the operation's. So this one is a person's correction.
+  if (isGrowing(replica.claim)) {
+    const cause = `Someone else has set its request to ${formatBytes(sizesOf(replica.claim).request)}.`;
+    return fail(seen, because('GrowthFailed', { claim: nameOf(replica), cause }));
+  }
   return seen.isFresh ? { kind: 'Raise', replica } : READ;
 }
 

@@ -4,7 +4,7 @@ import { awaitsNode, isBound, sizesOf } from '../volume/progress.ts';
 import { claimsNamedBy, ephemeralClaimsOf } from '../volume/use.ts';
 import type { Reader } from '../kube/cluster.ts';
 import { CLAIMS, DEPLOYMENTS, keyOf, PODS, STATEFUL_SETS, UNFINISHED_PODS, type Claim } from '../kube/objects.ts';
-import { selectionOf, titleOf, type Selection } from '../volume/rollout/target.ts';
+import { selectionOf, titleOf, type ClaimSelection } from '../volume/rollout/target.ts';
 import { NEXT_ANNOTATION } from '../api/names.ts';
 import type { VolumeSize } from '../api/volume-size.ts';
 import type { Answer } from './kubelets.ts';
@@ -33,7 +33,7 @@ export async function readTargets(
 ): Promise<Map<string, TargetSnapshot>> {
   const targets = new Map<string, TargetSnapshot>();
   const byName = new Map<string, TargetSnapshot[]>();
-  const bySelector: [Selection, TargetSnapshot][] = [];
+  const bySelector: [ClaimSelection, TargetSnapshot][] = [];
   for (const { metadata, spec } of volumeSizes) {
     const { kind, name = '' } = spec.target;
     const ref = { namespace, name };

@@ -137,16 +137,18 @@ for (const [name, resources] of Object.entries(INSTALLS)) {
     }
   });
 
-  test(`${name}: no account reads Secrets, deletes anything or has a wildcard`, async (t) => {
+  test(`${name}: no account reads Secrets, deletes what is not ours or has a wildcard`, async (t) => {
     const rules = (await render(t, resources))
       .filter(({ kind, metadata }) => kind.endsWith('Role') && metadata.name !== 'csi-expander-edit')
       .flatMap((role) => role.rules);
     const granted = rules.flatMap((rule) => [...rule.apiGroups, ...rule.resources, ...rule.verbs]);
     t.true(granted.includes('csiplugins'));
     t.deepEqual(
-      granted.filter((word) => /\*|secrets|delete|update/.test(word)),
+      granted.filter((word) => /\*|secrets|deletecollection|update/.test(word)),
       [],
     );
+    const deletable = rules.filter(({ verbs }) => verbs.includes('delete')).flatMap((rule) => rule.resources);
+    t.deepEqual(sorted(deletable), ['volumeoperations', 'volumesizes']);
   });
 }
 

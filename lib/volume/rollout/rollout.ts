@@ -13,7 +13,7 @@ import { claimsNamedBy } from '../use.ts';
 import { leasesFor, type LeaseRef } from './lease.ts';
 import { startOf } from './operations.ts';
 import type { Snapshot, Workload } from './snapshot.ts';
-import { notFound, titleOf } from './target.ts';
+import { targetNotFound, titleOf } from './target.ts';
 import { askedSize, editedSizeOf, largest, templateSizeOf, sizeWantedFor, type WantedSize } from './wanted.ts';
 
 export type RolloutClient = Client & Pick<Cluster, 'clock'>;
@@ -91,7 +91,7 @@ export function rolloutOf(volumeSize: VolumeSize, snapshot: Snapshot, now: numbe
     operations: operationsOf(replicas, leases, snapshot),
   };
   const isMissing = target.kind === 'PersistentVolumeClaim' && !target.selector && claims.length === 0;
-  const missing = isMissing ? notFound(snapshot.namespace, target) : undefined;
+  const missing = isMissing ? targetNotFound(snapshot.namespace, target) : undefined;
   const problem = 'reason' in selection ? selection : (missing ?? whyReplaced(rollout) ?? whyEmpty(rollout));
   return { ...rollout, problem };
 }

@@ -11,7 +11,7 @@ import { SECOND } from '../../util/duration.ts';
 import { shareFreshReads } from '../../util/shared.ts';
 import { ordinalOf, templatesOf } from '../stateful-set.ts';
 import { claimsNamedBy, ephemeralClaimsOf, ownerOf } from '../use.ts';
-import { selectionOf, type Selection } from './target.ts';
+import { selectionOf, type ClaimSelection } from './target.ts';
 import { labelKeysOf, trimClaim, trimOperation, trimPod, trimVolumeSize, trimWorkload } from './trim.ts';
 import { isGenerated, isLasting } from './wanted.ts';
 import { isTerminating, POD_LABELS } from './workload.ts';
@@ -96,7 +96,7 @@ export class Snapshot {
   }
 
   /** The claims that a target means, with those that a scaled-down replica has left behind. */
-  select(target: Target): (Selection & { claims: Claim[] }) | Reason {
+  select(target: Target): (ClaimSelection & { claims: Claim[] }) | Reason {
     const { set, deployment } = this.#workloads.get(`${target.kind}/${target.name}`) ?? {};
     const selection = selectionOf(this.namespace, target, set ?? deployment);
     if ('reason' in selection) return selection;

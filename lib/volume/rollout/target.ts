@@ -8,7 +8,7 @@ import { printable } from '../../util/text.ts';
 import type { Target } from '../../api/volume-size.ts';
 import { ordinalsOf } from './workload.ts';
 
-export interface Selection {
+export interface ClaimSelection {
   /** The claims that should exist. */
   expected: string[];
   /** Also true of a claim that a scaled-down replica has left behind. */
@@ -35,7 +35,7 @@ export function isSameTarget(a: Target, b: Target): boolean {
   return a.kind === b.kind && a.name === b.name && (!a.template || !b.template || a.template === b.template);
 }
 
-export function notFound(namespace: string, { kind, name = '' }: Target): Reason {
+export function targetNotFound(namespace: string, { kind, name = '' }: Target): Reason {
   return because('TargetNotFound', { kind, name: printable(name), namespace });
 }
 
@@ -44,11 +44,14 @@ export function selectionOf(
   namespace: string,
   target: Target,
   workload: StatefulSet | Deployment | undefined,
-): Selection | Reason {
+): ClaimSelection | Reason {
   const { kind, name = '', template, selector } = target;
-  const only = (claim: string): Selection => ({ expected: [claim], includes: (each) => each.metadata.name === claim });
+  const only = (claim: string): ClaimSelection => ({
+    expected: [claim],
+    includes: (each) => each.metadata.name === claim,
+  });
   if (selector) return { expected: [], includes: ({ metadata }) => matchesSelector(selector, metadata.labels) };
-  if (!workload) return kind === 'PersistentVolumeClaim' ? only(name) : notFound(namespace, target);
+  if (!workload) return kind === 'PersistentVolumeClaim' ? only(name) : targetNotFound(namespace, target);
 
   const invalid = (cause: string): Reason => because('InvalidTarget', { cause: `${kind} ${name} has ${cause}` });
   const set = kind === 'StatefulSet' ? (workload as StatefulSet) : undefined;

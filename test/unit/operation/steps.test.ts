@@ -160,6 +160,7 @@ const ROWS = {
     evicted({ seen: refused('BudgetRefused') }),
     'Raise data-db-2 2Gi',
   ],
+  'someone has lowered the request': [evicted({ claim: marked(45, { request: '1536Mi' }) }), 'Failed GrowthFailed'],
   'the raise is refused': [evicted({ seen: refused('RequestRefused') }), 'Cancelled RequestRefused'],
   'the next pod was not held': [evicted({ pod: NEXT, op: { held: undefined } }), 'Cancelled Interrupted'],
   'it has no gate and no node yet': [
