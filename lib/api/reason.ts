@@ -21,6 +21,11 @@ export interface Columns {
 type Table = Record<string, Columns & { message(details: never): string }>;
 type DetailsOf<T extends Table, Name extends keyof T> = Parameters<T[Name]['message']>[0];
 
+/** The function that makes a table's rows with these columns. A row may replace some of them. */
+export function rowsWith<C extends Columns>(shared: C) {
+  return <Details>(message: (details: Details) => string, own?: Partial<C>) => ({ ...shared, ...own, message });
+}
+
 /** The function that makes a table's reasons. The compiler checks each name and its details. */
 export function reasonsOf<T extends Table>(table: T) {
   return <Name extends keyof T & string>(reason: Name, details: DetailsOf<T, Name>, until?: number): Reason<Name> => ({

@@ -1,5 +1,5 @@
-import type { Client } from '../kube/cluster.ts';
-import { ignoring, isForbidden, isNotFound } from '../kube/errors.ts';
+import { listIfServed, type Client } from '../kube/cluster.ts';
+import { isForbidden } from '../kube/errors.ts';
 import { command } from '../util/text.ts';
 import { PLUGINS, type Plugin } from '../api/plugin.ts';
 import type { Subject } from './issue.ts';
@@ -64,8 +64,7 @@ export function bridgeOf({ metadata, spec: { pods, insecure } }: Plugin): Bridge
 }
 
 export async function bridgesOfPlugins(cluster: Client): Promise<BridgeRef[]> {
-  const plugins = (await cluster.list(PLUGINS).catch(ignoring(isNotFound))) ?? [];
-  return plugins.flatMap((plugin) => bridgeOf(plugin) ?? []);
+  return (await listIfServed(cluster, PLUGINS)).flatMap((plugin) => bridgeOf(plugin) ?? []);
 }
 
 /** Where csi-expander is installed: `given`, unless the webhooks contradict it, or else where they point. */

@@ -6,13 +6,13 @@ import {
   SECRETS,
   VALIDATING_WEBHOOK_CONFIGURATIONS,
   type Metadata,
-  type MutatingWebhookConfiguration,
   type NamespacedRef,
   type Resource,
   type Secret,
-  type ValidatingWebhookConfiguration,
+  type WebhookConfiguration,
 } from '../kube/objects.ts';
 import { fromBase64 } from '../util/text.ts';
+import { hostOf } from '../kube/proxy.ts';
 import { splitBundle } from './inspect.ts';
 import type { KeyPair } from './issue.ts';
 import { OUR_LABELS } from './names.ts';
@@ -95,12 +95,7 @@ export class TlsSecret implements TrustStore {
   }
 }
 
-export type WebhookConfiguration = ValidatingWebhookConfiguration | MutatingWebhookConfiguration;
-
-export const WEBHOOK_CONFIGURATIONS: Resource<WebhookConfiguration>[] = [
-  VALIDATING_WEBHOOK_CONFIGURATIONS,
-  MUTATING_WEBHOOK_CONFIGURATIONS,
-];
+export const WEBHOOK_CONFIGURATIONS = [VALIDATING_WEBHOOK_CONFIGURATIONS, MUTATING_WEBHOOK_CONFIGURATIONS];
 export const CONFIGURATION = { name: 'csi-expander' };
 
 /** The `caBundle` of one of our webhook configurations. */
@@ -135,9 +130,7 @@ export class CaBundle implements TrustStore {
 
   /** Of the webhooks that have a URL in place of that Service. */
   get hosts(): string[] {
-    return (this.#stored.webhooks ?? []).flatMap(({ clientConfig: { url } }) =>
-      url ? new URL(url).hostname.replace(/^\[|\]$/g, '') : [],
-    );
+    return (this.#stored.webhooks ?? []).flatMap(({ clientConfig: { url } }) => (url ? hostOf(new URL(url)) : []));
   }
 
   /** What every webhook of the configuration trusts. */

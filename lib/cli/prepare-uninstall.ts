@@ -2,7 +2,7 @@
 import type { Command } from 'commander';
 import { OPERATION_FINALIZER } from '../api/names.ts';
 import { OPERATIONS } from '../api/volume-operation.ts';
-import type { Cluster } from '../kube/cluster.ts';
+import { listIfServed, type Cluster } from '../kube/cluster.ts';
 import { sleep } from '../util/sleep.ts';
 import { CONFIGURATION, WEBHOOK_CONFIGURATIONS } from '../certs/stores.ts';
 import { findGrownClaims, findLags, type GrownClaim, type Lag } from './sync-template/lag.ts';
@@ -68,10 +68,9 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
 
 /** Nobody would be left to remove them, and a namespace with such an operation could not be deleted. */
 async function removeFinalizers(cluster: Cluster): Promise<void> {
-  const operations = await cluster.list(OPERATIONS).catch(ignoring(isNotFound));
-  for (const { metadata } of operations?.filter((each) => each.metadata.finalizers?.includes(OPERATION_FINALIZER)) ??
-    []) {
-    const finalizers = metadata.finalizers?.filter((finalizer) => finalizer !== OPERATION_FINALIZER);
+  for (const { metadata } of await listIfServed(cluster, OPERATIONS)) {
+    if (!metadata.finalizers?.includes(OPERATION_FINALIZER)) continue;
+    const finalizers = metadata.finalizers.filter((finalizer) => finalizer !== OPERATION_FINALIZER);
     await cluster.patch(OPERATIONS, metadata, { metadata: { finalizers } }).catch(ignoring(isNotFound));
   }
 }

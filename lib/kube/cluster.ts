@@ -2,6 +2,7 @@ import type { V1DeleteOptions, V1Status } from '@kubernetes/client-node';
 import type { Clock } from '../util/clock.ts';
 import { printable } from '../util/text.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
+import { collect } from '../util/shared.ts';
 import type { ClusterConfig } from './config.ts';
 import { ApiError, ignoring, isNotFound } from './errors.ts';
 import type { Metadata, Ref, Resource, Wire } from './objects.ts';
@@ -100,9 +101,7 @@ export class Cluster {
 
   /** For selections that are known to be small. */
   async list<T>(resource: Resource<T>, selection: Selection = {}): Promise<T[]> {
-    const items: T[] = [];
-    for await (const item of this.each(resource, selection)) items.push(item);
-    return items;
+    return collect(this.each(resource, selection), (item) => item);
   }
 
   /** The named columns of what `kubectl get` prints, which costs far less than the objects. */
@@ -162,19 +161,16 @@ export class Cluster {
   ): Promise<T> {
     const { name, namespace } = body.metadata;
     const { apiVersion, kind } = resource;
-    const target = options.subresource ? { name, namespace } : { namespace };
-    return this.#write(
-      'POST',
-      pathOf(resource, target, options.subresource),
-      { body: { apiVersion, kind, ...body } },
-      options.subresource === 'eviction' ? { ...options, once: true } : options,
-    );
+    const path = pathOf(resource, options.subresource ? { name, namespace } : { namespace }, options.subresource);
+    const once = options.once || options.subresource === 'eviction';
+    return this.#write({ method: 'POST', path, body: { apiVersion, kind, ...body }, once }, options);
   }
 
   /** A merge patch, or a JSON patch when given an array. Put `metadata.resourceVersion` in it to guard the write. */
   async patch<T>(resource: Resource<T>, ref: Ref, body: object, options: WriteOptions = {}): Promise<T> {
     const contentType = Array.isArray(body) ? 'application/json-patch+json' : 'application/merge-patch+json';
-    return this.#write('PATCH', pathOf(resource, ref, options.subresource), { body, contentType }, options);
+    const path = pathOf(resource, ref, options.subresource);
+    return this.#write({ method: 'PATCH', path, body, contentType }, options);
   }
 
   async replace<T extends { metadata: Metadata }>(
@@ -182,7 +178,7 @@ export class Cluster {
     body: T,
     options: WriteOptions = {},
   ): Promise<T> {
-    return this.#write('PUT', pathOf(resource, body.metadata, options.subresource), { body }, options);
+    return this.#write({ method: 'PUT', path: pathOf(resource, body.metadata, options.subresource), body }, options);
   }
 
   /** With a `uid`, a newer object of the same name is left alone, and the call fails with a conflict. */
@@ -191,29 +187,16 @@ export class Cluster {
     ref: Ref & { uid?: string },
     options: Wire<V1DeleteOptions> = {},
   ): Promise<void> {
-    await this.#write('DELETE', pathOf(resource, ref), { body: { preconditions: { uid: ref.uid }, ...options } }, {});
+    const body = { preconditions: { uid: ref.uid }, ...options };
+    await this.#write({ method: 'DELETE', path: pathOf(resource, ref), body });
   }
 
   close(): void {
     this.transport.close();
   }
 
-  #write<T>(
-    method: ApiRequest['method'],
-    path: string,
-    content: Partial<ApiRequest>,
-    { dryRun, timeout, signal, once, as, onWarning }: WriteOptions,
-  ): Promise<T> {
-    return this.transport.json({
-      ...content,
-      method,
-      timeout,
-      signal,
-      once,
-      as,
-      onWarning,
-      path: dryRun ? `${path}?dryRun=All` : path,
-    });
+  #write<T>(request: ApiRequest, { dryRun, ...options }: WriteOptions = {}): Promise<T> {
+    return this.transport.json({ ...options, ...request, path: dryRun ? `${request.path}?dryRun=All` : request.path });
   }
 
   async *#pages<P extends Page>(
@@ -242,6 +225,11 @@ export class Cluster {
       if (!next) return;
     }
   }
+}
+
+/** Empty where the CRD is not installed. */
+export async function listIfServed<T>(cluster: Reader, kind: Resource<T>, namespace?: string): Promise<T[]> {
+  return (await cluster.list(kind, { namespace }).catch(ignoring(isNotFound))) ?? [];
 }
 
 async function* watchEvents<T>(response: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent<T>> {

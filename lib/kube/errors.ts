@@ -46,6 +46,17 @@ export function ignoring(...expected: ((error: unknown) => boolean)[]): (error: 
   };
 }
 
+/** The API server's refusal of a request; undefined if it passed. Any other error is thrown again. */
+export async function whyRefused(request: Promise<unknown>): Promise<ApiError | undefined> {
+  try {
+    await request;
+    return undefined;
+  } catch (error) {
+    if (error instanceof ApiError) return error;
+    throw error;
+  }
+}
+
 /** The right whose lack caused `error`, such as "get persistentvolumes". Any other error is thrown again. */
 export function missingRight(error: unknown): string {
   const [, verb, what] = /cannot (\w+) resource "([^"]+)"/.exec(error instanceof ApiError ? error.message : '') ?? [];

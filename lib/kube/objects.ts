@@ -37,8 +37,7 @@ export type ResourceQuota = Namespaced<k8s.V1ResourceQuota>;
 export type StorageClass = Stored<k8s.V1StorageClass>;
 export type VolumeAttachment = Stored<k8s.V1VolumeAttachment>;
 export type AttributesClass = Stored<k8s.V1VolumeAttributesClass>;
-export type ValidatingWebhookConfiguration = Stored<k8s.V1ValidatingWebhookConfiguration>;
-export type MutatingWebhookConfiguration = Stored<k8s.V1MutatingWebhookConfiguration>;
+export type WebhookConfiguration = Stored<k8s.V1ValidatingWebhookConfiguration & k8s.V1MutatingWebhookConfiguration>;
 
 /** A kind of object, and so the type of what the client returns for it. */
 export interface Resource<T> {
@@ -79,11 +78,11 @@ export const ATTACHMENTS = resource<VolumeAttachment>(STORAGE, 'VolumeAttachment
 export const ATTRIBUTES_CLASSES = resource<AttributesClass>(STORAGE, 'VolumeAttributesClass');
 /** Kubernetes serves only this version before 1.34. */
 export const BETA_ATTRIBUTES_CLASSES = { ...ATTRIBUTES_CLASSES, apiVersion: 'storage.k8s.io/v1beta1' };
-export const VALIDATING_WEBHOOK_CONFIGURATIONS = resource<ValidatingWebhookConfiguration>(
+export const VALIDATING_WEBHOOK_CONFIGURATIONS = resource<WebhookConfiguration>(
   ADMISSION,
   'ValidatingWebhookConfiguration',
 );
-export const MUTATING_WEBHOOK_CONFIGURATIONS = resource<MutatingWebhookConfiguration>(
+export const MUTATING_WEBHOOK_CONFIGURATIONS = resource<WebhookConfiguration>(
   ADMISSION,
   'MutatingWebhookConfiguration',
 );

@@ -1,6 +1,7 @@
 import { errorFields } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
+import { backoff } from '../util/clock.ts';
 import type { ChangeType, WatchClient, WatchEvent, WatchSelection } from './cluster.ts';
 import { isExpired, isForbidden, isNotFound } from './errors.ts';
 import type { Metadata, Resource } from './objects.ts';
@@ -119,11 +120,9 @@ export async function watch<T extends { metadata: Metadata }>(
   }
 
   async function pause(failure: Failure): Promise<void> {
-    const { first, factor, longest } = BACKOFF[failure];
-    const count = failures.get(failure) ?? 0;
-    failures.set(failure, count + 1);
-    const gap = Math.min(first * factor ** count, longest);
-    await cluster.clock.sleep(gap * (1 - Math.random() / 2), signal);
+    const count = (failures.get(failure) ?? 0) + 1;
+    failures.set(failure, count);
+    await cluster.clock.sleep(backoff(count, BACKOFF[failure]), signal);
   }
 
   function wasStable(state: State<T>): boolean {

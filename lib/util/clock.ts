@@ -10,7 +10,8 @@ export interface Clock {
 
 export const SYSTEM_CLOCK: Clock = { now: () => Date.now(), sleep };
 
-/** The pause after some failures in a row: it doubles, and up to half is taken off at random to spread retries out. */
-export function backoff(failures: number, { first, longest }: { first: number; longest: number }): number {
-  return Math.min(first * 2 ** (failures - 1), longest) * (1 - Math.random() / 2);
+/** The pause after some failures in a row: it grows, and up to half is taken off at random to spread retries out. */
+export function backoff(failures: number, pace: { first: number; longest: number; factor?: number }): number {
+  const { first, longest, factor = 2 } = pace;
+  return Math.min(first * factor ** (failures - 1), longest) * (1 - Math.random() / 2);
 }

@@ -34,3 +34,11 @@ export function lowerFirst(text: string): string {
 export function fromBase64(base64?: string | null): string {
   return Buffer.from(base64 ?? '', 'base64').toString();
 }
+
+const MOST_NAMED = 3;
+
+/** "a, b, c and 2 more". */
+export function firstFew(items: string[]): string {
+  const others = items.length - MOST_NAMED;
+  return items.slice(0, MOST_NAMED).join(', ') + (others > 0 ? ` and ${others} more` : '');
+}

@@ -1,6 +1,6 @@
 // How to free a volume, for denials, Waiting conditions and the command line. Every command here must run as printed.
 import type { Claim } from '../kube/objects.ts';
-import { command, printable } from '../util/text.ts';
+import { command, firstFew, printable } from '../util/text.ts';
 import { SECOND } from '../util/duration.ts';
 import { describeLoss } from './loss.ts';
 import { HOLD_NAMESPACE_LABEL } from '../api/names.ts';
@@ -16,7 +16,6 @@ export interface Blocked {
   now: number;
 }
 
-const MOST_USERS_NAMED = 3;
 /** How long after its grace period a pod may still be ending in the ordinary way. */
 const TERMINATION_SLACK = 30 * SECOND;
 const MAY_NEVER_END = 'may never end if its node is down or a finalizer keeps it';
@@ -28,8 +27,7 @@ export function describeUse(use: InUse): string {
     use.kind === 'Pods'
       ? use.pods.map(describePod)
       : use.attachments.map(({ name, node }) => `VolumeAttachment ${name} on node ${node}`);
-  const others = users.length - MOST_USERS_NAMED;
-  return users.slice(0, MOST_USERS_NAMED).join(', ') + (others > 0 ? ` and ${others} more` : '');
+  return firstFew(users);
 }
 
 function describePod({ name, owner, node, terminatingAt }: PodUser): string {

@@ -3,7 +3,7 @@ import { findProbeAnswer, type Server } from './probe.ts';
 import { HOLD_NAMESPACE_LABEL, PROBE_ANNOTATION } from '../api/names.ts';
 import { sizesOf } from './progress.ts';
 import type { Client, WriteOptions } from '../kube/cluster.ts';
-import { ApiError, ignoring, isForbidden } from '../kube/errors.ts';
+import { ignoring, isForbidden, whyRefused, type ApiError } from '../kube/errors.ts';
 import { CLAIMS, NAMESPACES, PODS, type Claim } from '../kube/objects.ts';
 import { command } from '../util/text.ts';
 
@@ -74,13 +74,7 @@ async function whyUnlabelled(cluster: Client, name: string): Promise<string | un
 async function probe<T>(write: (options: WriteOptions) => Promise<unknown>): Promise<Probed<T>> {
   const warnings: string[] = [];
   // A quota or a pod security standard refuses only after the webhook has answered, so the answer still counts.
-  const error = await write({ dryRun: true, onWarning: (warning) => warnings.push(warning) }).then(
-    () => undefined,
-    (cause: unknown) => {
-      if (cause instanceof ApiError) return cause;
-      throw cause;
-    },
-  );
+  const error = await whyRefused(write({ dryRun: true, onWarning: (warning) => warnings.push(warning) }));
   const answered = findProbeAnswer<T>(warnings);
   if (answered) return { kind: 'Answered', ...answered };
   const excuse = warnings.find((warning) => warning.startsWith('csi-expander '));

@@ -1,4 +1,4 @@
-import { reasonsOf, rowOf, type Columns, type Reason } from '../api/reason.ts';
+import { reasonsOf, rowOf, rowsWith, type Columns, type Reason } from '../api/reason.ts';
 import { keyOf, type NamespacedRef } from '../kube/objects.ts';
 import { command } from '../util/text.ts';
 import { describeUse, howToFree, type Blocked } from './advice.ts';
@@ -10,25 +10,18 @@ export interface Blockage extends Blocked {
 }
 
 /** A claim's event is for the start of its wait. A failure has its own event, and routine needs none. */
-interface Row<Details> extends Columns {
+interface ClaimColumns extends Columns {
   /** The event's reason, where external-resizer has a name for it. */
   eventReason?: string;
   /** It ends with a change in who has the volume, after which the call comes at once. */
   awaitsUse?: boolean;
   /** We also give it while another resizer makes the calls, and so must clear it then. */
   alsoDelegated?: boolean;
-  message(details: Details): string;
 }
 
-const rowsOf =
-  (kind: Columns['kind']) =>
-  <Details>(message: (details: Details) => string, columns?: Partial<Omit<Row<never>, 'message'>>): Row<Details> => ({
-    kind,
-    retry: 'OnChange',
-    ...columns,
-    message,
-  });
-const [progressing, waiting, stalled] = [rowsOf('Progressing'), rowsOf('Waiting'), rowsOf('Stalled')];
+const progressing = rowsWith<ClaimColumns>({ kind: 'Progressing', retry: 'OnChange' });
+const waiting = rowsWith<ClaimColumns>({ kind: 'Waiting', retry: 'OnChange' });
+const stalled = rowsWith<ClaimColumns>({ kind: 'Stalled', retry: 'OnChange' });
 
 function blocked(blockage: Blockage): string {
   return `The ${blockage.because}, and the volume is in use by ${describeUse(blockage.use)}. ${howToFree(blockage)}`;

@@ -3,14 +3,13 @@ import { bridgeOf, formatBridge, leftoverAdvice, type BridgeRef } from '../../ce
 import { AUTHORITY_SECRET, bridgeSecret, CLIENT_SECRET, WEBHOOK_SECRET } from '../../certs/names.ts';
 import { CaBundle, TlsSecret } from '../../certs/stores.ts';
 import { expiriesIn, EXPIRY_NOTICE, HOW_TO_RENEW } from '../../http/expiry.ts';
-import type { Cluster } from '../../kube/cluster.ts';
+import { listIfServed, type Cluster } from '../../kube/cluster.ts';
 import { keyOf, type NamespacedRef } from '../../kube/objects.ts';
 import { PLUGINS } from '../../api/plugin.ts';
 import { DAY, timestamp } from '../../util/duration.ts';
 import { fromBase64 } from '../../util/text.ts';
 import { finding, type Finding } from './finding.ts';
 import { clientConfigOf, namespaceOf } from './webhooks.ts';
-import { listIfServed } from './workloads.ts';
 
 /** Checks the certificates that exist. A missing one shows up as a webhook or a plugin that does not answer. */
 export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {

@@ -2,14 +2,14 @@ import { dump } from 'js-yaml';
 import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isNotFound } from '../../kube/errors.ts';
 import { isLive } from '../../kube/lease.ts';
-import { keyOf, PODS, STORAGE_CLASSES, type StorageClass } from '../../kube/objects.ts';
-import { formatSelector } from '../../kube/selector.ts';
+import { keyOf, STORAGE_CLASSES, type StorageClass } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { guardOnlyPlugin, pluginFor } from '../../volume/driver/known-drivers.ts';
 import { leaseNamespacesOf, listResizerLeases, otherResizerAmong } from '../../volume/driver/other-resizer.ts';
 import { isGuardOnly, PLUGINS, type Plugin } from '../../api/plugin.ts';
 import { isStockResizer } from '../../volume/driver/stock-resizer.ts';
 import { readClassSettings } from '../../volume/policy.ts';
+import { listDriverPods } from '../../volume/driver/instances.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 import { judgeHealth } from './health.ts';
 import { checkOwnResizer } from './own-resizer.ts';
@@ -53,11 +53,8 @@ async function checkForOtherResizer(cluster: Cluster, plugin: Plugin): Promise<F
     });
 
   // Without leader election a resizer has no Lease, so csi-expander cannot detect it and both call the driver.
-  const { pods: search } = plugin.spec;
-  const pods =
-    search &&
-    (await cluster.list(PODS, { namespace: search.namespace, labelSelector: formatSelector(search.selector) }));
-  const host = pods?.find(({ metadata, spec }) => !metadata.deletionTimestamp && spec?.containers.some(isStockResizer));
+  const pods = await listDriverPods(cluster, plugin.spec.pods);
+  const host = pods.find(({ spec }) => spec?.containers.some(isStockResizer));
   if (host) findings.push(finding('failed', about, `A competing resizer runs in pod ${keyOf(host.metadata)}. ${fix}`));
   return findings;
 }

@@ -2,7 +2,7 @@
 import type { V1ResourceAttributes } from '@kubernetes/client-node';
 import type { Server } from '../../volume/probe.ts';
 import { accountMay } from '../../kube/access.ts';
-import type { Cluster } from '../../kube/cluster.ts';
+import { listIfServed, type Cluster } from '../../kube/cluster.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { isGuardOnly, PLUGINS, type Plugin } from '../../api/plugin.ts';
@@ -10,7 +10,7 @@ import { finding, REAPPLY, type Finding } from './finding.ts';
 import { checkKnative } from './knative.ts';
 import { checkVersions, readCrds } from './versions.ts';
 import { askWebhook, clientConfigOf, namespaceOf } from './webhooks.ts';
-import { findWorkloads, listIfServed, type FunctionName, type FunctionWorkload } from './workloads.ts';
+import { findWorkloads, type FunctionName, type FunctionWorkload } from './workloads.ts';
 
 export interface Install {
   namespace: string;

@@ -1,10 +1,10 @@
 // Whether each event can get from its source to its function. Our objects are recognised by target, not by name.
-import type { Cluster } from '../../kube/cluster.ts';
+import { listIfServed, type Cluster } from '../../kube/cluster.ts';
 import type { Destination, KnativeObject } from '../../kube/knative.ts';
 import { keyOf, resource, type NamespacedRef } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { RECONCILE_TYPE } from '../../runtime/cloud-events.ts';
-import { hasReadyEndpoint, listIfServed, whyNotReady, type FunctionName } from './workloads.ts';
+import { hasReadyEndpoint, whyNotReady, type FunctionName } from './workloads.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 import type { Install } from './functions.ts';
 

@@ -2,7 +2,7 @@
 import { CaBundle, CONFIGURATION } from '../../certs/stores.ts';
 import { HOLD_NAMESPACE_LABEL, PROBE_ANNOTATION } from '../../api/names.ts';
 import type { Cluster, Selection, WriteOptions } from '../../kube/cluster.ts';
-import { ApiError } from '../../kube/errors.ts';
+import { whyRefused } from '../../kube/errors.ts';
 import {
   ADMISSION_POLICIES,
   ADMISSION_POLICY_BINDINGS,
@@ -161,13 +161,8 @@ async function tryAs(
 
 /** Undefined if admission let the write pass, which a 404 shows as well. */
 async function refusalOf(write: Promise<unknown>): Promise<string | undefined> {
-  try {
-    await write;
-    return undefined;
-  } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    return error.code === 404 && error.status.details?.name === PROBE_NAME ? undefined : error.message;
-  }
+  const error = await whyRefused(write);
+  return error?.code === 404 && error.status.details?.name === PROBE_NAME ? undefined : error?.message;
 }
 
 /** Tells which service accounts have a right from one of our roles. kustomize may have added to the roles' names. */

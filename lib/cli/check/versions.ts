@@ -3,11 +3,11 @@ import { readFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { isBridge } from '../bridge/workload.ts';
 import type { Reader } from '../../kube/cluster.ts';
-import { PODS, resource } from '../../kube/objects.ts';
-import { formatSelector } from '../../kube/selector.ts';
+import { resource } from '../../kube/objects.ts';
 import { packageFile, packageVersion } from '../../util/package.ts';
-import { command } from '../../util/text.ts';
+import { command, firstFew } from '../../util/text.ts';
 import type { Plugin } from '../../api/plugin.ts';
+import { listDriverPods } from '../../volume/driver/instances.ts';
 import { finding, REAPPLY, type Finding } from './finding.ts';
 import type { Install } from './functions.ts';
 
@@ -35,7 +35,6 @@ export interface Versions {
 
 const CRDS = resource<Crd>('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions');
 const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml', 'manifests/rollout/operation-crd.yaml'];
-const MOST_FIELDS_NAMED = 3;
 
 export function readCrds(cluster: Reader): Promise<CrdPair[]> {
   const all = CRD_FILES.map((file) => load(readFileSync(packageFile(file), 'utf8')) as Crd);
@@ -54,16 +53,9 @@ export async function checkVersions(
   return judgeVersions({ version: packageVersion(), install, crds, bridges });
 }
 
-async function bridgeImagesOf(cluster: Reader, { spec: { pods: search } }: Plugin): Promise<string[]> {
-  if (!search) return [];
-  const pods = await cluster.list(PODS, {
-    namespace: search.namespace,
-    labelSelector: formatSelector(search.selector),
-  });
-  return pods
-    .flatMap(({ metadata, spec }) => (metadata.deletionTimestamp ? [] : (spec?.containers ?? [])))
-    .filter(isBridge)
-    .flatMap(({ image }) => image ?? []);
+async function bridgeImagesOf(cluster: Reader, plugin: Plugin): Promise<string[]> {
+  const pods = await listDriverPods(cluster, plugin.spec.pods);
+  return pods.flatMap(({ spec }) => spec?.containers.filter(isBridge) ?? []).flatMap(({ image }) => image ?? []);
 }
 
 export function judgeVersions(versions: Versions): Finding[] {
@@ -105,9 +97,7 @@ function fieldsOnlyIn(one: Crd, other: Crd): string {
   const [ours, theirs] = [one, other].map(({ spec }) =>
     spec.versions.flatMap(({ schema }) => fieldsOf(schema?.openAPIV3Schema)),
   );
-  const only = ours?.filter((field) => !theirs?.includes(field)) ?? [];
-  const more = only.length > MOST_FIELDS_NAMED ? ` and ${only.length - MOST_FIELDS_NAMED} more` : '';
-  return only.slice(0, MOST_FIELDS_NAMED).join(', ') + more;
+  return firstFew(ours?.filter((field) => !theirs?.includes(field)) ?? []);
 }
 
 function fieldsOf({ properties = {}, items, enum: values = [] }: Schema = {}, path = ''): string[] {

@@ -2,7 +2,7 @@ import type { AdmissionregistrationV1WebhookClientConfig as ClientConfig } from 
 import { probeGuard, probeHolds, type Probed } from '../../volume/dry-runs.ts';
 import type { Server } from '../../volume/probe.ts';
 import { DEFAULT_NAMESPACE } from '../../certs/names.ts';
-import { CONFIGURATION, type WebhookConfiguration } from '../../certs/stores.ts';
+import { CONFIGURATION } from '../../certs/stores.ts';
 import { HOLD_NAMESPACE_LABEL } from '../../api/names.ts';
 import { classNameOf } from '../../volume/policy.ts';
 import { isBound, sizesOf } from '../../volume/progress.ts';
@@ -15,7 +15,6 @@ import {
   STORAGE_CLASSES,
   VALIDATING_WEBHOOK_CONFIGURATIONS,
   type Claim,
-  type Resource,
   type StorageClass,
 } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
@@ -32,7 +31,7 @@ const WEBHOOKS = {
 
 /** How the API server reaches the validating webhook, or the one that holds pods; undefined if it is not installed. */
 export async function clientConfigOf(cluster: Cluster, type: keyof typeof WEBHOOKS): Promise<ClientConfig | undefined> {
-  const { kind, name }: { kind: Resource<WebhookConfiguration>; name: string } = WEBHOOKS[type];
+  const { kind, name } = WEBHOOKS[type];
   return (await cluster.get(kind, CONFIGURATION))?.webhooks?.find((webhook) => webhook.name === name)?.clientConfig;
 }
 

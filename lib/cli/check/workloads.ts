@@ -1,11 +1,10 @@
 // Which workloads of a namespace run our functions. They are known by their arguments, since kustomize may rename them.
 import type { V1EndpointSlice } from '@kubernetes/client-node';
-import type { Reader } from '../../kube/cluster.ts';
+import { listIfServed, type Reader } from '../../kube/cluster.ts';
 import { findCondition } from '../../kube/conditions.ts';
-import { ignoring, isNotFound } from '../../kube/errors.ts';
 import { CONTAINER_SOURCES, KNATIVE_SERVICES } from '../../kube/knative.ts';
 import type { Destination, KnativeObject, WithTemplate } from '../../kube/knative.ts';
-import { DEPLOYMENTS, resource, type NamespacedRef, type Resource } from '../../kube/objects.ts';
+import { DEPLOYMENTS, resource, type NamespacedRef } from '../../kube/objects.ts';
 
 const FUNCTIONS = ['admit', 'expand', 'health', 'rollout', 'usage', 'source'] as const;
 export type FunctionName = (typeof FUNCTIONS)[number];
@@ -20,11 +19,6 @@ export interface FunctionWorkload extends NamespacedRef {
   sink?: Destination;
   /** Absent if it is ready. */
   notReady?: string;
-}
-
-/** Empty where the CRD is not installed. */
-export async function listIfServed<T>(cluster: Reader, kind: Resource<T>, namespace?: string): Promise<T[]> {
-  return (await cluster.list(kind, { namespace }).catch(ignoring(isNotFound))) ?? [];
 }
 
 export async function findWorkloads(cluster: Reader, namespace: string): Promise<FunctionWorkload[]> {

@@ -6,7 +6,7 @@ import { controllerOf, isScaledTo, ordinalOf, templateOf, templatesOf } from '..
 import { EDITS_ENABLED, wantedSizesOf } from '../../volume/wanted-size.ts';
 import type { Reader } from '../../kube/cluster.ts';
 import { NAMESPACES, STATEFUL_SETS, type Claim, type NamespacedRef, type StatefulSet } from '../../kube/objects.ts';
-import { command, printable } from '../../util/text.ts';
+import { command, firstFew, printable } from '../../util/text.ts';
 import { formatBytes } from '../../util/quantity.ts';
 
 export interface TemplateSizes {
@@ -33,8 +33,6 @@ export interface Lag extends NamespacedRef {
   laggingClaims: string[];
   message: string;
 }
-
-const MOST_CLAIMS_NAMED = 3;
 
 export function templateSizesOf(set: StatefulSet, all: Claim[]): TemplateSizes[] {
   const edits = wantedSizesOf(set);
@@ -67,13 +65,11 @@ function describeLag(lag: Omit<Lag, 'message'>, hasSeveral: boolean): string {
   const { name, namespace, template, stored, wanted, wished, templateLags, laggingClaims } = lag;
   const sentences: string[] = [];
   if (laggingClaims.length > 0) {
-    const others = laggingClaims.length - MOST_CLAIMS_NAMED;
-    const names = laggingClaims.slice(0, MOST_CLAIMS_NAMED).join(', ') + (others > 0 ? ` and ${others} more` : '');
     const resize = command`kubectl expand resize ${`statefulset/${name}`} ${wanted} -n ${namespace}`;
     const next = wished
       ? `see: ${command`kubectl get volumesizes -o wide -n ${namespace}`}`
       : `unless they are growing already: ${resize}${hasSeveral ? command` --template ${template}` : ''}`;
-    sentences.push(`These claims have less than ${wanted}: ${names} (${next}).`);
+    sentences.push(`These claims have less than ${wanted}: ${firstFew(laggingClaims)} (${next}).`);
   }
   if (templateLags) {
     const truth = wished

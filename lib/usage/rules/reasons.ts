@@ -1,21 +1,12 @@
 // What `status.auto.reason` can be. docs/grow-automatically.md has a row for each.
-import { reasonsOf, rowOf, type Columns, type Reason } from '../../api/reason.ts';
+import { reasonsOf, rowOf, rowsWith, type Columns, type Reason } from '../../api/reason.ts';
 import type { NamespacedRef } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 
-const rowsOf =
-  (kind: Columns['kind'], event?: Columns['event']) =>
-  <Details>(message: (details: Details) => string): Columns & { message: typeof message } => ({
-    kind,
-    event,
-    retry: 'Poll',
-    message,
-  });
-
-const routine = rowsOf('Progressing');
-const note = rowsOf('Waiting', 'Normal');
-const warn = rowsOf('Waiting', 'Warning');
-const stalled = rowsOf('Stalled', 'Warning');
+const routine = rowsWith<Columns>({ kind: 'Progressing', retry: 'Poll' });
+const note = rowsWith<Columns>({ kind: 'Waiting', event: 'Normal', retry: 'Poll' });
+const warn = rowsWith<Columns>({ kind: 'Waiting', event: 'Warning', retry: 'Poll' });
+const stalled = rowsWith<Columns>({ kind: 'Stalled', event: 'Warning', retry: 'Poll' });
 
 interface OfClaim {
   claim: string;
@@ -36,7 +27,7 @@ export const USAGE_REASONS = {
     ({ usage, size }: Usage & { size: string }) =>
       `${usage} The claims are going to grow to ${size}, and the Ready condition shows the progress.`,
   ),
-  Recommended: rowsOf('Waiting')(
+  Recommended: rowsWith<Columns>({ kind: 'Waiting', retry: 'Poll' })(
     ({ usage, size }: Usage & { size: string }) =>
       `${usage} ${size} is recommended. Nothing grows until spec.auto.recommendOnly is removed.`,
   ),

@@ -29,22 +29,24 @@ export async function findInstances(
   const { pods: search, endpoints = [] } = spec;
   if (!search) return endpoints.map((name) => ({ name, address: addressOf(parseEndpoint(name)) }));
 
-  const pods = await cluster.list(PODS, {
-    namespace: search.namespace,
-    labelSelector: formatSelector(search.selector),
-    fieldSelector: UNFINISHED_PODS,
-  });
-  return pods
-    .filter((pod) => !pod.metadata.deletionTimestamp)
-    .map((pod) => ({
-      name: pod.metadata.name,
-      address: addressOf(pod.status?.podIP ? { kind: 'tcp', host: pod.status.podIP, port: search.port } : undefined),
-      pod: {
-        uid: pod.metadata.uid,
-        ready: findCondition(pod.status?.conditions, 'Ready')?.status === 'True',
-        driverStartedAt: driverStartOf(pod, search),
-      },
-    }));
+  const pods = await listDriverPods(cluster, search, UNFINISHED_PODS);
+  return pods.map((pod) => ({
+    name: pod.metadata.name,
+    address: addressOf(pod.status?.podIP ? { kind: 'tcp', host: pod.status.podIP, port: search.port } : undefined),
+    pod: {
+      uid: pod.metadata.uid,
+      ready: findCondition(pod.status?.conditions, 'Ready')?.status === 'True',
+      driverStartedAt: driverStartOf(pod, search),
+    },
+  }));
+}
+
+/** The pods that a plugin's `spec.pods` selects, without those that are terminating. */
+export async function listDriverPods(cluster: Reader, search?: PodSearch, fieldSelector?: string): Promise<Pod[]> {
+  if (!search) return [];
+  const labelSelector = formatSelector(search.selector);
+  const pods = await cluster.list(PODS, { namespace: search.namespace, labelSelector, fieldSelector });
+  return pods.filter((pod) => !pod.metadata.deletionTimestamp);
 }
 
 /** The instances worth a call, the healthy ones first and otherwise in their own order. */
