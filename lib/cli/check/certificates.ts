@@ -8,7 +8,7 @@ import { keyOf, type NamespacedRef } from '../../kube/objects.ts';
 import { PLUGINS } from '../../api/plugin.ts';
 import { DAY, timestamp } from '../../util/duration.ts';
 import { fromBase64 } from '../../util/text.ts';
-import { finding, type Finding } from './finding.ts';
+import { about, type Finding } from './finding.ts';
 import { clientConfigOf, namespaceOf } from './webhooks.ts';
 
 /** Checks the certificates that exist. A missing one shows up as a webhook or a plugin that does not answer. */
@@ -43,10 +43,10 @@ export async function checkCertificates(cluster: Cluster): Promise<Finding[]> {
     stored.push(secret);
     const [expiry] = expiriesIn(secret.keyPair.cert);
     if (expiry) findings.push(...judgeExpiry(secret.title, expiry, now));
-    else findings.push(finding('failed', secret.title, `It holds no certificate. ${HOW_TO_RENEW}.`));
+    else findings.push(about(secret.title).failed(`It holds no certificate. ${HOW_TO_RENEW}.`));
   }
   const advice = leftoverAdvice(await CaBundle.readAll(cluster), stored);
-  if (advice) findings.push(finding('failed', 'certificates', advice));
+  if (advice) findings.push(about('certificates').failed(advice));
   const bridges = plugins.flatMap((plugin) => bridgeOf(plugin) ?? []);
   return [...findings, ...(bridges.length > 0 ? await checkRenewal(cluster, bridges) : [])];
 }
@@ -61,15 +61,16 @@ async function checkRenewal(cluster: Cluster, bridges: BridgeRef[]): Promise<Fin
     const ref = { namespace: bridge.namespace, name: bridgeSecret(bridge.driver) };
     if (!missing || (await TlsSecret.read(cluster, ref)).belongsToCertManager) continue;
     const message = `Its certificate will not be renewed, because ${missing.kind} ${keyOf(missing.metadata)} is missing. Run: ${certsCommand(bridge)}`;
-    findings.push(finding('warning', `bridge ${formatBridge(bridge)}`, message));
+    findings.push(about(`bridge ${formatBridge(bridge)}`).warning(message));
   }
   return findings;
 }
 
-function judgeExpiry(about: string, expiry: number, now: number): Finding[] {
+function judgeExpiry(title: string, expiry: number, now: number): Finding[] {
+  const subject = about(title);
   if (!Number.isFinite(expiry)) return [];
   const [left, when] = [expiry - now, timestamp(expiry)];
-  if (left <= 0) return [finding('failed', about, `The certificate expired at ${when}. ${HOW_TO_RENEW}.`)];
-  if (left < EXPIRY_NOTICE) return [finding('warning', about, `The certificate expires at ${when}. ${HOW_TO_RENEW}.`)];
-  return [finding('ok', about, `The certificate is valid for ${Math.floor(left / DAY)} more days.`)];
+  if (left <= 0) return [subject.failed(`The certificate expired at ${when}. ${HOW_TO_RENEW}.`)];
+  if (left < EXPIRY_NOTICE) return [subject.warning(`The certificate expires at ${when}. ${HOW_TO_RENEW}.`)];
+  return [subject.ok(`The certificate is valid for ${Math.floor(left / DAY)} more days.`)];
 }

@@ -4,30 +4,33 @@ import { summaryOf } from '../../volumesize/status.ts';
 import { findResizes, listVolumeSizes, whyNoHoldHelps } from '../explain/inspect.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { finding, type Finding } from './finding.ts';
+import { findLags } from '../sync-template/lag.ts';
+import { about, type Finding } from './finding.ts';
 
 /** Finds deferred resizes that would wait for ever, because restarting the pod does not complete them. */
 export async function checkClaims(cluster: Cluster): Promise<Finding[]> {
   const findings: Finding[] = [];
   for (const { facts, diagnosis } of await findResizes(cluster)) {
     const { claim, missingRight } = facts;
-    const about = `claim ${keyOf(claim.metadata)}`;
-    if (missingRight) return [finding('unproven', 'claims', `You lack the right to ${missingRight}.`)];
+    const subject = about(`claim ${keyOf(claim.metadata)}`);
+    if (missingRight) return [about('claims').unproven(`You lack the right to ${missingRight}.`)];
     const why = diagnosis.reason === 'InUse' ? await whyNoHoldHelps(cluster, claim, sizesOf(claim).request) : undefined;
     if (why)
-      findings.push(
-        finding('warning', about, `Its resize is deferred, and restarting its pod will not complete it: ${why}`),
-      );
+      findings.push(subject.warning(`Its resize is deferred, and restarting its pod will not complete it: ${why}`));
   }
-  return findings.length > 0 ? findings : [finding('ok', 'claims', 'No deferred resize is stuck.')];
+  return findings.length > 0 ? findings : [about('claims').ok('No deferred resize is stuck.')];
 }
 
 /** VolumeSizes whose claims may fill in spite of `auto`. It says nothing if none has that. */
 export async function checkUsage(cluster: Cluster): Promise<Finding[]> {
   const watched = ((await listVolumeSizes(cluster)) ?? []).map(summaryOf).filter(({ auto }) => auto);
   const findings = watched.flatMap(({ auto, ...ref }) =>
-    needsAttention(auto?.reason) ? finding('warning', `volumesize ${keyOf(ref)}`, auto?.message ?? '') : [],
+    needsAttention(auto?.reason) ? about(`volumesize ${keyOf(ref)}`).warning(auto?.message ?? '') : [],
   );
   if (findings.length > 0 || watched.length === 0) return findings;
-  return [finding('ok', 'usage', 'No VolumeSize with spec.auto reports a problem.')];
+  return [about('usage').ok('No VolumeSize with spec.auto reports a problem.')];
+}
+
+export async function checkStatefulSets(cluster: Cluster): Promise<Finding[]> {
+  return (await findLags(cluster)).map((lag) => about(`StatefulSet ${keyOf(lag)}`).warning(lag.message));
 }

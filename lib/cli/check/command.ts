@@ -3,15 +3,14 @@ import type { Cluster } from '../../kube/cluster.ts';
 import { missingRight } from '../../kube/errors.ts';
 import { SECOND } from '../../util/duration.ts';
 import { checkCertificates } from './certificates.ts';
-import { checkClaims, checkUsage } from './claims.ts';
+import { checkClaims, checkStatefulSets, checkUsage } from './claims.ts';
 import { checkClasses, checkDrivers } from './drivers.ts';
-import { checkEdits, checkStatefulSets } from './edits.ts';
-import { finding, passes, type Finding } from './finding.ts';
+import { about, type Finding } from './finding.ts';
 import { addSessionOptions, inSession, type SessionOptions } from '../session.ts';
 import type { Terminal, Tone } from '../terminal.ts';
 import { checkFunctions } from './functions.ts';
 import { checkPolicies } from './policies.ts';
-import { checkGuard, checkHolds } from './webhooks.ts';
+import { checkEdits, checkGuard, checkHolds } from './webhooks.ts';
 
 const CHECKS: Record<string, (cluster: Cluster) => Promise<Finding[]>> = {
   'validating webhook': checkGuard,
@@ -29,9 +28,9 @@ const CHECKS: Record<string, (cluster: Cluster) => Promise<Finding[]>> = {
 
 /** Examines an install. It writes nothing. */
 async function checkInstall(cluster: Cluster): Promise<Finding[]> {
-  const sections = Object.entries(CHECKS).map(([about, run]) =>
+  const sections = Object.entries(CHECKS).map(([title, run]) =>
     run(cluster).catch((error: unknown) => [
-      finding('failed', about, `You lack the right to ${missingRight(error)}. Have a cluster administrator run this.`),
+      about(title).failed(`You lack the right to ${missingRight(error)}. Have a cluster administrator run this.`),
     ]),
   );
   const findings = (await Promise.all(sections)).flat();
@@ -43,7 +42,7 @@ function checkClock({ clock }: Cluster): Finding[] {
   const seconds = Math.round((Date.now() - clock.now()) / SECOND);
   if (seconds === 0) return [];
   const message = `This machine's clock is ${Math.abs(seconds)} s ${seconds > 0 ? 'ahead of' : 'behind'} the API server's. Check time synchronization on both.`;
-  return [finding('warning', 'clock', message)];
+  return [about('clock').warning(message)];
 }
 
 const TONES: Record<Finding['result'], Tone> = { ok: 'good', warning: 'warning', unproven: 'warning', failed: 'bad' };
@@ -64,12 +63,16 @@ export function define(command: Command): void {
 
 function print(terminal: Terminal, findings: Finding[]): void {
   const count = (result: Finding['result']): number => findings.filter((each) => each.result === result).length;
-  for (const { result, about, message, manifest } of findings) {
-    terminal.labelled(result, TONES[result], `${about}: ${message}`, LABEL_WIDTH);
+  for (const { result, about: title, message, manifest } of findings) {
+    terminal.labelled(result, TONES[result], `${title}: ${message}`, LABEL_WIDTH);
     for (const line of manifest?.split('\n') ?? []) terminal.say(line && ' '.repeat(LABEL_WIDTH) + line);
   }
   terminal.say();
   terminal.say(
     `${count('ok')} ok, ${count('warning')} with a warning, ${count('unproven')} unproven, ${count('failed')} failed`,
   );
+}
+
+function passes(findings: Finding[], { strict = false }: { strict?: boolean }): boolean {
+  return !findings.some(({ result }) => result === 'failed' || (strict && result === 'unproven'));
 }

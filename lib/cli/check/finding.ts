@@ -10,12 +10,10 @@ export interface Finding {
 /** The fix for a part of the install that is missing or outdated. */
 export const REAPPLY = 'Upgrade the chart, or apply your kustomization again';
 
-export const finding = (result: Finding['result'], about: string, message: string): Finding => ({
-  result,
-  about,
-  message,
-});
+/** Makes the findings about one thing, such as `subject.failed(message)`. */
+export type Subject = Record<Finding['result'], (message: string) => Finding>;
 
-export function passes(findings: Finding[], { strict = false }: { strict?: boolean }): boolean {
-  return !findings.some(({ result }) => result === 'failed' || (strict && result === 'unproven'));
+export function about(title: string): Subject {
+  const making = (result: Finding['result']) => (message: string) => ({ result, about: title, message });
+  return { ok: making('ok'), warning: making('warning'), unproven: making('unproven'), failed: making('failed') };
 }

@@ -6,7 +6,7 @@ import { listIfServed, type Cluster } from '../../kube/cluster.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { isGuardOnly, PLUGINS, type Plugin } from '../../api/plugin.ts';
-import { finding, REAPPLY, type Finding } from './finding.ts';
+import { about, REAPPLY, type Finding } from './finding.ts';
 import { checkKnative } from './knative.ts';
 import { checkVersions, readCrds } from './versions.ts';
 import { askWebhook, clientConfigOf, namespaceOf } from './webhooks.ts';
@@ -52,7 +52,7 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads }: I
   const problems = workloads.flatMap(({ kind, name, notReady }) => {
     if (!notReady || (isRun && kind === 'deployment')) return [];
     const look = command`kubectl describe ${kind} ${name} -n ${namespace}`;
-    return finding('failed', `${kind} ${namespace}/${name}`, `${notReady} See: ${look}`);
+    return about(`${kind} ${namespace}/${name}`).failed(`${notReady} See: ${look}`);
   });
 
   const needed = ['expand', 'health', 'rollout'] as const;
@@ -60,7 +60,7 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads }: I
   if (missing.length > 0 && !isInCluster && workloads.length === 0) {
     const message = `The webhooks run outside the cluster, so this command cannot check whether these functions run: ${missing.join(', ')}.`;
     // Without an answer, the webhooks' own findings say as much.
-    return webhook ? [finding('unproven', 'functions', message)] : [];
+    return webhook ? [about('functions').unproven(message)] : [];
   }
   for (const name of needed) {
     const { controller, without } = NEEDED[name];
@@ -68,11 +68,9 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads }: I
       ? `Nothing in namespace ${namespace} runs it, so ${without}. Install the chart, or apply manifests/standalone, manifests/guard-only or knative/.`
       : controllers[controller] === false &&
         `It cannot list its resources, so ${without}. Its CRD or its rights are missing. ${REAPPLY}. The log of "run" has the cause.`;
-    if (cause) problems.push(finding('failed', `function ${name}`, cause));
+    if (cause) problems.push(about(`function ${name}`).failed(cause));
   }
-  return problems.length > 0
-    ? problems
-    : [finding('ok', 'functions', `These functions are ready: ${needed.join(', ')}.`)];
+  return problems.length > 0 ? problems : [about('functions').ok(`These functions are ready: ${needed.join(', ')}.`)];
 }
 
 const runs = (workloads: FunctionWorkload[], name: FunctionName): boolean =>
@@ -86,7 +84,7 @@ async function checkRights(cluster: Cluster, install: Install, plugins: Plugin[]
     for (const { functions, namespace, account } of install.workloads) {
       const ref = account && functions.includes(name) ? { namespace, name: account } : undefined;
       if (ref && !(await accountMay(cluster, ref, right)))
-        findings.push(finding('failed', `function ${name}`, `Its service account ${keyOf(ref)} ${message}`));
+        findings.push(about(`function ${name}`).failed(`Its service account ${keyOf(ref)} ${message}`));
     }
   };
   if (called.length > 0) {

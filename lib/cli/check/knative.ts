@@ -5,7 +5,7 @@ import { keyOf, resource, type NamespacedRef } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { RECONCILE_TYPE } from '../../runtime/cloud-events.ts';
 import { hasReadyEndpoint, whyNotReady, type FunctionName } from './workloads.ts';
-import { finding, REAPPLY, type Finding } from './finding.ts';
+import { about, REAPPLY, type Finding } from './finding.ts';
 import type { Install } from './functions.ts';
 
 type Attributes = Record<string, string>;
@@ -69,10 +69,10 @@ export async function checkKnative(cluster: Cluster, install: Install): Promise<
     if ((await hasReadyEndpoint(cluster, service)) !== false) continue;
     const look = command`kubectl get pods -n ${service.namespace}`;
     const message = `Service ${keyOf(service)} has no ready pod, so no event gets through the Broker to a function. See: ${look}`;
-    problems.push(finding('failed', 'Knative', message));
+    problems.push(about('Knative').failed(message));
   }
   if (problems.length > 0) return problems;
-  return [finding('ok', 'Knative', 'The Broker, the Triggers and the sources are Ready, and lead to each function.')];
+  return [about('Knative').ok('The Broker, the Triggers and the sources are Ready, and lead to each function.')];
 }
 
 /** The Services of the channel-based Broker, which are beside its ingress. */
@@ -116,15 +116,15 @@ function judgeEventing(install: Install, ours: Eventing): Finding[] {
     objects.flatMap((object) => {
       const cause = whyNotReady(object);
       const look = command`kubectl describe ${kind.toLowerCase()} ${object.metadata.name} -n ${namespace}`;
-      return cause ? finding('failed', `${kind} ${keyOf(object.metadata)}`, `${cause} See: ${look}`) : [];
+      return cause ? about(`${kind} ${keyOf(object.metadata)}`).failed(`${cause} See: ${look}`) : [];
     }),
   );
   const missing = [...new Set(findMissing(install, ours))].map((what) =>
-    finding('failed', 'Knative', `${what} ${REAPPLY}.`),
+    about('Knative').failed(`${what} ${REAPPLY}.`),
   );
   if (!hasOwnSource(install) || ours.apiServerSources.length === 0) return [...unready, ...missing];
   const message = `Both csi-expander's ContainerSource and ApiServerSources send events to the functions, which keeps them from scaling to zero. Delete one of the two: see docs/knative.md#switch-between-them.`;
-  return [...unready, ...missing, finding('warning', 'Knative', message)];
+  return [...unready, ...missing, about('Knative').warning(message)];
 }
 
 const hasOwnSource = ({ workloads }: Install): boolean =>

@@ -11,7 +11,7 @@ import {
   RESIZER_FLAG,
   type StockResizer,
 } from '../../volume/driver/stock-resizer.ts';
-import { finding, type Finding } from './finding.ts';
+import { about, type Finding } from './finding.ts';
 
 export async function checkOwnResizer(cluster: Cluster, plugin: Plugin): Promise<Finding[]> {
   const { name } = plugin.metadata;
@@ -41,27 +41,19 @@ export function judgeOwnResizer(
   { resizer, leases, isUnused }: { resizer?: StockResizer; leases: Lease[]; isUnused?: boolean },
   now: number,
 ): Finding[] {
-  const say = (result: Finding['result'], message: string): Finding[] => [
-    finding(result, `driver ${metadata.name}`, message),
-  ];
+  const driver = about(`driver ${metadata.name}`);
   if (resizer && !resizer.isRunning)
-    return say('failed', `Its csi-resizer is down, so no volume grows: ${resizer.workload} has no ready pod.`);
+    return [driver.failed(`Its csi-resizer is down, so no volume grows: ${resizer.workload} has no ready pod.`)];
   const old = expiredLease(leases, now);
   if (old) {
     const cause = `Lease ${keyOf(old.metadata)} has expired`;
-    return isUnused
-      ? say(
-          'warning',
-          `${cause}, and no StorageClass or volume uses the driver. If it was uninstalled, delete that Lease and the CSIPlugin.`,
-        )
-      : say(
-          'failed',
-          `Its csi-resizer is down, so no volume grows: ${cause}. If the resizer now runs without leader election, delete that leftover Lease.`,
-        );
+    const unused = `${cause}, and no StorageClass or volume uses the driver. If it was uninstalled, delete that Lease and the CSIPlugin.`;
+    const down = `Its csi-resizer is down, so no volume grows: ${cause}. If the resizer now runs without leader election, delete that leftover Lease.`;
+    return [isUnused ? driver.warning(unused) : driver.failed(down)];
   }
   if (!resizer && !leases[0]) {
     const message = `Its csi-resizer was not found, and nothing else would grow its volumes. Your cloud provider may run it outside the cluster. If it runs in the cluster, outside ${leaseNamespacesOf(spec).join(' and ')}, set the CSIPlugin's spec.leaseNamespace.`;
-    return say('unproven', message);
+    return [driver.unproven(message)];
   }
 
   // A rollout raises no request in use, so the resizer's flag matters only to growth that is deferred.
@@ -69,9 +61,12 @@ export function judgeOwnResizer(
   const mayBeOffline = offlineWhenCrossing || [mode, ...exceptions.map((each) => each.mode)].includes('Offline');
   if (!mayBeOffline || (whenInUse !== 'Defer' && !deferFor?.length)) return [];
   if (!resizer)
-    return say(
-      'unproven',
-      `Its csi-resizer's flags cannot be read, because its workload was not found. Deferred growth works only if it runs with ${RESIZER_FLAG}, which is not the default.`,
-    );
-  return resizer.countsHeldPods ? say('warning', `Deferred growth may not work: ${describeHeldPodTrap(resizer)}`) : [];
+    return [
+      driver.unproven(
+        `Its csi-resizer's flags cannot be read, because its workload was not found. Deferred growth works only if it runs with ${RESIZER_FLAG}, which is not the default.`,
+      ),
+    ];
+  return resizer.countsHeldPods
+    ? [driver.warning(`Deferred growth may not work: ${describeHeldPodTrap(resizer)}`)]
+    : [];
 }

@@ -19,7 +19,7 @@ import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES } from '../../kube/objects.ts';
 import { PLUGINS } from '../../api/plugin.ts';
 import { VOLUME_SIZES } from '../../api/volume-size.ts';
 import { PROBE_NAME } from '../../volume/dry-runs.ts';
-import { finding, REAPPLY, type Finding } from './finding.ts';
+import { about, REAPPLY, type Finding } from './finding.ts';
 
 type Write = (options: WriteOptions) => Promise<unknown>;
 
@@ -100,15 +100,12 @@ export async function checkPolicies(cluster: Cluster): Promise<Finding[]> {
   for (const confinement of CONFINEMENTS) {
     const { policy, verb, resource: what } = confinement;
     const exempt = confinement.unless ? holdersOf(confinement.unless) : [];
-    const [about, accounts] = [
-      `policy ${policy}`,
-      holdersOf(confinement.with ?? confinement).filter((each) => !exempt.includes(each)),
-    ];
+    const accounts = holdersOf(confinement.with ?? confinement).filter((each) => !exempt.includes(each));
     if (accounts.length === 0) continue;
     if (!enforced.some((name) => name.includes(policy))) {
       const { risk = `${accounts.join(', ')} may ${verb} ${what} without limit` } = confinement;
       const message = `It is not installed, or has no binding with the Deny action, so ${risk}. ${REAPPLY}.`;
-      problems.push(finding('failed', about, message));
+      problems.push(about(`policy ${policy}`).failed(message));
       continue;
     }
     const trial = await confinement.trial?.(cluster);
@@ -118,22 +115,18 @@ export async function checkPolicies(cluster: Cluster): Promise<Finding[]> {
     }
     for (const account of accounts) {
       const problem = await tryAs(account, confinement, trial);
-      if (problem) problems.push(finding(problem.result, about, problem.message));
+      if (problem) problems.push(problem);
       else refusals++;
     }
   }
   if (problems.length > 0) return problems;
-  const about = 'admission policies';
+  const subject = about('admission policies');
   if (refusals + untried.length === 0)
-    return [finding('unproven', about, 'No service account is bound to a ClusterRole of csi-expander.')];
+    return [subject.unproven('No service account is bound to a ClusterRole of csi-expander.')];
   const rest =
     untried.length > 0 ? ` These policies are installed, but a dry run cannot test them: ${untried.join(', ')}.` : '';
   return [
-    finding(
-      'ok',
-      about,
-      `They refused all ${refusals} forbidden dry runs, sent as csi-expander's service accounts.${rest}`,
-    ),
+    subject.ok(`They refused all ${refusals} forbidden dry runs, sent as csi-expander's service accounts.${rest}`),
   ];
 }
 
@@ -142,21 +135,19 @@ async function tryAs(
   account: string,
   { policy, verb, resource: what }: Confinement,
   { forbidden, harmless }: Trial,
-): Promise<Omit<Finding, 'about'> | undefined> {
+): Promise<Finding | undefined> {
+  const subject = about(`policy ${policy}`);
   const options = { dryRun: true, as: `system:serviceaccount:${account.replace('/', ':')}` };
   const refusal = await refusalOf(forbidden(options));
   if (!refusal) {
     const message = `It does not apply to ${account}, which may ${verb} ${what} without limit. ${REAPPLY}. Bind that account to the ClusterRole csi-expander-confined and to no role with a wildcard.`;
-    return { result: 'failed', message };
+    return subject.failed(message);
   }
   if (!refusal.includes(policy))
-    return {
-      result: 'unproven',
-      message: `A dry run as ${account} was refused before it reached the policy: ${refusal}`,
-    };
+    return subject.unproven(`A dry run as ${account} was refused before it reached the policy: ${refusal}`);
   if (!harmless || !(await refusalOf(harmless(options)))?.includes(policy)) return undefined;
   const message = `It refuses an empty patch of ${what} by ${account}, which means that a mutating webhook adds a change of its own. Configure that webhook to skip this account.`;
-  return { result: 'failed', message };
+  return subject.failed(message);
 }
 
 /** Undefined if admission let the write pass, which a 404 shows as well. */

@@ -8,7 +8,7 @@ import { packageFile, packageVersion } from '../../util/package.ts';
 import { command, firstFew } from '../../util/text.ts';
 import type { Plugin } from '../../api/plugin.ts';
 import { listDriverPods } from '../../volume/driver/instances.ts';
-import { finding, REAPPLY, type Finding } from './finding.ts';
+import { about, REAPPLY, type Finding } from './finding.ts';
 import type { Install } from './functions.ts';
 
 interface Schema {
@@ -34,6 +34,7 @@ export interface Versions {
 }
 
 const CRDS = resource<Crd>('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions');
+const VERSIONS = about('versions');
 const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml', 'manifests/rollout/operation-crd.yaml'];
 
 export function readCrds(cluster: Reader): Promise<CrdPair[]> {
@@ -66,9 +67,7 @@ export function judgeVersions(versions: Versions): Finding[] {
     ...bridges.flatMap((each) => judgeBridge(each, versions)),
   ];
   if (skew.length > 0 || !install.webhook) return skew;
-  return [
-    finding('ok', 'versions', `The functions, the CRDs and any bridges match this command, which is ${version}.`),
-  ];
+  return [VERSIONS.ok(`The functions, the CRDs and any bridges match this command, which is ${version}.`)];
 }
 
 function judgeFunctionVersions({ version, install: { webhook, workloads } }: Versions): Finding[] {
@@ -79,18 +78,16 @@ function judgeFunctionVersions({ version, install: { webhook, workloads } }: Ver
     const images = workloads.map(({ name, image }) => `${name} has ${image}`);
     messages.push(`The functions run different images: ${images.join(', ')}. Use the same image for all of them.`);
   }
-  return messages.map((message) => finding('warning', 'versions', message));
+  return messages.map(VERSIONS.warning);
 }
 
 /** Compares fields instead of a version label, which also works for a CRD that was applied by hand. */
 function judgeCrd({ shipped, installed }: CrdPair): Finding[] {
-  const warn = (message: string): Finding[] => [
-    finding('warning', 'versions', `CRD ${shipped.metadata.name} ${message}`),
-  ];
-  if (!installed) return warn(`is not installed. ${REAPPLY}.`);
+  const crd = `CRD ${shipped.metadata.name}`;
+  if (!installed) return [VERSIONS.warning(`${crd} is not installed. ${REAPPLY}.`)];
   const [lacking, extra] = [fieldsOnlyIn(shipped, installed), fieldsOnlyIn(installed, shipped)];
-  if (lacking) return warn(`is older than this command: it lacks ${lacking}. ${REAPPLY}.`);
-  return extra ? warn(`is newer than this command: it has ${extra}. Upgrade the command.`) : [];
+  if (lacking) return [VERSIONS.warning(`${crd} is older than this command: it lacks ${lacking}. ${REAPPLY}.`)];
+  return extra ? [VERSIONS.warning(`${crd} is newer than this command: it has ${extra}. Upgrade the command.`)] : [];
 }
 
 function fieldsOnlyIn(one: Crd, other: Crd): string {
@@ -115,7 +112,7 @@ function judgeBridge({ plugin, images }: Versions['bridges'][number], { version,
   const { metadata, status } = plugin;
   const warn = (difference: string): Finding[] => {
     const fix = command`kubectl expand bridge upgrade ${metadata.name}`;
-    return [finding('warning', `driver ${metadata.name}`, `Its bridge ${difference}. To upgrade it: ${fix}`)];
+    return [about(`driver ${metadata.name}`).warning(`Its bridge ${difference}. To upgrade it: ${fix}`)];
   };
   const expected = install.webhook?.version ?? version;
   for (const { name, bridgeVersion = expected } of status?.instances ?? [])

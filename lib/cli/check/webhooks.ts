@@ -1,5 +1,5 @@
 import type { AdmissionregistrationV1WebhookClientConfig as ClientConfig } from '@kubernetes/client-node';
-import { probeGuard, probeHolds, type Probed } from '../../volume/dry-runs.ts';
+import { probeEdits, probeGuard, probeHolds, type Probed } from '../../volume/dry-runs.ts';
 import type { Server } from '../../volume/probe.ts';
 import { DEFAULT_NAMESPACE } from '../../certs/names.ts';
 import { CONFIGURATION } from '../../certs/stores.ts';
@@ -18,8 +18,9 @@ import {
   type StorageClass,
 } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
+import { EDITS_ENABLED } from '../../volume/wanted-size.ts';
 import { hasReadyEndpoint } from './workloads.ts';
-import { finding, REAPPLY, type Finding } from './finding.ts';
+import { about, REAPPLY, type Finding, type Subject } from './finding.ts';
 
 const MOST_PROBES = 5;
 const HOLDS_ENABLED = `${HOLD_NAMESPACE_LABEL}=enabled`;
@@ -41,15 +42,15 @@ export function namespaceOf(config: ClientConfig | undefined): string {
 }
 
 /** The names of the first few active namespaces with a label. */
-export async function namespacesToProbe(cluster: Cluster, labelSelector: string): Promise<string[]> {
+async function namespacesToProbe(cluster: Cluster, labelSelector: string): Promise<string[]> {
   const namespaces = await cluster.list(NAMESPACES, { labelSelector, fieldSelector: 'status.phase=Active' });
   return namespaces.slice(0, MOST_PROBES).map(({ metadata }) => metadata.name);
 }
 
 export async function checkGuard(cluster: Cluster): Promise<Finding[]> {
-  const about = 'validating webhook';
+  const subject = about('validating webhook');
   const config = await clientConfigOf(cluster, 'Validating');
-  if (!config) return [finding('failed', about, `It is not installed, so unsafe growth is admitted. ${REAPPLY}.`)];
+  if (!config) return [subject.failed(`It is not installed, so unsafe growth is admitted. ${REAPPLY}.`)];
 
   const attempts = (await growableClaims(cluster)).map((claim) => ({
     what: `claim ${keyOf(claim.metadata)}`,
@@ -57,23 +58,49 @@ export async function checkGuard(cluster: Cluster): Promise<Finding[]> {
   }));
   const whyUntested =
     'Testing it needs a bound claim whose StorageClass allows expansion, and there is no such claim. Run this again once there is one.';
-  return [await testWebhook(cluster, about, config, attempts, whyUntested)];
+  return [await testWebhook(cluster, subject, config, attempts, whyUntested)];
 }
 
 export async function checkHolds(cluster: Cluster): Promise<Finding[]> {
-  const about = 'hold webhook';
+  const subject = about('hold webhook');
   const config = await clientConfigOf(cluster, 'Mutating');
   const namespaces = await namespacesToProbe(cluster, HOLDS_ENABLED);
   if (!config) {
     const result = namespaces.length > 0 ? 'failed' : 'warning';
-    return [finding(result, about, `It is not installed, so no pod is ever held. ${REAPPLY}.`)];
+    return [subject[result](`It is not installed, so no pod is ever held. ${REAPPLY}.`)];
   }
   const attempts = namespaces.map((name) => ({
     what: `a pod in namespace ${name}`,
     probe: () => probeHolds(cluster, name),
   }));
   const whyUntested = `No namespace has the label ${HOLDS_ENABLED}, so the webhook is never called and no pod is held. Label a namespace, and run this again.`;
-  return [await testWebhook(cluster, about, config, attempts, whyUntested)];
+  return [await testWebhook(cluster, subject, config, attempts, whyUntested)];
+}
+
+/** Reports nothing if no namespace allows edits, unless a webhook lacks its caBundle. */
+export async function checkEdits(cluster: Cluster): Promise<Finding[]> {
+  const subject = about('edit webhooks');
+  const all = (await cluster.get(MUTATING_WEBHOOK_CONFIGURATIONS, CONFIGURATION))?.webhooks ?? [];
+  const webhooks = all.filter(({ name }) => name.endsWith('.edits.csi-expander.dev'));
+  const namespaces = await namespacesToProbe(cluster, EDITS_ENABLED);
+  const isUsed = namespaces.length > 0;
+  if (!webhooks[0]) {
+    const message = `They are not installed, so the label ${EDITS_ENABLED} does nothing. ${REAPPLY}. If "csi-expander certs" issues your certificates, run it again afterwards.`;
+    return isUsed ? [subject.failed(message)] : [];
+  }
+
+  // An upgrade adds them to a configuration whose older webhook has its caBundle already.
+  const bare = webhooks.filter(({ clientConfig }) => !clientConfig.caBundle).map(({ name }) => name);
+  if (bare.length > 0) {
+    const message = `These webhooks have no caBundle, so a size edit fails in a namespace labelled ${EDITS_ENABLED}: ${bare.join(', ')}. Run "csi-expander certs", or check why cert-manager has not injected one.`;
+    return [isUsed ? subject.failed(message) : subject.warning(message)];
+  }
+  if (!isUsed) return [];
+  const attempts = namespaces.map((name) => ({
+    what: `a claim in namespace ${name}`,
+    probe: () => probeEdits(cluster, name),
+  }));
+  return [await testWebhook(cluster, subject, webhooks[0].clientConfig, attempts, '')];
 }
 
 /** Which server answers the webhooks; undefined if no probe is answered. */
@@ -89,9 +116,9 @@ export async function askWebhook(cluster: Cluster): Promise<Server | undefined> 
 }
 
 /** Sends dry runs until one reaches the webhook. `whyUntested` is the message if there are no attempts. */
-export async function testWebhook(
+async function testWebhook(
   cluster: Cluster,
-  about: string,
+  subject: Subject,
   config: ClientConfig,
   attempts: { what: string; probe: () => Promise<Probed<unknown>> }[],
   whyUntested: string,
@@ -99,19 +126,15 @@ export async function testWebhook(
   let obstacle = whyUntested;
   for (const { what, probe } of attempts) {
     const probed = await probe();
-    if (probed.kind === 'Answered') return finding('ok', about, `It answered a dry run of ${what}.`);
+    if (probed.kind === 'Answered') return subject.ok(`It answered a dry run of ${what}.`);
     if (probed.kind === 'Silent') {
       const cause = probed.excuse ?? (await findFault(cluster, config)) ?? UNSEEN_CAUSES;
-      return finding(
-        'failed',
-        about,
-        `It did not answer a dry run of ${what}, so requests are admitted without it. ${cause}`,
-      );
+      return subject.failed(`It did not answer a dry run of ${what}, so requests are admitted without it. ${cause}`);
     }
     obstacle = `The dry run of ${what} was refused before it reached the webhook: ${probed.error.message}`;
   }
   const fault = await findFault(cluster, config);
-  return fault ? finding('failed', about, fault) : finding('unproven', about, obstacle);
+  return fault ? subject.failed(fault) : subject.unproven(obstacle);
 }
 
 const UNSEEN_CAUSES = `The API server either cannot reach its port or does not trust its certificate. Search the API server's log for "failed calling webhook".`;

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { judgeHealth } from '../../../../lib/cli/check/health.ts';
 import { at, NOW } from '../../../support/facts.ts';
+import { judgeHealth } from '../../../../lib/cli/check/drivers.ts';
 
 const ready = (status, observedGeneration = 2) => ({ conditions: [{ type: 'Ready', status, observedGeneration }] });
 const probed = (secondsAgo) => ({ lastProbeTime: at(-secondsAgo), staleTime: at(150 - secondsAgo) });
