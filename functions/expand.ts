@@ -2,11 +2,9 @@ import type { Command } from 'commander';
 import type { Host } from '../lib/runtime/host.ts';
 import { Observer } from '../lib/volume/observer.ts';
 import { LOCK_MARGIN } from '../lib/api/records.ts';
-import { Links } from '../lib/csi/links.ts';
 import { measureCalls, type CallObserver } from '../lib/csi/metrics.ts';
 import type { Context } from '../lib/expansion/context.ts';
 import { ExpansionController } from '../lib/expansion/controller.ts';
-import { GrpcDriver, type GrpcOptions } from '../lib/expansion/driver.ts';
 import type { ClaimIndex } from '../lib/expansion/router.ts';
 import { count, durationOption } from '../lib/runtime/options.ts';
 import { holdQueue } from '../lib/hold/controller.ts';
@@ -17,6 +15,7 @@ import { findOtherResizer } from '../lib/volume/driver/other-resizer.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Queue } from '../lib/runtime/queue.ts';
 import { formatDuration } from '../lib/util/duration.ts';
+import { grpcDrivers } from '../lib/expansion/driver.ts';
 import {
   addClientTlsOption,
   addRequestTimeoutOption,
@@ -89,19 +88,18 @@ export function expansionQueue(
   }: Pick<Context, 'observer' | 'reviewHolds'> & { onCall: CallObserver; claims?: ClaimIndex },
 ): Queue {
   const { cluster, log, registry } = host;
-  const grpc: GrpcOptions = {
-    links: new Links(),
+  const openDriver = grpcDrivers({
     log,
     onCall,
     findInstances: (plugin) => findInstances(cluster, plugin, options.clientTlsDir),
     findOtherResizer: (plugin) => findOtherResizer(cluster, plugin),
-  };
+  });
   const context: Context = {
     ...host,
     ...parts,
     backoff: { start: options.retryIntervalStart, max: options.retryIntervalMax },
     requestTimeout: options.requestTimeout,
-    openDriver: (plugin) => new GrpcDriver(grpc, plugin),
+    openDriver,
   };
   return new Queue(new ExpansionController(context, registry, claims), { ...host, poolSize: options.workers });
 }

@@ -1,12 +1,9 @@
-import type { Resizer, SidecarContext } from '../lib/sidecar/sidecar.ts';
 import { oncePerKey } from '../lib/util/shared.ts';
 import { Observer } from '../lib/volume/observer.ts';
 import { formatEndpoint } from '../lib/csi/endpoint.ts';
-import { Links } from '../lib/csi/links.ts';
 import type { CallObserver } from '../lib/csi/metrics.ts';
 import type { Context } from '../lib/expansion/context.ts';
 import { ExpansionController, WAITING_METRIC } from '../lib/expansion/controller.ts';
-import { GrpcDriver, type GrpcOptions } from '../lib/expansion/driver.ts';
 import { claimIndex } from '../lib/expansion/router.ts';
 import { ATTACHMENTS } from '../lib/kube/objects.ts';
 import type { Logger } from '../lib/util/log.ts';
@@ -17,12 +14,18 @@ import { Queue } from '../lib/runtime/queue.ts';
 import { Recorder } from '../lib/runtime/recorder.ts';
 import { formatDuration } from '../lib/util/duration.ts';
 import type { SidecarSettings } from '../lib/sidecar/settings.ts';
+import type { Host } from '../lib/runtime/host.ts';
+import { grpcDrivers } from '../lib/expansion/driver.ts';
+
+/** Works on the driver's claims until `signal` aborts, and resolves once the outcome of every call is stored. */
+export type Resizer = (signal: AbortSignal, isLeading: () => boolean) => Promise<void>;
 
 /** The expansion controller of `run`, set up for one driver and for external-resizer's rights. */
 export function resizerFor(
   driver: string,
   onCall: CallObserver,
-  { cluster, log, registry, settings }: SidecarContext,
+  settings: SidecarSettings,
+  { cluster, log, registry }: Pick<Host, 'cluster' | 'log' | 'registry'>,
 ): Resizer {
   const plugin = pluginFor(driver, settings);
   const observer = new Observer(cluster, {
@@ -31,14 +34,13 @@ export function resizerFor(
   });
   const { clock } = cluster;
   const recorder = new Recorder(cluster, clock, log);
-  const grpc: GrpcOptions = {
-    links: new Links(),
+  const openDriver = grpcDrivers({
     log,
     onCall,
     findInstances: () => findInstances(cluster, plugin),
     // The election has settled that.
     findOtherResizer: async () => undefined,
-  };
+  });
   return async (signal, isLeading) => {
     const context: Context = {
       cluster,
@@ -46,7 +48,7 @@ export function resizerFor(
       observer,
       recorder,
       backoff: settings.retry,
-      openDriver: () => new GrpcDriver(grpc, plugin),
+      openDriver,
       sidecar: { isLeading, retriesWhileInUse: settings.retriesWhileInUse, leavesClassesAlone: !settings.modifies },
     };
     const claims = claimIndex();

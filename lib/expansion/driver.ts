@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { explainFailure } from '../csi/identity.ts';
-import type { Link, Links } from '../csi/links.ts';
+import { Links, type Link } from '../csi/links.ts';
 import type { CallObserver } from '../csi/metrics.ts';
 import type { RequestOf, ResponseOf } from '../csi/protocol.ts';
 import type { Logger } from '../util/log.ts';
@@ -24,8 +24,7 @@ export interface DriverClient {
   close(): void;
 }
 
-export interface GrpcOptions {
-  links: Links;
+interface GrpcOptions {
   log: Logger;
   onCall: CallObserver;
   findInstances(plugin: Plugin): Promise<Instance[]>;
@@ -33,77 +32,69 @@ export interface GrpcOptions {
   findOtherResizer(plugin: Plugin): Promise<string | undefined>;
 }
 
-/** Tries each of a plugin's instances at most once, in turn. */
-export class GrpcDriver implements DriverClient {
-  readonly #options: GrpcOptions;
-  readonly #plugin: Plugin;
-  readonly #causes: string[] = [];
-  #untried: Instance[] = [];
-  #link?: Link;
+/** Opens drivers that share their connections. Each tries every instance of its plugin at most once, in turn. */
+export function grpcDrivers(options: GrpcOptions): (plugin: Plugin) => DriverClient {
+  const links = new Links();
+  return (plugin) => grpcDriver(options, links, plugin);
+}
 
-  constructor(options: GrpcOptions, plugin: Plugin) {
-    this.#options = options;
-    this.#plugin = plugin;
-  }
+function grpcDriver(options: GrpcOptions, links: Links, plugin: Plugin): DriverClient {
+  const { log, onCall } = options;
+  const driver = plugin.metadata.name;
+  const causes: string[] = [];
+  let untried: Instance[] = [];
+  let link: Link | undefined;
 
-  async connect(): Promise<Driver> {
-    const plugin = this.#plugin;
+  async function connect(): Promise<Driver> {
     const advertised = plugin.status?.expansionMode;
     if (isGuardOnly(plugin)) return { kind: 'Delegated', advertised };
-    const lease = await this.#options.findOtherResizer(plugin);
+    const lease = await options.findOtherResizer(plugin);
     if (lease) return { kind: 'Delegated', advertised, lease };
 
-    this.#untried = inCallingOrder(await this.#options.findInstances(plugin), plugin);
-    const link = await this.#next();
-    if (link) return { kind: 'Connected', ...link.capabilities };
+    untried = inCallingOrder(await options.findInstances(plugin), plugin);
+    const first = await openNext();
+    if (first) return { kind: 'Connected', ...first.capabilities };
     // Tenants read this, so it names causes and no addresses.
-    const cause = [...new Set(this.#causes)].join('; ') || 'none of its pods is ready';
+    const cause = [...new Set(causes)].join('; ') || 'none of its pods is ready';
     return { kind: 'Unreachable', advertised, cause };
   }
 
-  call<M extends Method>(
-    method: M,
-    request: RequestOf<M>,
-    { timeout, migrated }: { timeout: number; migrated: boolean },
-  ): Promise<ResponseOf<M>> {
-    if (!this.#link) throw new TypeError('a call was decided with no connection to the driver');
-    const driver = this.#plugin.metadata.name;
+  const call: DriverClient['call'] = (method, request, { timeout, migrated }) => {
+    if (!link) throw new TypeError('a call was decided with no connection to the driver');
     // gRPC goes by this machine's clock, which need not be the cluster's.
-    return this.#link.call(method, request, Date.now() + timeout, (made) =>
-      this.#options.onCall({ ...made, driver, migrated }),
-    );
-  }
+    return link.call(method, request, Date.now() + timeout, (made) => onCall({ ...made, driver, migrated }));
+  };
 
   /** An instance of another version may need a free volume. */
-  async failOver(): Promise<boolean> {
-    const capabilities = this.#link?.capabilities;
-    for (let link = await this.#next(); link; link = await this.#next()) {
-      if (!isDeepStrictEqual(link.capabilities, capabilities)) continue;
-      this.#options.log.info({ driver: this.#plugin.metadata.name }, 'connection lost; trying the next instance');
+  async function failOver(): Promise<boolean> {
+    const capabilities = link?.capabilities;
+    for (let next = await openNext(); next; next = await openNext()) {
+      if (!isDeepStrictEqual(next.capabilities, capabilities)) continue;
+      log.info({ driver }, 'connection lost; trying the next instance');
       return true;
     }
     return false;
   }
 
-  close(): void {
-    this.#link?.release();
-    this.#link = undefined;
+  function close(): void {
+    link?.release();
+    link = undefined;
   }
 
-  async #next(): Promise<Link | undefined> {
-    this.close();
-    const { links, log, onCall } = this.#options;
-    const driver = this.#plugin.metadata.name;
-    for (let instance = this.#untried.shift(); instance; instance = this.#untried.shift()) {
+  async function openNext(): Promise<Link | undefined> {
+    close();
+    for (let instance = untried.shift(); instance; instance = untried.shift()) {
       if (!instance.address) continue;
       try {
-        return (this.#link = await links.open(driver, instance.address, (call) => onCall({ ...call, driver })));
+        return (link = await links.open(driver, instance.address, (made) => onCall({ ...made, driver })));
       } catch (error) {
         const { message } = explainFailure(error, instance.address);
         log.debug({ driver, instance: instance.name, cause: message }, 'an instance cannot be used');
-        this.#causes.push(message);
+        causes.push(message);
       }
     }
     return undefined;
   }
+
+  return { connect, call, failOver, close };
 }
