@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { AdoptionController } from '../lib/health/adoption/controller.ts';
+import { adoptionController } from '../lib/health/adoption/controller.ts';
 import { measureCalls, type CallObserver } from '../lib/csi/metrics.ts';
 import type { Host } from '../lib/runtime/host.ts';
 import { durationOption } from '../lib/runtime/options.ts';
-import { HealthController } from '../lib/health/controller.ts';
+import { healthController } from '../lib/health/controller.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Manager, type Managed } from '../lib/runtime/manager.ts';
 import { Queue } from '../lib/runtime/queue.ts';
@@ -49,9 +49,7 @@ export function addAdoptionOption(command: Command): Command {
 
 export function adoptionControllers(host: Host, { adoptDrivers }: AdoptionOptions): Managed[] {
   if (!adoptDrivers) return [];
-  return [
-    { queue: new Queue(new AdoptionController(host), host), sweepInterval: ADOPTION_SWEEP_INTERVAL, optional: true },
-  ];
+  return [{ queue: new Queue(adoptionController(host), host), sweepInterval: ADOPTION_SWEEP_INTERVAL, optional: true }];
 }
 
 export function healthQueue(
@@ -60,5 +58,5 @@ export function healthQueue(
   onCall: CallObserver,
   heartbeatInterval: number,
 ): Queue {
-  return new Queue(new HealthController({ ...host, onCall, clientTlsDir, heartbeatInterval }), host);
+  return new Queue(healthController({ ...host, onCall, clientTlsDir, heartbeatInterval }), host);
 }

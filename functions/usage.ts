@@ -5,7 +5,7 @@ import { loadKubeConfig, type ClusterChoice } from '../lib/kube/config.ts';
 import { clusterAuthority } from '../lib/kube/credentials.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Queue } from '../lib/runtime/queue.ts';
-import { UsageController } from '../lib/usage/controller.ts';
+import { usageController } from '../lib/usage/controller.ts';
 import { Kubelets } from '../lib/usage/kubelets.ts';
 import { addServingOptions, DEFAULT_REQUEST_TIMEOUT, serve, type ServingOptions } from './serving.ts';
 
@@ -42,5 +42,5 @@ export function usageQueue(host: Host, options: UsageOptions): Queue {
     authority: () => clusterAuthority(config),
     verify: !options.kubeletInsecureTls,
   });
-  return new Queue(new UsageController({ ...host, cluster, kubelets }), { ...host, workers: WORKERS });
+  return new Queue(usageController({ ...host, cluster }, kubelets), { ...host, workers: WORKERS });
 }

@@ -33,82 +33,71 @@ interface Tick {
 }
 
 /** Probes each plugin's driver, and stores what it finds. A sweep is a tick, and only a tick counts a failure. */
-export class HealthController implements Controller {
-  readonly name = 'health';
-  readonly watches = [PLUGINS];
-  readonly #context: HealthContext;
-  readonly #ticks = new Map<string, Tick>();
-  readonly #metrics: HealthMetrics;
+export function healthController(context: HealthContext): Controller {
+  const { cluster, clock, recorder, log, heartbeatInterval } = context;
+  const ticks = new Map<string, Tick>();
+  const metrics = new HealthMetrics(context.registry, clock);
 
-  constructor(context: HealthContext) {
-    this.#context = context;
-    this.#metrics = new HealthMetrics(context.registry, context.clock);
-  }
-
-  keysFor({ ref: { name }, deleted, object, watched }: Change): Key[] {
-    this.#dropListed(name);
+  function keysFor({ ref: { name }, deleted, object, watched }: Change): Key[] {
+    dropListed(name);
     // A watch also brings each write of a status, which calls for no probe.
     return watched && !deleted && isObserved(object as Plugin) ? [] : [{ name }];
   }
 
-  async sweep(): Promise<Key[]> {
-    const plugins = await this.#context.cluster.list(PLUGINS);
-    const leasesOf = this.#listLeases(plugins.filter((plugin) => !isGuardOnly(plugin)));
-    for (const plugin of plugins)
-      this.#ticks.set(plugin.metadata.name, { listed: { plugin, leases: leasesOf(plugin) } });
+  async function sweep(): Promise<Key[]> {
+    const plugins = await cluster.list(PLUGINS);
+    const leasesOf = listLeases(plugins.filter((plugin) => !isGuardOnly(plugin)));
+    for (const plugin of plugins) ticks.set(plugin.metadata.name, { listed: { plugin, leases: leasesOf(plugin) } });
 
     const names = plugins.map(({ metadata }) => metadata.name);
-    const { staleTime } = newHeartbeat(this.#context.clock.now(), this.#context.heartbeatInterval);
-    this.#metrics.noteSweep(names, Date.parse(staleTime));
+    const { staleTime } = newHeartbeat(clock.now(), heartbeatInterval);
+    metrics.noteSweep(names, Date.parse(staleTime));
     // One whose deletion we missed still has metrics.
-    return this.#metrics.drivers.map((name) => ({ name }));
+    return metrics.drivers.map((name) => ({ name }));
   }
 
-  async reconcile({ name }: Key, request: Request): Promise<Result> {
-    const tick = this.#ticks.get(name);
-    this.#ticks.delete(name);
+  async function reconcile({ name }: Key, request: Request): Promise<Result> {
+    const tick = ticks.get(name);
+    ticks.delete(name);
     try {
-      await this.#check(name, tick, request);
+      await check(name, tick, request);
     } catch (error) {
       // The next tick is the retry. A ping that was sent again would count every other plugin's failure twice.
       if (!tick) throw error;
-      if (!request.signal.aborted)
-        this.#context.log.warn({ driver: name, ...errorFields(error) }, 'a health check failed');
+      if (!request.signal.aborted) log.warn({ driver: name, ...errorFields(error) }, 'a health check failed');
     }
     return 'Done';
   }
 
-  async #check(name: string, tick: Tick | undefined, request: Request): Promise<void> {
-    const { cluster, clock, recorder } = this.#context;
+  async function check(name: string, tick: Tick | undefined, request: Request): Promise<void> {
     const plugin = tick?.listed?.plugin ?? (await cluster.get(PLUGINS, { name }));
-    if (!plugin) return this.#metrics.remove(name);
+    if (!plugin) return metrics.remove(name);
 
     // A pool of its own, so that drivers which hang keep no worker from the others.
     await request.enterPool(name, { patient: true });
     const status: PluginStatus = isGuardOnly(plugin)
-      ? { ...guardOnlyStatus(plugin, clock.now()), ...this.#heartbeat(plugin, true) }
-      : await this.#probe(plugin, tick);
-    if (isGuardOnly(plugin) || plugin.spec.insecure) this.#metrics.expiry.remove({ driver: name });
+      ? { ...guardOnlyStatus(plugin, clock.now()), ...heartbeat(plugin, true) }
+      : await probe(plugin, tick);
+    if (isGuardOnly(plugin) || plugin.spec.insecure) metrics.expiry.remove({ driver: name });
 
     // The restart is stored before it is made, so that no crash and no second instance can double it.
     const now = clock.now();
     const late = request.signal.aborted ? undefined : dueForRestart(plugin, status.instances ?? [], now);
     if (late) status.lastRestart = { ...status.lastRestart, pod: late.name, at: new Date(now).toISOString() };
-    const stored = await this.#store(plugin, status);
+    const stored = await store(plugin, status);
     const staleAt = isGuardOnly(plugin) ? Infinity : Date.parse(status.staleTime ?? '') || Infinity;
-    this.#metrics.set(name, status.phase === 'Healthy', staleAt);
+    metrics.set(name, status.phase === 'Healthy', staleAt);
     if (!stored) return;
     for (const event of changeEvents(plugin, status)) recorder.record(PLUGINS, plugin.metadata, event);
-    if (late) await this.#restart(stored, late);
+    if (late) await restart(stored, late);
   }
 
-  async #probe(plugin: Plugin, tick: Tick | undefined): Promise<PluginStatus> {
-    const { cluster, clock } = this.#context;
+  async function probe(plugin: Plugin, tick: Tick | undefined): Promise<PluginStatus> {
     const [probes, leases] = await Promise.all([
-      probeInstances(this.#context, plugin),
+      probeInstances(context, plugin),
       tick?.listed?.leases ?? orError(listResizerLeases(cluster, plugin.metadata.name, leaseNamespacesOf(plugin.spec))),
     ]);
-    this.#noteExpiry(plugin, probes);
+    noteExpiry(plugin, probes);
     const now = clock.now();
     const findings = {
       instances: assessAll(plugin, probes, { now, isTick: tick !== undefined }),
@@ -118,11 +107,10 @@ export class HealthController implements Controller {
     const status = probedStatus(plugin, findings, now);
     // Healthy outlasts a failed probe or two, and those confirm nothing.
     const isConfirmed = status.phase !== 'Healthy' || probes.some(({ failure }) => !failure);
-    return { ...status, ...this.#heartbeat(plugin, isConfirmed) };
+    return { ...status, ...heartbeat(plugin, isConfirmed) };
   }
 
-  #heartbeat(plugin: Plugin, isConfirmed: boolean): Heartbeat {
-    const { clock, heartbeatInterval } = this.#context;
+  function heartbeat(plugin: Plugin, isConfirmed: boolean): Heartbeat {
     const now = clock.now();
     const { lastProbeTime, staleTime } = plugin.status ?? {};
     const isDue = isConfirmed && isHeartbeatDue({ lastProbeTime, staleTime }, now, heartbeatInterval);
@@ -130,10 +118,10 @@ export class HealthController implements Controller {
   }
 
   /** One list for each namespace that counts. A list of all would hold every node's Lease, and any that tenants make. */
-  #listLeases(plugins: Plugin[]): (plugin: Plugin) => Promise<Lease[] | Error> {
+  function listLeases(plugins: Plugin[]): (plugin: Plugin) => Promise<Lease[] | Error> {
     const names = new Set(plugins.map(({ metadata }) => resizerLeaseName(metadata.name)));
     const list = oncePerKey(async (namespace) => {
-      const leases = await this.#context.cluster.list(LEASES, { namespace });
+      const leases = await cluster.list(LEASES, { namespace });
       return leases.filter(({ metadata }) => names.has(metadata.name));
     });
     const listAll = async ({ spec }: Plugin): Promise<Lease[]> =>
@@ -142,39 +130,40 @@ export class HealthController implements Controller {
   }
 
   /** An expired certificate ends the handshake before we see it, so the last known time stays. */
-  #noteExpiry({ metadata }: Plugin, probes: Probe[]): void {
+  function noteExpiry({ metadata }: Plugin, probes: Probe[]): void {
     const expiries = probes.flatMap(({ certificateExpiry }) => certificateExpiry ?? []);
-    if (expiries.length > 0) this.#metrics.expiry.set({ driver: metadata.name }, Math.min(...expiries) / SECOND);
+    if (expiries.length > 0) metrics.expiry.set({ driver: metadata.name }, Math.min(...expiries) / SECOND);
   }
 
   /** Deletes exactly that pod. */
-  async #restart(plugin: Plugin, { name, podUID: uid }: InstanceStatus): Promise<void> {
-    const { cluster, recorder } = this.#context;
+  async function restart(plugin: Plugin, { name, podUID: uid }: InstanceStatus): Promise<void> {
     const event = await cluster.delete(PODS, { namespace: plugin.spec.pods?.namespace, name, uid }).then(
       () => restartEvent(plugin, name),
       (error: unknown) => restartEvent(plugin, name, error),
     );
     const { lastRestart } = plugin.status ?? {};
     const error = event?.reason === 'RestartFailed' ? event.message : undefined;
-    if (lastRestart) await this.#store(plugin, { ...plugin.status, lastRestart: { ...lastRestart, error } });
+    if (lastRestart) await store(plugin, { ...plugin.status, lastRestart: { ...lastRestart, error } });
     if (event && event.message !== lastRestart?.error) recorder.record(PLUGINS, plugin.metadata, event);
   }
 
   /** Writes only a change. Undefined after a conflict: another check has got there first, or a new spec brings its own. */
-  async #store(plugin: Plugin, status: PluginStatus): Promise<Plugin | undefined> {
+  async function store(plugin: Plugin, status: PluginStatus): Promise<Plugin | undefined> {
     const patch = mergePatch(plugin.status ?? {}, status);
     if (!patch) return plugin;
     const body = { metadata: { resourceVersion: plugin.metadata.resourceVersion }, status: patch };
-    const stored = await this.#context.cluster
+    const stored = await cluster
       .patch(PLUGINS, plugin.metadata, body, { subresource: 'status' })
       .catch(ignoring(isConflict, isNotFound));
-    this.#dropListed(plugin.metadata.name);
+    dropListed(plugin.metadata.name);
     return stored;
   }
 
-  #dropListed(name: string): void {
-    if (this.#ticks.has(name)) this.#ticks.set(name, {});
+  function dropListed(name: string): void {
+    if (ticks.has(name)) ticks.set(name, {});
   }
+
+  return { name: 'health', watches: [PLUGINS], keysFor, sweep, reconcile };
 }
 
 function isObserved({ metadata, status }: Plugin): boolean {

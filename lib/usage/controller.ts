@@ -7,7 +7,7 @@ import { Observer } from '../volume/observer.ts';
 import { sizeLimitsOf } from '../volume/size-limits.ts';
 import { isConflict, isNotFound } from '../kube/errors.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
-import { keyOf, type Resource } from '../kube/objects.ts';
+import { keyOf } from '../kube/objects.ts';
 import { autoStatusOf } from '../volume/rollout/wanted.ts';
 import { VOLUME_SIZES, type AutoSpec, type AutoStatus, type VolumeSize } from '../api/volume-size.ts';
 import type { Controller, Key, Result } from '../runtime/controller.ts';
@@ -19,10 +19,6 @@ import type { UsageFacts } from './rules/facts.ts';
 import { mostPressing } from './rules/measure.ts';
 import { eventsAfter, statusAfter } from './rules/status.ts';
 import { readTargets, sampleOf, type TargetSnapshot } from './snapshot.ts';
-
-export interface UsageContext extends Host {
-  kubelets: Kubelets;
-}
 
 /** The reads that the VolumeSizes of one sweep share. */
 interface Round {
@@ -38,27 +34,13 @@ const SLOW_NODE_WAIT = SECOND;
 const MOST_CONFLICTS = 5;
 
 /** Its keys are VolumeSizes. Usage changes with no news from the API server, so all its work comes from sweeps. */
-export class UsageController implements Controller {
-  readonly name = 'usage';
-  readonly watches: Resource<unknown>[] = [];
-  readonly #context: UsageContext;
-  readonly #observer: Observer;
-  readonly #metrics: UsageMetrics;
-  readonly #limit = pLimit(REQUESTS_AT_ONCE);
-  #round?: Round;
+export function usageController({ cluster, clock, recorder, registry }: Host, kubelets: Kubelets): Controller {
+  const observer = new Observer(cluster);
+  const metrics = new UsageMetrics(registry);
+  const limit = pLimit(REQUESTS_AT_ONCE);
+  let latestRound: Round | undefined;
 
-  constructor(context: UsageContext) {
-    this.#context = context;
-    this.#observer = new Observer(context.cluster);
-    this.#metrics = new UsageMetrics(context.registry);
-  }
-
-  keysFor(): Key[] {
-    return [];
-  }
-
-  async sweep(): Promise<Key[]> {
-    const { cluster, kubelets } = this.#context;
+  async function sweep(): Promise<Key[]> {
     const volumeSizes = new Map<string, VolumeSize>();
     const byNamespace = new Map<string, VolumeSize[]>();
     for await (const { metadata, spec, status } of cluster.each(VOLUME_SIZES)) {
@@ -68,30 +50,30 @@ export class UsageController implements Controller {
       if (!byNamespace.has(metadata.namespace)) byNamespace.set(metadata.namespace, []);
       if (spec.auto) byNamespace.get(metadata.namespace)?.push(slim);
     }
-    this.#metrics.retain((key) => volumeSizes.get(key)?.spec.auto !== undefined);
+    metrics.retain((key) => volumeSizes.get(key)?.spec.auto !== undefined);
 
     const targetsIn = oncePerKey((namespace) =>
-      this.#limit(() => readTargets(cluster, namespace, byNamespace.get(namespace) ?? [])),
+      limit(() => readTargets(cluster, namespace, byNamespace.get(namespace) ?? [])),
     );
-    this.#round = { volumeSizes, targetsIn, ask: kubelets.newRound() };
+    latestRound = { volumeSizes, targetsIn, ask: kubelets.newRound() };
     return Array.from(volumeSizes.values(), ({ metadata: { namespace, name } }) => ({ namespace, name }));
   }
 
-  async reconcile(key: Key): Promise<Result> {
-    const round = this.#round;
+  async function reconcile(key: Key): Promise<Result> {
+    const round = latestRound;
     const listed = round?.volumeSizes.get(keyOf(key));
     if (!round || !listed) return 'Done';
 
     let volumeSize = listed;
     for (let conflicts = 0; ; conflicts++) {
       try {
-        await this.#update(round, volumeSize);
+        await update(round, volumeSize);
         return 'Done';
       } catch (error) {
         if (isNotFound(error)) return 'Done';
         if (!isConflict(error) || conflicts === MOST_CONFLICTS) throw error;
       }
-      const latest = await this.#limit(() => this.#context.cluster.get(VOLUME_SIZES, key));
+      const latest = await limit(() => cluster.get(VOLUME_SIZES, key));
       // The round's reads are for the spec that it listed.
       const { uid, generation } = listed.metadata;
       if (latest?.metadata.uid !== uid || latest.metadata.generation !== generation) return 'Done';
@@ -99,28 +81,26 @@ export class UsageController implements Controller {
     }
   }
 
-  async #update(round: Round, volumeSize: VolumeSize): Promise<void> {
+  async function update(round: Round, volumeSize: VolumeSize): Promise<void> {
     const { metadata, spec } = volumeSize;
-    if (!spec.auto) return this.#write(volumeSize, undefined);
+    if (!spec.auto) return write(volumeSize, undefined);
     const target = (await round.targetsIn(metadata.namespace)).get(metadata.name);
     if (!target) return;
 
-    const { facts, decision } = await this.#askNodes(round, target, volumeSize, spec.auto);
+    const { facts, decision } = await askNodes(round, target, volumeSize, spec.auto);
     const status = statusAfter(decision, facts);
-    if (status) await this.#write(volumeSize, status);
-    this.#metrics.set(metadata, spec.auto, decision);
-    for (const event of eventsAfter(decision, autoStatusOf(volumeSize)))
-      this.#context.recorder.record(VOLUME_SIZES, metadata, event);
+    if (status) await write(volumeSize, status);
+    metrics.set(metadata, spec.auto, decision);
+    for (const event of eventsAfter(decision, autoStatusOf(volumeSize))) recorder.record(VOLUME_SIZES, metadata, event);
   }
 
   /** Decides once every node has answered; or sooner, if the answers so far call for growth. */
-  async #askNodes(
+  async function askNodes(
     round: Round,
     target: TargetSnapshot,
     volumeSize: VolumeSize,
     auto: AutoSpec,
   ): Promise<{ facts: UsageFacts; decision: Decision }> {
-    const { clock } = this.#context.cluster;
     const nodes = new Set(target.claims.flatMap((claim) => claim.nodes));
     const answers = new Map<string, Answer>();
     const all = Promise.all(Array.from(nodes, async (node) => answers.set(node, await round.ask(node))));
@@ -130,13 +110,13 @@ export class UsageController implements Controller {
       const isComplete = answers.size === nodes.size;
       const claims = target.claims.map((claim) => ({ ...claim, sample: sampleOf(claim, answers) }));
       const facts = { volumeSize, now: clock.now(), claims, problem: target.problem, offline: true };
-      const result = await this.#decide(facts, auto, target);
+      const result = await decide(facts, auto, target);
       if (isComplete || (result.decision.asks && !auto.recommendOnly)) return result;
     }
   }
 
   /** The plugin costs three reads, so it is looked up only if growth is due, or the decision depends on the mode. */
-  async #decide(
+  async function decide(
     facts: UsageFacts,
     auto: AutoSpec,
     target: TargetSnapshot,
@@ -148,7 +128,7 @@ export class UsageController implements Controller {
 
     const pressing =
       target.claims.find(({ name }) => name === mostPressing(decision.measured)?.claim.name) ?? target.claims[0];
-    const managed = pressing && (await this.#limit(() => this.#observer.managed(pressing.claim)));
+    const managed = pressing && (await limit(() => observer.managed(pressing.claim)));
     if (!managed) return { facts, decision };
     const { plugin } = managed;
     const limits = { ...sizeLimitsOf(plugin), maxChangesPerDay: plugin.spec.expansion.maxChangesPerDay };
@@ -159,12 +139,14 @@ export class UsageController implements Controller {
   }
 
   /** Conditional, so that two instances cannot both ask for growth on one sample. */
-  async #write({ metadata, status }: VolumeSize, auto: AutoStatus | undefined): Promise<void> {
+  async function write({ metadata, status }: VolumeSize, auto: AutoStatus | undefined): Promise<void> {
     const change = mergePatch({ auto: status?.auto }, { auto });
     if (!change) return;
     const patch = { metadata: { resourceVersion: metadata.resourceVersion }, status: change };
-    await this.#limit(() => this.#context.cluster.patch(VOLUME_SIZES, metadata, patch, { subresource: 'status' }));
+    await limit(() => cluster.patch(VOLUME_SIZES, metadata, patch, { subresource: 'status' }));
   }
+
+  return { name: 'usage', watches: [], keysFor: () => [], sweep, reconcile };
 }
 
 /** A tenant chooses how big the rest is. */

@@ -12,6 +12,7 @@ import { TLS_FAILURE } from '../kube/transport.ts';
 import { SECOND } from '../util/duration.ts';
 import { parseJson } from '../util/errors.ts';
 import { oncePerKey } from '../util/shared.ts';
+import { userNameOf } from '../kube/access.ts';
 import { explainUsage, type UsageReason } from './rules/reasons.ts';
 import { MAX_SUMMARY_BYTES, readSummary, type Samples } from './summary.ts';
 
@@ -33,9 +34,7 @@ interface Access {
 const STATS_ACCOUNT = 'csi-expander-stats';
 /** The shortest that the API server allows. */
 const TOKEN_SECONDS = 600;
-const AUTHENTICATION = 'authentication.k8s.io/v1';
 const ACCOUNTS = resource<{ status: { token: string } }>('v1', 'ServiceAccount');
-const SELF_REVIEWS = resource<{ status: { userInfo: { username: string } } }>(AUTHENTICATION, 'SelfSubjectReview');
 
 const TIMEOUT = 10 * SECOND;
 /** A request that takes longer than `SLOW` stops counting as prompt, so that the next node need not wait for it. */
@@ -87,10 +86,10 @@ export class Kubelets {
   async #access(): Promise<Access> {
     const { cluster, authority, verify } = this.#options;
     // The account is beside our own, wherever kustomize has put that.
-    const { username } = (await cluster.create(SELF_REVIEWS, { metadata: {} })).status.userInfo;
+    const username = await userNameOf(cluster);
     const namespace = /^system:serviceaccount:([^:]+):/.exec(username)?.[1] ?? 'csi-expander';
     const tokenRequest = {
-      apiVersion: AUTHENTICATION,
+      apiVersion: 'authentication.k8s.io/v1',
       kind: 'TokenRequest',
       metadata: { namespace, name: STATS_ACCOUNT },
       spec: { expirationSeconds: TOKEN_SECONDS },

@@ -9,30 +9,20 @@ import { normal } from '../../runtime/recorder.ts';
 import { adopted, correctionOf } from './rules.ts';
 
 /** Gives each known driver in the cluster a guard-only plugin, unless it has one. It deletes none. */
-export class AdoptionController implements Controller {
-  readonly name = 'adoption';
-  readonly watches = [CSI_DRIVERS, STORAGE_CLASSES, PLUGINS];
-  readonly #host: Host;
-
-  constructor(host: Host) {
-    this.#host = host;
-  }
-
-  keysFor({ kind, ref, deleted, object }: Change): Key[] {
+export function adoptionController({ cluster, recorder }: Host): Controller {
+  function keysFor({ kind, ref, deleted, object }: Change): Key[] {
     if (kind === PLUGINS.kind) return deleted ? knownAmong([ref.name]) : [];
     if (deleted) return [];
     return knownAmong([kind === STORAGE_CLASSES.kind ? (object as StorageClass).provisioner : ref.name]);
   }
 
   /** A CSIDriver object is optional, but no claim grows without a StorageClass. */
-  async sweep(): Promise<Key[]> {
-    const { cluster } = this.#host;
+  async function sweep(): Promise<Key[]> {
     const [drivers, classes] = await Promise.all([cluster.list(CSI_DRIVERS), cluster.list(STORAGE_CLASSES)]);
     return knownAmong([...drivers.map(({ metadata }) => metadata.name), ...classes.map((each) => each.provisioner)]);
   }
 
-  async reconcile({ name }: Key): Promise<Result> {
-    const { cluster, recorder } = this.#host;
+  async function reconcile({ name }: Key): Promise<Result> {
     const wanted = pluginFor(name);
     if (!wanted) return 'Done';
     const plugin = await cluster.get(PLUGINS, { name });
@@ -42,7 +32,7 @@ export class AdoptionController implements Controller {
       await cluster.patch(PLUGINS, plugin.metadata, patch);
       const message = "Updated to this release's settings for the driver. Fields that someone has edited are kept.";
       recorder.record(PLUGINS, plugin.metadata, normal('AdoptionUpdated', message));
-    } else if ((await this.sweep()).some((key) => key.name === name)) {
+    } else if ((await sweep()).some((key) => key.name === name)) {
       // Another replica, or a person, may be quicker.
       const made = await cluster.create(PLUGINS, adopted(wanted)).catch(ignoring(isConflict));
       const message = `Created because the cluster has this driver, so its volumes are now guarded. Your edits are kept. To stop automatic updates of the plugin, remove its label ${ADOPTED_LABEL}.`;
@@ -50,6 +40,8 @@ export class AdoptionController implements Controller {
     }
     return 'Done';
   }
+
+  return { name: 'adoption', watches: [CSI_DRIVERS, STORAGE_CLASSES, PLUGINS], keysFor, sweep, reconcile };
 }
 
 function knownAmong(drivers: string[]): Key[] {
