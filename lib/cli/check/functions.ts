@@ -8,7 +8,7 @@ import { command } from '../../util/text.ts';
 import { isGuardOnly, PLUGINS, type Plugin } from '../../api/plugin.ts';
 import { about, REAPPLY, type Finding } from './finding.ts';
 import { checkKnative } from './knative.ts';
-import { checkVersions, readCrds } from './versions.ts';
+import { checkVersions } from './versions.ts';
 import { askWebhook, clientConfigOf, namespaceOf } from './webhooks.ts';
 import { findWorkloads, type FunctionName, type FunctionWorkload } from './workloads.ts';
 
@@ -30,17 +30,16 @@ const NEEDED = {
 export async function checkFunctions(cluster: Cluster): Promise<Finding[]> {
   const config = (await clientConfigOf(cluster, 'Validating')) ?? (await clientConfigOf(cluster, 'Mutating'));
   const namespace = namespaceOf(config);
-  const [webhook, workloads, crds, plugins] = await Promise.all([
+  const [webhook, workloads, plugins] = await Promise.all([
     askWebhook(cluster),
     findWorkloads(cluster, namespace),
-    readCrds(cluster),
     listIfServed(cluster, PLUGINS),
   ]);
   const install = { namespace, isInCluster: !config?.url, webhook, workloads };
   const others = await Promise.all([
     checkRights(cluster, install, plugins),
     checkKnative(cluster, install),
-    checkVersions(cluster, install, crds, plugins),
+    checkVersions(cluster, install, plugins),
   ]);
   return [...judgeFunctions(install), ...others.flat()];
 }

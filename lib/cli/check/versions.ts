@@ -37,21 +37,17 @@ const CRDS = resource<Crd>('apiextensions.k8s.io/v1', 'CustomResourceDefinition'
 const VERSIONS = about('versions');
 const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml', 'manifests/rollout/operation-crd.yaml'];
 
-export function readCrds(cluster: Reader): Promise<CrdPair[]> {
-  const all = CRD_FILES.map((file) => load(readFileSync(packageFile(file), 'utf8')) as Crd);
-  return Promise.all(all.map(async (shipped) => ({ shipped, installed: await cluster.get(CRDS, shipped.metadata) })));
-}
-
-export async function checkVersions(
-  cluster: Reader,
-  install: Install,
-  crds: CrdPair[],
-  plugins: Plugin[],
-): Promise<Finding[]> {
+export async function checkVersions(cluster: Reader, install: Install, plugins: Plugin[]): Promise<Finding[]> {
+  const crds = await readCrds(cluster);
   const bridges = await Promise.all(
     plugins.map(async (plugin) => ({ plugin, images: await bridgeImagesOf(cluster, plugin) })),
   );
   return judgeVersions({ version: packageVersion(), install, crds, bridges });
+}
+
+function readCrds(cluster: Reader): Promise<CrdPair[]> {
+  const all = CRD_FILES.map((file) => load(readFileSync(packageFile(file), 'utf8')) as Crd);
+  return Promise.all(all.map(async (shipped) => ({ shipped, installed: await cluster.get(CRDS, shipped.metadata) })));
 }
 
 async function bridgeImagesOf(cluster: Reader, plugin: Plugin): Promise<string[]> {

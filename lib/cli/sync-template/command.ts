@@ -12,9 +12,10 @@ export function define(command: Command): void {
     );
 }
 
-async function sync({ cluster, terminal, namespace }: Session, words: string[], dryRun = false): Promise<void> {
+async function sync(session: Session, words: string[], dryRun = false): Promise<void> {
+  const { terminal, namespace } = session;
   const { name } = onlyReference(words, ['statefulset']);
-  const changes = await syncTemplate({ cluster, say: (line) => terminal.say(line) }, { namespace, name }, { dryRun });
+  const changes = await syncTemplate(session, { namespace, name }, dryRun);
   for (const { template, from, to } of changes)
     terminal.say(
       `statefulset/${name}: template ${template} changed from ${from} to ${to}${dryRun ? ' (dry run)' : ''}`,

@@ -13,7 +13,7 @@ import { fromBase64, messageOf } from '../../util/text.ts';
 import { VOLUME_SIZES } from '../../api/volume-size.ts';
 import { formatDuration, MINUTE, SECOND } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { notFound } from '../session.ts';
+import { notFound, type Session } from '../session.ts';
 import { syncCommandOf, templateSizesOf } from './lag.ts';
 import {
   keepsRetention,
@@ -23,11 +23,6 @@ import {
   whyNotSyncNow,
   type NewStatefulSet,
 } from './rules.ts';
-
-export interface SyncContext {
-  cluster: Cluster;
-  say: (line: string) => void;
-}
 
 export interface TemplateChange {
   template: string;
@@ -69,26 +64,22 @@ const ORPHAN_TIMEOUT = 2 * MINUTE;
 const MOST_ATTEMPTS = 5;
 
 /** Resolves with what it changed, or with `dryRun` would change. */
-export async function syncTemplate(
-  context: SyncContext,
-  ref: NamespacedRef,
-  { dryRun = false } = {},
-): Promise<TemplateChange[]> {
-  const { cluster } = context;
+export async function syncTemplate(session: Session, ref: NamespacedRef, dryRun = false): Promise<TemplateChange[]> {
+  const { cluster, terminal } = session;
   const [found, earlier] = await Promise.all([cluster.get(STATEFUL_SETS, ref), readSaved(cluster, ref)]);
   if (earlier && !isUntouched(found, earlier)) {
-    context.say(`An earlier run was interrupted${dryRun ? '' : '; finishing it'}.`);
+    terminal.say(`An earlier run was interrupted${dryRun ? '' : '; finishing it'}.`);
     if (dryRun) return earlier.changes;
-    await finish(context, ref, earlier);
+    await finish(session, ref, earlier);
     // Someone else may have made the set again, from a manifest that lags too.
-    const more = await syncTemplate(context, ref);
+    const more = await syncTemplate(session, ref);
     return more.length > 0 ? more : earlier.changes;
   }
 
   const planned = await plan(cluster, ref, found);
   if (dryRun) return planned?.changes ?? [];
-  const saved = planned && (await orphan(context, ref, planned.original.metadata.uid));
-  if (saved) await finish(context, ref, saved);
+  const saved = planned && (await orphan(session, ref, planned.original.metadata.uid));
+  if (saved) await finish(session, ref, saved);
   else if (earlier) await cleanUp(cluster, ref);
   return saved?.changes ?? [];
 }
@@ -125,7 +116,7 @@ async function plan(
 }
 
 /** Saves the set as it is under the Lease, and deletes that very version. */
-async function orphan({ cluster, say }: SyncContext, ref: NamespacedRef, owner: string): Promise<Saved | undefined> {
+async function orphan({ cluster, terminal }: Session, ref: NamespacedRef, owner: string): Promise<Saved | undefined> {
   for (let attempt = 1; ; attempt++) {
     const holder = await takeWorkload(cluster, ref, owner);
     if (holder) throw refusal(ref, `${holder} is restarting one of its pods. Run this again once that has finished`);
@@ -142,7 +133,9 @@ async function orphan({ cluster, say }: SyncContext, ref: NamespacedRef, owner: 
       await releaseWorkload(cluster, ref);
       throw error;
     }
-    say(`Saved StatefulSet ${ref.name} in Secret ${secretOf(ref).name}. If this is interrupted, run it again.`);
+    terminal.say(
+      `Saved StatefulSet ${ref.name} in Secret ${secretOf(ref).name}. If this is interrupted, run it again.`,
+    );
     const { uid, resourceVersion } = saved.original.metadata;
     try {
       await cluster.delete(STATEFUL_SETS, ref, {
@@ -161,10 +154,13 @@ async function orphan({ cluster, say }: SyncContext, ref: NamespacedRef, owner: 
   }
 }
 
-async function finish({ cluster, say }: SyncContext, ref: NamespacedRef, saved: Saved): Promise<void> {
+async function finish({ cluster, terminal }: Session, ref: NamespacedRef, saved: Saved): Promise<void> {
   try {
-    const set = (await untilReplaceable(cluster, ref, saved)) ?? (await create(cluster, ref, saved));
-    say(`StatefulSet ${ref.name} is back, and takes over its pods.`);
+    const { spec, metadata } = saved.replacement;
+    const set =
+      (await untilReplaceable(cluster, ref, saved)) ??
+      (await cluster.create(STATEFUL_SETS, { spec, metadata: { ...metadata, ...ref } }));
+    terminal.say(`StatefulSet ${ref.name} is back, and takes over its pods.`);
     await update(cluster, STATEFUL_SETS, ref, ({ managedFields = [] }) => {
       const restored = restoredManagers(saved.original.metadata.managedFields ?? [], managedFields);
       return restored && { managedFields: restored };
@@ -195,10 +191,6 @@ async function untilReplaceable(cluster: Cluster, ref: NamespacedRef, saved: Sav
     await takeWorkload(cluster, ref);
     await cluster.clock.sleep(SECOND / 5);
   }
-}
-
-async function create(cluster: Cluster, ref: NamespacedRef, { replacement }: Saved): Promise<StatefulSet> {
-  return cluster.create(STATEFUL_SETS, { spec: replacement.spec, metadata: { ...replacement.metadata, ...ref } });
 }
 
 /** Changes the metadata of an object that controllers write too. */
