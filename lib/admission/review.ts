@@ -5,7 +5,7 @@ import type { Observer } from '../volume/observer.ts';
 import { arrayOf, checker, object, required, requiredObject, STRING } from '../http/schema.ts';
 import type { Reader } from '../kube/cluster.ts';
 import { printable } from '../util/text.ts';
-import { ANSWER_PREFIX, SERVER_PREFIX, type Server } from '../volume/probe.ts';
+import { ANSWER_PREFIX, SERVER_PREFIX, type Server } from '../volume/dry-runs.ts';
 
 export interface AdmissionRequest {
   uid: string;

@@ -9,10 +9,10 @@ import { errorFields } from '../util/errors.ts';
 import { packageVersion } from '../util/package.ts';
 import { messageOf, printable } from '../util/text.ts';
 import { formatDuration, parseDuration, SECOND } from '../util/duration.ts';
+import type { Server } from '../volume/dry-runs.ts';
 import { editClaim } from './edits/claim.ts';
 import { editTemplates } from './edits/template.ts';
 import { mutate } from './mutate.ts';
-import type { Server } from '../volume/probe.ts';
 import { checkReview, reviewResponse, withServer, type Review, type Verdict } from './review.ts';
 import { validate } from './validate.ts';
 

@@ -1,7 +1,7 @@
 // `--manage-certificates`. Every replica runs it, and the conditional writes make them agree.
 import type { CertificateSource } from '../http/certificate.ts';
 import { ApiError, isOutage } from '../kube/errors.ts';
-import { SECRETS } from '../kube/objects.ts';
+import { keyOf, SECRETS, type Metadata, type Ref, type Resource } from '../kube/objects.ts';
 import type { Host } from '../runtime/host.ts';
 import { messageOf, printable } from '../util/text.ts';
 import { PLUGINS, type Plugin } from '../api/plugin.ts';
@@ -9,6 +9,7 @@ import { requeueAt, type Change, type Key, type Result } from '../runtime/contro
 import type { Managed } from '../runtime/manager.ts';
 import { Queue } from '../runtime/queue.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
+import { watch } from '../kube/watch.ts';
 import { certsCommand } from './bridges.ts';
 import { DEFAULT_SETTINGS, type Pause } from './decide.ts';
 import {
@@ -21,7 +22,6 @@ import {
   takeInventory,
   type Inventory,
 } from './inventory.ts';
-import { namedWatches, type Watched } from './named-watches.ts';
 import { bridgeSecret } from './names.ts';
 import { renew, isConcurrentChange, WriteFailed } from './renew.ts';
 import { rotationOf } from './rotation.ts';
@@ -33,6 +33,11 @@ export interface ManagedCertificates {
   /** The webhooks' certificate. It comes from the API server, since the kubelet takes a minute to mount a new Secret. */
   certificate: CertificateSource;
   whyNotReady: () => string | undefined;
+}
+
+interface Watched {
+  resource: Resource<{ metadata: Metadata }>;
+  ref: Ref;
 }
 
 /** All the certificates depend on one authority, so they have one key. */
@@ -142,4 +147,30 @@ function warningsOf({ unreachable }: Inventory, pause: Pause): string[] {
   return pause.kind === 'Blocked'
     ? [...warnings, 'the certificate authority is not replaced until those bridges can be renewed']
     : warnings;
+}
+
+/**
+ * A function that watches the given objects from then on, and no others. Each has a watch of its own, which a right to
+ * its name alone allows, and need not exist. `onChange` also hears when a change may have been missed.
+ */
+function namedWatches({ cluster, log, signal }: Host, onChange: () => void): (objects: Watched[]) => void {
+  const open = new Map<string, AbortController>();
+  signal.addEventListener('abort', () => open.forEach((stop) => stop.abort()));
+  return (objects) => {
+    if (signal.aborted) return;
+    const wanted = new Map(objects.map((each) => [`${each.resource.kind} ${keyOf(each.ref)}`, each]));
+    for (const [id, stop] of open) {
+      if (wanted.has(id)) continue;
+      stop.abort();
+      open.delete(id);
+    }
+    for (const [id, { resource, ref }] of wanted) {
+      if (open.has(id)) continue;
+      const stop = new AbortController();
+      open.set(id, stop);
+      const selection = { namespace: ref.namespace, fieldSelector: `metadata.name=${ref.name}`, metadataOnly: true };
+      const watcher = { ...selection, onChange, onGap: onChange };
+      void watch(cluster, resource, watcher, { signal: stop.signal, log: log.child({ object: id }) });
+    }
+  };
 }

@@ -1,11 +1,20 @@
+// A webhook that fails open looks the same whether it admits or is down. A probe is a dry run that tells them apart.
 import type { ExpansionInfo } from './expansion-info.ts';
-import { findProbeAnswer, type Server } from './probe.ts';
 import { HOLD_NAMESPACE_LABEL, PROBE_ANNOTATION } from '../api/names.ts';
 import { sizesOf } from './progress.ts';
 import type { Client, WriteOptions } from '../kube/cluster.ts';
 import { ignoring, isForbidden, whyRefused, type ApiError } from '../kube/errors.ts';
 import { CLAIMS, NAMESPACES, PODS, type Claim } from '../kube/objects.ts';
-import { command } from '../util/text.ts';
+import { command, printable } from '../util/text.ts';
+import { storedJson } from '../api/stored.ts';
+import { object } from '../http/schema.ts';
+
+/** The process that answered a probe. */
+export interface Server {
+  version: string;
+  /** By name, whether each works. */
+  controllers: Record<string, boolean>;
+}
 
 export type Probed<T> =
   | { kind: 'Answered'; answer: T; server?: Server }
@@ -15,6 +24,9 @@ export type Probed<T> =
   | { kind: 'Refused'; error: ApiError };
 
 export const PROBE_NAME = 'csi-expander-probe';
+export const ANSWER_PREFIX = 'csi-expander answers the probe: ';
+export const SERVER_PREFIX = 'csi-expander runs: ';
+const readAnswer = storedJson<object>(object());
 
 /** Asks the validating webhook how the claim would grow to `size`. */
 export function probeGuard(cluster: Client, claim: Claim, size: bigint): Promise<Probed<ExpansionInfo>> {
@@ -75,8 +87,16 @@ async function probe<T>(write: (options: WriteOptions) => Promise<unknown>): Pro
   const warnings: string[] = [];
   // A quota or a pod security standard refuses only after the webhook has answered, so the answer still counts.
   const error = await whyRefused(write({ dryRun: true, onWarning: (warning) => warnings.push(warning) }));
-  const answered = findProbeAnswer<T>(warnings);
-  if (answered) return { kind: 'Answered', ...answered };
+  const answer = jsonAfter<T>(ANSWER_PREFIX, warnings);
+  if (answer !== undefined) return { kind: 'Answered', answer, server: jsonAfter<Server>(SERVER_PREFIX, warnings) };
   const excuse = warnings.find((warning) => warning.startsWith('csi-expander '));
   return error && !excuse ? { kind: 'Refused', error } : { kind: 'Silent', excuse };
+}
+
+function jsonAfter<T>(prefix: string, warnings: string[]): T | undefined {
+  const found = warnings.find((warning) => warning.startsWith(prefix));
+  if (found === undefined) return undefined;
+  const answer = readAnswer(found.slice(prefix.length));
+  if (!answer) throw new Error(`the webhook's answer to a probe cannot be read: ${printable(found)}`);
+  return answer as T;
 }

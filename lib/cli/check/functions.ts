@@ -1,11 +1,11 @@
 // Whether something runs each function. A webhook that answers says nothing about the other functions.
 import type { V1ResourceAttributes } from '@kubernetes/client-node';
-import type { Server } from '../../volume/probe.ts';
 import { accountMay } from '../../kube/access.ts';
 import { listIfServed, type Cluster } from '../../kube/cluster.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { isGuardOnly, PLUGINS, type Plugin } from '../../api/plugin.ts';
+import type { Server } from '../../volume/dry-runs.ts';
 import { about, REAPPLY, type Finding } from './finding.ts';
 import { checkKnative } from './knative.ts';
 import { checkVersions } from './versions.ts';

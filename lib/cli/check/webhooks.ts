@@ -1,6 +1,5 @@
 import type { AdmissionregistrationV1WebhookClientConfig as ClientConfig } from '@kubernetes/client-node';
-import { probeEdits, probeGuard, probeHolds, type Probed } from '../../volume/dry-runs.ts';
-import type { Server } from '../../volume/probe.ts';
+import { probeEdits, probeGuard, probeHolds, type Probed, type Server } from '../../volume/dry-runs.ts';
 import { DEFAULT_NAMESPACE } from '../../certs/names.ts';
 import { CONFIGURATION } from '../../certs/stores.ts';
 import { HOLD_NAMESPACE_LABEL } from '../../api/names.ts';
