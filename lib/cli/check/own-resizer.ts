@@ -41,32 +41,30 @@ export function judgeOwnResizer(
   { resizer, leases, isUnused }: { resizer?: StockResizer; leases: Lease[]; isUnused?: boolean },
   now: number,
 ): Finding[] {
-  const driver = about(`driver ${metadata.name}`);
+  const subject = about(`driver ${metadata.name}`);
   if (resizer && !resizer.isRunning)
-    return [driver.failed(`Its csi-resizer is down, so no volume grows: ${resizer.workload} has no ready pod.`)];
+    return [subject.failed(`Its csi-resizer is down, so no volume grows: ${resizer.workload} has no ready pod.`)];
   const old = expiredLease(leases, now);
   if (old) {
     const cause = `Lease ${keyOf(old.metadata)} has expired`;
     const unused = `${cause}, and no StorageClass or volume uses the driver. If it was uninstalled, delete that Lease and the CSIPlugin.`;
     const down = `Its csi-resizer is down, so no volume grows: ${cause}. If the resizer now runs without leader election, delete that leftover Lease.`;
-    return [isUnused ? driver.warning(unused) : driver.failed(down)];
+    return [isUnused ? subject.warning(unused) : subject.failed(down)];
   }
   if (!resizer && !leases[0]) {
     const message = `Its csi-resizer was not found, and nothing else would grow its volumes. Your cloud provider may run it outside the cluster. If it runs in the cluster, outside ${leaseNamespacesOf(spec).join(' and ')}, set the CSIPlugin's spec.leaseNamespace.`;
-    return [driver.unproven(message)];
+    return [subject.unproven(message)];
   }
 
   // A rollout raises no request in use, so the resizer's flag matters only to growth that is deferred.
   const { mode, offlineWhenCrossing, exceptions = [], whenInUse, deferFor } = spec.expansion;
   const mayBeOffline = offlineWhenCrossing || [mode, ...exceptions.map((each) => each.mode)].includes('Offline');
   if (!mayBeOffline || (whenInUse !== 'Defer' && !deferFor?.length)) return [];
-  if (!resizer)
-    return [
-      driver.unproven(
-        `Its csi-resizer's flags cannot be read, because its workload was not found. Deferred growth works only if it runs with ${RESIZER_FLAG}, which is not the default.`,
-      ),
-    ];
+  if (!resizer) {
+    const message = `Its csi-resizer's flags cannot be read, because its workload was not found. Deferred growth works only if it runs with ${RESIZER_FLAG}, which is not the default.`;
+    return [subject.unproven(message)];
+  }
   return resizer.countsHeldPods
-    ? [driver.warning(`Deferred growth may not work: ${describeHeldPodTrap(resizer)}`)]
+    ? [subject.warning(`Deferred growth may not work: ${describeHeldPodTrap(resizer)}`)]
     : [];
 }
