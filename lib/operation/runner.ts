@@ -74,8 +74,8 @@ class Run {
   readonly #view: View;
   /** What the steps have noted since the status was last stored. */
   #noted: VolumeOperationStatus = {};
-  /** What was read for the next decision alone. */
-  #fresh?: { snapshot: Snapshot; review?: Rollout };
+  /** What was read for the next decision alone. It is void once the operation has left the `version` that it had then. */
+  #fresh?: { snapshot: Snapshot; version?: string; review?: Rollout };
   #hasLeases = false;
   #refusal?: Reason;
   #waiting?: { message: string; since: number };
@@ -119,7 +119,7 @@ class Run {
   }
 
   #see(stored: VolumeOperation): Seen {
-    const fresh = this.#fresh;
+    const fresh = this.#fresh?.version === stored.metadata.resourceVersion ? this.#fresh : undefined;
     const operation = hasEnded(stored) ? stored : { ...stored, status: { ...stored.status, ...this.#noted } };
     return {
       ...this.#view.seenOf(operation, fresh?.snapshot),
@@ -174,23 +174,24 @@ class Run {
     // This comes first, so that the eviction follows the reads as closely as it can.
     const probed = review ? await probeHolds(cluster, namespace, claim) : undefined;
     const snapshot = await snapshots(namespace);
-    this.#fresh = { snapshot };
+    const current = snapshot.objects.operations.find(({ metadata }) => metadata.uid === operation.metadata.uid);
+    this.#view.apply(OPERATIONS, current ?? operation, !current);
+    this.#fresh = { snapshot, version: current?.metadata.resourceVersion };
     if (!probed) return;
 
     const volumeSize = snapshot.volumeSize(operation.spec.requestedBy.volumeSize);
     if (!volumeSize || probed.kind !== 'Answered' || !probed.answer.holds) {
       const cause = `A dry run of the next pod of claim ${claim} was not held`;
       this.#refusal = because('WebhookUnavailable', { cause }, cluster.clock.now() + PAUSE_AFTER_FAULT);
-      return;
     }
+    if (!volumeSize) return;
     const rollout = rolloutOf(volumeSize, snapshot, cluster.clock.now());
     const own = new Set(replicas.map(nameOf));
     await inspectEach(
       cluster,
       [...rollout.replicas, ...rollout.siblings].filter((each) => own.has(nameOf(each))),
     );
-    // Any other that is running cannot have the Leases, and is about to find that out.
-    this.#fresh.review = { ...rollout, operations: rollout.operations.filter((each) => !isActive(each)) };
+    this.#fresh.review = rollout;
   }
 
   async #write(write: Write, seen: Seen): Promise<void> {
@@ -242,7 +243,11 @@ class Run {
     const { clock } = cluster;
     const { name, resourceVersion: podVersion } = pod.metadata;
     await this.#store(seen.operation, { podVersion, evictionTime: new Date(clock.now()).toISOString() });
-    this.#refusal = await tryEviction(cluster, replica, pod, review, { signal: AbortSignal.timeout(EVICTION_TIMEOUT) });
+    const over = new AbortController();
+    void clock.sleep(EVICTION_TIMEOUT, over.signal).then(() => over.abort());
+    this.#refusal = await tryEviction(cluster, replica, pod, review, { signal: over.signal }).finally(() =>
+      over.abort(),
+    );
     if (this.#refusal) return;
 
     const ephemeral = ephemeralClaimsOf(pod);

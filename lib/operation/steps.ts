@@ -14,9 +14,10 @@ import { awaitsNode, holdIsSpent, isGrowing, sizesOf } from '../volume/progress.
 import { whyNotStopPod } from '../volume/rollout/checks.ts';
 import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
 import { decideMethod, usersOf } from '../volume/rollout/method.ts';
-import { startOf, type RESTART_STEPS } from '../volume/rollout/operations.ts';
+import { cameToNothing, hasEnded, startOf, type RESTART_STEPS } from '../volume/rollout/operations.ts';
 import {
   hasSize,
+  infoOf,
   isRaised,
   nameOf,
   needsDriver,
@@ -42,7 +43,7 @@ export interface Seen {
   /** All of it was read just now. Otherwise it comes from watches, and nothing irreversible may rest on it. */
   isFresh: boolean;
   hasLeases: boolean;
-  /** What the checks need, if it is fresh and was read for an eviction. */
+  /** What the checks need, if it is fresh and was read for them. */
   review?: Rollout;
   /** Why the last write was refused. */
   refusal?: Reason;
@@ -79,6 +80,7 @@ const MOST_ATTEMPTS = 3;
 
 const DONE: Outcome = { kind: 'Done' };
 const READ: Unfinished = { kind: 'Read' };
+const REVIEW: Unfinished = { kind: 'Read', review: true };
 
 const STEPS: Record<string, Step> = {
   Hold: hold,
@@ -106,6 +108,7 @@ export function decide(seen: Seen): { step?: string; outcome: Unfinished } {
 function hold(seen: Seen): Outcome {
   const { operation, replicas, pod, now } = seen;
   if (!pod) return operation.status?.evictionTime ? DONE : cancel(seen, 'its pod has gone');
+  if (!replicas.every(needsDriver)) return cancel(seen, 'a volume has grown already');
   if (!seen.hasLeases) return { kind: 'TakeLeases' };
 
   const deadline = startOf(operation) + ANSWER_TIMEOUT;
@@ -121,9 +124,12 @@ function hold(seen: Seen): Outcome {
 
 /** Runs the checks again, on reads that began after the Leases were taken. */
 function evict(seen: Seen): Outcome {
-  const { operation, replicas, pod, review } = seen;
+  const { operation, replicas, pod } = seen;
   if (!pod) return DONE;
-  if (!review) return { kind: 'Read', review: true };
+  if (!seen.review) return REVIEW;
+  // Any other that is running cannot have the Leases, and one that has lost them must not stop the winner too.
+  const operations = seen.review.operations.filter((each) => hasEnded(each) && !cameToNothing(each));
+  const review = { ...seen.review, operations };
 
   const wanted = [...review.replicas, ...review.siblings].filter(
     (each) => needsDriver(each) && each.pods.includes(pod),
@@ -236,10 +242,9 @@ function callOff(seen: Seen): Unfinished | undefined {
   if (!isReversible) return undefined;
   const { volumeSize } = spec.requestedBy;
   if (volumeSize && !snapshot.volumeSize(volumeSize)) return cancel(seen, `VolumeSize ${volumeSize} has been deleted`);
-  if (!refusal) return undefined;
-  return seen.pod
-    ? end(seen, 'Cancelled', refusal, Math.max((refusal.until ?? 0) - now, PAUSE))
-    : retryLater(seen, refusal);
+  if (refusal && seen.pod) return end(seen, 'Cancelled', refusal, Math.max((refusal.until ?? 0) - now, PAUSE));
+  // An eviction may have landed whatever we were told, so only a refused raise ends the work on a pod that is down.
+  return refusal?.reason === 'RequestRefused' ? retryLater(seen, refusal) : undefined;
 }
 
 /** Ends the operation if its pod is down for nothing. */
@@ -263,15 +268,17 @@ function whyNoGrowth(seen: Seen, open: Replica[]): Outcome | undefined {
   return undefined;
 }
 
-/** A raise cannot be undone, so until then a size that has been corrected wins. */
+/** A raise cannot be undone, so until then a size that has been corrected wins, if the driver can take it. */
 function followCorrection(seen: Seen, open: Replica[]): Outcome | undefined {
-  const { operation, snapshot } = seen;
+  const { operation, snapshot, review } = seen;
   for (const { claim, volumeSize, size } of operation.spec.requestedBy.volumeSize ? open : []) {
     const wanted = replicaOf(claim, volumeSize, snapshot);
     if (sizesOf(claim).request >= size || wanted.size === size) continue;
     if (!needsDriver(wanted) && open.length === 1 && !seen.replicas.some((each) => isRaised(each) && !hasSize(each)))
       return cancel(seen, 'other sizes are wanted now');
-    return seen.isFresh ? { kind: 'Resize', replica: wanted } : READ;
+    if (!review) return REVIEW;
+    const inspected = [...review.replicas, ...review.siblings].find((each) => nameOf(each) === nameOf(wanted));
+    if (!inspected || !infoOf(inspected)?.unsuitable) return { kind: 'Resize', replica: wanted };
   }
   return undefined;
 }
@@ -281,10 +288,12 @@ function stillToGrow({ operation, replicas }: Seen): Replica[] {
 }
 
 /** `next`, once each of these claims has a mark with enough time left. */
-function keepMarks({ operation, now }: Seen, replicas: Replica[], next: Outcome): Outcome {
+function keepMarks({ operation, now, isFresh }: Seen, replicas: Replica[], next: Outcome): Outcome {
   const renewalOf = ({ claim }: Replica): number =>
     ((isMarkedBy(claim, operation) && markOf(claim, now)?.expires) || 0) - MARK_RESERVE;
   const due = replicas.find((replica) => renewalOf(replica) <= now);
+  // Another's mark may mean that this operation is over, and that the watch has yet to tell.
+  if (due && !isFresh && markOf(due.claim, now) && !isMarkedBy(due.claim, operation)) return READ;
   if (due) return { kind: 'Mark', replica: due };
   return next.kind === 'Wait' ? wait(next.why, Math.min(next.until ?? Infinity, ...replicas.map(renewalOf))) : next;
 }

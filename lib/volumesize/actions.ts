@@ -1,6 +1,6 @@
 // Carries out the planner's actions. `resize` uses the same raise where no `rollout` function runs.
 import pLimit from 'p-limit';
-import { OPERATION_FINALIZER } from '../api/names.ts';
+import { NEXT_ANNOTATION, OPERATION_FINALIZER } from '../api/names.ts';
 import type { Reason } from '../api/reason.ts';
 import { because } from '../api/rollout-reasons.ts';
 import { OPERATIONS, type VolumeOperation, type VolumeOperationSpec } from '../api/volume-operation.ts';
@@ -19,6 +19,7 @@ import {
   isFor,
   operationName,
   RESTART_STEPS,
+  startOf,
   workloadTitleOf,
 } from '../volume/rollout/operations.ts';
 import {
@@ -33,6 +34,7 @@ import {
   infoOf,
   isRaised,
   nameOf,
+  needsDriver,
   type Replica,
   type Rollout,
   type RolloutClient,
@@ -40,7 +42,7 @@ import {
 import { titleOf } from '../volume/rollout/target.ts';
 import { isUp } from '../volume/rollout/workload.ts';
 import { changeClaim, grownBy, holdAgain } from '../volume/rollout/writes.ts';
-import { plan, planUninspected, untidyClaims, wait, type Action, type Wait } from './planner.ts';
+import { claimsWithOldMarks, plan, planUninspected, untidyClaims, wait, type Action, type Wait } from './planner.ts';
 
 export type Restart = Extract<Action, { kind: 'Restart' }>;
 
@@ -55,6 +57,9 @@ const RECOVERY_TIMEOUT = MINUTE;
 /** Tidies up after earlier raises, and reads only as much more as the action depends on. */
 export async function nextAction(cluster: RolloutClient, read: Rollout): Promise<{ action: Action; rollout: Rollout }> {
   await forEach(untidyClaims(read), (claim) => changeClaim(cluster, claim, { disown: true }));
+  await forEach(claimsWithOldMarks(read), (claim) =>
+    changeClaim(cluster, claim, { annotations: { [NEXT_ANNOTATION]: null } }),
+  );
   const standstill = planUninspected(read);
   if (standstill) return { action: standstill, rollout: read };
   const rollout = await inspect(cluster, read);
@@ -145,7 +150,9 @@ export function createRestart(
     pod: { name, uid, wasUp, readyTimeout: formatDuration(readyTimeout) },
     steps: [...RESTART_STEPS],
     leases,
-    leftOut: rollout.siblings.filter((each) => each.pods.includes(restart.pod) && !replicas.includes(each)).map(nameOf),
+    leftOut: [...rollout.replicas, ...rollout.siblings]
+      .filter((each) => needsDriver(each) && each.pods.includes(restart.pod) && !replicas.includes(each))
+      .map(nameOf),
     attempt: inVain.length + 1,
   };
   const previous = operations.findLast((each) => each.spec.pod)?.metadata.uid;
@@ -168,7 +175,7 @@ function specFor(replicas: Replica[], { volumeSize: { metadata, spec } }: Rollou
   };
 }
 
-async function createOperation(
+function createOperation(
   cluster: RolloutClient,
   metadata: { name: string; finalizers?: string[] },
   spec: VolumeOperationSpec,
@@ -177,25 +184,22 @@ async function createOperation(
 ): Promise<VolumeOperation> {
   const startTime = new Date(cluster.clock.now()).toISOString();
   const status = { phase: 'Running', step: spec.steps[0], reason, message, startTime };
-  const operation = await cluster.create(OPERATIONS, {
-    metadata: { ...metadata, namespace: snapshot.namespace },
-    spec,
-    status,
-  });
-  await forEach(outdated(snapshot.objects.operations, spec.workload), (old) =>
-    cluster.delete(OPERATIONS, old.metadata).catch(ignoring(isNotFound, isConflict)),
-  );
-  return operation;
+  return cluster.create(OPERATIONS, { metadata: { ...metadata, namespace: snapshot.namespace }, spec, status });
 }
 
-/** Those of a workload's history that must go to make room for one more. A failed one never does. */
-export function outdated(operations: VolumeOperation[], workload: string): VolumeOperation[] {
-  const endOf = ({ status }: VolumeOperation): number => Date.parse(status?.completionTime ?? '') || 0;
-  const ended = operations.filter(
-    (each) => each.spec.workload === workload && !isActive(each) && each.status?.phase !== 'Failed',
+/** Deletes what the history of these workloads has no room for. A failed operation stays. */
+export function prune(cluster: RolloutClient, workloads: string[], operations: VolumeOperation[]): Promise<void> {
+  const outdated = [...new Set(workloads)].flatMap((workload) => {
+    const own = operations.filter(({ spec }) => spec.workload === workload).sort((a, b) => startOf(b) - startOf(a));
+    const ended = own.filter((each) => !isActive(each) && each.status?.phase !== 'Failed');
+    // The next restart takes its name and its pause from the last.
+    const last = own.find(({ spec }) => spec.pod);
+    const kept = ended.filter((each) => each === last || !cameToNothing(each)).slice(0, KEPT_FOR_EACH_WORKLOAD);
+    return ended.filter((each) => !kept.includes(each));
+  });
+  return forEach(outdated, ({ metadata }) =>
+    cluster.delete(OPERATIONS, metadata).catch(ignoring(isNotFound, isConflict)),
   );
-  const history = ended.filter((each) => !cameToNothing(each)).sort((a, b) => endOf(b) - endOf(a));
-  return [...ended.filter(cameToNothing), ...history.slice(KEPT_FOR_EACH_WORKLOAD - 1)];
 }
 
 /** Before the first change all claims are tried, so that none grows if another cannot. */

@@ -1,5 +1,6 @@
 // What a rollout does next: raise the claims that need no restart, or choose the next pod.
-import { WAITING_CONDITION, WHEN_IN_USE_BEFORE_ANNOTATION } from '../api/names.ts';
+import { markOf } from '../api/mark.ts';
+import { NEXT_ANNOTATION, WAITING_CONDITION, WHEN_IN_USE_BEFORE_ANNOTATION } from '../api/names.ts';
 import type { Reason } from '../api/reason.ts';
 import { conditionOf, waitingReasonOf } from '../api/records.ts';
 import { because, columnsOf } from '../api/rollout-reasons.ts';
@@ -139,12 +140,12 @@ function chooseRestart(restarts: Map<Replica, PodMethod>, inPlace: Replica[], ro
 /** `replicas` are all of the target's claims that this pod has. */
 function decideRestart(chosen: Replica, replicas: Replica[], method: PodMethod, rollout: Rollout): Action {
   const { pod } = method;
-  for (const replica of replicas) {
+  const siblings = rollout.siblings.filter((replica) => mayJoin(replica, pod, rollout));
+  for (const replica of [...replicas, ...siblings]) {
     const why = whyNotStopPod({ pod, replica }, rollout) ?? whyStillMarked(replica);
     if (why) return wait(why, replica);
   }
   if (method.kind === 'Operator') return askOperator(chosen, method);
-  const siblings = rollout.siblings.filter((replica) => mayJoin(replica, pod, rollout));
   const fit = !whyOverQuota([...rollout.replicas, ...rollout.siblings], rollout);
   return { kind: 'Restart', pod, replicas, siblings: fit ? siblings : [] };
 }
@@ -157,7 +158,7 @@ function whyStillMarked({ claim }: Replica): Reason | undefined {
 
 function mayJoin(replica: Replica, pod: Pod, rollout: Rollout): boolean {
   if (!replica.pods.includes(pod) || decideMethod(replica, rollout).kind !== 'Evict') return false;
-  return !whyNotStopPod({ pod, replica }, rollout) && !whyStillMarked(replica);
+  return !whyNotStopPod({ pod, replica }, rollout);
 }
 
 function askOperator(replica: Replica, { pod: { metadata }, advice }: Extract<Method, { kind: 'Operator' }>): Action {
@@ -198,6 +199,12 @@ export function whyUnfinished(replica: Replica, rollout: Rollout): Reason {
 
 function whyFailedInPlace(replica: Replica, { now }: Rollout): Reason | undefined {
   return whyGrowthFailed(replica.claim, { now, earlier: approvalOf(replica)?.failures });
+}
+
+/** An instance that hears late of its operation's end can leave a mark behind. */
+export function claimsWithOldMarks(rollout: Rollout): Claim[] {
+  const claims = whyAnotherRestarts(rollout) ? [] : rollout.replicas.map(({ claim }) => claim);
+  return claims.filter((claim) => claim.metadata.annotations?.[NEXT_ANNOTATION] && !markOf(claim, rollout.now));
 }
 
 /** The claims that still show a raise of ours: our hold on the request, or the policy that it replaced. */
