@@ -7,7 +7,7 @@ import { ATTACHMENTS, CLAIMS, PODS } from '../../../../lib/kube/objects.ts';
 import { Manager } from '../../../../lib/runtime/manager.ts';
 import { MINUTE, SECOND } from '../../../../lib/util/duration.ts';
 import { isGrowing } from '../../../../lib/volume/progress.ts';
-import { ANSWER_PREFIX } from '../../../../lib/volume/probe.ts';
+import { ANSWER_PREFIX } from '../../../../lib/volume/dry-runs.ts';
 import { isTerminating } from '../../../../lib/volume/rollout/workload.ts';
 import { claimsNamedBy } from '../../../../lib/volume/use.ts';
 import { rolloutIndexes } from '../../../../lib/volumesize/router.ts';
