@@ -1,16 +1,16 @@
 // Whether something runs each function. A webhook that answers says nothing about the other functions.
 import type { V1ResourceAttributes } from '@kubernetes/client-node';
-import type { Server } from '../../volume/probe.ts';
 import { accountMay } from '../../kube/access.ts';
-import type { Cluster } from '../../kube/cluster.ts';
+import { listIfServed, type Cluster } from '../../kube/cluster.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { isGuardOnly, PLUGINS, type Plugin } from '../../api/plugin.ts';
-import { finding, REAPPLY, type Finding } from './finding.ts';
+import type { Server } from '../../volume/dry-runs.ts';
+import { about, REAPPLY, type Finding } from './finding.ts';
 import { checkKnative } from './knative.ts';
-import { checkVersions, readCrds } from './versions.ts';
+import { checkVersions } from './versions.ts';
 import { askWebhook, clientConfigOf, namespaceOf } from './webhooks.ts';
-import { findWorkloads, listIfServed, type FunctionName, type FunctionWorkload } from './workloads.ts';
+import { findWorkloads, type FunctionName, type FunctionWorkload } from './workloads.ts';
 
 export interface Install {
   namespace: string;
@@ -30,17 +30,16 @@ const NEEDED = {
 export async function checkFunctions(cluster: Cluster): Promise<Finding[]> {
   const config = (await clientConfigOf(cluster, 'Validating')) ?? (await clientConfigOf(cluster, 'Mutating'));
   const namespace = namespaceOf(config);
-  const [webhook, workloads, crds, plugins] = await Promise.all([
+  const [webhook, workloads, plugins] = await Promise.all([
     askWebhook(cluster),
     findWorkloads(cluster, namespace),
-    readCrds(cluster),
     listIfServed(cluster, PLUGINS),
   ]);
   const install = { namespace, isInCluster: !config?.url, webhook, workloads };
   const others = await Promise.all([
     checkRights(cluster, install, plugins),
     checkKnative(cluster, install),
-    checkVersions(cluster, install, crds, plugins),
+    checkVersions(cluster, install, plugins),
   ]);
   return [...judgeFunctions(install), ...others.flat()];
 }
@@ -52,7 +51,7 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads }: I
   const problems = workloads.flatMap(({ kind, name, notReady }) => {
     if (!notReady || (isRun && kind === 'deployment')) return [];
     const look = command`kubectl describe ${kind} ${name} -n ${namespace}`;
-    return finding('failed', `${kind} ${namespace}/${name}`, `${notReady} See: ${look}`);
+    return about(`${kind} ${namespace}/${name}`).failed(`${notReady} See: ${look}`);
   });
 
   const needed = ['expand', 'health', 'rollout'] as const;
@@ -60,7 +59,7 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads }: I
   if (missing.length > 0 && !isInCluster && workloads.length === 0) {
     const message = `The webhooks run outside the cluster, so this command cannot check whether these functions run: ${missing.join(', ')}.`;
     // Without an answer, the webhooks' own findings say as much.
-    return webhook ? [finding('unproven', 'functions', message)] : [];
+    return webhook ? [about('functions').unproven(message)] : [];
   }
   for (const name of needed) {
     const { controller, without } = NEEDED[name];
@@ -68,11 +67,9 @@ export function judgeFunctions({ namespace, isInCluster, webhook, workloads }: I
       ? `Nothing in namespace ${namespace} runs it, so ${without}. Install the chart, or apply manifests/standalone, manifests/guard-only or knative/.`
       : controllers[controller] === false &&
         `It cannot list its resources, so ${without}. Its CRD or its rights are missing. ${REAPPLY}. The log of "run" has the cause.`;
-    if (cause) problems.push(finding('failed', `function ${name}`, cause));
+    if (cause) problems.push(about(`function ${name}`).failed(cause));
   }
-  return problems.length > 0
-    ? problems
-    : [finding('ok', 'functions', `These functions are ready: ${needed.join(', ')}.`)];
+  return problems.length > 0 ? problems : [about('functions').ok(`These functions are ready: ${needed.join(', ')}.`)];
 }
 
 const runs = (workloads: FunctionWorkload[], name: FunctionName): boolean =>
@@ -86,7 +83,7 @@ async function checkRights(cluster: Cluster, install: Install, plugins: Plugin[]
     for (const { functions, namespace, account } of install.workloads) {
       const ref = account && functions.includes(name) ? { namespace, name: account } : undefined;
       if (ref && !(await accountMay(cluster, ref, right)))
-        findings.push(finding('failed', `function ${name}`, `Its service account ${keyOf(ref)} ${message}`));
+        findings.push(about(`function ${name}`).failed(`Its service account ${keyOf(ref)} ${message}`));
     }
   };
   if (called.length > 0) {

@@ -3,12 +3,12 @@ import { readFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { isBridge } from '../bridge/workload.ts';
 import type { Reader } from '../../kube/cluster.ts';
-import { PODS, resource } from '../../kube/objects.ts';
-import { formatSelector } from '../../kube/selector.ts';
+import { resource } from '../../kube/objects.ts';
 import { packageFile, packageVersion } from '../../util/package.ts';
-import { command } from '../../util/text.ts';
+import { command, firstFew } from '../../util/text.ts';
 import type { Plugin } from '../../api/plugin.ts';
-import { finding, REAPPLY, type Finding } from './finding.ts';
+import { listDriverPods } from '../../volume/driver/instances.ts';
+import { about, REAPPLY, type Finding } from './finding.ts';
 import type { Install } from './functions.ts';
 
 interface Schema {
@@ -34,36 +34,25 @@ export interface Versions {
 }
 
 const CRDS = resource<Crd>('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions');
+const VERSIONS = about('versions');
 const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml', 'manifests/rollout/operation-crd.yaml'];
-const MOST_FIELDS_NAMED = 3;
 
-export function readCrds(cluster: Reader): Promise<CrdPair[]> {
-  const all = CRD_FILES.map((file) => load(readFileSync(packageFile(file), 'utf8')) as Crd);
-  return Promise.all(all.map(async (shipped) => ({ shipped, installed: await cluster.get(CRDS, shipped.metadata) })));
-}
-
-export async function checkVersions(
-  cluster: Reader,
-  install: Install,
-  crds: CrdPair[],
-  plugins: Plugin[],
-): Promise<Finding[]> {
+export async function checkVersions(cluster: Reader, install: Install, plugins: Plugin[]): Promise<Finding[]> {
+  const crds = await readCrds(cluster);
   const bridges = await Promise.all(
     plugins.map(async (plugin) => ({ plugin, images: await bridgeImagesOf(cluster, plugin) })),
   );
   return judgeVersions({ version: packageVersion(), install, crds, bridges });
 }
 
-async function bridgeImagesOf(cluster: Reader, { spec: { pods: search } }: Plugin): Promise<string[]> {
-  if (!search) return [];
-  const pods = await cluster.list(PODS, {
-    namespace: search.namespace,
-    labelSelector: formatSelector(search.selector),
-  });
-  return pods
-    .flatMap(({ metadata, spec }) => (metadata.deletionTimestamp ? [] : (spec?.containers ?? [])))
-    .filter(isBridge)
-    .flatMap(({ image }) => image ?? []);
+function readCrds(cluster: Reader): Promise<CrdPair[]> {
+  const all = CRD_FILES.map((file) => load(readFileSync(packageFile(file), 'utf8')) as Crd);
+  return Promise.all(all.map(async (shipped) => ({ shipped, installed: await cluster.get(CRDS, shipped.metadata) })));
+}
+
+async function bridgeImagesOf(cluster: Reader, plugin: Plugin): Promise<string[]> {
+  const pods = await listDriverPods(cluster, plugin.spec.pods);
+  return pods.flatMap(({ spec }) => spec?.containers.filter(isBridge) ?? []).flatMap(({ image }) => image ?? []);
 }
 
 export function judgeVersions(versions: Versions): Finding[] {
@@ -74,9 +63,7 @@ export function judgeVersions(versions: Versions): Finding[] {
     ...bridges.flatMap((each) => judgeBridge(each, versions)),
   ];
   if (skew.length > 0 || !install.webhook) return skew;
-  return [
-    finding('ok', 'versions', `The functions, the CRDs and any bridges match this command, which is ${version}.`),
-  ];
+  return [VERSIONS.ok(`The functions, the CRDs and any bridges match this command, which is ${version}.`)];
 }
 
 function judgeFunctionVersions({ version, install: { webhook, workloads } }: Versions): Finding[] {
@@ -87,27 +74,23 @@ function judgeFunctionVersions({ version, install: { webhook, workloads } }: Ver
     const images = workloads.map(({ name, image }) => `${name} has ${image}`);
     messages.push(`The functions run different images: ${images.join(', ')}. Use the same image for all of them.`);
   }
-  return messages.map((message) => finding('warning', 'versions', message));
+  return messages.map(VERSIONS.warning);
 }
 
 /** Compares fields instead of a version label, which also works for a CRD that was applied by hand. */
 function judgeCrd({ shipped, installed }: CrdPair): Finding[] {
-  const warn = (message: string): Finding[] => [
-    finding('warning', 'versions', `CRD ${shipped.metadata.name} ${message}`),
-  ];
-  if (!installed) return warn(`is not installed. ${REAPPLY}.`);
+  const crd = `CRD ${shipped.metadata.name}`;
+  if (!installed) return [VERSIONS.warning(`${crd} is not installed. ${REAPPLY}.`)];
   const [lacking, extra] = [fieldsOnlyIn(shipped, installed), fieldsOnlyIn(installed, shipped)];
-  if (lacking) return warn(`is older than this command: it lacks ${lacking}. ${REAPPLY}.`);
-  return extra ? warn(`is newer than this command: it has ${extra}. Upgrade the command.`) : [];
+  if (lacking) return [VERSIONS.warning(`${crd} is older than this command: it lacks ${lacking}. ${REAPPLY}.`)];
+  return extra ? [VERSIONS.warning(`${crd} is newer than this command: it has ${extra}. Upgrade the command.`)] : [];
 }
 
 function fieldsOnlyIn(one: Crd, other: Crd): string {
   const [ours, theirs] = [one, other].map(({ spec }) =>
     spec.versions.flatMap(({ schema }) => fieldsOf(schema?.openAPIV3Schema)),
   );
-  const only = ours?.filter((field) => !theirs?.includes(field)) ?? [];
-  const more = only.length > MOST_FIELDS_NAMED ? ` and ${only.length - MOST_FIELDS_NAMED} more` : '';
-  return only.slice(0, MOST_FIELDS_NAMED).join(', ') + more;
+  return firstFew(ours?.filter((field) => !theirs?.includes(field)) ?? []);
 }
 
 function fieldsOf({ properties = {}, items, enum: values = [] }: Schema = {}, path = ''): string[] {
@@ -125,7 +108,7 @@ function judgeBridge({ plugin, images }: Versions['bridges'][number], { version,
   const { metadata, status } = plugin;
   const warn = (difference: string): Finding[] => {
     const fix = command`kubectl expand bridge upgrade ${metadata.name}`;
-    return [finding('warning', `driver ${metadata.name}`, `Its bridge ${difference}. To upgrade it: ${fix}`)];
+    return [about(`driver ${metadata.name}`).warning(`Its bridge ${difference}. To upgrade it: ${fix}`)];
   };
   const expected = install.webhook?.version ?? version;
   for (const { name, bridgeVersion = expected } of status?.instances ?? [])
