@@ -142,6 +142,9 @@ function evict(seen: Seen): Outcome {
   if (!first || planned.length < replicas.length || wanted.some(isNew))
     return cancel(seen, 'other sizes are wanted now');
 
+  // It was chosen ahead of the others because it was down.
+  if (!operation.spec.pod?.wasUp && isUp(first, seen.now)) return cancel(seen, 'its pod has recovered');
+
   for (const replica of planned) {
     const method = decideMethod(replica, review);
     const why = method.kind === 'Refuse' ? method.why : whyNotStopPod({ pod, replica }, review);

@@ -418,7 +418,10 @@ test.serial(
   'check proves the policies, and names an account that escapes them or a policy that only warns',
   async (t) => {
     const pod = await lab.admin.get(PODS, targets.get(PODS));
-    t.regex(await checked(), /^ok admission policies: They refused all \d\d .*test them: only-probes-with-pods\.$/);
+    t.regex(
+      await checked(),
+      /^ok admission policies: They refused all \d\d .*test them: only-deletes-approvals, approvals-need-rights, only-probes-with-pods\.$/,
+    );
     t.deepEqual(await lab.admin.get(PODS, pod.metadata), pod);
 
     const setAction = (action) =>

@@ -17,7 +17,17 @@ import { cameToNothing, howToDelete, isActive, isFor, reasonOf } from './operati
 import { approvalOf, infoOf, isFinished, nameOf, needsDriver, replicaOf } from './rollout.ts';
 import type { Replica, Rollout } from './rollout.ts';
 import { readWindow } from './window.ts';
-import { changesRevision, describeTrouble, isLeader, isReady, peersOf, updatingWorkload, upFrom } from './workload.ts';
+import {
+  changesRevision,
+  isRollingUpdate,
+  isStarting,
+  describeTrouble,
+  isLeader,
+  isReady,
+  peersOf,
+  updatingWorkload,
+  upFrom,
+} from './workload.ts';
 import type { Peer } from './workload.ts';
 
 /** A pod, and one of its claims that needs it to stop. */
@@ -38,6 +48,7 @@ const CHECKS: Check[] = [
   (_, rollout) => whyAnotherRestarts(rollout),
   podMissing,
   ifReady(updateInProgress),
+  startingInUpdate,
   ifReady(peerDown),
   ifReady(peerSettling),
   ifReady(leaderBeforeFollower),
@@ -152,6 +163,12 @@ function updateInProgress({ replica }: Candidate, { volumeSize, snapshot, replic
   const distinct = new Map(members.map((member) => [(member.set ?? member.deployment)?.metadata.uid, member]));
   const [workload] = [...distinct.values()].flatMap((member) => updatingWorkload(member, snapshot) ?? []);
   return workload ? because('UpdateInProgress', { workload, namespace: snapshot.namespace }) : undefined;
+}
+
+/** A pod that an update has just made is not down. An update is over once its last pod is ready. */
+function startingInUpdate({ replica: { set }, pod }: Candidate, { snapshot, now }: Rollout): Reason | undefined {
+  if (!set || !isRollingUpdate(set) || !isStarting(pod, now)) return undefined;
+  return because('UpdateInProgress', { workload: `statefulset/${set.metadata.name}`, namespace: snapshot.namespace });
 }
 
 function peerDown({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {

@@ -4,7 +4,7 @@ import { controllerOf, ordinalOf } from '../stateful-set.ts';
 import { findCondition } from '../../kube/conditions.ts';
 import type { Deployment, Pod, StatefulSet } from '../../kube/objects.ts';
 import { matchesSelector } from '../../kube/selector.ts';
-import { SECOND } from '../../util/duration.ts';
+import { MINUTE, SECOND } from '../../util/duration.ts';
 import type { Rollout, Replica } from './rollout.ts';
 import type { Snapshot } from './snapshot.ts';
 
@@ -19,6 +19,8 @@ export interface Peer {
 
 /** A container that keeps crashing is ready for a moment each time, unless it has a probe. */
 const STEADY_AFTER_RESTART = 30 * SECOND;
+
+const LONGEST_START = 5 * MINUTE;
 
 const LEADER_LABELS = [
   ['role', 'primary'],
@@ -63,6 +65,13 @@ export function readySince({ status }: Pod): number {
 
 export function isUp({ pods: [pod], set }: Pick<Replica, 'pods' | 'set'>, now: number): boolean {
   return upFrom({ pod, set }) <= now;
+}
+
+/** It is new and not ready yet, and no container of it has had to restart. */
+export function isStarting(pod: Pod, now: number): boolean {
+  const { initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  const hasCrashed = [...initContainerStatuses, ...containerStatuses].some(({ restartCount }) => restartCount > 0);
+  return !isReady(pod) && !hasCrashed && now < Date.parse(pod.metadata.creationTimestamp) + LONGEST_START;
 }
 
 export function isLeader({ metadata: { labels = {} } }: Pod, last: V1LabelSelector | undefined): boolean {
@@ -149,6 +158,11 @@ export function updatingWorkload({ set, deployment }: Replica, snapshot: Snapsho
   const { replicas = 0, updatedReplicas = 0 } = deployment.status ?? {};
   const isDue = !deployment.spec?.paused && updatedReplicas < replicas;
   return isUnseen(deployment) || isDue ? `deployment/${deployment.metadata.name}` : undefined;
+}
+
+export function isRollingUpdate({ spec, status }: StatefulSet): boolean {
+  const { type, rollingUpdate } = spec?.updateStrategy ?? {};
+  return type !== 'OnDelete' && !rollingUpdate?.partition && status?.currentRevision !== status?.updateRevision;
 }
 
 /** Whether the set would make the pod again from another template than the one it has. */

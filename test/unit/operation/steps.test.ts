@@ -134,6 +134,10 @@ const ROWS = {
   ],
   'no end rests on a watch': [running({ op: DELETED, seen: STALE }), 'Read'],
 
+  'a pod that was chosen for being down has recovered': [
+    running({ op: { spec: { pod: { name: 'db-2', uid: 'db-2', wasUp: false } } } }),
+    'Cancelled Withdrawing',
+  ],
   'the pod is stopping': [evicted({ pod: LEAVING }), 'Wait Stopping'],
   'the next pod is held': [evicted({ op: { held: undefined } }), 'Note held'],
   'the volume is attached': [evicted({ seen: ATTACHED }), 'Wait Detaching'],

@@ -6,6 +6,11 @@ import { record, rollout, secondsFromNow, SELECTOR, volumeSize, walSize } from '
 const LEADER = { pod: { labels: { role: 'primary' } } };
 const NEW_REVISION = { status: { updateRevision: 'two' } };
 const ON_DELETE = { ...NEW_REVISION, updateStrategy: { type: 'OnDelete' } };
+function updated(age, restartCount = 0) {
+  const metadata = { creationTimestamp: secondsFromNow(-age) };
+  const status = { containerStatuses: [{ restartCount }] };
+  return { set: { status: { currentRevision: 'zero' } }, 1: { pod: { ready: false, metadata, status } } };
+}
 const SETTLE = { restarts: { settle: '30s' } };
 const UNPLANNED = approval({ fields: { mayEvict: false } });
 const OPERATORS = { set: null, spec: { target: SELECTOR } };
@@ -80,6 +85,9 @@ const ROWS = {
   'it has come after all': [{ ...OPERATORS, ...LOST }],
 
   'a rolling update has pods left': [{ set: NEW_REVISION }, 'UpdateInProgress'],
+  'an update is starting it': [updated(299), 'UpdateInProgress'],
+  'an update has been starting it for five minutes': [updated(300)],
+  'it crashes after an update': [updated(1, 1)],
   'the set has yet to see its new spec': [{ set: { status: { observedGeneration: 0 } } }, 'UpdateInProgress'],
   'a partition keeps the pods as they are': [
     { set: { ...NEW_REVISION, updateStrategy: { rollingUpdate: { partition: 3 } } } },
