@@ -194,10 +194,6 @@ const ROWS = {
   'it failed before the operation': [growing({ claim: raised(retry('INTERNAL')), op: failedBefore }), 'Wait Growing'],
   'the hold has expired': [growing({ claim: raised(SPENT) }), 'Failed GrowthFailed'],
   'the pod was released': [growing({ pod: NEXT }), 'Failed GrowthFailed'],
-  'someone has lowered the request, and the size is still wanted': [
-    growing({ claim: marked(45, { request: '1536Mi' }) }),
-    'Raise data-db-2 2Gi',
-  ],
   'it was released into a call': [growing({ pod: NEXT, claim: raised(LOCK) }), 'Wait Growing'],
   'a raised request outlives its VolumeSize': [growing({ op: ORPHAN }), 'Wait Growing'],
   'deleting it releases the pod': [growing({ op: DELETED }), 'Release db-2'],

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { autoSize } from '../../../lib/volumesize/status.ts';
+import { autoSize } from '../../../lib/volume/rollout/wanted.ts';
 import { MINUTE } from '../../../lib/util/duration.ts';
 import { parseBytes } from '../../../lib/util/quantity.ts';
 import { sampleOf } from '../../../lib/usage/snapshot.ts';

@@ -8,8 +8,7 @@ const NEW_REVISION = { status: { updateRevision: 'two' } };
 const ON_DELETE = { ...NEW_REVISION, updateStrategy: { type: 'OnDelete' } };
 function updated(age, restartCount = 0) {
   const metadata = { creationTimestamp: secondsFromNow(-age) };
-  const status = { containerStatuses: [{ restartCount }] };
-  return { set: { status: { currentRevision: 'zero' } }, 1: { pod: { ready: false, metadata, status } } };
+  return { set: { status: { currentRevision: 'zero' } }, 1: { pod: { ready: false, metadata, restartCount } } };
 }
 const SETTLE = { restarts: { settle: '30s' } };
 const UNPLANNED = approval({ fields: { mayEvict: false } });
