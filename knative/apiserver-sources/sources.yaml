@@ -11,6 +11,7 @@ spec:
   resources:
     - { apiVersion: v1, kind: PersistentVolumeClaim }
     - { apiVersion: csi-expander.dev/v1alpha1, kind: VolumeSize }
+    - { apiVersion: csi-expander.dev/v1alpha1, kind: VolumeOperation }
   sink:
     ref: { apiVersion: eventing.knative.dev/v1, kind: Broker, name: csi-expander }
 ---
@@ -63,7 +64,7 @@ rules:
   - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, list, watch] }
   - { apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch] }
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch] }
-  - { apiGroups: [csi-expander.dev], resources: [csiplugins, volumesizes], verbs: [get, list, watch] }
+  - { apiGroups: [csi-expander.dev], resources: [csiplugins, volumesizes, volumeoperations], verbs: [get, list, watch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

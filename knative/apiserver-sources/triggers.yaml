@@ -97,7 +97,10 @@ metadata:
 spec:
   broker: csi-expander
   filters:
-    - exact: { kind: VolumeSize }
+    - any:
+        - exact: { kind: VolumeSize }
+        # This is how a failure is retried.
+        - exact: { kind: VolumeOperation, type: dev.knative.apiserver.resource.delete }
   subscriber:
     ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: rollout }
   delivery: { retry: 5, backoffPolicy: exponential, backoffDelay: PT1S, timeout: PT10M }

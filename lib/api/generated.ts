@@ -73,6 +73,7 @@ export interface VolumeSize {
     suspend?: boolean;
     approval?: {
       user: string;
+      time: string;
       claims: { name: string; uid: string; mayEvict?: boolean; podUID?: string; failures?: number }[];
       retries?: string[];
       resizerRetries?: boolean;

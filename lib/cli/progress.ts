@@ -5,6 +5,7 @@ import { lowerFirst } from '../util/text.ts';
 import type { Terminal, Tone } from './terminal.ts';
 
 const REMINDER_INTERVAL = 30 * SECOND;
+const LONGEST_POLL = 10 * SECOND;
 
 /** Prints what happens during `resize` or `wait`, each line with the time since it began. */
 export class ProgressPrinter {
@@ -12,7 +13,7 @@ export class ProgressPrinter {
   readonly #clock: Clock;
   readonly #started: number;
   readonly #told = new Set<string>();
-  #last = { message: '', at: 0 };
+  #last = { message: '', at: 0, since: Infinity };
 
   constructor(terminal: Terminal, clock: Clock) {
     this.#terminal = terminal;
@@ -28,11 +29,16 @@ export class ProgressPrinter {
     return true;
   }
 
+  /** A wait that has lasted is polled less often. */
+  pollInterval(shortest: number): number {
+    return Math.min(Math.max((this.#clock.now() - this.#last.since) / 10, shortest), LONGEST_POLL);
+  }
+
   /** The same wait is repeated only now and then. */
   waiting({ message }: Reason): void {
     const [at, isSame] = [this.#clock.now(), message === this.#last.message];
     if (isSame && at - this.#last.at <= REMINDER_INTERVAL) return;
-    this.#last = { message, at };
+    this.#last = { message, at, since: isSame ? this.#last.since : at };
     this.#say(`${isSame ? 'still ' : ''}${lowerFirst(message)}`);
   }
 

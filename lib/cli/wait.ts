@@ -10,10 +10,12 @@ import { formatDuration, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { lowerFirst, printable } from '../util/text.ts';
 import { REASONS } from '../volume/reasons.ts';
+import { standingFailure } from '../volume/rollout/checks.ts';
 import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
 import { isFinished, isRaised, nameOf, rolloutOf, type Replica } from '../volume/rollout/rollout.ts';
 import { readSnapshot, type Snapshot } from '../volume/rollout/snapshot.ts';
 import { isSameTarget } from '../volume/rollout/target.ts';
+import { isGenerated, isLasting } from '../volume/rollout/wanted.ts';
 import { templatesOf } from '../volume/stateful-set.ts';
 import { currentConditionOf } from '../volumesize/status.ts';
 import { ProgressPrinter } from './progress.ts';
@@ -21,9 +23,10 @@ import { onlyReference, TARGET_KINDS } from './reference.ts';
 import { draftFor } from './resize/plan.ts';
 import { addNamespaceOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
 
-type Pending = Reason & Pick<Columns, 'kind'>;
+type Pending = Reason & Pick<Columns, 'kind'> & { isInDoubt?: boolean };
 
 const POLL_INTERVAL = SECOND;
+const COLD_START = 10 * SECOND;
 
 export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
@@ -41,19 +44,27 @@ async function wait({ cluster, terminal, namespace }: Session, words: string[], 
   const [title, deadline, printer] = [`${kind}/${name}`, clock.now() + timeout, new ProgressPrinter(terminal, clock)];
 
   let pending: Pending[] = [{ kind: 'Waiting', reason: 'RequestFailed', message: 'Waiting for the API server' }];
-  for (let stalledBefore: string | undefined; ; await clock.sleep(POLL_INTERVAL)) {
+  /** A `resize` that gives up leaves no VolumeSize, so each is remembered. */
+  const resizes = new Map<string, VolumeSize>();
+  let firstSeen: { reason?: string; at: number } = { at: 0 };
+  for (; ; await clock.sleep(printer.pollInterval(POLL_INTERVAL))) {
     const snapshot = await readSnapshot(cluster, namespace, target).catch(ignoring(isOutage));
-    if (snapshot)
-      pending = target ? pendingOfTarget(target, snapshot, clock.now()) : pendingOfNamed(name, snapshot, clock.now());
+    const now = clock.now();
+    if (snapshot) {
+      for (const each of snapshot.objects.volumeSizes) if (each.spec.approval) resizes.set(each.metadata.name, each);
+      pending = target
+        ? pendingOfTarget(target, snapshot, now, [...resizes.values()])
+        : pendingOfNamed(name, snapshot, now, resizes.get(name));
+    }
     const stalled = pending.find((each) => each.kind === 'Stalled');
     const why = stalled ?? pending[0];
     if (!why)
       return terminal.result({ target: title, ready: true }, () => terminal.say(`${title} has its size.`, 'good'));
 
     // The cause may have been removed a moment ago, with the status yet to follow.
-    const needsPerson = stalled !== undefined && stalled.message === stalledBefore;
-    stalledBefore = stalled?.message;
-    if (needsPerson || clock.now() >= deadline) {
+    if (stalled?.reason !== firstSeen.reason) firstSeen = { reason: stalled?.reason, at: now };
+    const needsPerson = stalled !== undefined && now > firstSeen.at + (stalled.isInDoubt ? COLD_START : 0);
+    if (needsPerson || now >= deadline) {
       terminal.result({ target: title, ready: false, reason: why.reason, message: why.message });
       const outcome = stalled ? `${title} has stopped` : `timed out after ${formatDuration(timeout)}`;
       throw new Error(`${outcome} (${why.reason}): ${lowerFirst(why.message)}`);
@@ -62,15 +73,20 @@ async function wait({ cluster, terminal, namespace }: Session, words: string[], 
   }
 }
 
-function pendingOfNamed(name: string, snapshot: Snapshot, now: number): Pending[] {
-  const volumeSize = snapshot.volumeSize(name);
+function pendingOfNamed(name: string, snapshot: Snapshot, now: number, resize?: VolumeSize): Pending[] {
+  const volumeSize = snapshot.volumeSize(name) ?? resize;
   if (volumeSize) return pendingOf(volumeSize, snapshot, now);
   const message = `There is no VolumeSize "${printable(name)}" in namespace ${snapshot.namespace}. After an edit, wait for its StatefulSet or claim.`;
   return [{ kind: 'Stalled', reason: 'TargetNotFound', message }];
 }
 
 /** For each of a workload's volumes, what its VolumeSizes have yet to do. */
-export function pendingOfTarget(target: Target, snapshot: Snapshot, now: number): Pending[] {
+export function pendingOfTarget(
+  target: Target,
+  snapshot: Snapshot,
+  now: number,
+  resizes: VolumeSize[] = [],
+): Pending[] {
   const { sets, deployments, volumeSizes } = snapshot.objects;
   const isNamed = ({ metadata }: { metadata: { name: string } }): boolean => metadata.name === target.name;
   const set = target.kind === 'StatefulSet' ? sets.find(isNamed) : undefined;
@@ -82,7 +98,11 @@ export function pendingOfTarget(target: Target, snapshot: Snapshot, now: number)
     const { problem, replicas } = rolloutOf(draftFor(snapshot.namespace, each), snapshot, now);
     if (problem && problem.reason !== 'NoClaims') return [{ ...problem, kind: 'Stalled' }];
     const covering = replicas.flatMap((replica) => snapshot.covering(nameOf(replica)));
-    const naming = volumeSizes.filter(({ spec }) => isSameTarget(spec.target, each));
+    const names = new Set(replicas.map(nameOf));
+    const naming = [
+      ...volumeSizes.filter((volumeSize) => isLasting(volumeSize) && isSameTarget(volumeSize.spec.target, each)),
+      ...resizes.filter(({ spec }) => spec.approval?.claims.some(({ name }) => names.has(name))),
+    ];
     const uncovered = replicas.filter(
       (replica) => snapshot.covering(nameOf(replica)).length === 0 && !isFinished(replica),
     );
@@ -95,11 +115,26 @@ export function pendingOfTarget(target: Target, snapshot: Snapshot, now: number)
 
 /** An edit or automatic growth changes the size with no new generation, so the status may describe an earlier one. */
 function pendingOf(volumeSize: VolumeSize, snapshot: Snapshot, now: number): Pending[] {
-  const { size, replicas } = rolloutOf(volumeSize, snapshot, now);
+  const rollout = rolloutOf(volumeSize, snapshot, now);
+  const { size, replicas } = rollout;
   const { status, reason = '', message = '' } = currentConditionOf(volumeSize) ?? {};
+  if (volumeSize.spec.approval && !snapshot.volumeSize(volumeSize.metadata.name)) {
+    const why = {
+      reason: 'NotPlanned',
+      message: `The resize has ended unfinished. Its last state was: ${message || 'none'}`,
+    };
+    return replicas.every(isFinished) ? [] : [{ ...why, kind: 'Stalled' }];
+  }
   const isCurrent = volumeSize.status?.size === (size === undefined ? undefined : formatBytes(size));
-  if (isCurrent && status === 'False')
-    return reason === 'Superseded' ? [] : [{ reason, message, kind: columnsOf(reason).kind }];
+  if (isCurrent && reason === 'Superseded' && isGenerated(volumeSize)) {
+    const declared = replicas
+      .flatMap((replica) => snapshot.covering(nameOf(replica)))
+      .filter((each) => !isGenerated(each));
+    if (declared.length > 0) return [...new Set(declared)].flatMap((each) => pendingOf(each, snapshot, now));
+  }
+  // Its operation may just have been deleted, for a retry.
+  const isInDoubt = reason === 'GrowthFailed' && !standingFailure(rollout);
+  if (isCurrent && status === 'False') return [{ reason, message, kind: columnsOf(reason).kind, isInDoubt }];
   if (isCurrent && status === 'True' && replicas.every(isFinished)) return [];
   return [
     {

@@ -5,7 +5,7 @@ import { NEXT_ANNOTATION, OPERATION_FINALIZER, TURN_ANNOTATION } from '../api/na
 import { because } from '../api/rollout-reasons.ts';
 import { storedJson } from '../api/stored.ts';
 import { OPERATIONS, type VolumeOperationStatus } from '../api/volume-operation.ts';
-import { object, required, STRING } from '../http/schema.ts';
+import { NAME, object, required, STRING } from '../http/schema.ts';
 import { ignoring, isConflict } from '../kube/errors.ts';
 import { LEASES, type Claim } from '../kube/objects.ts';
 import { SECOND } from '../util/duration.ts';
@@ -56,6 +56,7 @@ const readTurn = storedJson<Turn>(
     failures: { type: 'integer', minimum: 0, maximum: 2 ** 31 },
     reason: STRING,
     message: STRING,
+    operation: NAME,
   }),
 );
 
@@ -89,7 +90,10 @@ async function migrate(
   };
 
   if (turn.phase === 'Failed') {
-    const stands = snapshot.objects.operations.some(({ metadata }) => metadata.name === turn.operation);
+    const ref = { namespace: snapshot.namespace, name: turn.operation ?? '' };
+    // The snapshot has listed the operations before the claims, and another instance may have created it in between.
+    const isListed = snapshot.objects.operations.some(({ metadata }) => metadata.name === ref.name);
+    const stands = isListed || (turn.operation && (await cluster.get(OPERATIONS, ref)));
     if (turn.until || hasSize(replica) || (turn.operation && !stands)) return setTurn(null);
     if (stands) return undefined;
     // The turn stays for as long as its operation, or an instance that has yet to be upgraded would evict again.

@@ -13,7 +13,7 @@ import {
 } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { mostWanted, type Replica, type RolloutClient } from '../volume/rollout/rollout.ts';
-import { claimsOf, labelsReadBy, Snapshot, type Objects } from '../volume/rollout/snapshot.ts';
+import { labelsReadBy, Snapshot, type Objects } from '../volume/rollout/snapshot.ts';
 import { trimClaim, trimOperation, trimPod, trimVolumeSize } from '../volume/rollout/trim.ts';
 import { isTerminating } from '../volume/rollout/workload.ts';
 import type { Seen } from './steps.ts';
@@ -29,7 +29,7 @@ export class View {
   isBlind = false;
   readonly #cluster: OperationClient;
   readonly #planned: VolumeOperation;
-  readonly #claims: Set<string>;
+  readonly #claims: string[];
   readonly #closed = new AbortController();
   #changed = new AbortController();
   #snapshot: Snapshot;
@@ -39,11 +39,11 @@ export class View {
   constructor(cluster: OperationClient, operation: VolumeOperation, snapshot: Snapshot) {
     this.operation = this.#planned = trimOperation(operation);
     this.#cluster = cluster;
-    this.#claims = new Set(operation.spec.claims.map(({ name }) => name));
+    this.#claims = operation.spec.claims.map(({ name }) => name);
     this.#snapshot = snapshot;
   }
 
-  /** Follows every change after the snapshot, of which only the operation's own part is kept. */
+  /** Follows every change after the snapshot. */
   async open(): Promise<void> {
     const { namespace, versions } = this.#snapshot;
     const { metadata, spec } = this.#planned;
@@ -54,7 +54,6 @@ export class View {
       this.#snapshot.makerOf(claim ?? '') && this.#snapshot.workloadOf(claim ?? '').set && named(spec.pod?.name);
     const follow = (resource: Resource<Stored>, fieldSelector?: string): Promise<void> =>
       this.#follow(resource, versions.get(resource) ?? '', { namespace, fieldSelector });
-    this.#narrow(this.#snapshot);
     await Promise.all([
       follow(OPERATIONS, named(metadata.name)),
       spec.requestedBy.volumeSize && follow(VOLUME_SIZES, named(spec.requestedBy.volumeSize)),
@@ -89,7 +88,10 @@ export class View {
     if (resource === VOLUME_SIZES) changed.volumeSizes = replace(objects.volumeSizes, trimVolumeSize);
     if (resource === CLAIMS) changed.claims = replace(objects.claims, (claim) => trimClaim(claim, ofClaims));
     if (resource === PODS) changed.pods = replace(objects.pods, (pod) => trimPod(pod, ofPods));
-    this.#narrow(new Snapshot(namespace, changed, versions));
+    this.#snapshot = new Snapshot(namespace, changed, versions).only(
+      this.#claims,
+      this.#planned.spec.requestedBy.volumeSize,
+    );
   }
 
   /** Resolves at the next change, or at `until`. */
@@ -160,24 +162,6 @@ export class View {
   }
 
   #hasVolume(name: string): boolean {
-    return [...this.#claims].some((claim) => this.#snapshot.claim(claim)?.spec?.volumeName === name);
-  }
-
-  #narrow(snapshot: Snapshot): void {
-    const { namespace, objects, versions } = snapshot;
-    const workloads = [...this.#claims].flatMap((claim) => [
-      snapshot.workloadOf(claim),
-      { set: snapshot.makerOf(claim) },
-    ]);
-    const own = snapshot.volumeSize(this.#planned.spec.requestedBy.volumeSize);
-    const narrowed: Objects = {
-      volumeSizes: [...new Set([own ?? [], ...Array.from(this.#claims, (claim) => snapshot.covering(claim))].flat())],
-      operations: [],
-      pods: objects.pods.filter((pod) => claimsOf(pod).some((claim) => this.#claims.has(claim))),
-      claims: objects.claims.filter(({ metadata }) => this.#claims.has(metadata.name)),
-      sets: [...new Set(workloads.flatMap(({ set }) => set ?? []))],
-      deployments: [...new Set(workloads.flatMap(({ deployment }) => deployment ?? []))],
-    };
-    this.#snapshot = new Snapshot(namespace, narrowed, versions);
+    return this.#claims.some((claim) => this.#snapshot.claim(claim)?.spec?.volumeName === name);
   }
 }

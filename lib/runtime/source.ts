@@ -21,7 +21,7 @@ export interface SourceRouter extends Router {
   resource: Resource<unknown>;
   schedule(key: Key, request: Request): Schedule | Promise<Schedule>;
   /** A value that changes when the function has dealt with the key. */
-  receiptOf?(key: Key): string;
+  receiptOf?(key: Key): string | undefined;
 }
 
 /** An event that may have been lost. */
@@ -55,7 +55,7 @@ export function forwardTo(sink: URL, router: SourceRouter, clock: Clock): Contro
       const last = unanswered.get(id);
       const receipt = router.receiptOf?.(key);
       const { due, next } = await router.schedule(key, request);
-      const isAnswered = last !== undefined && last.sends > 0 && last.receipt !== receipt;
+      const isAnswered = last !== undefined && last.sends > 0 && receipt !== undefined && receipt !== last.receipt;
       if (due && !isAnswered) await send(sink, router.resource, key);
       if (unanswered.get(id) !== last) return next;
 

@@ -138,10 +138,7 @@ export function createRestart(
   const replicas = [...restart.replicas, ...restart.siblings];
   const wasUp = replicas.every((replica) => isUp(replica, now));
   const asked = parseDuration(volumeSize.spec.approval?.readyTimeout ?? '');
-  // For a pod that was up, `resize` must time out first, or it would take the operation's end for success.
-  const readyTimeout = wasUp
-    ? Math.max(READY_TIMEOUT, (asked ?? 0) + MINUTE)
-    : Math.min(RECOVERY_TIMEOUT, asked ?? Infinity);
+  const readyTimeout = wasUp ? Math.max(READY_TIMEOUT, asked ?? 0) : Math.min(RECOVERY_TIMEOUT, asked ?? Infinity);
   const inVain = operations.filter(
     (each) => each.status?.retryTime && each.status.evictionTime && replicas.some((replica) => isFor(each, replica)),
   );

@@ -13,7 +13,7 @@ import { WaitingGauge } from '../runtime/waiting.ts';
 import { MINUTE, parseDuration, SECOND } from '../util/duration.ts';
 import { REASONS } from '../volume/reasons.ts';
 import { roundingWarning } from '../volume/rollout/method.ts';
-import { isActive, ownerNameOf, raisedEvent, reasonOf, type Runner } from '../volume/rollout/operations.ts';
+import { hasEnded, isActive, ownerNameOf, raisedEvent, reasonOf, type Runner } from '../volume/rollout/operations.ts';
 import { nameOf, rolloutOf, type Rollout, type RolloutClient } from '../volume/rollout/rollout.ts';
 import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
 import { createRestart, nextAction, prune, raise, recordGrowth, tryRestart, type Restart } from './actions.ts';
@@ -30,6 +30,13 @@ export interface RolloutContext {
   registry: Registry;
   /** A restart begins only if its CloudEvent's request has this long left. */
   restartReserve?: number;
+}
+
+/** An operation to run, with the rollout whose status shows it. */
+interface Work {
+  operation: VolumeOperation;
+  snapshot: Snapshot;
+  rollout?: Rollout;
 }
 
 /** Polling slows down as a wait lasts. Past this interval it stops, so that the function can scale to zero. */
@@ -64,14 +71,19 @@ export class RolloutController implements Controller {
 
   async reconcile({ namespace = '', name }: Key, request: Request): Promise<Result> {
     const { cluster, snapshots } = this.#context;
-    let snapshot: Snapshot | undefined;
+    let read: { volumeSize?: VolumeSize } | undefined;
+    const prepare = async (): Promise<Result | Work> => {
+      const snapshot = await snapshots(namespace, request.askedAt);
+      read = { volumeSize: snapshot.volumeSize(name) };
+      return this.#reconcile(name, snapshot, request);
+    };
     try {
-      snapshot = await snapshots(namespace, request.askedAt);
-      return await this.#reconcile(name, snapshot, request);
+      const next = await prepare();
+      return next !== 'Done' && 'operation' in next ? await this.#run(next, request) : next;
     } catch (error) {
       // Someone else has changed what was read. The pause keeps one who never stops from having us spin.
-      if (snapshot && (isConflict(error) || isNotFound(error))) return requeueAt(cluster.clock.now() + SECOND / 10);
-      const volumeSize = snapshot?.volumeSize(name);
+      if (read && (isConflict(error) || isNotFound(error))) return requeueAt(cluster.clock.now() + SECOND / 10);
+      const volumeSize = read?.volumeSize;
       const wasProgressing = columnsOf(this.#waiting.get({ namespace, name })).kind === 'Progressing';
       // A failed request would leave a held pod to the Broker's retry, and the Broker may be down.
       if (isOutage(error) && wasProgressing) return requeueAt(cluster.clock.now() + SECOND);
@@ -81,7 +93,7 @@ export class RolloutController implements Controller {
     }
   }
 
-  async #reconcile(name: string, snapshot: Snapshot, request: Request): Promise<Result> {
+  async #reconcile(name: string, snapshot: Snapshot, request: Request): Promise<Result | Work> {
     const { cluster, runner } = this.#context;
     const volumeSize = snapshot.volumeSize(name);
     const read = volumeSize && rolloutOf(volumeSize, snapshot, cluster.clock.now());
@@ -90,23 +102,25 @@ export class RolloutController implements Controller {
     const { operations } = snapshot.objects;
     const history = operations.filter((each) => ownerNameOf(each) === name);
     const own = history.filter(isActive);
-    for (const record of own.filter(({ spec }) => !spec.pod)) await this.#run(record, snapshot, undefined, request);
+    for (const record of own.filter(({ spec }) => !spec.pod)) await this.#run({ operation: record, snapshot }, request);
     const migratedAt = await runner.migrate(snapshot);
     if (migratedAt !== undefined && migratedAt <= cluster.clock.now()) return requeueAt(migratedAt);
     // If two instances have each created one, that which has evicted comes first. The other finds the Lease taken.
     const restart = own.find(({ status }) => status?.evictionTime) ?? own.find(({ spec }) => spec.pod);
     if (restart) {
-      if (read) await this.#report(read.volumeSize, waitFor(restart), read);
-      return this.#run(restart, snapshot, read, request);
+      if (read && !hasEnded(restart)) await this.#report(read.volumeSize, waitFor(restart), read);
+      return workOn(restart, snapshot, read);
     }
     const workloads = history.map(({ spec }) => spec.workload);
     await prune(cluster, workloads, operations);
-    const result = read ? await this.#plan(read, request) : 'Done';
-    return requeueAt(result === 'Done' ? undefined : result.requeueAt, migratedAt);
+    const next = read ? await this.#plan(read, request) : 'Done';
+    if (next === 'Done') return requeueAt(migratedAt);
+    return 'operation' in next ? next : requeueAt(next.requeueAt, migratedAt);
   }
 
-  async #plan(read: Rollout, request: Request): Promise<Result> {
+  async #plan(read: Rollout, request: Request): Promise<Result | Work> {
     const { cluster } = this.#context;
+    if (isForgotten(read)) return this.#expire(read.volumeSize);
     const { action, rollout } = await nextAction(cluster, read);
     if (action.kind === 'Restart') {
       const tried = await tryRestart(cluster, action, rollout);
@@ -120,22 +134,17 @@ export class RolloutController implements Controller {
     return refusal ? this.#rest(refusal, rollout) : requeueAt(cluster.clock.now() + SECOND / 10);
   }
 
-  async #restart(restart: Restart, rollout: Rollout, request: Request): Promise<Result> {
+  async #restart(restart: Restart, rollout: Rollout, request: Request): Promise<Result | Work> {
     const { cluster, restartReserve = 0 } = this.#context;
     const why = because('Marking', { claim: restart.replicas.map(nameOf).join(', ') });
     await this.#report(rollout.volumeSize, wait(why, ...restart.replicas), rollout);
     // The next event brings a request with enough time left.
     if (request.signal.aborted || request.deadline - cluster.clock.now() < restartReserve) return 'Done';
-    return this.#run(await createRestart(cluster, restart, why, rollout), rollout.snapshot, rollout, request);
+    return workOn(await createRestart(cluster, restart, why, rollout), rollout.snapshot, rollout);
   }
 
   /** The VolumeSize shows what its operation waits for. */
-  async #run(
-    operation: VolumeOperation,
-    snapshot: Snapshot,
-    rollout: Rollout | undefined,
-    request: Request,
-  ): Promise<Result> {
+  async #run({ operation, snapshot, rollout }: Work, request: Request): Promise<Result> {
     const { cluster, runner, recorder } = this.#context;
     // A restart takes long and little work, so it leaves its worker to other keys.
     if (operation.spec.pod) await request.enterPool('restarts', { patient: true, urgent: true });
@@ -160,16 +169,18 @@ export class RolloutController implements Controller {
     const reported = await this.#report(rollout.volumeSize, standstill, rollout);
     const since = Date.parse(readyConditionOf(reported)?.lastTransitionTime ?? '') || now;
     const expires = expiryOf(reported, standstill, since);
-    if (expires !== undefined && expires <= now) {
-      const { uid, resourceVersion } = reported.metadata;
-      await this.#context.cluster.delete(VOLUME_SIZES, reported.metadata, { preconditions: { uid, resourceVersion } });
-      return 'Done';
-    }
+    if (expires !== undefined && expires <= now) return this.#expire(reported);
     if (standstill.kind === 'Done') return requeueAt(expires);
     const { reason, until } = standstill.why;
     const interval = Math.max((now - since) / 4, SECOND);
     const isPolled = columnsOf(reason).retry === 'Poll' && until === undefined && interval <= LONGEST_POLL;
     return requeueAt(expires, until, isPolled ? now + interval : undefined);
+  }
+
+  async #expire({ metadata }: VolumeSize): Promise<Result> {
+    const { uid, resourceVersion } = metadata;
+    await this.#context.cluster.delete(VOLUME_SIZES, metadata, { preconditions: { uid, resourceVersion } });
+    return 'Done';
   }
 
   async #report(volumeSize: VolumeSize, standstill: Standstill, rollout: Rollout): Promise<VolumeSize> {
@@ -219,6 +230,13 @@ export class RolloutController implements Controller {
   }
 }
 
+/** A restart takes minutes, and hundreds may run at once, so none keeps a whole namespace in memory. */
+function workOn(operation: VolumeOperation, whole: Snapshot, rollout: Rollout | undefined): Work {
+  const claims = [...operation.spec.claims.map(({ name }) => name), ...(rollout?.replicas.map(nameOf) ?? [])];
+  const snapshot = whole.only(claims, operation.spec.requestedBy.volumeSize);
+  return { operation, snapshot, rollout: rollout && { ...rollout, snapshot } };
+}
+
 function waitFor(operation: VolumeOperation, why: Reason = reasonOf(operation)): Wait {
   return { kind: 'Wait', why, claims: operation.spec.claims.map(({ name }) => name) };
 }
@@ -231,4 +249,14 @@ function expiryOf({ spec: { approval } }: VolumeSize, standstill: Standstill, si
   if (standstill.why.reason === 'AnotherTurn') return undefined;
   const { timeout } = columnsOf(standstill.why.reason);
   return since + LINGER + ((timeout && parseDuration(approval[timeout])) ?? 0);
+}
+
+/** Nothing has moved since its user must have given up, as when we were down. An approval is not for days later. */
+function isForgotten({ volumeSize, now }: Rollout): boolean {
+  const { approval } = volumeSize.spec;
+  const { reason, lastTransitionTime = approval?.time ?? '' } = currentConditionOf(volumeSize) ?? {};
+  const patience = Math.max(
+    ...[approval?.timeout, approval?.readyTimeout].map((text = '') => parseDuration(text) ?? 0),
+  );
+  return approval !== undefined && reason !== 'AnotherTurn' && now > Date.parse(lastTransitionTime) + patience + MINUTE;
 }

@@ -10,6 +10,7 @@ import { matchesSelector } from '../kube/selector.ts';
 import { requeueAt, type Change, type Key, type Request } from '../runtime/controller.ts';
 import { Index } from '../runtime/name-index.ts';
 import { REPEAT_AFTER, type Schedule, type SourceRouter } from '../runtime/source.ts';
+import { collect } from '../util/shared.ts';
 import { isActive, ownerNameOf } from '../volume/rollout/operations.ts';
 import { rolloutOf, type RolloutClient } from '../volume/rollout/rollout.ts';
 import type { Snapshots } from '../volume/rollout/snapshot.ts';
@@ -116,29 +117,27 @@ export class RolloutRouter implements SourceRouter {
 
   async schedule(key: Key, { askedAt }: Pick<Request, 'askedAt'>): Promise<Schedule> {
     const now = this.#cluster.clock.now();
-    // The function is known to be behind, so the event is repeated until it has caught up.
-    const overdue: Schedule = { due: true, next: requeueAt(now + REPEAT_AFTER) };
     const summary = this.#indexes?.volumeSizes.get(key);
     const active = this.#indexes?.operations.list(key.namespace).filter(({ name }) => name === key.name) ?? [];
-    if (active.some(({ isRestart }) => isRestart)) return overdue;
-    if (!summary) return { due: true, next: 'Done' };
+    // If its instance dies, another must take over well within the life of a mark.
+    if (active.some(({ isRestart }) => isRestart)) return { due: true, next: requeueAt(now + REPEAT_AFTER) };
+    if (!summary?.ready || summary.isTemporary || active.length > 0) return { due: true, next: 'Done' };
 
-    const { ready, window: windowSpec, isTemporary } = summary;
-    if (!ready || isTemporary || ready.reason === 'Marking') return overdue;
+    const { ready, window: windowSpec } = summary;
     if (ready.status === 'True') {
       const snapshot = await this.#snapshots(summary.namespace, askedAt);
       const volumeSize = snapshot.volumeSize(key.name);
-      const isIdle = active.length === 0 && volumeSize && isSettled(rolloutOf(volumeSize, snapshot, now));
-      return isIdle ? { due: false, next: 'Done' } : overdue;
+      return { due: !volumeSize || !isSettled(rolloutOf(volumeSize, snapshot, now)), next: 'Done' };
     }
     const window = ready.reason === 'WindowClosed' && windowSpec && readWindow(windowSpec, now);
     const opens = window && 'opensAt' in window ? window.opensAt(now) : now;
     return { due: true, next: opens > now ? requeueAt(opens) : 'Done' };
   }
 
-  /** Changes when the function has reported anew. */
-  receiptOf(key: Key): string {
-    return JSON.stringify(this.#indexes?.volumeSizes.get(key)?.ready ?? null);
+  /** A step that is under way is no answer: the function may have left it for the next event. */
+  receiptOf(key: Key): string | undefined {
+    const { ready } = this.#indexes?.volumeSizes.get(key) ?? {};
+    return ready && columnsOf(ready.reason).kind !== 'Progressing' ? JSON.stringify(ready) : undefined;
   }
 
   #asksAnew({ ref, deleted, object }: Change): boolean {
@@ -152,14 +151,8 @@ export class RolloutRouter implements SourceRouter {
     return deleted || asked !== before;
   }
 
-  async #list<T, Kept>(
-    resource: Resource<T>,
-    keep: (each: T) => Kept | undefined,
-    namespace?: string,
-  ): Promise<Kept[]> {
-    const kept: (Kept | undefined)[] = [];
-    for await (const each of this.#cluster.each(resource, { namespace })) kept.push(keep(each));
-    return kept.filter((each) => each !== undefined);
+  #list<T, Kept>(resource: Resource<T>, keep: (each: T) => Kept | undefined, namespace?: string): Promise<Kept[]> {
+    return collect(this.#cluster.each(resource, { namespace }), keep);
   }
 }
 

@@ -83,17 +83,18 @@ export function statusOf(volumeSize: VolumeSize, standstill: Standstill, rollout
     message,
     observedGeneration,
   };
-  // A temporary VolumeSize expires by this condition's time, which begins again with each `resize`.
-  const earlier = spec.approval && !currentConditionOf(volumeSize) ? [] : status?.conditions;
+  const progress = `${replicas.filter(isFinished).length}/${claims.length}`;
+  // A temporary VolumeSize expires by this condition's time, which begins again with each `resize` and each grown claim.
+  const isAnew = spec.approval && (!currentConditionOf(volumeSize) || progress !== status?.progress);
   return {
     ...status,
     observedGeneration,
     target: titleOf(spec.target),
     size: size === undefined ? undefined : formatBytes(size),
-    progress: `${replicas.filter(isFinished).length}/${claims.length}`,
+    progress,
     states,
     claims: claims.length > MOST_CLAIMS_LISTED ? byAttention.slice(0, MOST_CLAIMS_LISTED) : claims,
-    conditions: setCondition<ReadyCondition>(earlier, ready, now),
+    conditions: setCondition<ReadyCondition>(isAnew ? [] : status?.conditions, ready, now),
   };
 }
 

@@ -203,9 +203,10 @@ spec:
                     The plan that a user of "kubectl expand resize" has agreed to, for spec.size. It makes the VolumeSize
                     temporary. Only someone who may evict the namespace's pods and patch its claims can set it.
                   type: object
-                  required: [user, claims, timeout, readyTimeout]
+                  required: [user, time, claims, timeout, readyTimeout]
                   properties:
                     user: { description: The user who agreed., type: string, maxLength: 1024 }
+                    time: { description: When they agreed., type: string, format: date-time }
                     claims:
                       description: The only claims that grow.
                       type: array

@@ -114,6 +114,19 @@ test('an approval lapses with its pod, whose successor waits for the window', as
   t.deepEqual([db.stopped.length, await db.sizes(), (await volumeSizesIn(world)).length], [1, ['1Gi/1Gi'], 1]);
 });
 
+test('an approval that nobody took up in its time is deleted, and restarts nothing', async (t) => {
+  const { world } = await newTenant(t, lab);
+  const db = await LabWorkload.statefulSet(world, { replicas: 1 });
+  const { name, uid } = (await db.claim(0)).metadata;
+  const claims = [{ name, uid, mayEvict: true, podUID: (await db.pod(0))!.metadata.uid }];
+  const time = new Date(Date.now() - 20 * 60_000).toISOString();
+
+  await declare(world, { approval: { user: 'admin', time, claims, timeout: '15m', readyTimeout: '5m' } });
+
+  await eventually('it to go', async () => (await volumeSizesIn(world)).length === 0);
+  t.deepEqual([db.stopped, await operationsIn(world)], [[], []]);
+});
+
 test('a resize whose terminal is lost finishes, names its user in the history, and leaves nothing else', async (t) => {
   const { world, cli, start } = await newTenant(t, lab);
   const db = await LabWorkload.statefulSet(world, { replicas: 2 });

@@ -163,6 +163,7 @@ const declaring = (metadata = {}, spec = {}) =>
   });
 const approval = (user, mayEvict) => ({
   user,
+  time: new Date(),
   claims: [{ name: 'data-db-0', uid: '1', mayEvict }],
   timeout: '1m',
   readyTimeout: '1m',

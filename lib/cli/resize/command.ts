@@ -121,11 +121,7 @@ async function follow({ cluster, terminal }: Session, plan: Plan, options: Resiz
   const again = command`kubectl expand resize ${titleOf(target)} ${formatBytes(size)} -n ${namespace}`;
   const flags = flagsOf(options, ['template', 'context', 'kubeconfig']);
   const printer = new ProgressPrinter(terminal, cluster.clock);
-  await carryOut(cluster, plan, printer, trapInterrupt()).catch(
-    failWith(
-      `The remaining claims were not changed, and a held pod starts by itself. To resume, run: ${again}${flags}`,
-    ),
-  );
+  await carryOut(cluster, plan, printer, trapInterrupt()).catch(failWith(`To resume, run: ${again}${flags}`));
 
   const left = whatIsLeft(plan);
   terminal.result({ ...planAsJson(plan), dryRun: false, whatIsLeft: left }, () => {

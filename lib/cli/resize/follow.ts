@@ -6,8 +6,9 @@ import { VOLUME_SIZES, type VolumeSize } from '../../api/volume-size.ts';
 import { ignoring, isConflict, isForbidden, isNotFound, isOutage } from '../../kube/errors.ts';
 import { CLAIMS } from '../../kube/objects.ts';
 import { formatDuration, MINUTE, parseDuration, SECOND } from '../../util/duration.ts';
+import { errorFields } from '../../util/errors.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { lowerFirst, messageOf } from '../../util/text.ts';
+import { command, lowerFirst, messageOf } from '../../util/text.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { hasEnded, isActive, operationName, raisedEvent, reasonOf } from '../../volume/rollout/operations.ts';
 import {
@@ -29,6 +30,7 @@ import { draftFor, type Plan } from './plan.ts';
 /** What the work waits for, and the flag that bounds that. Without one, waiting would not help. */
 type Pause = Reason & Pick<RolloutColumns, 'timeout'>;
 
+const NOT_BACK = ['ReplicaNotReady', 'PodMissing'];
 const POLL_INTERVAL = SECOND / 2;
 /** A function's cold start takes less. */
 const ALONE_AFTER = 8 * SECOND;
@@ -47,7 +49,10 @@ export async function handOver(
     namespace,
     name: operationName(`resize-${target.name}`, target.kind, target.name, target.template),
   };
-  const { spec } = draftFor(namespace, target, size, approval);
+  const { spec } = draftFor(namespace, target, size, {
+    ...approval,
+    time: new Date(cluster.clock.now()).toISOString(),
+  });
   const created = await cluster.create(VOLUME_SIZES, { metadata, spec }, options).catch(ignoring(isConflict));
   const replacement = [{ op: 'replace', path: '/spec', value: spec }];
   const stored =
@@ -67,10 +72,11 @@ export async function carryOut(
   try {
     await follower.begin();
     await follower.follow(signal);
-  } finally {
-    // If that fails too, the VolumeSize expires.
-    await follower.leave().catch(() => {});
+  } catch (error) {
+    const { cause, stack } = errorFields(error);
+    throw new Error(`${stack ?? cause}\n${await follower.leave()}`);
   }
+  await follower.leave();
 }
 
 class Follower {
@@ -84,6 +90,7 @@ class Follower {
   #handedOverAt = 0;
   /** The operations that had ended before this run. */
   #earlier = new Set<string>();
+  #progress?: string;
   #waited = { timeout: 0, readyTimeout: 0 };
 
   constructor(cluster: RolloutClient, plan: Plan, printer: ProgressPrinter) {
@@ -129,21 +136,33 @@ class Follower {
       if (this.#waited[timeout] > (parseDuration(limit) ?? 0))
         throw new Error(`timed out after ${limit}: ${lowerFirst(message)}`);
       this.#printer.waiting(pause);
-      await clock.sleep(POLL_INTERVAL, signal);
+      await clock.sleep(this.#printer.pollInterval(POLL_INTERVAL), signal);
       this.#waited[timeout] += clock.now() - began;
     }
     throw new Error('interrupted');
   }
 
-  async leave(): Promise<void> {
+  /** Resolves with what becomes of the work that is left. */
+  async leave(): Promise<string> {
+    const { name = '', namespace = '' } = this.#volumeSize?.metadata ?? {};
+    try {
+      // If only the tidying fails, the next run does it.
+      await this.#tidy((await this.#withdraw()) ? name : undefined).catch(() => {});
+      return 'The remaining claims were not changed, and a held pod starts by itself.';
+    } catch (error) {
+      const stop = command`kubectl delete volumesize ${name} -n ${namespace}`;
+      return `The resize goes on in the cluster, because it could not be called off (${messageOf(error)}). To stop it, run: ${stop}`;
+    }
+  }
+
+  async #tidy(name: string | undefined): Promise<void> {
     const { clock } = this.#cluster;
-    const name = this.#volumeSize?.metadata.name;
     const isUnwinding = (each: VolumeOperation): boolean =>
       each.spec.requestedBy.volumeSize === name &&
       each.spec.pod !== undefined &&
       isActive(each) &&
       !each.status?.growthTime;
-    if (await this.#withdraw()) {
+    if (name) {
       const until = clock.now() + UNWINDING;
       while (clock.now() < until && (await this.#operations()).some(isUnwinding)) await clock.sleep(POLL_INTERVAL / 2);
     }
@@ -159,6 +178,11 @@ class Follower {
       (each) => each.spec.requestedBy.volumeSize === metadata.name && !this.#earlier.has(each.metadata.uid),
     );
     for (const operation of own) this.#tell(operation);
+    // The rollout has nothing more to do for it, but whoever has asked for the restart must know.
+    const lost = own.find(({ spec, status }) => spec.pod?.wasUp && NOT_BACK.includes(status?.reason ?? ''));
+    if (lost) return reasonOf(lost);
+    if (latest?.status?.progress !== this.#progress) this.#restartTimeouts();
+    this.#progress = latest?.status?.progress;
     if (latest?.metadata.uid !== metadata.uid || latest.spec.size !== spec.size) {
       const { problem, replicas } = await this.#read();
       const message = `VolumeSize ${metadata.name}, which did the work, was deleted or taken over by another resize.`;

@@ -58,7 +58,13 @@ export async function makePlan(
   // Running the command is how a person asks for another try.
   const stopped = operations.filter(({ status }) => status?.phase === 'Failed' || status?.retryTime);
   const retries = stopped.map(({ metadata }) => metadata.uid).slice(-MOST_RETRIES);
-  const anything = { ...terms, retries, claims: found.replicas.map((replica) => approve({ replica, mayEvict: true })) };
+  const time = new Date(now).toISOString();
+  const anything = {
+    ...terms,
+    time,
+    retries,
+    claims: found.replicas.map((replica) => approve({ replica, mayEvict: true })),
+  };
   const draft = rolloutOf(draftFor(namespace, target, size, anything), snapshot, now);
   // A larger request is lowered before the work is handed over.
   const replicas = draft.replicas.map((replica) => ({ ...replica, size }));
@@ -79,7 +85,7 @@ export async function makePlan(
     ...resizer.warnings,
     ...sizeWarnings(rollout, size),
   ];
-  const approval = { ...terms, retries, claims: steps.map(approve), resizerRetries: resizer.retries };
+  const approval = { ...terms, time, retries, claims: steps.map(approve), resizerRetries: resizer.retries };
   return { namespace, target, size, approval, steps, warnings: [...new Set(warnings)] };
 }
 

@@ -8,7 +8,7 @@ import { CLAIMS, DEPLOYMENTS, PODS, STATEFUL_SETS, UNFINISHED_PODS } from '../..
 import type { Claim, Deployment, Pod, Resource, StatefulSet } from '../../kube/objects.ts';
 import type { Clock } from '../../util/clock.ts';
 import { SECOND } from '../../util/duration.ts';
-import { shareFreshReads } from '../../util/shared.ts';
+import { collect, shareFreshReads } from '../../util/shared.ts';
 import { ordinalOf, templatesOf } from '../stateful-set.ts';
 import { claimsNamedBy, ephemeralClaimsOf, ownerOf } from '../use.ts';
 import { selectionOf, type ClaimSelection } from './target.ts';
@@ -120,6 +120,21 @@ export class Snapshot {
     return this.#covering.get(claim) ?? [];
   }
 
+  /** Only what concerns these claims and this VolumeSize, for whoever keeps it for long. */
+  only(claims: string[], volumeSize: string | undefined): Snapshot {
+    const unique = <T>(items: (T | undefined)[]): T[] => [...new Set(items)].filter((item) => item !== undefined);
+    const workloads = claims.map((claim) => this.workloadOf(claim));
+    const objects = {
+      volumeSizes: unique([this.volumeSize(volumeSize), ...claims.flatMap((claim) => this.covering(claim))]),
+      operations: [],
+      pods: unique(claims.flatMap((claim) => this.podsOf(claim))),
+      claims: unique(claims.map((claim) => this.claim(claim))),
+      sets: unique([...workloads.map(({ set }) => set), ...claims.map((claim) => this.makerOf(claim))]),
+      deployments: unique(workloads.map(({ deployment }) => deployment)),
+    };
+    return new Snapshot(this.namespace, objects, this.versions);
+  }
+
   #withStem(stem: string): Claim[] {
     if (!this.#byStem) {
       this.#byStem = new Map();
@@ -137,15 +152,10 @@ export class Snapshot {
 /** For a command, `target` is what its user has named. A command also works where our own kinds cannot be read. */
 export async function readSnapshot(cluster: Reader, namespace: string, target?: Target): Promise<Snapshot> {
   const versions = new Map<Resource<unknown>, string>();
-  async function list<T>(resource: Resource<T>, keep: (each: T) => T | undefined): Promise<T[]> {
+  function list<T>(resource: Resource<T>, keep: (each: T) => T | undefined): Promise<T[]> {
     const fieldSelector = resource.kind === PODS.kind ? UNFINISHED_PODS : undefined;
     const onVersion = (version: string): void => void versions.set(resource, version);
-    const kept: T[] = [];
-    for await (const each of cluster.each(resource, { namespace, fieldSelector, onVersion })) {
-      const trimmed = keep(each);
-      if (trimmed) kept.push(trimmed);
-    }
-    return kept;
+    return collect(cluster.each(resource, { namespace, fieldSelector, onVersion }), keep);
   }
   const orNone = async <T>(ours: Promise<T[]>): Promise<T[]> =>
     (await (target ? ours.catch(ignoring(isNotFound, isForbidden)) : ours)) ?? [];
@@ -197,7 +207,7 @@ export function shareSnapshots(cluster: Reader & { clock: Clock }): Snapshots {
   };
 }
 
-export function claimsOf(pod: Pod): string[] {
+function claimsOf(pod: Pod): string[] {
   return [...claimsNamedBy(pod), ...ephemeralClaimsOf(pod)];
 }
 

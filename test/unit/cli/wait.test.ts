@@ -1,12 +1,13 @@
 import test from 'ava';
 import { pendingOfTarget } from '../../../lib/cli/wait.ts';
-import { DB, GROWN, NOW, retry, rollout, volumeSize, waiting, walSize } from '../../support/replicas.ts';
+import { approval, DB, GROWN, NOW, retry, rollout, volumeSize, waiting, walSize } from '../../support/replicas.ts';
 
 const reported = (reason, { size = '2Gi', observedGeneration = 1 } = {}) => ({
   size,
   conditions: [{ type: 'Ready', status: reason === 'Grown' ? 'True' : 'False', reason, observedGeneration }],
 });
 const DONE = { 0: { claim: GROWN }, status: reported('Grown') };
+const GENERATED = { labels: { 'csi-expander.dev/for-wish': 'true' } };
 const EDITED = { annotations: { 'csi-expander.dev/wanted-size': '3Gi' } };
 const uncovered = (claim) => ({ spec: { target: { ...DB, name: 'web' } }, 0: { claim } });
 const raised = (...conditions) => uncovered({ request: '2Gi', conditions });
@@ -31,7 +32,7 @@ for (const [title, world, expected, target = DB] of [
   ],
   [
     'a superseded VolumeSize does not count',
-    { ...DONE, others: [volumeSize('old', { size: '2Gi' }, {}, reported('Superseded'))] },
+    { ...DONE, others: [volumeSize('old', { size: '2Gi' }, GENERATED, reported('Superseded'))] },
     [],
   ],
   [
@@ -52,3 +53,12 @@ for (const [title, world, expected, target = DB] of [
     );
   });
 }
+
+test('a resize of its StatefulSet counts for a claim, also once that has given up', (t) => {
+  const claim = { kind: 'PersistentVolumeClaim', name: 'data-db-0' };
+  const running = rollout({ count: 1, spec: approval({ count: 1 }), status: reported('PeerDown') });
+  const kindsIn = ({ snapshot }) =>
+    pendingOfTarget(claim, snapshot, NOW, [{ ...running.volumeSize }]).map(({ kind }) => kind);
+  const without = (claim) => rollout({ count: 1, ...uncovered(claim), metadata: { name: 'other' } });
+  t.deepEqual([kindsIn(running), kindsIn(without({})), kindsIn(without(GROWN))], [['Waiting'], ['Stalled'], []]);
+});

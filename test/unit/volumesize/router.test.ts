@@ -134,20 +134,35 @@ function snapshotWith(each) {
   return rollout({ each, status: statusOf(read.volumeSize, { kind: 'Done' }, read) }).snapshot;
 }
 
+/** `forwardTo` repeats it until it is answered. */
+const DUE = { due: true, next: 'Done' };
 const SOON = { due: true, next: { requeueAt: NOW + 5000 } };
 
 for (const [title, reason, world, expected] of [
   ['again and again during a restart', 'Detaching', { operations: [operation()] }, SOON],
-  ['again and again until the spec has been seen', 'Grown', { observedGeneration: 0 }, SOON],
-  ['again and again until a restart has begun', 'Marking', {}, SOON],
-  ['again and again for a resize', 'PeerDown', { spec: { approval: {} } }, SOON],
+  ['until the spec has been seen', 'Grown', { observedGeneration: 0 }, DUE],
+  ['until a restart has begun', 'Marking', {}, DUE],
+  ['for a resize', 'PeerDown', { spec: { approval: {} } }, DUE],
   ['when its window opens', 'WindowClosed', { spec: CLOSED }, { due: true, next: { requeueAt: NOW + 3600_000 } }],
-  ['once while the kubelet is awaited', 'FileSystemPending', {}, { due: true, next: 'Done' }],
-  ['once after a failure', 'GrowthFailed', {}, { due: true, next: 'Done' }],
+  ['once while the kubelet is awaited', 'FileSystemPending', {}, DUE],
+  ['once after a failure', 'GrowthFailed', {}, DUE],
   ['never while it is settled', 'Grown', { snapshot: snapshotWith([{ claim: GROWN }]) }, { due: false, next: 'Done' }],
-  ['again and again for a new replica', 'Grown', { snapshot: snapshotWith([{ claim: GROWN }, {}]) }, SOON],
+  ['for a new replica', 'Grown', { snapshot: snapshotWith([{ claim: GROWN }, {}]) }, DUE],
 ] as const) {
   test(`the source sends a key ${title}`, async (t) => {
     t.deepEqual(await routerFor(SET, reason, world).schedule(KEY, { askedAt: NOW }), expected);
   });
 }
+
+test('only a status at rest for the present spec answers an event', (t) => {
+  const isReceipt = (reason, world = {}) => routerFor(SET, reason, world).receiptOf(KEY) !== undefined;
+  t.deepEqual(
+    [
+      isReceipt('WindowClosed'),
+      isReceipt('Grown'),
+      isReceipt('Marking'),
+      isReceipt('Grown', { observedGeneration: 0 }),
+    ],
+    [true, true, false, false],
+  );
+});
