@@ -18,19 +18,32 @@ async function runWith(error) {
     steps: [{ replica: { claim: claim() }, method: { kind: 'Evict' } }],
   };
   const cluster = { clock, get: fail, each: fail, list: async () => [], create: async (_, object) => object };
-  const ended = await carryOut(cluster, plan, { waiting() {} }, new AbortController().signal).catch((cause) => cause);
+  const ended = await carryOut(
+    cluster,
+    plan,
+    { waiting() {}, pollInterval: () => 500 },
+    new AbortController().signal,
+  ).catch((cause) => cause);
   return { ended, waited: now };
 }
 
-test('an outage or throttling is waited for until the timeout', async (t) => {
+test('an outage or throttling is waited for until the timeout, and work that cannot be called off is named', async (t) => {
   for (const error of [new ConnectionError('reset'), new ApiError(429, { message: 'slow down' })]) {
     const { ended, waited } = await runWith(error);
-    t.is(ended.message, `timed out after 1m: waiting for the API server (${error.message})`);
+    const [cause, outlook] = ended.message.split('\n');
+    t.is(cause, `timed out after 1m: waiting for the API server (${error.message})`);
+    t.regex(outlook, /goes on in the cluster.*: kubectl delete volumesize resize-db-\w+ -n shop$/);
     t.true(waited >= 60_000);
   }
 });
 
-test('a bug or a refusal ends the run at once, as it is', async (t) => {
-  for (const error of [new TypeError('x is undefined'), new ApiError(403, { message: 'forbidden' })])
-    t.deepEqual(await runWith(error), { ended: error, waited: 0 });
+test('a refusal ends the run at once, and so does a bug, which keeps its stack', async (t) => {
+  const [bug, refusal] = [new TypeError('x is undefined'), new ApiError(403, { message: 'forbidden' })];
+  for (const [error, text] of [
+    [bug, bug.stack],
+    [refusal, 'forbidden'],
+  ]) {
+    const { ended, waited } = await runWith(error);
+    t.deepEqual([ended.message.startsWith(`${text}\n`), waited], [true, 0]);
+  }
 });

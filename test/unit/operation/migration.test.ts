@@ -30,7 +30,7 @@ async function migrate(turn, { mark, claim, pod = { metadata: { resourceVersion:
   const written = {};
   const cluster = {
     clock: { now: () => NOW },
-    get: async () => lease,
+    get: async ({ kind }) => (kind === 'Lease' ? lease : world.unlisted),
     each: () => [lease],
     create: async (resource, object) => (written[resource === OPERATIONS ? 'operation' : 'other'] = object),
     patch: async (resource, _, { metadata, spec }) =>
@@ -81,6 +81,7 @@ for (const [title, fields, world, expected] of [
     { annotations: { ...REMOVED.annotations, [NEXT_ANNOTATION]: null } },
   ],
   ['a failed turn stays as long as its operation', FAILED, { operations: [operation({ phase: 'Failed' })] }, {}],
+  ['it stays if that was created after the list', FAILED, { unlisted: operation() }, {}],
   ['it goes with that', FAILED, {}, REMOVED],
   ['it goes if its claim has grown after all', { phase: 'Failed' }, { claim: GROWN }, REMOVED],
   ['it goes if it was to be retried', { phase: 'Failed', until: secondsFromNow(60) }, {}, REMOVED],
