@@ -152,7 +152,9 @@ export class View {
       (at) => (version = at),
     ))
       if (this.#hasVolume(volume)) this.#attachments.set(name, volume);
-    await this.#follow(ATTACHMENTS, version, {});
+    // They can be selected only by name. Otherwise each operation would hear of every other's.
+    const [only] = this.#claims.length === 1 && this.#attachments.size === 1 ? this.#attachments.keys() : [];
+    await this.#follow(ATTACHMENTS, version, { fieldSelector: only && `metadata.name=${only}` });
   }
 
   #applyAttachment({ metadata, spec }: VolumeAttachment, deleted: boolean): void {
