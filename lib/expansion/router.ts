@@ -115,7 +115,9 @@ export class ClaimRouter implements SourceRouter {
     if (locked !== undefined) return { due: false, next: requeueAt(locked) };
     const retries = (['Retry', 'ModifyRetry'] as const).map((name) => pendingRetry({ claim, now }, name)?.wait.until);
     const polled = rowOf(REASONS, waitingReasonOf(claim))?.retry === 'Poll' ? now + LONGEST_POLL : undefined;
-    return { due: true, next: requeueAt(...retries, polled, markOf(claim, now)?.expires) };
+    // A deferred claim may wait for days, and must let the function scale to zero. What ends its wait is urgent.
+    const once = waitingReasonOf(claim) === 'InUse' && !key.urgent;
+    return { due: true, once, next: requeueAt(...retries, polled, markOf(claim, now)?.expires) };
   }
 
   protected takeWatched(key: Key): Claim | undefined {

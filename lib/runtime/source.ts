@@ -13,6 +13,8 @@ import { requeueAt, type Controller, type Key, type Request, type Result, type R
 export interface Schedule {
   due: boolean;
   next: Result;
+  /** Nothing would be lost with the event, so it is not repeated. */
+  once?: boolean;
 }
 
 /** A router that can tell when a key needs its function, so that the function is not woken for nothing. */
@@ -54,12 +56,12 @@ export function forwardTo(sink: URL, router: SourceRouter, clock: Clock): Contro
       const id = keyOf(key);
       const last = unanswered.get(id);
       const receipt = router.receiptOf?.(key);
-      const { due, next } = await router.schedule(key, request);
+      const { due, next, once } = await router.schedule(key, request);
       const isAnswered = last !== undefined && last.sends > 0 && receipt !== undefined && receipt !== last.receipt;
       if (due && !isAnswered) await send(sink, router.resource, key);
       if (unanswered.get(id) !== last) return next;
 
-      const repeats = due && !isAnswered && last && last.sends < MOST_REPEATS;
+      const repeats = due && !once && !isAnswered && last && last.sends < MOST_REPEATS;
       const repeatAt = repeats ? clock.now() + REPEAT_AFTER * 2 ** last.sends : Infinity;
       // The event for a time that the router has named can be lost like any other.
       if (next !== 'Done' && next.requeueAt <= repeatAt) unanswered.set(id, { sends: 0 });

@@ -58,7 +58,7 @@ export function whyNoHold(managed: ManagedClaim, now: number): NoHold | undefine
   if (size === undefined || claim.metadata.deletionTimestamp) return 'NothingPending';
   const mode = modeOf(managed, size, plugin.status?.expansionMode);
   if (mode.kind !== 'Offline') return mode.kind === 'Unreadable' ? 'CannotGrow' : 'NotOffline';
-  // An in-tree volume is handed over only after its request has been raised, which a turn does last.
+  // An in-tree volume is handed over only after its request has been raised, which a restart does last.
   if (volume.problem || (awaitsMigration(claim, volume) && !markOf(claim, now))) return 'CannotGrow';
   if (whyRequestUnsuitable(managed)) return 'CannotGrow';
   if (holdIsSpent(claim)) return 'Spent';

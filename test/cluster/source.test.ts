@@ -9,6 +9,8 @@ import { hasPreResizeCapacity } from '../../lib/expansion/rules/status.ts';
 import { CLAIMS, PODS } from '../../lib/kube/objects.ts';
 import { packageFile } from '../../lib/util/package.ts';
 import { timestamp } from '../../lib/util/duration.ts';
+import { REPEAT_AFTER } from '../../lib/runtime/source.ts';
+import { sleep } from '../../lib/util/sleep.ts';
 import { growsTo, waitsFor } from '../support/claims.ts';
 import { newWorld, startFunction, useLab } from '../support/lab.ts';
 import { allowEdits } from '../support/releases.ts';
@@ -120,6 +122,25 @@ test('an event that the Broker has lost is sent again, long before the next swee
   broker.fate = 'Delivered';
 
   for (const claim of [raised, declared]) t.truthy(await growsTo(world, claim, '2Gi'));
+});
+
+test('a deferred claim is not sent again while it waits, but the lost end of its pod is', async (t) => {
+  const world = await newDriverWorld(t);
+  const claim = await world.claim();
+  const pod = await world.pod({ claims: [claim] });
+  const broker = await startSource(t, world);
+  await world.raise(claim, '2Gi');
+  await waitsFor(world, claim, 'InUse');
+  // The event for the function's own write may still be on its way.
+  const sent = broker.sent.length;
+  await sleep(3.2 * REPEAT_AFTER);
+  t.true(broker.sent.length <= sent + 1, `${broker.sent.length - sent} more events`);
+
+  broker.fate = 'Lost';
+  await world.remove(PODS, pod);
+  await eventually('the event to be lost', () => broker.undelivered > 0);
+  broker.fate = 'Delivered';
+  t.truthy(await growsTo(world, claim, '2Gi'));
 });
 
 test("a key is sent when its time has come: a dead holder's lock, and a retry", async (t) => {

@@ -40,6 +40,7 @@ for (const [title, world, expected] of [
   ['a sweep is not repeated', { changesAt: [] }, [0]],
   ['a key that is not due is not sent', { schedule: () => ({ ...DUE, due: false }) }, []],
   ['the repeats end when it is no longer due', { schedule: (now) => ({ ...DUE, due: now < 10 }) }, [0, 5]],
+  ['there are none for what only waits', { schedule: () => ({ ...DUE, once: true }) }, [0]],
   ['they end when the function has answered', { receipt: (now) => `${now > 10}` }, [0, 5]],
   ['another change begins them again', { changesAt: [0, 15] }, [0, 5, 15, 20, 30, 50, 90, 170]],
   [
