@@ -149,7 +149,7 @@ export class LabWorkload {
 
 function specOf(name: string, replicas: number, { labels, podSpec, spec }: WorkloadOptions): object {
   const matchLabels = { app: name, ...labels };
-  const containers = [{ name: 'app', image: 'app' }];
+  const containers = [{ name: 'app', image: 'app', readinessProbe: { exec: { command: ['true'] } } }];
   const template = { metadata: { labels: matchLabels }, spec: { containers, ...podSpec } };
   return { replicas, selector: { matchLabels }, template, ...spec };
 }

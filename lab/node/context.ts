@@ -6,7 +6,8 @@ import type { Informer } from './informer.ts';
 
 export const NODE_NAME = 'node-1';
 
-export type PodState = 'Ready' | 'Unready' | 'CrashLooping' | 'Succeeded';
+/** A pod that is LongUnready has been so for ten minutes. One that is Initializing runs its first init container. */
+export type PodState = 'Ready' | 'Initializing' | 'Unready' | 'LongUnready' | 'CrashLooping' | 'Succeeded';
 
 /** How one namespace's pods and volumes behave. Each is asked again several times a second. */
 export interface Behavior {

@@ -1,0 +1,113 @@
+// Whether a pod serves. Unready is not down: a probe may fail for a moment, and a start or a restore takes its time.
+import type { V1Container, V1ContainerStatus } from '@kubernetes/client-node';
+import { findCondition } from '../kube/conditions.ts';
+import type { Pod, Wire } from '../kube/objects.ts';
+import { MINUTE } from '../util/duration.ts';
+
+type ContainerStatus = Wire<V1ContainerStatus>;
+
+export type PodState =
+  | 'Ready'
+  /** It has yet to finish its first start. */
+  | 'Starting'
+  /** Not for long enough to be given up. */
+  | 'Unready'
+  | 'Down'
+  /** Down and crash-looping, perhaps for want of space. */
+  | 'Crashed';
+
+export const LONGEST_UNREADY = 5 * MINUTE;
+/** The kubelet forgets its back-off after this long. */
+const CRASHES_WITHIN = 10 * MINUTE;
+
+export function podStateOf(pod: Pod, now: number): PodState {
+  if (isReady(pod)) return 'Ready';
+  const [crashing, mounting] = [crashingContainersOf(pod), containersOnClaims(pod).map(({ name }) => name)];
+  const isGivenUp = now >= downFrom(pod);
+  if (crashing.length > 0) {
+    const isWriting = statusesOf(pod).some(({ name, state }) => state?.running && mounting.includes(name));
+    // A database whose exporter crashes may still be a primary. manifests/rollout/policy.yaml draws the same line.
+    if (!isWriting || (isGivenUp && crashing.some(({ name }) => mounting.includes(name)))) return 'Crashed';
+  }
+  if (isInFirstStart(pod)) return 'Starting';
+  if (isGivenUp) return 'Down';
+  return hasRestarted(pod) || hasBeenReady(pod) ? 'Unready' : 'Starting';
+}
+
+export function isDown(pod: Pod, now: number): boolean {
+  return ['Down', 'Crashed'].includes(podStateOf(pod, now));
+}
+
+export function isTerminating({ metadata }: Pod): boolean {
+  return metadata.deletionTimestamp !== undefined;
+}
+
+export function isReady(pod: Pod): boolean {
+  return !isTerminating(pod) && findCondition(pod.status?.conditions, 'Ready')?.status === 'True';
+}
+
+/** When an unready pod is given up, if nothing changes. The time of its init containers does not count. */
+export function downFrom(pod: Pod): number {
+  const changes = ['Ready', 'Initialized'].map((type) => changeOf(pod, type));
+  return (Math.max(...changes) || Date.parse(pod.metadata.creationTimestamp)) + LONGEST_UNREADY;
+}
+
+/** Those that have exited again and again, and are not running now. */
+export function crashingContainersOf(pod: Pod): ContainerStatus[] {
+  const isDone = (status: ContainerStatus): boolean =>
+    status.state?.terminated?.exitCode === 0 && !pod.status?.containerStatuses?.includes(status);
+  return statusesOf(pod).filter((status) => {
+    const { state, lastState } = status;
+    if (state?.waiting) return state.waiting.reason === 'CrashLoopBackOff';
+    // The kubelet shows a container as terminated for part of each back-off.
+    const [last = NaN, before = NaN] = [state, lastState].map((each) => timeOf(each?.terminated?.finishedAt));
+    return !isDone(status) && last - before < CRASHES_WITHIN;
+  });
+}
+
+/** Those that mount a claim, or take one as a device. Where none does, each of the pod's own counts. */
+export function containersOnClaims({ spec }: Pick<Pod, 'spec'>, claimTemplates: string[] = []): Wire<V1Container>[] {
+  const { initContainers = [], containers = [], volumes = [] } = spec ?? {};
+  const claimed = [
+    ...claimTemplates,
+    ...volumes.flatMap((volume) => (volume.persistentVolumeClaim ? volume.name : [])),
+  ];
+  const mounting = [...initContainers, ...containers].filter(({ volumeMounts = [], volumeDevices = [] }) =>
+    [...volumeMounts, ...volumeDevices].some(({ name }) => claimed.includes(name)),
+  );
+  return mounting.length > 0 ? mounting : containers;
+}
+
+export function hasRestarted(pod: Pod): boolean {
+  return pod.status?.containerStatuses?.some(({ restartCount }) => restartCount > 0) ?? false;
+}
+
+/** An init container or a startup probe is on its first run. Either may take hours, as for a restore. */
+function isInFirstStart({ spec, status }: Pod): boolean {
+  const isFirstRun = ({ state, restartCount }: ContainerStatus): boolean =>
+    state?.running !== undefined && restartCount === 0;
+  const isSidecar = (name: string): boolean =>
+    spec?.initContainers?.find((container) => container.name === name)?.restartPolicy === 'Always';
+  return (
+    (status?.initContainerStatuses ?? []).some((each) => isFirstRun(each) && !isSidecar(each.name)) ||
+    (status?.containerStatuses ?? []).some((each) => isFirstRun(each) && each.started === false)
+  );
+}
+
+/** The condition has changed since its containers began to run, so it was true in between. */
+function hasBeenReady(pod: Pod): boolean {
+  const starts = pod.status?.containerStatuses?.map(({ state }) => timeOf(state?.running?.startedAt)) ?? [];
+  return starts.some((start) => start < changeOf(pod, 'Ready'));
+}
+
+function statusesOf({ status }: Pod): ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+}
+
+function changeOf({ status }: Pod, type: string): number {
+  return timeOf(findCondition(status?.conditions, type)?.lastTransitionTime) || 0;
+}
+
+function timeOf(time: string | undefined): number {
+  return Date.parse(time ?? '');
+}
