@@ -75,6 +75,7 @@ function pluginFor(name: string, { endpoint, timeout, extraModifyMetadata }: Sid
         timeout: formatDuration(timeout),
         // Whoever holds pods knows the real limit, and records on the claim when it has passed.
         maxHold: '8760h',
+        maxRestarts: 1,
         extraModifyMetadata,
       },
       healthTimeout: '0s',

@@ -12,8 +12,8 @@ import { addRequestTimeoutOption, addServingOptions, serve, type ServingOptions 
 
 /** Events come every five minutes and requests last ten, so some open request always has this much time left. */
 const RESTART_RESERVE = 4 * MINUTE;
-/** An operation that waits for a place cannot renew its marks. Each costs only a few watches. */
-const MOST_RESTARTS = 256;
+/** An operation that waits for a place cannot renew its marks. Most of these only wait for a slot of their driver. */
+const MOST_RESTARTS = 4096;
 
 export function define(command: Command): void {
   addRequestTimeoutOption(addServingOptions(command)).action(

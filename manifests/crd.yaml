@@ -274,6 +274,12 @@ spec:
                             self.matches('^(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+$') &&
                             duration(self) > duration('0s')
                           message: must be a positive duration, such as 30s, 5m or 1h30m
+                    maxRestarts:
+                      description: The most pods that are stopped at once, in the whole cluster, for this driver's volumes to grow.
+                      type: integer
+                      minimum: 1
+                      maximum: 1000
+                      default: 5
                     extraModifyMetadata:
                       description: >-
                         Adds the names of the claim and the volume to the parameters of ControllerModifyVolume, as

@@ -27,6 +27,7 @@ export interface CSIPlugin {
       deferFor?: string[];
       timeout: string;
       maxHold: string;
+      maxRestarts: number;
       extraModifyMetadata?: boolean;
     };
     healthTimeout: string;
@@ -85,6 +86,7 @@ export interface VolumeSize {
     observedGeneration?: number;
     target?: string;
     size?: string;
+    application?: { workloads?: string[]; leader?: string };
     auto?: {
       size?: string;
       observedGeneration?: number;
@@ -122,10 +124,18 @@ export interface VolumeOperation {
   spec: {
     workload: string;
     requestedBy: { source: string; volumeSize?: string; user?: string };
-    pod?: { name: string; uid: string; wasUp: boolean; readyTimeout: string };
+    pod?: {
+      name: string;
+      uid: string;
+      wasUp: boolean;
+      was?: 'Down' | 'Crashed';
+      hasOthers?: boolean;
+      readyTimeout: string;
+    };
     claims: { name: string; uid: string; from: string; size: string; failures?: number }[];
     steps: string[];
     leases?: { name: string; owner?: { apiVersion: string; kind: string; name: string; uid: string } }[];
+    drivers?: { name: string; maxRestarts: number; maxHold: string }[];
     leftOut?: string[];
     attempt?: number;
   };
@@ -137,6 +147,7 @@ export interface VolumeOperation {
     podVersion?: string;
     held?: boolean;
     startTime?: string;
+    slotTime?: string;
     evictionTime?: string;
     growthTime?: string;
     completionTime?: string;

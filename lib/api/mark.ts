@@ -9,17 +9,22 @@ import { storedJson } from './stored.ts';
 export interface Mark {
   size: bigint;
   expires: number;
+  /** All of the claim's pods are about to stop, so one that is left does not keep the next from being held. */
+  allPods?: boolean;
 }
 
 /** So that a hold ends soon after the mark's writer has died. */
 const LONGEST_MARK = MINUTE;
 const CLOCK_TOLERANCE = 3 * SECOND;
 
-const readMark = storedJson<{ size?: string; expires?: string }>(object({ size: STRING, expires: STRING }));
+const readMark = storedJson<{ size?: string; expires?: string; allPods?: boolean }>(
+  object({ size: STRING, expires: STRING, allPods: { type: 'boolean' } }),
+);
 
 /** Undefined unless the claim has a mark that can be read, has not expired, and will soon. A tenant can write one. */
 export function markOf({ metadata }: Claim, now: number): Mark | undefined {
   const fields = readMark(metadata.annotations?.[NEXT_ANNOTATION]);
   const [size, expires = 0] = [parseSize(fields?.size), parseTime(fields?.expires)];
-  return size && expires > now && expires <= now + LONGEST_MARK + CLOCK_TOLERANCE ? { size, expires } : undefined;
+  const isLive = expires > now && expires <= now + LONGEST_MARK + CLOCK_TOLERANCE;
+  return size && isLive ? { size, expires, ...(fields?.allPods && { allPods: true }) } : undefined;
 }

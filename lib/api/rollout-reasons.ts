@@ -164,7 +164,41 @@ export const ROLLOUT_REASONS = {
     ({ peer, until }: { peer: string; until: string }) => `${peer} to settle, until ${until}`,
     ON_CHANGE,
   ),
-  LeaderLast: wait('readyTimeout', ({ pod }: OfPod) => `the other replicas, because pod ${pod} is the leader`),
+  LeaderLast: wait(
+    'readyTimeout',
+    ({ pod, first }: OfPod & { first: string }) => `${first}, because pod ${pod} is the leader and goes last`,
+  ),
+  PodStarting: wait(
+    'readyTimeout',
+    ({ pod, trouble }: OfPod & { trouble: string }) => `pod ${pod} to finish starting. It ${trouble}.`,
+  ),
+  ScalingDown: wait('readyTimeout', ({ pod }: OfPod) => `pod ${pod} to stop, because its StatefulSet is scaling down`),
+  BeingDeleted: stalled(
+    ({ object, pod }: OfPod & { object: string }) =>
+      `Pod ${pod} is left running, because ${object} is being deleted and no pod could take its place.`,
+  ),
+  SuccessorRefused: stalled(
+    ({ pod, cause }: OfPod & Cause) =>
+      `Pod ${pod} is left running, because the API server would refuse the pod that replaces it: ${cause}`,
+  ),
+  NodeCordoned: wait(
+    'readyTimeout',
+    ({ pod, node }: OfPod & { node: string }) =>
+      `node ${node} to be uncordoned, because no other node could run pod ${pod}: ${command`kubectl uncordon ${node}`}`,
+  ),
+  DoNotDisrupt: stalled(
+    ({ pod, fix }: OfPod & { fix: string }) =>
+      `Pod ${pod} is left running, because it has the annotation karpenter.sh/do-not-disrupt. To restart it anyway: ${fix}`,
+  ),
+  NeedsPerson: stalled(
+    ({ pod, fix, declare }: OfPod & { fix: string; declare: string }) =>
+      `Pod ${pod} is left running, because it would come back sealed. When you are ready to unseal each pod, run: ${fix} (If it unseals itself, say so instead: ${declare})`,
+  ),
+  DriverBusy: wait(
+    'timeout',
+    ({ driver }: { driver: string }) =>
+      `other restarts of driver ${driver}, whose CSIPlugin limits them with spec.expansion.maxRestarts`,
+  ),
   OrderedReady: wait(
     'readyTimeout',
     ({ pod, peer, trouble, fix }: OfPod & { peer: string; trouble: string; fix: string }) =>

@@ -2,11 +2,10 @@ import type { Command } from 'commander';
 import { OPERATIONS, type VolumeOperation } from '../api/volume-operation.ts';
 import { ignoring, isNotFound } from '../kube/errors.ts';
 import { timestamp } from '../util/duration.ts';
+import { firstFew } from '../util/text.ts';
 import { cameToNothing, startOf } from '../volume/rollout/operations.ts';
 import { onlyReference } from './reference.ts';
 import { addAllNamespacesOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
-
-const MOST_CLAIMS_SHOWN = 3;
 
 export function define(command: Command): void {
   addSessionOptions(addAllNamespacesOption(command))
@@ -68,8 +67,7 @@ function filterFor(words: string[]): (operation: VolumeOperation) => boolean {
 }
 
 function describeClaims(claims: { name: string; from: string; size: string }[]): string {
-  const shown = claims.slice(0, MOST_CLAIMS_SHOWN).map(({ name, from, size }) => `${name} ${from} to ${size}`);
-  return shown.join(', ') + (claims.length > shown.length ? ` and ${claims.length - shown.length} more` : '');
+  return firstFew(claims.map(({ name, from, size }) => `${name} ${from} to ${size}`));
 }
 
 function describeAsker({ source, volumeSize, user }: VolumeOperation['spec']['requestedBy']): string {

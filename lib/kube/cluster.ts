@@ -186,9 +186,11 @@ export class Cluster {
     resource: Resource<unknown>,
     ref: Ref & { uid?: string },
     options: Wire<V1DeleteOptions> = {},
+    { dryRun, ...rest }: WriteOptions = {},
   ): Promise<void> {
-    const body = { preconditions: { uid: ref.uid }, ...options };
-    await this.#write({ method: 'DELETE', path: pathOf(resource, ref), body });
+    // The API server ignores the query of a deletion that has a body.
+    const body = { preconditions: { uid: ref.uid }, ...options, ...(dryRun && { dryRun: ['All'] }) };
+    await this.#write({ method: 'DELETE', path: pathOf(resource, ref), body }, rest);
   }
 
   close(): void {

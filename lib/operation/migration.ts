@@ -11,12 +11,12 @@ import { LEASES, type Claim } from '../kube/objects.ts';
 import { SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { printable } from '../util/text.ts';
+import { isTerminating } from '../volume/pod-state.ts';
 import { sizesOf } from '../volume/progress.ts';
 import { holderNameOf, leasesFor, takeLease, type LeaseRef } from '../volume/rollout/lease.ts';
 import { operationName, RESTART_STEPS, workloadTitleOf } from '../volume/rollout/operations.ts';
 import { hasSize, nameOf, replicaOf, type Replica, type RolloutClient } from '../volume/rollout/rollout.ts';
 import type { Snapshot } from '../volume/rollout/snapshot.ts';
-import { isTerminating } from '../volume/rollout/workload.ts';
 import { changeClaim } from '../volume/rollout/writes.ts';
 import { ordinalOf } from '../volume/stateful-set.ts';
 

@@ -14,7 +14,14 @@ import { probeHolds } from '../volume/dry-runs.ts';
 import { liftGate } from '../volume/gate.ts';
 import { inspectEach } from '../volume/rollout/inspect.ts';
 import { holderNameOf, releaseLease, takeLease } from '../volume/rollout/lease.ts';
-import { hasEnded, isActive, raisedEvent, type Runner, type RunObserver } from '../volume/rollout/operations.ts';
+import {
+  hasEnded,
+  isActive,
+  NOT_BACK,
+  raisedEvent,
+  type Runner,
+  type RunObserver,
+} from '../volume/rollout/operations.ts';
 import { tryEviction, whyNotRaised } from '../volume/rollout/preflight.ts';
 import { nameOf, rolloutOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
 import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
@@ -27,14 +34,17 @@ import {
   spare,
   type ClaimChange,
 } from '../volume/rollout/writes.ts';
+import { whyNoSuccessor } from '../volume/rollout/successor.ts';
 import { ephemeralClaimsOf } from '../volume/use.ts';
 import { migrateTurns } from './migration.ts';
+import { shareRestarts } from './slots.ts';
 import { decide, MARK_DURATION, PAUSE_AFTER_FAULT, type Seen, type Unfinished, type StepWrite } from './steps.ts';
 import { View, type OperationClient } from './view.ts';
 
 interface Context extends RunObserver {
   cluster: OperationClient;
   snapshots: Snapshots;
+  readRestarts: () => Promise<VolumeOperation[]>;
 }
 
 /** A wait is stored once it has lasted this long. Most are over sooner, and any instance can tell them again. */
@@ -51,6 +61,7 @@ export function operationRunner(cluster: OperationClient, snapshots: Snapshots, 
     help: 'Pods that were evicted so that a volume could grow.',
     registers: [registry],
   });
+  const readRestarts = shareRestarts(cluster);
   return {
     migrate: (snapshot) => migrateTurns(cluster, snapshot),
     async run(operation, snapshot, observer) {
@@ -60,7 +71,7 @@ export function operationRunner(cluster: OperationClient, snapshots: Snapshots, 
       };
       const view = new View(cluster, operation, snapshot);
       try {
-        return await new Run({ ...observer, onEvent, cluster, snapshots }, view).toEnd(snapshot);
+        return await new Run({ ...observer, onEvent, cluster, snapshots, readRestarts }, view).toEnd(snapshot);
       } finally {
         view.close();
       }
@@ -76,6 +87,8 @@ class Run {
   #noted: VolumeOperationStatus = {};
   /** What was read for the next decision alone. It is void once the operation has left the `version` that it had then. */
   #fresh?: { snapshot: Snapshot; version?: string; review?: Rollout };
+  #readAt: number;
+  #restarts?: VolumeOperation[];
   #hasLeases = false;
   #refusal?: Reason;
   #waiting?: { message: string; since: number };
@@ -83,6 +96,7 @@ class Run {
   constructor(context: Context, view: View) {
     this.#context = context;
     this.#view = view;
+    this.#readAt = context.cluster.clock.now();
   }
 
   /** Resolves with the time at which to plan again. */
@@ -93,24 +107,29 @@ class Run {
     const { pod, requestedBy } = view.operation?.spec ?? {};
     const generationIn = (each: Snapshot): unknown => each.volumeSize(requestedBy?.volumeSize)?.metadata.generation;
     const generation = generationIn(snapshot);
-    // A record only waits, which the planner does anyway.
-    if (pod) await view.open();
 
     let conflicts = 0;
     while (view.operation && isActive(view.operation) && !signal.aborted && clock.now() < deadline - PAUSE) {
       const seen = this.#see(view.operation);
       const next = hasEnded(seen.operation) ? undefined : decide(seen);
+      // A record only waits, which the planner does anyway. Hundreds may wait for a slot, so they watch nothing either.
+      if (pod && !view.isOpen && next && !isInLine(seen, next.outcome)) {
+        await view.open();
+        continue;
+      }
       if (next?.step) this.#noted.step = next.step;
-      if (next?.outcome.kind === 'Wait') {
+      if (next?.outcome.kind === 'Wait' || next?.outcome.kind === 'Queue') {
         // A new spec has to be answered in the VolumeSize's status.
         if (!pod || view.isBlind || generationIn(seen.snapshot) !== generation) return clock.now() + SECOND / 10;
         conflicts = 0;
       }
       try {
         await (next ? this.#act(next.outcome, seen) : this.#cleanUp(seen));
+        // Its snapshot is as old as its wait.
+        if (next?.outcome.kind === 'ClaimSlot') break;
       } catch (error) {
         if (!isConflict(error) && !isNotFound(error)) throw error;
-        if (!pod || view.isBlind) return clock.now() + SECOND / 10;
+        if (!view.isOpen || view.isBlind) return clock.now() + SECOND / 10;
         if (++conflicts === MOST_CONFLICTS) return clock.now() + PAUSE;
         await view.nextChange(clock.now() + SECOND / 4, signal);
       }
@@ -126,6 +145,8 @@ class Run {
       now: this.#context.cluster.clock.now(),
       isFresh: fresh !== undefined,
       review: fresh?.review,
+      readAt: this.#readAt,
+      restarts: this.#restarts,
       hasLeases: this.#hasLeases,
       refusal: this.#refusal,
     };
@@ -138,6 +159,8 @@ class Run {
         return this.#wait(outcome, seen);
       case 'Read':
         return this.#read(seen, outcome.review);
+      case 'Queue':
+        return this.#queue(outcome.why, seen);
       case 'Note':
         Object.assign(this.#noted, outcome.status);
         return;
@@ -145,7 +168,7 @@ class Run {
         await this.#store(seen.operation, outcome.status);
         const { phase, reason = '', message = '' } = outcome.status;
         if (phase === 'Succeeded' && message)
-          this.#context.onEvent((reason === 'ReplicaReady' ? normal : warning)(reason, message));
+          this.#context.onEvent((NOT_BACK.includes(reason) ? warning : normal)(reason, message));
         return;
       }
       default:
@@ -168,12 +191,26 @@ class Run {
     if (volumeSize) await this.#context.onWait(why, volumeSize);
   }
 
-  async #read({ operation, snapshot: { namespace }, replicas }: Seen, review = false): Promise<void> {
+  /** All who wait list at the same moments, and so share one request. */
+  async #queue(why: Reason | undefined, seen: Seen): Promise<void> {
+    const { operation, now } = seen;
+    if (why) await this.#wait({ kind: 'Wait', why, until: now - (now % SECOND) + SECOND }, seen);
+    this.#restarts = await this.#context.readRestarts();
+    const listed = this.#restarts.find(({ metadata }) => metadata.uid === operation.metadata.uid);
+    // If another instance has ended it, the next snapshot shows what is left to do.
+    this.#view.apply(OPERATIONS, listed ?? operation, !listed);
+  }
+
+  async #read({ operation, snapshot: known, replicas, pod }: Seen, review = false): Promise<void> {
     const { cluster, snapshots } = this.#context;
-    const claim = replicas.map(nameOf)[0];
-    // This comes first, so that the eviction follows the reads as closely as it can.
+    const { namespace } = known;
+    const [replica] = replicas;
+    const claim = replica && nameOf(replica);
+    // These come first, so that the eviction follows the reads as closely as it can.
     const probed = review ? await probeHolds(cluster, namespace, claim) : undefined;
+    const noSuccessor = review && pod && replica ? await whyNoSuccessor(cluster, replica, pod, known) : undefined;
     const snapshot = await snapshots(namespace);
+    this.#readAt = cluster.clock.now();
     const current = snapshot.objects.operations.find(({ metadata }) => metadata.uid === operation.metadata.uid);
     this.#view.apply(OPERATIONS, current ?? operation, !current);
     this.#fresh = { snapshot, version: current?.metadata.resourceVersion };
@@ -184,6 +221,7 @@ class Run {
       const cause = `A dry run of the next pod of claim ${claim} was not held`;
       this.#refusal = because('WebhookUnavailable', { cause }, cluster.clock.now() + PAUSE_AFTER_FAULT);
     }
+    this.#refusal ??= noSuccessor;
     if (!volumeSize) return;
     const rollout = rolloutOf(volumeSize, snapshot, cluster.clock.now());
     const own = new Set(replicas.map(nameOf));
@@ -200,6 +238,10 @@ class Run {
     switch (write.kind) {
       case 'TakeLeases':
         return this.#takeLeases(operation);
+      case 'ClaimSlot':
+        return this.#store(operation, { slotTime: new Date(now).toISOString() });
+      case 'YieldSlot':
+        return this.#store(operation, { slotTime: undefined });
       case 'Mark': {
         const { claim, size } = write.replica;
         // A hold that this operation has spent must stay so.
@@ -211,6 +253,7 @@ class Run {
       case 'Unmark':
         return this.#unmark(write.replica, operation);
       case 'Evict':
+      case 'EvictOther':
         return this.#evict(write, seen);
       case 'Spare':
         return this.#view.apply(PODS, await spare(cluster, write.pod, operation.status?.podVersion ?? ''));
@@ -238,11 +281,13 @@ class Run {
   }
 
   /** The pod's version is stored first. Whoever ends the operation after that knows that it must spare the pod. */
-  async #evict({ pod, replica, review }: Extract<StepWrite, { kind: 'Evict' }>, seen: Seen): Promise<void> {
+  async #evict({ kind, pod, replica, review }: Extract<StepWrite, { review: Rollout }>, seen: Seen): Promise<void> {
     const { cluster, signal, onEvent } = this.#context;
     const { clock } = cluster;
     const { name, resourceVersion: podVersion } = pod.metadata;
-    await this.#store(seen.operation, { podVersion, evictionTime: new Date(clock.now()).toISOString() });
+    // An eviction of one of the others does no harm however late it comes, because that pod is down at that version.
+    if (kind === 'Evict')
+      await this.#store(seen.operation, { podVersion, evictionTime: new Date(clock.now()).toISOString() });
     const over = new AbortController();
     void clock.sleep(EVICTION_TIMEOUT, over.signal).then(() => over.abort());
     this.#refusal = await tryEviction(cluster, replica, pod, review, { signal: over.signal }).finally(() =>
@@ -255,7 +300,7 @@ class Run {
     onEvent(normal('Evicted', `Evicted pod ${name}${loss}`));
     // Until the watch has told of that, the steps would ask for another review.
     const until = clock.now() + SECOND;
-    while (this.#view.seenOf(seen.operation).pod && clock.now() < until && !signal.aborted)
+    while (kind === 'Evict' && this.#view.seenOf(seen.operation).pod && clock.now() < until && !signal.aborted)
       await this.#view.nextChange(until, signal);
   }
 
@@ -313,4 +358,8 @@ class Run {
     // The answer to the patch that lets a deleted object go has no new version.
     this.#view.apply(OPERATIONS, patched, Boolean(patched.metadata.deletionTimestamp) && !isActive(patched));
   }
+}
+
+function isInLine({ operation: { spec, status } }: Seen, { kind }: Unfinished): boolean {
+  return spec.drivers !== undefined && (!status?.slotTime || kind === 'Queue' || kind === 'YieldSlot');
 }

@@ -7,15 +7,18 @@ import { because } from '../api/rollout-reasons.ts';
 import type { VolumeOperation, VolumeOperationStatus } from '../api/volume-operation.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
 import type { Pod } from '../kube/objects.ts';
-import { formatDuration, MINUTE, parseDuration, SECOND } from '../util/duration.ts';
+import { formatDuration, parseDuration, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { otherResizerIsCalling } from '../volume/holds.ts';
+import { isReady, isTerminating, podStateOf } from '../volume/pod-state.ts';
 import { awaitsNode, holdIsSpent, isGrowing, sizesOf } from '../volume/progress.ts';
+import { applicationOf } from '../volume/rollout/application.ts';
 import { whyNotStopPod } from '../volume/rollout/checks.ts';
 import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
 import { decideMethod, usersOf } from '../volume/rollout/method.ts';
 import { cameToNothing, hasEnded, startOf, type RESTART_STEPS } from '../volume/rollout/operations.ts';
 import {
+  firstToGrow,
   hasSize,
   infoOf,
   isRaised,
@@ -26,9 +29,10 @@ import {
   type Rollout,
 } from '../volume/rollout/rollout.ts';
 import type { Snapshot } from '../volume/rollout/snapshot.ts';
-import { describeTrouble, isReady, isTerminating, isUp, readySince, upFrom } from '../volume/rollout/workload.ts';
+import { describeTrouble, isUp, readySince, upFrom } from '../volume/rollout/workload.ts';
 import { isMarkedBy } from '../volume/rollout/writes.ts';
 import { hasGate } from '../volume/use.ts';
+import { busyDriverOf, TIME_TO_EVICT } from './slots.ts';
 
 export interface Seen {
   operation: VolumeOperation;
@@ -42,7 +46,11 @@ export interface Seen {
   attached: Set<string>;
   /** All of it was read just now. Otherwise it comes from watches, and nothing irreversible may rest on it. */
   isFresh: boolean;
+  /** When that was last so. */
+  readAt: number;
   hasLeases: boolean;
+  /** Those of the whole cluster, as they were when it last asked for a slot. */
+  restarts?: VolumeOperation[];
   /** What the checks need, if it is fresh and was read for them. */
   review?: Rollout;
   /** Why the last write was refused. */
@@ -55,15 +63,17 @@ export type Unfinished =
   | { kind: 'Wait'; why: Reason; until?: number }
   /** Read again, before something that cannot be undone. */
   | { kind: 'Read'; review?: boolean }
+  /** List the restarts of the whole cluster, after a pause if there is a reason to wait. */
+  | { kind: 'Queue'; why?: Reason }
   /** Remember something in the status. That is stored with the next write, or soon. */
   | { kind: 'Note'; status: VolumeOperationStatus }
   | { kind: 'End'; status: VolumeOperationStatus }
   | StepWrite;
 
 export type StepWrite =
-  | { kind: 'TakeLeases' }
+  | { kind: 'TakeLeases' | 'ClaimSlot' | 'YieldSlot' }
   | { kind: 'Mark' | 'Raise' | 'Unmark' | 'Resize'; replica: Replica }
-  | { kind: 'Evict'; pod: Pod; replica: Replica; review: Rollout }
+  | { kind: 'Evict' | 'EvictOther'; pod: Pod; replica: Replica; review: Rollout }
   | { kind: 'Spare' | 'Release'; pod: Pod };
 
 type Step = (seen: Seen) => Outcome;
@@ -71,8 +81,8 @@ type Step = (seen: Seen) => Outcome;
 export const MARK_DURATION = 45 * SECOND;
 /** The least that is left of a mark when a pod is evicted, which is how long the next instance has to take over. */
 const MARK_RESERVE = 30 * SECOND;
-/** Enough for the expander's cold start. */
-const ANSWER_TIMEOUT = MINUTE;
+/** How often a long wait looks whether it is in the way of a rescue. */
+const LOOK_AROUND = 20 * SECOND;
 const PAUSE = 2 * SECOND;
 export const PAUSE_AFTER_FAULT = 30 * SECOND;
 /** A fault that keeps costing a restart is not going to pass by itself. */
@@ -109,9 +119,11 @@ function hold(seen: Seen): Outcome {
   const { operation, replicas, pod, now } = seen;
   if (!pod) return operation.status?.evictionTime ? DONE : cancel(seen, 'its pod has gone');
   if (!replicas.every(needsDriver)) return cancel(seen, 'a volume has grown already');
+  const queued = awaitSlot(seen);
+  if (queued) return queued;
   if (!seen.hasLeases) return { kind: 'TakeLeases' };
 
-  const deadline = startOf(operation) + ANSWER_TIMEOUT;
+  const deadline = (Date.parse(operation.status?.slotTime ?? '') || startOf(operation)) + TIME_TO_EVICT;
   const silent = replicas.find(({ claim }) => conditionOf(claim, WAITING_CONDITION)?.reason !== 'Marked');
   const detail = silent && conditionOf(silent.claim, WAITING_CONDITION)?.message;
   const about = silent && { claim: nameOf(silent), pod: pod.metadata.name, detail };
@@ -120,6 +132,27 @@ function hold(seen: Seen): Outcome {
     return wasAsked ? retryLater(seen, because('ExpanderSilent', about)) : cancel(seen, 'this one is too old');
   }
   return keepMarks(seen, replicas, about ? wait(because('Marking', about), deadline) : DONE);
+}
+
+function awaitSlot(seen: Seen): Outcome | undefined {
+  const { operation, restarts, now } = seen;
+  const { slotTime, evictionTime } = operation.status ?? {};
+  if (!operation.spec.drivers || evictionTime) return undefined;
+  if (!operation.status?.phase) return cancel(seen, 'this one is a copy');
+  const listed = restarts?.find(({ metadata }) => metadata.uid === operation.metadata.uid);
+  if (!restarts || !listed || listed.status?.slotTime !== slotTime) return { kind: 'Queue' };
+  const driver = busyDriverOf(operation, restarts, now);
+  if (!driver) return slotTime ? undefined : { kind: 'ClaimSlot' };
+  if (slotTime) return { kind: 'YieldSlot' };
+  if (!operation.spec.pod?.was && awaitsRescue(seen)) return cancel(seen, 'a pod has crashed, and goes first');
+  return now >= seen.readAt + LOOK_AROUND ? READ : { kind: 'Queue', why: because('DriverBusy', { driver }) };
+}
+
+/** Whether a pod of the application has crashed, and has a volume to grow. Only a fresh read shows all of them. */
+function awaitsRescue({ replicas, snapshot, isFresh, now }: Seen): boolean {
+  const pods = isFresh ? applicationOf(replicas, snapshot).members.flatMap((member) => member.pods) : [];
+  const crashed = pods.filter((pod) => podStateOf(pod, now) === 'Crashed');
+  return firstToGrow(crashed, snapshot) !== undefined;
 }
 
 /** Runs the checks again, on reads that began after the Leases were taken. */
@@ -143,17 +176,30 @@ function evict(seen: Seen): Outcome {
     return cancel(seen, 'other sizes are wanted now');
 
   // It was chosen ahead of the others because it was down.
-  if (!operation.spec.pod?.wasUp && isUp(first, seen.now)) return cancel(seen, 'its pod has recovered');
+  const { wasUp, was, hasOthers } = operation.spec.pod ?? {};
+  if ((!wasUp && isUp(first, seen.now)) || (was === 'Crashed' && podStateOf(pod, seen.now) !== was))
+    return cancel(seen, 'its pod has recovered');
+  // The operations of the workloads that have joined it take other Leases.
+  if (
+    operation.spec.drivers &&
+    review.leases.some(({ name }) => !operation.spec.leases?.some((own) => own.name === name))
+  )
+    return cancel(seen, 'its application has changed');
 
+  const others: Pod[] = [];
   for (const replica of planned) {
     const method = decideMethod(replica, review);
     const why = method.kind === 'Refuse' ? method.why : whyNotStopPod({ pod, replica }, review);
     if (why) return end(seen, 'Cancelled', why, PAUSE);
     if (method.kind !== 'Evict') return cancel(seen, `claim ${nameOf(replica)} needs no eviction any more`);
+    others.push(...[method.pod, ...method.others].filter((each) => each !== pod));
   }
   // An earlier request would be grown to as soon as the volume is free, so it is replaced now.
   const outdated = planned.find((replica) => isGrowing(replica.claim) && !isRaised(replica));
-  return outdated ? { kind: 'Raise', replica: outdated } : { kind: 'Evict', pod, replica: first, review };
+  if (outdated) return { kind: 'Raise', replica: outdated };
+  const [other] = others;
+  if (other && !hasOthers) return cancel(seen, `pod ${other.metadata.name} has the volume too`);
+  return { kind: other ? 'EvictOther' : 'Evict', pod: other ?? pod, replica: first, review };
 }
 
 function detach(seen: Seen): Outcome {
@@ -210,6 +256,9 @@ function start(seen: Seen): Outcome {
 
   const replica = replicas.find((each) => !hasSize(each)) ?? replicas[0];
   if (!replica) return DONE;
+  // A member of a quorum cannot get ready before the others have been rescued too.
+  if (operation.spec.pod?.was === 'Crashed')
+    return end(seen, 'Succeeded', { reason: 'Rescued', message: `Pod ${operation.spec.pod.name} has room to start` });
   const { set, deployment, expectsPod } = replica;
   const pod = replica.pods.find(({ metadata }) => metadata.uid !== operation.spec.pod?.uid);
   if (!pod && (set ?? deployment) && !expectsPod) return DONE;
@@ -222,9 +271,16 @@ function start(seen: Seen): Outcome {
     pod: pod ? `pod ${pod.metadata.name}` : `the pod of claim ${nameOf(replica)}`,
     trouble: describeTrouble(pod),
   };
+  if (awaitsRescue(seen))
+    return end(seen, 'Succeeded', {
+      reason: 'MadeWay',
+      message: `A crashed pod goes before the wait for ${about.pod}`,
+    });
   if (now < deadline) {
+    const lookAt = Math.max(seen.readAt, Date.parse(operation.status?.growthTime ?? '')) + LOOK_AROUND;
+    if (now >= lookAt) return READ;
     const why = pod && !hasSize(replica) ? awaitedStep(replica, seen, true) : because('Starting', about);
-    return wait(why, hasSize(replica) ? Math.min(deadline, upFrom({ pod, set })) : deadline);
+    return wait(why, Math.min(deadline, lookAt, hasSize(replica) ? upFrom({ pod, set }) : Infinity));
   }
   const before = wasUp ? '' : '; it was down before, too';
   const message = `Timed out after ${readyTimeout} waiting for ${about.pod}, which ${about.trouble}${before}`;

@@ -12,10 +12,10 @@ import {
   type VolumeAttachment,
 } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
+import { isTerminating } from '../volume/pod-state.ts';
 import { mostWanted, type Replica, type RolloutClient } from '../volume/rollout/rollout.ts';
 import { labelsReadBy, Snapshot, type Objects } from '../volume/rollout/snapshot.ts';
 import { trimClaim, trimOperation, trimPod, trimVolumeSize } from '../volume/rollout/trim.ts';
-import { isTerminating } from '../volume/rollout/workload.ts';
 import type { Seen } from './steps.ts';
 
 export type OperationClient = RolloutClient & Pick<Cluster, 'changes'>;
@@ -25,6 +25,7 @@ type Stored = { metadata: Metadata };
 export class View {
   /** Undefined once it has been removed. */
   operation?: VolumeOperation;
+  isOpen = false;
   /** A watch has ended, so changes may be missed from now on. */
   isBlind = false;
   readonly #cluster: OperationClient;
@@ -45,6 +46,8 @@ export class View {
 
   /** Follows every change after the snapshot. */
   async open(): Promise<void> {
+    if (this.isOpen) return;
+    this.isOpen = true;
     const { namespace, versions } = this.#snapshot;
     const { metadata, spec } = this.#planned;
     const named = (name?: string): string | undefined => name && `metadata.name=${name}`;

@@ -10,12 +10,12 @@ const FRACTION_EXPONENTS: Record<string, number> = { n: -9, u: -6, m: -3 };
 const QUANTITY = /^([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+)|([KMGTPE]i|[numkMGTPE]))?$/;
 
 /** The bytes in a Kubernetes quantity, rounded up and capped at `MAX_BYTES`; undefined if it is none, or negative. */
-export function parseBytes(quantity: string): bigint | undefined {
+export function parseBytes(quantity: string, times = 1n): bigint | undefined {
   const match = QUANTITY.exec(quantity);
   if (!match) return undefined;
   const [, sign, whole = '', fraction = '', exponent = '0', suffix = ''] = match;
 
-  const digits = BigInt(whole + fraction) * 1024n ** BigInt(BINARY_SUFFIXES.indexOf(suffix) + 1);
+  const digits = times * BigInt(whole + fraction) * 1024n ** BigInt(BINARY_SUFFIXES.indexOf(suffix) + 1);
   if (digits === 0n) return 0n;
   if (sign === '-') return undefined;
 

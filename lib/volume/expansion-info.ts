@@ -22,6 +22,9 @@ export type ExpansionInfo =
       bridgeChange?: string;
       guardOnly: boolean;
       maxHold: string;
+      maxRestarts: number;
+      /** Its PersistentVolume is being deleted, so no new pod could attach it. */
+      isDeleted?: boolean;
       noHold?: NoHold;
       /** Why the volume cannot grow in any mode. */
       problem?: ClaimReason;
@@ -51,6 +54,8 @@ export function expansionInfoOf(managed: ManagedClaim | undefined, size: bigint,
     guardOnly:
       isGuardOnly(plugin) || findCondition(plugin.status?.conditions, OTHER_RESIZER_CONDITION)?.status === 'True',
     maxHold: plugin.spec.expansion.maxHold,
+    maxRestarts: plugin.spec.expansion.maxRestarts,
+    isDeleted: volume.object.metadata.deletionTimestamp ? true : undefined,
     noHold: whyNoHold({ ...managed, claim: asked }, 0),
     problem: volume.problem
       ? explain('InvalidVolume', { volume: volume.object.metadata.name, problem: volume.problem })

@@ -27,8 +27,9 @@ export async function judgeClaims(
     [...locked, ...waiting.slice(0, MOST_CLAIMS_JUDGED)].map(async (claim): Promise<ClaimVerdict> => {
       const managed = await observer.managed(claim, signal);
       if (!managed) return { claim, noHold: 'NothingPending' };
-      const noHold = whyNoHold(managed, now) ?? (isShared(await observer.pods(claim, signal)) ? 'Shared' : undefined);
-      return { claim, managed, noHold };
+      const noHold = whyNoHold(managed, now);
+      if (noHold || markOf(claim, now)?.allPods) return { claim, managed, noHold };
+      return { claim, managed, noHold: isShared(await observer.pods(claim, signal)) ? 'Shared' : undefined };
     }),
   );
 }

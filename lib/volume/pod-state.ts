@@ -82,6 +82,10 @@ export function hasRestarted(pod: Pod): boolean {
   return pod.status?.containerStatuses?.some(({ restartCount }) => restartCount > 0) ?? false;
 }
 
+export function hasNeverRun(pod: Pod): boolean {
+  return statusesOf(pod).every(({ state, restartCount }) => state?.waiting && restartCount === 0);
+}
+
 /** An init container or a startup probe is on its first run. Either may take hours, as for a restore. */
 function isInFirstStart({ spec, status }: Pod): boolean {
   const isFirstRun = ({ state, restartCount }: ContainerStatus): boolean =>

@@ -9,6 +9,7 @@ import { LEASES } from '../kube/objects.ts';
 import { allSettled } from '../runtime/queue.ts';
 import { formatDuration, MINUTE, parseDuration } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
+import { podStateOf } from '../volume/pod-state.ts';
 import { sizesOf } from '../volume/progress.ts';
 import { failuresOf } from '../volume/rollout/growth.ts';
 import { inspect } from '../volume/rollout/inspect.ts';
@@ -39,6 +40,7 @@ import {
   type Rollout,
   type RolloutClient,
 } from '../volume/rollout/rollout.ts';
+import { whyNoSuccessor } from '../volume/rollout/successor.ts';
 import { titleOf } from '../volume/rollout/target.ts';
 import { isUp } from '../volume/rollout/workload.ts';
 import { changeClaim, grownBy, holdAgain } from '../volume/rollout/writes.ts';
@@ -107,6 +109,7 @@ export async function tryRestart(cluster: RolloutClient, restart: Restart, rollo
   const [replica] = replicas;
   const why =
     (await whyLeaseIsTaken(cluster, rollout)) ??
+    (replica && (await whyNoSuccessor(cluster, replica, pod, rollout.snapshot))) ??
     (replica && (await tryEviction(cluster, replica, pod, rollout, { dryRun: true }))) ??
     (await whyRequestsRefused(cluster, toBeTried(replicas, rollout))) ??
     (await whyResizerIsDown(cluster, replicas));
@@ -139,12 +142,24 @@ export function createRestart(
   const wasUp = replicas.every((replica) => isUp(replica, now));
   const asked = parseDuration(volumeSize.spec.approval?.readyTimeout ?? '');
   const readyTimeout = wasUp ? Math.max(READY_TIMEOUT, asked ?? 0) : Math.min(RECOVERY_TIMEOUT, asked ?? Infinity);
+  const state = podStateOf(restart.pod, now);
+  const drivers = replicas
+    .flatMap((replica) => infoOf(replica) ?? [])
+    .map(({ driver, maxRestarts, maxHold }) => ({ name: driver, maxRestarts, maxHold }));
   const inVain = operations.filter(
     (each) => each.status?.retryTime && each.status.evictionTime && replicas.some((replica) => isFor(each, replica)),
   );
   const spec = {
     ...specFor(replicas, rollout),
-    pod: { name, uid, wasUp, readyTimeout: formatDuration(readyTimeout) },
+    pod: {
+      name,
+      uid,
+      wasUp,
+      was: state === 'Down' || state === 'Crashed' ? state : undefined,
+      hasOthers: restart.others.length > 0 || undefined,
+      readyTimeout: formatDuration(readyTimeout),
+    },
+    drivers: [...new Map(drivers.map((driver) => [driver.name, driver])).values()],
     steps: [...RESTART_STEPS],
     leases,
     leftOut: [...rollout.replicas, ...rollout.siblings]
@@ -180,7 +195,9 @@ function createOperation(
   { snapshot }: Rollout,
 ): Promise<VolumeOperation> {
   const startTime = new Date(cluster.clock.now()).toISOString();
-  const status = { phase: 'Running', step: spec.steps[0], reason, message, startTime };
+  // Most find a slot free, so claiming it at once saves a write.
+  const slotTime = spec.drivers && startTime;
+  const status = { phase: 'Running', step: spec.steps[0], reason, message, startTime, slotTime };
   return cluster.create(OPERATIONS, { metadata: { ...metadata, namespace: snapshot.namespace }, spec, status });
 }
 

@@ -6,7 +6,9 @@ import { conditionOf, waitingReasonOf } from '../api/records.ts';
 import { because, columnsOf } from '../api/rollout-reasons.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
+import { isDown } from '../volume/pod-state.ts';
 import { awaitsNode, isGrowing } from '../volume/progress.ts';
+import { inRestartOrder } from '../volume/rollout/application.ts';
 import {
   standingFailure,
   whyAnotherRestarts,
@@ -30,7 +32,6 @@ import {
 import type { Replica, Rollout } from '../volume/rollout/rollout.ts';
 import { askedSize, editedSizeOf, isGenerated } from '../volume/rollout/wanted.ts';
 import { readWindow } from '../volume/rollout/window.ts';
-import { inRestartOrder, isReady } from '../volume/rollout/workload.ts';
 
 export type Action =
   | { kind: 'Done' }
@@ -38,7 +39,7 @@ export type Action =
   | { kind: 'Wait'; why: Reason; claims: string[] }
   | { kind: 'Raise'; replicas: Replica[] }
   /** The `siblings` share the restart if their new requests would be accepted. */
-  | { kind: 'Restart'; pod: Pod; replicas: Replica[]; siblings: Replica[] };
+  | { kind: 'Restart'; pod: Pod; others: Pod[]; replicas: Replica[]; siblings: Replica[] };
 
 export type Wait = Extract<Action, { kind: 'Wait' }>;
 /** What a VolumeSize's status can show. */
@@ -89,7 +90,11 @@ export function plan(rollout: Rollout): Action {
 
   const due = inPlace.filter((replica) => !isRaised(replica) && mayRaise(replica, rollout));
   if (due.length > 0) return { kind: 'Raise', replicas: due };
-  return awaitRetry(inPlace, rollout) ?? chooseRestart(restarts, inPlace, rollout) ?? awaitGrowth(inPlace, rollout);
+  return (
+    awaitRetry(inPlace, restarts.size > 0, rollout) ??
+    chooseRestart(restarts, inPlace, rollout) ??
+    awaitGrowth(inPlace, rollout)
+  );
 }
 
 function mayRaise(replica: Replica, rollout: Rollout): boolean {
@@ -109,9 +114,12 @@ function whyNotRaise(replica: Replica, rollout: Rollout): Reason | undefined {
   );
 }
 
-function awaitRetry(inPlace: Replica[], rollout: Rollout): Wait | undefined {
+/** Another workload's failure holds back only restarts. */
+function awaitRetry(inPlace: Replica[], needsRestart: boolean, rollout: Rollout): Wait | undefined {
   const why = whyFailedBefore(rollout);
-  if (why) return { kind: 'Wait', why, claims: standingFailure(rollout)?.spec.claims.map(({ name }) => name) ?? [] };
+  const claims = standingFailure(rollout)?.spec.claims.map(({ name }) => name) ?? [];
+  const isOwn = rollout.replicas.some((replica) => claims.includes(nameOf(replica)));
+  if (why && (needsRestart || isOwn)) return { kind: 'Wait', why, claims };
   for (const replica of inPlace) {
     const failure = whyFailedInPlace(replica, rollout);
     if (failure) return wait(failure, replica);
@@ -125,7 +133,7 @@ function chooseRestart(restarts: Map<Replica, PodMethod>, inPlace: Replica[], ro
     const method = restarts.get(replica);
     return method ? { replica, method } : [];
   });
-  const down = queue.filter(({ method }) => !isReady(method.pod));
+  const down = queue.filter(({ method }) => isDown(method.pod, rollout.now));
   const candidates = down.length > 0 || inPlace.length > 0 ? down : queue.slice(0, 1);
   let firstWait: Action | undefined;
   for (const { replica, method } of candidates) {
@@ -147,7 +155,7 @@ function decideRestart(chosen: Replica, replicas: Replica[], method: PodMethod, 
   }
   if (method.kind === 'Operator') return askOperator(chosen, method);
   const fit = !whyOverQuota([...rollout.replicas, ...rollout.siblings], rollout);
-  return { kind: 'Restart', pod, replicas, siblings: fit ? siblings : [] };
+  return { kind: 'Restart', pod, others: method.others, replicas, siblings: fit ? siblings : [] };
 }
 
 /** The answer to an earlier mark would pass for an answer to the next. */

@@ -26,6 +26,8 @@ interface Summary extends NamespacedRef {
   /** Those that its status lists, which are not all if it `hasMore`. */
   claims: string[];
   hasMore: boolean;
+  /** The workloads of its application, while it waits. */
+  workloads: string[];
   isGenerated: boolean;
   isTemporary: boolean;
   /** Absent until the function has seen the present spec. */
@@ -57,6 +59,7 @@ function summarize(volumeSize: VolumeSize): Summary {
     window: spec.restarts?.window,
     claims,
     hasMore: Object.values(status?.states ?? {}).reduce((a, b) => a + b, 0) > claims.length,
+    workloads: ready?.status === 'False' ? (status?.application?.workloads ?? []) : [],
     isGenerated: isGenerated(volumeSize),
     isTemporary: spec.approval !== undefined,
     ready: ready && {
@@ -171,8 +174,9 @@ function ownKeys({ kind, ref, object, watched }: Change): Key[] {
 
 function concernOf({ kind, ref, deleted, object, watched }: Change): (summary: Summary) => boolean {
   if (kind === STATEFUL_SETS.kind)
-    return ({ target, claims }) =>
-      target.kind === kind ? target.name === ref.name : claims.some((claim) => isOfSet(claim, ref.name));
+    return ({ target, claims, workloads }) =>
+      workloads.includes(`statefulset/${ref.name}`) ||
+      (target.kind === kind ? target.name === ref.name : claims.some((claim) => isOfSet(claim, ref.name)));
   if (!watched || !object) return ({ ready }) => kind !== VOLUME_SIZES.kind || ready?.status !== 'True';
   if (kind === CLAIMS.kind) return (summary) => concernsClaim(summary, object as Claim);
   if (kind === PODS.kind) return (summary) => concernsPod(summary, object as Pod, deleted);
@@ -189,7 +193,7 @@ function mayOverlap(summary: Summary, changed: Summary): boolean {
 /** The end of an operation frees its application. */
 function concernsOperation(summary: Summary, operation: VolumeOperation, deleted: boolean): boolean {
   if (!deleted && isActive(operation)) return false;
-  const waitsForOne = ['AnotherTurn', 'GrowthFailed', 'PodMissing'].includes(summary.ready?.reason ?? '');
+  const waitsForOne = ['AnotherTurn', 'GrowthFailed', 'PodMissing', 'LeaderLast'].includes(summary.ready?.reason ?? '');
   return waitsForOne || (!deleted && operation.spec.claims.some(({ name }) => mayTarget(summary, name)));
 }
 
@@ -207,6 +211,7 @@ function concernsPod(summary: Summary, pod: Pod, deleted: boolean): boolean {
   if (isReady && !deleted && pod.status?.phase === 'Running') return false;
   const [claims, owner] = [claimsNamedBy(pod), ownerOf(pod)];
   if (claims.some((claim) => mayTarget(summary, claim))) return true;
+  if (owner && summary.workloads.includes(`${owner.kind.toLowerCase()}/${owner.name}`)) return true;
   if (target.kind !== CLAIMS.kind) return owner?.kind === target.kind && owner.name === target.name;
   if (!target.selector || claims.length === 0) return false;
   // The new pod of a replica that was scaled down has a claim which no status lists.

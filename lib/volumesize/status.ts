@@ -5,6 +5,7 @@ import { mergePatch } from '../kube/merge-patch.ts';
 import type { NamespacedRef } from '../kube/objects.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { sizesOf } from '../volume/progress.ts';
+import { summaryOfApplication } from '../volume/rollout/application.ts';
 import { hasSize, isFinished, nameOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
 import { titleOf } from '../volume/rollout/target.ts';
 import { autoStatusOf } from '../volume/rollout/wanted.ts';
@@ -91,6 +92,8 @@ export function statusOf(volumeSize: VolumeSize, standstill: Standstill, rollout
     observedGeneration,
     target: titleOf(spec.target),
     size: size === undefined ? undefined : formatBytes(size),
+    // Once all is done this is a record, which a failover need not change.
+    application: standstill.kind === 'Done' ? status?.application : summaryOfApplication(rollout),
     progress,
     states,
     claims: claims.length > MOST_CLAIMS_LISTED ? byAttention.slice(0, MOST_CLAIMS_LISTED) : claims,

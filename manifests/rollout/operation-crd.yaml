@@ -16,6 +16,8 @@ spec:
     - name: v1alpha1
       served: true
       storage: true
+      selectableFields:
+        - jsonPath: .status.phase
       additionalPrinterColumns:
         - { name: Pod, type: string, jsonPath: .spec.pod.name }
         - { name: From, type: string, jsonPath: '.spec.claims[0].from' }
@@ -57,13 +59,20 @@ spec:
                     volumeSize: { description: The VolumeSize that it works for., type: string }
                     user: { description: The user who ran resize., type: string }
                 pod:
-                  description: The only pod that it may evict. Growth that needs no restart has none.
+                  description: The pod that it restarts. Growth that needs no restart has none.
                   type: object
                   required: [name, uid, wasUp, readyTimeout]
                   properties:
                     name: { description: The name of the pod., type: string }
                     uid: { description: The UID of the pod., type: string, maxLength: 128 }
                     wasUp: { description: Whether it was ready before the operation., type: boolean }
+                    was:
+                      description: Set if it was down, and so goes first. The restart of one that had Crashed is a rescue.
+                      type: string
+                      enum: [Down, Crashed]
+                    hasOthers:
+                      description: Whether other pods of its Deployment, which are stuck on the same volume, stop with it.
+                      type: boolean
                     readyTimeout: { description: How long its replacement is waited for., type: string }
                 claims:
                   description: The claims that grow.
@@ -104,6 +113,16 @@ spec:
                           kind: { description: Its kind., type: string }
                           name: { description: Its name., type: string }
                           uid: { description: Its UID., type: string }
+                drivers:
+                  description: The drivers of its claims, of each of which it needs a slot.
+                  type: array
+                  items:
+                    type: object
+                    required: [name, maxRestarts, maxHold]
+                    properties:
+                      name: { description: The name of the driver., type: string }
+                      maxRestarts: { description: How many slots its plugin allows., type: integer }
+                      maxHold: { description: The longest that one is held after the eviction., type: string }
                 leftOut:
                   description: The pod's other claims that have to grow, but could not in this restart.
                   type: array
@@ -127,6 +146,12 @@ spec:
                   type: string
                 held: { description: Whether the new pod has been seen waiting behind the gate., type: boolean }
                 startTime: { description: When it was created., type: string, format: date-time }
+                slotTime:
+                  {
+                    description: When it claimed a slot. Without one it waits in line.,
+                    type: string,
+                    format: date-time,
+                  }
                 evictionTime: { description: When the pod was evicted., type: string, format: date-time }
                 growthTime: { description: When all of its volumes had grown., type: string, format: date-time }
                 completionTime: { description: When it ended., type: string, format: date-time }

@@ -102,6 +102,85 @@ spec:
   policyName: csi-expander-only-evicts-where-held
   validationActions: [Deny]
 ---
+# A deletion passes disruption budgets. lib/volume/pod-state.ts has the same rule, and also knows the time.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: csi-expander-only-deletes-crashed-pods
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - operations: [DELETE]
+        apiGroups: ['']
+        apiVersions: [v1]
+        resources: [pods]
+  matchConditions:
+    - name: asked-by-csi-expander
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('csi-expander.dev').resource('policies').check('obey').allowed() &&
+        !authorizer.group('csi-expander.dev').resource('policies').check('*').allowed()
+    # For `onHealthTimeout: RestartPod`, an administrator lets the health function delete any pod of one namespace.
+    - name: not-a-restart-of-a-driver
+      expression: >-
+        !request.userInfo.username.matches('^system:serviceaccount:[^:]+:[^:]*csi-expander(-health)?$') ||
+        !authorizer.serviceAccount(request.userInfo.username.split(':')[2],
+        request.userInfo.username.split(':')[3].replace('csi-expander-health', 'csi-expander') + '-health')
+        .group('').resource('pods').namespace(request.namespace).check('delete').allowed()
+  variables:
+    - { name: pod, expression: dyn(oldObject) }
+    - { name: options, expression: dyn(request).options }
+    - name: claimed
+      expression: variables.pod.spec.?volumes.orValue([]).filter(volume, has(volume.persistentVolumeClaim)).map(volume, volume.name)
+    - name: mounting
+      expression: >-
+        (variables.pod.spec.?initContainers.orValue([]) + variables.pod.spec.containers).filter(container,
+        (container.?volumeMounts.orValue([]) + container.?volumeDevices.orValue([]))
+        .exists(mount, mount.name in variables.claimed)).map(container, container.name)
+    - name: onClaims
+      expression: 'size(variables.mounting) > 0 ? variables.mounting : variables.pod.spec.containers.map(container, container.name)'
+    - { name: inits, expression: 'variables.pod.status.?initContainerStatuses.orValue([])' }
+    - { name: statuses, expression: 'variables.inits + variables.pod.status.?containerStatuses.orValue([])' }
+    - name: crashing
+      expression: >-
+        variables.statuses.filter(status, status.?state.?waiting.?reason.orValue('') == 'CrashLoopBackOff' ||
+        (status.?state.?terminated.?finishedAt.orValue(null) != null &&
+        status.?lastState.?terminated.?finishedAt.orValue(null) != null &&
+        timestamp(status.state.terminated.finishedAt) - timestamp(status.lastState.terminated.finishedAt) < duration('10m') &&
+        !(status.state.terminated.exitCode == 0 && variables.inits.exists(init, init.name == status.name))))
+        .map(status, status.name)
+  validations:
+    - message: csi-expander may delete pods only in a namespace with the label csi-expander.dev/hold=enabled
+      reason: Forbidden
+      expression: namespaceObject.metadata.?labels[?'csi-expander.dev/hold'].orValue('') == 'enabled'
+    - message: csi-expander may delete only a pod that has a claim, and a controller to recreate it
+      reason: Forbidden
+      expression: >-
+        size(variables.claimed) > 0 &&
+        variables.pod.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind != 'Job')
+    - message: csi-expander may delete only a pod that is down and crash-looping
+      reason: Forbidden
+      expression: >-
+        !variables.pod.status.?conditions.orValue([]).exists(each, each.type == 'Ready' && each.status == 'True') &&
+        size(variables.crashing) > 0 &&
+        (variables.crashing.exists(name, name in variables.onClaims) ||
+        !variables.statuses.exists(status, status.?state.?running.hasValue() && status.name in variables.onClaims))
+    - message: csi-expander may delete a pod only at the version that it has read, and with its usual grace period
+      reason: Forbidden
+      expression: >-
+        variables.options.?preconditions.?resourceVersion.hasValue() &&
+        (!has(variables.options.gracePeriodSeconds) ||
+        variables.options.gracePeriodSeconds == variables.pod.spec.terminationGracePeriodSeconds)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: csi-expander-only-deletes-crashed-pods
+spec:
+  policyName: csi-expander-only-deletes-crashed-pods
+  validationActions: [Deny]
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

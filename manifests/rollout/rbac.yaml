@@ -14,6 +14,7 @@ rules:
   - { apiGroups: [csi-expander.dev], resources: [volumeoperations], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [csi-expander.dev], resources: [csiplugins], verbs: [get] }
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get] }
+  - { apiGroups: [''], resources: [nodes], verbs: [get, list] }
   - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [resourcequotas], verbs: [list] }
   - { apiGroups: [''], resources: [events], verbs: [create] }
@@ -24,7 +25,7 @@ rules:
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch] }
   # policy.yaml and ../hold/policy.yaml narrow each of the writes below. Pods are created only as dry runs.
   - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, list, watch, patch] }
-  - { apiGroups: [''], resources: [pods], verbs: [list, watch, create, patch] }
+  - { apiGroups: [''], resources: [pods], verbs: [list, watch, create, patch, delete] }
   - { apiGroups: [''], resources: [pods/eviction], verbs: [create] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, patch] }
   - { apiGroups: [csi-expander.dev], resources: [volumesizes], verbs: [create, delete] }

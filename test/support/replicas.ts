@@ -7,7 +7,14 @@ import { plan, planUninspected } from '../../lib/volumesize/planner.ts';
 
 export const GI = GIBIBYTE;
 export const NOW = Date.parse('2030-01-01T00:00:00Z');
-export const OFFLINE = { kind: 'Offline', driver: 'disks', phase: 'Healthy', inUse: true };
+export const OFFLINE = {
+  kind: 'Offline',
+  driver: 'disks',
+  phase: 'Healthy',
+  inUse: true,
+  maxRestarts: 5,
+  maxHold: '10m',
+};
 export const ONLINE = { kind: 'Online', driver: 'disks', phase: 'Healthy' };
 export const DB = { kind: 'StatefulSet', name: 'db' };
 export const SELECTOR = { kind: 'PersistentVolumeClaim', selector: {} };
@@ -44,8 +51,10 @@ export const retry = (cause, reason = 'Backoff', failures = 9) =>
     notBefore: 'never',
   });
 
+export const CONTAINER = { name: 'db', image: 'db:1', readinessProbe: {} };
+
 export function pod({ name = 'db-0', ready = true, readyFor = 3600, restartCount = 0, ...rest } = {}) {
-  const { kind = 'StatefulSet', apiVersion = 'apps/v1', labels, metadata, spec } = rest;
+  const { kind = 'StatefulSet', apiVersion = 'apps/v1', labels, metadata, spec, status } = rest;
   return {
     metadata: {
       name,
@@ -55,16 +64,25 @@ export function pod({ name = 'db-0', ready = true, readyFor = 3600, restartCount
       ownerReferences: [{ kind, apiVersion, name: 'db', uid: 'db', controller: true }],
       ...metadata,
     },
-    spec: { nodeName: 'a', volumes: [{ name: 'v', persistentVolumeClaim: { claimName: `data-${name}` } }], ...spec },
+    spec: {
+      nodeName: 'a',
+      containers: [CONTAINER],
+      volumes: [{ name: 'v', persistentVolumeClaim: { claimName: `data-${name}` } }],
+      ...spec,
+    },
     status: {
       phase: 'Running',
       conditions: [{ type: 'Ready', status: ready ? 'True' : 'False', lastTransitionTime: secondsFromNow(-readyFor) }],
-      containerStatuses: [{ restartCount }],
+      containerStatuses: [{ name: 'db', restartCount, state: { running: { startedAt: secondsFromNow(-7200) } } }],
+      ...status,
     },
   };
 }
 
 export const DOWN = { ready: false };
+export const UNREADY = { ready: false, readyFor: 5 };
+export const CRASHING = { name: 'db', restartCount: 3, state: { waiting: { reason: 'CrashLoopBackOff' } } };
+export const CRASHED = { ...UNREADY, status: { containerStatuses: [CRASHING] } };
 export const LEAVING = { metadata: { deletionTimestamp: secondsFromNow(30) } };
 export const HELD = {
   ready: false,
@@ -128,7 +146,7 @@ export function rollout({ spec, metadata, status, set: setFields = {}, expansion
   const volumeClaimTemplates = templates.map((name) => ({ metadata: { name } }));
   const set = {
     metadata: { name: 'db', namespace: 'shop', uid: 'db', generation: 1 },
-    spec: { replicas: count, volumeClaimTemplates, template: {}, ...setSpec },
+    spec: { replicas: count, volumeClaimTemplates, template: { spec: { containers: [CONTAINER] } }, ...setSpec },
     status: { observedGeneration: 1, currentRevision: 'one', updateRevision: 'one', ...setStatus },
   };
   const [claims, pods, expansions] = [[...more], [], new Map()];

@@ -12,7 +12,7 @@ export const UNTOUCHED = ['1Gi/1Gi', '1Gi/1Gi', '1Gi/1Gi'];
 export const GROWN = ['2Gi/2Gi', '2Gi/2Gi', '2Gi/2Gi'];
 
 /** These pods' disks are full. It resolves when they are down. */
-export async function downUntilGrown(world: World, db: LabWorkload, names: string[], state: PodState = 'Unready') {
+export async function downUntilGrown(world: World, db: LabWorkload, names: string[], state: PodState = 'LongUnready') {
   world.behavior.state = ({ metadata }, [claim]) =>
     names.includes(metadata.name) && claim?.status?.capacity?.storage === '1Gi' ? state : 'Ready';
   await untilDown(world, ...names);

@@ -59,6 +59,7 @@ const CONFINEMENTS: Confinement[] = [
   },
   { policy: 'only-raises-claims', verb: 'patch', resource: 'persistentvolumeclaims', trial: labelling(CLAIMS) },
   { policy: 'only-evicts-where-held', verb: 'create', resource: 'pods/eviction', trial: evicting },
+  { policy: 'only-deletes-crashed-pods', verb: 'delete', resource: 'pods' },
   { policy: 'only-takes-turns', verb: 'create', resource: 'leases', trial: creating(LEASES, PROBE) },
   {
     policy: 'only-serves-wishes',

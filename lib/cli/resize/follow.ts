@@ -10,7 +10,7 @@ import { errorFields } from '../../util/errors.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { command, lowerFirst, messageOf } from '../../util/text.ts';
 import { sizesOf } from '../../volume/progress.ts';
-import { hasEnded, isActive, operationName, raisedEvent, reasonOf } from '../../volume/rollout/operations.ts';
+import { hasEnded, isActive, NOT_BACK, operationName, raisedEvent, reasonOf } from '../../volume/rollout/operations.ts';
 import {
   hasSize,
   isFinished,
@@ -30,7 +30,6 @@ import { draftFor, type Plan } from './plan.ts';
 /** What the work waits for, and the flag that bounds that. Without one, waiting would not help. */
 type Pause = Reason & Pick<RolloutColumns, 'timeout'>;
 
-const NOT_BACK = ['ReplicaNotReady', 'PodMissing'];
 const POLL_INTERVAL = SECOND / 2;
 /** A function's cold start takes less. */
 const ALONE_AFTER = 8 * SECOND;
@@ -229,7 +228,7 @@ class Follower {
     if (phase !== 'Succeeded' || !pod) return;
     for (const { name, size } of reason === 'ReplicaReady' ? claims : [])
       this.#happened(`grown/${name}`, `Claim ${name} has ${size}`, 'good');
-    if (message) this.#happened(`ended/${uid}`, message, reason === 'ReplicaReady' ? 'good' : 'warning');
+    if (message) this.#happened(`ended/${uid}`, message, NOT_BACK.includes(reason ?? '') ? 'warning' : 'good');
   }
 
   async #tellSizes(): Promise<void> {

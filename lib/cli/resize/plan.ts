@@ -14,7 +14,8 @@ import { tryEviction, whyRequestsRefused, whyResizerIsDown } from '../../volume/
 import { whyOverQuota } from '../../volume/rollout/quota.ts';
 import { hasSize, infoOf, nameOf, rolloutOf } from '../../volume/rollout/rollout.ts';
 import type { Replica, Rollout, RolloutClient } from '../../volume/rollout/rollout.ts';
-import { changesRevision, inRestartOrder, isLeader, peersOf, upFrom } from '../../volume/rollout/workload.ts';
+import { inRestartOrder, isLeader, peersOf } from '../../volume/rollout/application.ts';
+import { changesRevision, upFrom } from '../../volume/rollout/workload.ts';
 import { controllerOf } from '../../volume/stateful-set.ts';
 import { ephemeralClaimsOf } from '../../volume/use.ts';
 

@@ -8,7 +8,7 @@ import { command } from '../../util/text.ts';
 import type { Plan, PlannedStep } from './plan.ts';
 import { infoOf } from '../../volume/rollout/rollout.ts';
 import { titleOf } from '../../volume/rollout/target.ts';
-import { isReady } from '../../volume/rollout/workload.ts';
+import { isReady } from '../../volume/pod-state.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import type { Terminal } from '../terminal.ts';
 

@@ -4,30 +4,24 @@ import { conditionOf, readRecord } from '../../api/records.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import type { VolumeOperation } from '../../api/volume-operation.ts';
 import type { VolumeSize } from '../../api/volume-size.ts';
+import { findCondition } from '../../kube/conditions.ts';
 import type { Pod, StatefulSet } from '../../kube/objects.ts';
-import { parseDuration, timestamp } from '../../util/duration.ts';
+import { parseDuration, SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { command, printable } from '../../util/text.ts';
+import { downFrom, isDown, isTerminating, podStateOf } from '../pod-state.ts';
 import { awaitsNode, isGrowing } from '../progress.ts';
-import { ordinalOf } from '../stateful-set.ts';
+import { ordinalOf, templateOf, templatesOf } from '../stateful-set.ts';
+import { isLeader, peersOf, replicatingWith } from './application.ts';
 import { awaitedStep } from './growth.ts';
 import { holderNameOf } from './lease.ts';
 import { decideMethod } from './method.ts';
-import { cameToNothing, howToDelete, isActive, isFor, reasonOf } from './operations.ts';
-import { approvalOf, infoOf, isFinished, nameOf, needsDriver, replicaOf } from './rollout.ts';
+import { cameToNothing, howToDelete, isActive, isFor, reasonOf, workloadTitleOf } from './operations.ts';
+import { approvalOf, firstToGrow, infoOf, isFinished, nameOf, needsDriver, replicaOf } from './rollout.ts';
 import type { Replica, Rollout } from './rollout.ts';
 import { readWindow } from './window.ts';
-import {
-  changesRevision,
-  isRollingUpdate,
-  isStarting,
-  describeTrouble,
-  isLeader,
-  isReady,
-  peersOf,
-  updatingWorkload,
-  upFrom,
-} from './workload.ts';
+import { asksToStay, changesImage, changesRevision, describeTrouble, isUpdating, needsUnsealing } from './workload.ts';
+import { rollsByItself, SAFE_TO_EVICT, servesFrom, surplusPodsOf, upFrom } from './workload.ts';
 import type { Peer } from './workload.ts';
 
 /** A pod, and one of its claims that needs it to stop. */
@@ -38,7 +32,10 @@ export interface Candidate {
 
 type Check = (candidate: Candidate, rollout: Rollout) => Reason | undefined;
 
-/** The first reason wins. */
+/** One apply edits its workloads one after another, and the leader's may come first. */
+const REST_OF_APPLY = 10 * SECOND;
+
+/** The first reason wins. What only the API server knows is in preflight.ts and successor.ts. */
 const CHECKS: Check[] = [
   notInThePlan,
   ({ replica, pod }, rollout) => whySuspended(replica, rollout, pod),
@@ -46,15 +43,20 @@ const CHECKS: Check[] = [
   resizerWontCall,
   earlierGrowthUnfinished,
   (_, rollout) => whyAnotherRestarts(rollout),
-  podMissing,
-  ifReady(updateInProgress),
-  startingInUpdate,
-  ifReady(peerDown),
-  ifReady(peerSettling),
-  ifReady(leaderBeforeFollower),
+  beingDeleted,
+  scalingDown,
+  stillStarting,
+  unlessDown(podMissing),
+  unlessDown(updateInProgress),
+  unlessDown(doNotDisrupt),
+  unlessDown(needsPerson),
+  unlessDown(peerDown),
+  unlessDown(peerSettling),
+  unlessDown(leaderBeforeFollower),
+  unlessDown(leaderBeforeEdit),
   wouldNotBeRecreated,
   revisionWouldChange,
-  ifReady(windowClosed),
+  unlessDown(windowClosed),
   pausedAfterFault,
 ];
 
@@ -66,9 +68,14 @@ export function whyNotStopPod(candidate: Candidate, rollout: Rollout): Reason | 
   return undefined;
 }
 
-/** Evicting an unready pod costs nothing. */
-function ifReady(check: Check): Check {
-  return (candidate, rollout) => (isReady(candidate.pod) ? check(candidate, rollout) : undefined);
+/** A pod that is down serves nobody. One that is only unready is asked about again when it would be given up. */
+function unlessDown(check: Check): Check {
+  return (candidate, rollout) => {
+    const { pod } = candidate;
+    const why = isDown(pod, rollout.now) ? undefined : check(candidate, rollout);
+    if (!why || podStateOf(pod, rollout.now) !== 'Unready') return why;
+    return { ...why, until: Math.min(why.until ?? Infinity, downFrom(pod)) };
+  };
 }
 
 /** An approval lapses with the pod that the plan showed. */
@@ -158,22 +165,47 @@ function podMissing(_: Candidate, { operations, snapshot }: Rollout): Reason | u
   return undefined;
 }
 
-function updateInProgress({ replica }: Candidate, { volumeSize, snapshot, replicas }: Rollout): Reason | undefined {
-  const members = volumeSize.spec.target.selector ? replicas : [replica];
-  const distinct = new Map(members.map((member) => [(member.set ?? member.deployment)?.metadata.uid, member]));
-  const [workload] = [...distinct.values()].flatMap((member) => updatingWorkload(member, snapshot) ?? []);
-  return workload ? because('UpdateInProgress', { workload, namespace: snapshot.namespace }) : undefined;
+function beingDeleted({ replica, pod }: Candidate): Reason | undefined {
+  const about = (object: string): Reason => because('BeingDeleted', { object, pod: pod.metadata.name });
+  if ((replica.set ?? replica.deployment)?.metadata.deletionTimestamp) return about(workloadTitleOf(replica));
+  return infoOf(replica)?.isDeleted ? about(`persistentvolume/${replica.claim.spec?.volumeName}`) : undefined;
 }
 
-/** A pod that an update has just made is not down. An update is over once its last pod is ready. */
-function startingInUpdate({ replica: { set }, pod }: Candidate, { snapshot, now }: Rollout): Reason | undefined {
-  if (!set || !isRollingUpdate(set) || !isStarting(pod, now)) return undefined;
-  return because('UpdateInProgress', { workload: `statefulset/${set.metadata.name}`, namespace: snapshot.namespace });
+/** A scale-down may not even begin until a pod that is down has recovered. */
+function scalingDown({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
+  const leaving = replicatingWith(replica, rollout)
+    .flatMap(surplusPodsOf)
+    .find((each) => each === pod || isTerminating(each) || !isDown(pod, rollout.now));
+  return leaving && because('ScalingDown', { pod: leaving.metadata.name });
+}
+
+function stillStarting({ pod }: Candidate, { now }: Rollout): Reason | undefined {
+  if (podStateOf(pod, now) !== 'Starting') return undefined;
+  const about = { pod: pod.metadata.name, trouble: describeTrouble(pod) };
+  return because('PodStarting', about, downFrom(pod) > now ? downFrom(pod) : undefined);
+}
+
+function updateInProgress({ replica }: Candidate, rollout: Rollout): Reason | undefined {
+  const workload = replicatingWith(replica, rollout).find(isUpdating)?.title;
+  return workload ? because('UpdateInProgress', { workload, namespace: rollout.snapshot.namespace }) : undefined;
+}
+
+function doNotDisrupt({ replica, pod }: Candidate): Reason | undefined {
+  if (!asksToStay(pod) || isApproved({ replica, pod })) return undefined;
+  return because('DoNotDisrupt', { pod: pod.metadata.name, fix: howToResize(replica) });
+}
+
+function needsPerson({ replica, pod }: Candidate): Reason | undefined {
+  if (!needsUnsealing(pod, replica.set) || isApproved({ replica, pod })) return undefined;
+  const { name, namespace } = pod.metadata;
+  const owner = replica.set ? workloadTitleOf(replica) : `pod/${name}`;
+  const declare = command`kubectl annotate ${owner} ${`${SAFE_TO_EVICT}=true`} -n ${namespace}`;
+  return because('NeedsPerson', { pod: name, fix: howToResize(replica), declare });
 }
 
 function peerDown({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
-  const down = peersOf(replica, rollout).find((peer) => upFrom(peer) > rollout.now);
-  return down && whyAwaited(down, pod);
+  const down = peersOf(replica, rollout).find((peer) => servesFrom(peer) > rollout.now);
+  return down && whyAwaited(down, pod, servesFrom(down));
 }
 
 function peerSettling({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
@@ -184,10 +216,26 @@ function peerSettling({ replica, pod }: Candidate, rollout: Rollout): Reason | u
   return fresh && until ? because('Settling', { peer: fresh.title, until: timestamp(until) }, until) : undefined;
 }
 
-/** The planner chooses the leader last, but a pod can be promoted after it was chosen. */
-function leaderBeforeFollower({ pod }: Candidate, { replicas, last }: Rollout): Reason | undefined {
-  const follows = (other: Replica): boolean => !isFinished(other) && other.pods.some((each) => !isLeader(each, last));
-  return isLeader(pod, last) && replicas.some(follows) ? because('LeaderLast', { pod: pod.metadata.name }) : undefined;
+/** A follower may belong to another VolumeSize, and a pod can be promoted after it was chosen. */
+function leaderBeforeFollower({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
+  const { replicas, last, snapshot } = rollout;
+  if (!isLeader(pod, last)) return undefined;
+  const follows = (each: Pod): boolean => !isLeader(each, last);
+  // `resize` waits for nothing that its plan has not shown.
+  const peers = isApproved({ replica, pod }) ? [] : peersOf(replica, rollout).flatMap((peer) => peer.pod ?? []);
+  const follower =
+    replicas.find((other) => !isFinished(other) && other.pods.some(follows)) ??
+    firstToGrow(peers.filter(follows), snapshot);
+  return follower && because('LeaderLast', { pod: pod.metadata.name, first: `claim ${nameOf(follower)} to grow` });
+}
+
+function leaderBeforeEdit({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
+  const { volumeSize, last, now } = rollout;
+  if (!isLeader(pod, last) || isApproved({ replica, pod }) || volumeSize.spec.target.selector) return undefined;
+  const ready = findCondition(volumeSize.status?.conditions, 'Ready');
+  const until = (ready?.status === 'False' ? Date.parse(ready.lastTransitionTime ?? '') : now) + REST_OF_APPLY;
+  if (until <= now || replicatingWith(replica, rollout).length < 2) return undefined;
+  return because('LeaderLast', { pod: pod.metadata.name, first: 'any edit of its followers' }, until);
 }
 
 /** Under OrderedReady, a StatefulSet makes no pod until the lower ones are ready. */
@@ -198,15 +246,16 @@ function wouldNotBeRecreated({ replica, pod }: Candidate, rollout: Rollout): Rea
   const lower = peersOf(replica, rollout).find(
     (peer) => peer.set === set && (peer.ordinal ?? Infinity) < ordinalOf(name) && upFrom(peer) > rollout.now,
   );
-  if (!lower || upFrom(lower) < Infinity) return lower && whyAwaited(lower, pod);
+  if (!lower || upFrom(lower) < Infinity) return lower && whyAwaited(lower, pod, upFrom(lower));
   const trouble = describeTrouble(lower.pod);
   return because('OrderedReady', { pod: name, peer: lower.title, trouble, fix: howToMakeParallel(set) });
 }
 
-/** Nobody is watching if the new revision fails. */
-function revisionWouldChange({ replica, pod }: Candidate): Reason | undefined {
+/** Nobody is watching if the new revision fails. A crashed pod has nothing to lose, but for its data under a new image. */
+function revisionWouldChange({ replica, pod }: Candidate, { now }: Rollout): Reason | undefined {
   const { set } = replica;
   if (!set || isApproved({ replica, pod }) || !changesRevision(pod, set)) return undefined;
+  if (podStateOf(pod, now) === 'Crashed' && (rollsByItself(set) || !changesImage(pod, set))) return undefined;
   return because('RevisionWouldChange', { pod: pod.metadata.name, set: set.metadata.name, fix: howToResize(replica) });
 }
 
@@ -228,13 +277,17 @@ function pausedAfterFault(_: Candidate, { volumeSize, operations, now }: Rollout
   return latest && until > now && !isRetried ? { ...reasonOf(latest), until } : undefined;
 }
 
-function whyAwaited(peer: Peer, { metadata }: Pod): Reason {
+function whyAwaited(peer: Peer, { metadata }: Pod, until: number): Reason {
   const details = { pod: metadata.name, peer: peer.title, trouble: describeTrouble(peer.pod) };
-  return because('PeerDown', details, upFrom(peer) < Infinity ? upFrom(peer) : undefined);
+  return because('PeerDown', details, until < Infinity ? until : undefined);
 }
 
-function howToResize({ claim: { metadata }, size }: Replica): string {
-  return command`kubectl expand resize ${`pvc/${metadata.name}`} ${formatBytes(size)} -n ${metadata.namespace}`;
+/** It names the whole StatefulSet where it can, so that one command does for every replica. */
+function howToResize({ claim: { metadata }, size, set }: Replica): string {
+  const template = set && templateOf(set, metadata.name);
+  const target = template ? `statefulset/${set.metadata.name}` : `pvc/${metadata.name}`;
+  const choice = template && templatesOf(set).length > 1 ? command` --template ${template}` : '';
+  return command`kubectl expand resize ${target} ${formatBytes(size)} -n ${metadata.namespace}` + choice;
 }
 
 /** The policy cannot be edited, so the StatefulSet alone is replaced. */

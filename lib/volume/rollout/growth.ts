@@ -15,7 +15,8 @@ import { command } from '../../util/text.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { usersOf, whyNotStop } from './method.ts';
 import { volumeHasGrown, type Rollout, type Replica } from './rollout.ts';
-import { describeTrouble, isReady } from './workload.ts';
+import { isReady } from '../pod-state.ts';
+import { describeTrouble } from './workload.ts';
 import type { Snapshot } from './snapshot.ts';
 
 const HOPELESS = ['Infeasible', 'Unsupported', 'InvalidVolume'];

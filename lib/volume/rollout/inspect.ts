@@ -8,14 +8,15 @@ import { REPLICA_SETS, RESOURCE_QUOTAS } from '../../kube/objects.ts';
 import { probeGuard, whyHoldsAreOff } from '../dry-runs.ts';
 import { expansionInfoOf, type ExpansionInfo } from '../expansion-info.ts';
 import { Observer } from '../observer.ts';
+import { isReady } from '../pod-state.ts';
 import { classNameOf } from '../policy.ts';
 import { isGrowing, sizesOf } from '../progress.ts';
 import { ownerOf } from '../use.ts';
+import { inRestartOrder } from './application.ts';
 import { usersOf } from './method.ts';
 import { REQUESTS_AT_ONCE, requestRefusal } from './preflight.ts';
 import { increaseOf } from './quota.ts';
 import { infoOf, nameOf, needsDriver, type Replica, type Rollout, type RolloutClient } from './rollout.ts';
-import { inRestartOrder, isReady } from './workload.ts';
 
 /**
  * Before the first change every claim is inspected. After it, unless this is `thorough`, the next claim to restart
@@ -33,7 +34,7 @@ export async function inspect(cluster: RolloutClient, rollout: Rollout, { thorou
   );
   for (const replica of open.filter(({ expansion }) => !expansion)) {
     const info = infoOf(examples.get(kindOf(replica)) ?? replica);
-    if (info?.kind === 'Offline') replica.expansion = info;
+    if (info?.kind === 'Offline') replica.expansion = { ...info, isDeleted: undefined };
   }
   await inspectEach(
     cluster,

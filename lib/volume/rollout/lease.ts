@@ -13,6 +13,8 @@ import type { Replica, RolloutClient } from './rollout.ts';
 /** The owner is given to a Lease that has to be created. */
 export type LeaseRef = NonNullable<VolumeOperation['spec']['leases']>[number];
 
+type WithPods = Pick<Replica, 'set' | 'deployment' | 'pods'>;
+
 /** manifests/rollout/policy.yaml allows no other name. */
 const NAME_PREFIX = 'csi-expander-turn-';
 /** A holder that is no operation, such as `sync-template`, has to renew its Lease. */
@@ -28,7 +30,7 @@ export function leaseOf({ apiVersion, kind, name, uid }: Omit<OwnerReference, 'u
 }
 
 /** One for each top-level controller of the replicas' pods. They are taken in this order, so two takers cannot deadlock. */
-export function leasesFor(replicas: Replica[]): LeaseRef[] {
+export function leasesFor(replicas: WithPods[]): LeaseRef[] {
   const leases = new Map(
     replicas
       .flatMap(topControllersOf)
@@ -38,7 +40,7 @@ export function leasesFor(replicas: Replica[]): LeaseRef[] {
   return [...leases.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
-function topControllersOf({ set, deployment, pods }: Replica): OwnerReference[] {
+function topControllersOf({ set, deployment, pods }: WithPods): OwnerReference[] {
   const workload = set ?? deployment;
   if (!workload) return pods.flatMap((pod) => controllerOf(pod) ?? []);
   const { name, uid } = workload.metadata;

@@ -6,7 +6,8 @@ import { explain } from '../reasons.ts';
 import type { Reason } from '../../api/reason.ts';
 import { because, SCALING_WARNING } from '../../api/rollout-reasons.ts';
 import { controllerOf } from '../stateful-set.ts';
-import { asUser, usesClaim, type PodUser } from '../use.ts';
+import { hasNeverRun, isTerminating, podStateOf } from '../pod-state.ts';
+import { asUser, hasGate, ownerOf, usesClaim, type PodUser } from '../use.ts';
 import { mayBeHeld, NO_HOLD } from '../holds.ts';
 import type { Claim, Pod } from '../../kube/objects.ts';
 import { describeBridgeChange } from '../driver/bridge-change.ts';
@@ -22,7 +23,8 @@ export type Method =
   | { kind: 'Online' }
   /** No pod has the volume, or the last one is on its way out. */
   | { kind: 'Free' }
-  | { kind: 'Evict'; pod: Pod }
+  /** `others` are the pods of an update that is stuck on the same volume, which must stop too. */
+  | { kind: 'Evict'; pod: Pod; others: Pod[] }
   /** The pod's operator must restart it, as `advice` says. */
   | { kind: 'Operator'; pod: Pod; advice: string }
   | { kind: 'Refuse'; why: Reason };
@@ -65,7 +67,8 @@ function decideRestart(replica: Replica, { snapshot, holdsAreOff, now }: Rollout
   const { name, namespace } = claim.metadata;
   const noHold = (cause: string): Method => refuse(because('NoHold', { claim: name, cause }));
   const users = usersOf(replica).filter(({ terminatingAt }) => terminatingAt === undefined);
-  const [user, ...others] = users;
+  const stuck = stuckInUpdate(replica, now);
+  const [user, ...others] = stuck.length > 0 ? users.filter(({ uid }) => uid === stuck[0]?.metadata.uid) : users;
   const pod = pods.find(({ metadata }) => metadata.uid === user?.uid);
   if (!user || !pod) return holdsAreOff && pods.some(controllerOf) ? noHold(holdsAreOff) : { kind: 'Free' };
 
@@ -87,7 +90,18 @@ function decideRestart(replica: Replica, { snapshot, holdsAreOff, now }: Rollout
   if (holdsAreOff) return noHold(holdsAreOff);
 
   const advice = operatorsOwnRestart(user, namespace);
-  return advice ? { kind: 'Operator', pod, advice } : { kind: 'Evict', pod };
+  return advice ? { kind: 'Operator', pod, advice } : { kind: 'Evict', pod, others: stuck.slice(1) };
+}
+
+/** The pods of a Deployment, if one has crashed and each other has too, or could not start. A crashed one comes first. */
+function stuckInUpdate({ deployment, pods }: Replica, now: number): Pod[] {
+  const staying = pods.filter((pod) => !isTerminating(pod) && !hasGate(pod));
+  const crashed = staying.filter((pod) => podStateOf(pod, now) === 'Crashed');
+  const waiting = staying.filter((pod) => !crashed.includes(pod));
+  const isOwn = (pod: Pod): boolean => ownerOf(pod)?.name === deployment?.metadata.name;
+  return deployment && crashed.length > 0 && waiting.every(hasNeverRun) && staying.every(isOwn)
+    ? [...crashed, ...waiting]
+    : [];
 }
 
 /** The pods that have the volume on a node. */

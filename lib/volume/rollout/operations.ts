@@ -14,6 +14,9 @@ import type { Snapshot } from './snapshot.ts';
 
 export const RESTART_STEPS = ['Hold', 'Evict', 'Detach', 'Expand', 'Start'] as const;
 
+/** The reasons of an operation whose volumes have grown, but whose pod has not got ready in its time. */
+export const NOT_BACK = ['ReplicaNotReady', 'PodMissing'];
+
 /** One that was restored from a backup has no status, and so runs until it finds that its pod has gone. */
 export function hasEnded({ status }: VolumeOperation): boolean {
   return (status?.phase ?? 'Running') !== 'Running';
@@ -62,7 +65,12 @@ export function operationName(subject: string, ...identity: unknown[]): string {
 }
 
 /** As kubectl would name it, such as "statefulset/db". */
-export function workloadTitleOf({ set, deployment, pods: [pod], claim }: Replica): string {
+export function workloadTitleOf({
+  set,
+  deployment,
+  pods: [pod],
+  claim,
+}: Pick<Replica, 'set' | 'deployment' | 'pods' | 'claim'>): string {
   if (set) return `statefulset/${set.metadata.name}`;
   if (deployment) return `deployment/${deployment.metadata.name}`;
   const owner = pod && ownerOf(pod);

@@ -11,8 +11,9 @@ import { leaseNamespacesOf, listResizerLeases } from '../driver/other-resizer.ts
 import { PLUGINS } from '../../api/plugin.ts';
 import { SECOND } from '../../util/duration.ts';
 import { infoOf, isRaised, type Rollout, type Replica, type RolloutClient } from './rollout.ts';
-import { isLeader, isReady, peersOf } from './workload.ts';
-import { changeClaim, evict, type EvictionOptions } from './writes.ts';
+import { isReady, podStateOf } from '../pod-state.ts';
+import { isLeader, peersOf } from './application.ts';
+import { changeClaim, deleteCrashed, evict, type EvictionOptions } from './writes.ts';
 
 export const REQUESTS_AT_ONCE = 16;
 const LONGEST_PAUSE = 10 * SECOND;
@@ -51,14 +52,18 @@ export async function tryEviction(
   options: EvictionOptions,
 ): Promise<(Reason & { detail?: string }) | undefined> {
   try {
-    await evict(cluster, pod, options);
+    await evict(cluster, pod, options).catch((error: unknown) => {
+      // It serves nobody, and its budget would wait for it for ever.
+      if (!isBudgetRefusal(error) || podStateOf(pod, rollout.now) !== 'Crashed') throw error;
+      return deleteCrashed(cluster, pod, options);
+    });
     return undefined;
   } catch (error) {
     const { name, namespace } = pod.metadata;
     if (options.signal?.aborted) return because('EvictionDelayed', { pod: name, cause: 'it got no answer in time' });
     if (!(error instanceof ApiError)) throw error;
     const until = error.retryAfter ? rollout.now + Math.min(error.retryAfter, LONGEST_PAUSE) : undefined;
-    const cause = error.status.details?.causes?.find(({ reason }) => reason === 'DisruptionBudget')?.message;
+    const cause = budgetCauseOf(error);
     if (cause && isReady(pod) && isLeader(pod, rollout.last) && peersOf(replica, rollout).length > 0)
       return because('LeaderProtected', { pod: name, cause }, until);
     if (cause) {
@@ -67,10 +72,19 @@ export async function tryEviction(
       return { ...because('BudgetRefused', { pod: name, detail }, until), detail };
     }
     if (error.code === 429) return because('EvictionDelayed', { pod: name, cause: error.message }, until);
-    // The API server answers with a 500 for a pod under two budgets.
-    if (!isRefusal(error) && !error.message.includes('more than one PodDisruptionBudget')) throw error;
+    if (!isRefusal(error) && !isBudgetRefusal(error)) throw error;
     return because('EvictionForbidden', { pod: name, cause: error.message });
   }
+}
+
+function budgetCauseOf({ status }: ApiError): string | undefined {
+  return status.details?.causes?.find(({ reason }) => reason === 'DisruptionBudget')?.message;
+}
+
+/** The API server answers with a 500 for a pod under two budgets. */
+function isBudgetRefusal(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return false;
+  return budgetCauseOf(error) !== undefined || error.message.includes('more than one PodDisruptionBudget');
 }
 
 /** Where the driver's own resizer makes the call, its Lease says whether it runs. One that has none cannot be seen. */

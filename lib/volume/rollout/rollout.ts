@@ -10,6 +10,7 @@ import type { ExpansionInfo } from '../expansion-info.ts';
 import { awaitsNode, isBound, sizesOf } from '../progress.ts';
 import { isScaledTo, templateOf } from '../stateful-set.ts';
 import { claimsNamedBy } from '../use.ts';
+import { applicationOf, type Application } from './application.ts';
 import { leasesFor, type LeaseRef } from './lease.ts';
 import { startOf } from './operations.ts';
 import type { Snapshot, Workload } from './snapshot.ts';
@@ -49,7 +50,8 @@ export interface Rollout {
   /** The names of claims that the target has yet to make or bind. */
   unbound: string[];
   scaledDown: Claim[];
-  /** Those that a restart of its application takes. */
+  application: Application;
+  /** Those that a restart takes: its own workloads', and the application's first. */
   leases: LeaseRef[];
   /** Its application's, oldest first. */
   operations: VolumeOperation[];
@@ -76,7 +78,9 @@ export function rolloutOf(volumeSize: VolumeSize, snapshot: Snapshot, now: numbe
     (name) => !bound.has(name),
   );
   const [first] = replicas;
-  const leases = leasesFor(replicas);
+  const application = applicationOf(replicas, snapshot);
+  const own = leasesFor(replicas);
+  const shared = application.leases.slice(0, 1).filter(({ name }) => !own.some((lease) => lease.name === name));
   const rollout: Rollout = {
     volumeSize,
     snapshot,
@@ -87,8 +91,9 @@ export function rolloutOf(volumeSize: VolumeSize, snapshot: Snapshot, now: numbe
     siblings: approval ? [] : siblingsOf(replicas, snapshot),
     unbound: approval ? [] : unbound,
     scaledDown: all.filter(isScaledDown).map(({ claim }) => claim),
-    leases,
-    operations: operationsOf(replicas, leases, snapshot),
+    application,
+    leases: [...shared, ...own],
+    operations: operationsOf(replicas, [...own, ...application.leases], snapshot),
   };
   const isMissing = target.kind === 'PersistentVolumeClaim' && !target.selector && claims.length === 0;
   const missing = isMissing ? targetNotFound(snapshot.namespace, target) : undefined;
@@ -133,6 +138,17 @@ function siblingsOf(replicas: Replica[], snapshot: Snapshot): Replica[] {
     const sibling = mostWanted(claim, snapshot.covering(name), snapshot);
     return needsDriver(sibling) ? sibling : [];
   });
+}
+
+/** The first of these pods' claims that has yet to grow, for any VolumeSize or edit. */
+export function firstToGrow(pods: Pod[], snapshot: Snapshot): Replica | undefined {
+  for (const name of pods.flatMap(claimsNamedBy)) {
+    const [claim, covering] = [snapshot.claim(name), snapshot.covering(name)];
+    const replica = claim && isBound(claim) && mostWanted(claim, covering, snapshot);
+    // Without a VolumeSize, a deferred claim waits for a person.
+    if (replica && needsDriver(replica) && (covering.length > 0 || replica.source !== 'Request')) return replica;
+  }
+  return undefined;
 }
 
 function operationsOf(replicas: Replica[], leases: LeaseRef[], snapshot: Snapshot): VolumeOperation[] {

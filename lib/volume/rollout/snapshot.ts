@@ -9,12 +9,14 @@ import type { Claim, Deployment, Pod, Resource, StatefulSet } from '../../kube/o
 import type { Clock } from '../../util/clock.ts';
 import { SECOND } from '../../util/duration.ts';
 import { collect, shareFreshReads } from '../../util/shared.ts';
+import { isTerminating } from '../pod-state.ts';
 import { ordinalOf, templatesOf } from '../stateful-set.ts';
 import { claimsNamedBy, ephemeralClaimsOf, ownerOf } from '../use.ts';
+import { APPLICATION_LABELS } from './application.ts';
 import { selectionOf, type ClaimSelection } from './target.ts';
 import { labelKeysOf, trimClaim, trimOperation, trimPod, trimVolumeSize, trimWorkload } from './trim.ts';
 import { isGenerated, isLasting } from './wanted.ts';
-import { isTerminating, POD_LABELS } from './workload.ts';
+import { POD_LABELS } from './workload.ts';
 
 export interface Objects {
   volumeSizes: VolumeSize[];
@@ -179,7 +181,11 @@ export async function readSnapshot(cluster: Reader, namespace: string, target?: 
 export function labelsReadBy(volumeSizes: VolumeSize[]): { ofClaims: Set<string>; ofPods: Set<string> } {
   return {
     ofClaims: new Set(volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.target.selector))),
-    ofPods: new Set([...POD_LABELS, ...volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.restarts?.last))]),
+    ofPods: new Set([
+      ...POD_LABELS,
+      ...APPLICATION_LABELS,
+      ...volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.restarts?.last)),
+    ]),
   };
 }
 

@@ -7,10 +7,15 @@ import { OUR_REQUEST, ownsRequest } from '../../kube/field-manager.ts';
 import { PODS, type Claim, type Deployment, type Pod, type StatefulSet } from '../../kube/objects.ts';
 import { slimClaim } from '../indexes.ts';
 import { controllerOf } from '../stateful-set.ts';
+import { APPLICATION_LABELS, RELEASE_ANNOTATION } from './application.ts';
+import { AUTO_UNSEAL_VARIABLE, POD_ANNOTATIONS, SAFE_TO_EVICT } from './workload.ts';
 
 type Strings = Record<string, string>;
+type PodSpec = NonNullable<Pod['spec']>;
 
 const LONGEST_VALUE = 4096;
+const WORKLOAD_LABELS = new Set(APPLICATION_LABELS);
+const WORKLOAD_ANNOTATIONS = new Set([WANTED_SIZE_ANNOTATION, RELEASE_ANNOTATION, SAFE_TO_EVICT]);
 
 export function labelKeysOf({ matchLabels = {}, matchExpressions = [] }: V1LabelSelector = {}): string[] {
   return [...Object.keys(matchLabels), ...matchExpressions.map(({ key }) => key)];
@@ -41,30 +46,47 @@ export function trimClaim(claim: Claim, labelKeys: Set<string>): Claim {
 
 export function trimPod({ metadata, spec, status }: Pod, labelKeys: Set<string>): Pod {
   const labels = only(metadata.labels, labelKeys);
-  const annotations = only(metadata.annotations, new Set([SPARED_ANNOTATION]));
+  const annotations = only(metadata.annotations, new Set([SPARED_ANNOTATION, ...POD_ANNOTATIONS]));
   const volumes = spec?.volumes?.flatMap(({ name, persistentVolumeClaim, ephemeral }) =>
     persistentVolumeClaim || ephemeral ? { name, persistentVolumeClaim, ephemeral: ephemeral && {} } : [],
   );
+  const { nodeName, schedulingGates, readinessGates } = spec ?? {};
   const { phase, conditions, containerStatuses, initContainerStatuses } = status ?? {};
   return {
     metadata: { ...trimMetadata(metadata), labels, annotations },
-    spec: { containers: [], nodeName: spec?.nodeName, schedulingGates: spec?.schedulingGates, volumes },
+    spec: { ...trimContainers(spec), nodeName, schedulingGates, readinessGates, volumes },
     status: { phase, conditions, containerStatuses, initContainerStatuses },
   };
 }
 
 export function trimWorkload<T extends StatefulSet | Deployment>(workload: T): T {
-  const { nodeName, volumes } = workload.spec?.template.spec ?? {};
+  const { metadata: podMetadata, spec: podSpec } = workload.spec?.template ?? {};
+  const volumes = podSpec?.volumes?.filter((volume) => volume.persistentVolumeClaim);
   const template = {
-    spec: { containers: [], nodeName, volumes: volumes?.filter((volume) => volume.persistentVolumeClaim) },
+    metadata: { labels: only(podMetadata?.labels, WORKLOAD_LABELS) },
+    spec: { ...trimContainers(podSpec), nodeName: podSpec?.nodeName, volumes },
   };
   const volumeClaimTemplates = (workload as StatefulSet).spec?.volumeClaimTemplates?.map(({ metadata, spec }) => ({
     metadata: { name: metadata?.name },
     spec: { resources: { requests: { storage: spec?.resources?.requests?.storage } } },
   }));
-  const annotations = only(workload.metadata.annotations, new Set([WANTED_SIZE_ANNOTATION]));
+  const annotations = only(workload.metadata.annotations, WORKLOAD_ANNOTATIONS);
+  const labels = only(workload.metadata.labels, WORKLOAD_LABELS);
   const spec = { ...workload.spec, selector: {}, template, volumeClaimTemplates };
-  return { ...workload, metadata: { ...trimMetadata(workload.metadata), annotations }, spec };
+  return { ...workload, metadata: { ...trimMetadata(workload.metadata), labels, annotations }, spec };
+}
+
+function trimContainers(spec: Pod['spec']): Pick<PodSpec, 'containers' | 'initContainers'> {
+  const trim = (container: PodSpec['containers'][number]): PodSpec['containers'][number] => ({
+    name: container.name,
+    image: container.image?.slice(0, LONGEST_VALUE),
+    restartPolicy: container.restartPolicy,
+    readinessProbe: container.readinessProbe && {},
+    volumeMounts: container.volumeMounts?.map(({ name }) => ({ name, mountPath: '' })),
+    volumeDevices: container.volumeDevices?.map(({ name }) => ({ name, devicePath: '' })),
+    env: container.env?.flatMap(({ name }) => (AUTO_UNSEAL_VARIABLE.test(name) ? { name } : [])),
+  });
+  return { containers: spec?.containers.map(trim) ?? [], initContainers: spec?.initContainers?.map(trim) };
 }
 
 function trimMetadata(metadata: Pod['metadata']): Pod['metadata'] {

@@ -1,12 +1,12 @@
-// Pods and their owners: who is up, who is whose peer, and who goes first.
-import type { V1LabelSelector } from '@kubernetes/client-node';
-import { controllerOf, ordinalOf } from '../stateful-set.ts';
+// Pods and their workloads: who is up, who asks to stay, and whether an update is under way.
+import type { V1Container } from '@kubernetes/client-node';
 import { findCondition } from '../../kube/conditions.ts';
 import type { Deployment, Pod, StatefulSet } from '../../kube/objects.ts';
-import { matchesSelector } from '../../kube/selector.ts';
-import { MINUTE, SECOND } from '../../util/duration.ts';
-import type { Rollout, Replica } from './rollout.ts';
-import type { Snapshot } from './snapshot.ts';
+import { SECOND } from '../../util/duration.ts';
+import { containersOnClaims, hasRestarted, isReady, isTerminating } from '../pod-state.ts';
+import { controllerOf, ordinalOf } from '../stateful-set.ts';
+import type { Member } from './application.ts';
+import type { Replica } from './rollout.ts';
 
 /** Another replica, which may have no pod. */
 export interface Peer {
@@ -17,23 +17,18 @@ export interface Peer {
   ordinal?: number;
 }
 
-/** A container that keeps crashing is ready for a moment each time, unless it has a probe. */
-const STEADY_AFTER_RESTART = 30 * SECOND;
-
-const LONGEST_START = 5 * MINUTE;
-
-const LEADER_LABELS = [
-  ['role', 'primary'],
-  ['role', 'master'],
-  ['spilo-role', 'master'],
-  ['cnpg.io/instanceRole', 'primary'],
-  ['postgres-operator.crunchydata.com/role', 'master'],
-  ['redis-role', 'master'],
-  ['vault-active', 'true'],
-] as const;
+/** Without a probe, a pod is ready as soon as it runs. One that keeps crashing is so for a moment each time. */
+const STEADY_AFTER = 30 * SECOND;
 
 const REVISION_LABEL = 'controller-revision-hash';
-const BY_NUMBER = new Intl.Collator('en', { numeric: true });
+const VAULT_LABELS = ['vault-sealed', 'openbao-sealed'];
+const DO_NOT_DISRUPT = 'karpenter.sh/do-not-disrupt';
+export const SAFE_TO_EVICT = 'cluster-autoscaler.kubernetes.io/safe-to-evict';
+
+/** All that these rules read of a pod's labels, annotations and variables. */
+export const POD_LABELS = [REVISION_LABEL, 'pod-template-hash', ...VAULT_LABELS];
+export const POD_ANNOTATIONS = [DO_NOT_DISRUPT, SAFE_TO_EVICT];
+export const AUTO_UNSEAL_VARIABLE = /^(VAULT|BAO)_(SEAL_TYPE|TRANSIT_SEAL_|AWSKMS_|GCPCKMS_|AZUREKEYVAULT_|OCIKMS_)/;
 
 /** One at a time, since a tenant may ask for two billion. */
 export function* ordinalsOf({ spec }: StatefulSet): Generator<number> {
@@ -41,22 +36,21 @@ export function* ordinalsOf({ spec }: StatefulSet): Generator<number> {
   for (let index = 0; index < (spec?.replicas ?? 1); index++) yield start + index;
 }
 
-export function isTerminating({ metadata }: Pod): boolean {
-  return metadata.deletionTimestamp !== undefined;
-}
-
-export function isReady(pod: Pod): boolean {
-  return !isTerminating(pod) && findCondition(pod.status?.conditions, 'Ready')?.status === 'True';
-}
-
 /** From when the pod has been ready for long enough to be relied on; Infinity if it is not ready. */
 export function upFrom({ pod, set }: Pick<Peer, 'pod' | 'set'>, settle = 0): number {
   if (!pod || !isReady(pod)) return Infinity;
-  const restarted = pod.status?.containerStatuses?.some(({ restartCount }) => restartCount > 0);
-  const needed = Math.max(settle, (set?.spec?.minReadySeconds ?? 0) * SECOND, restarted ? STEADY_AFTER_RESTART : 0);
+  const needed = Math.max(settle, (set?.spec?.minReadySeconds ?? 0) * SECOND, hasRestarted(pod) ? STEADY_AFTER : 0);
   const since = readySince(pod);
   // The time was rounded down to a second.
   return needed > 0 && since ? since + SECOND + needed : 0;
+}
+
+/** From when another replica may stop because this one is up. */
+export function servesFrom(peer: Peer): number {
+  const { readinessGates = [], containers = [], volumes } = peer.pod?.spec ?? {};
+  const servers = containersOnClaims({ spec: { containers, volumes } });
+  const isProbed = readinessGates.length > 0 || servers.some(({ readinessProbe }) => readinessProbe);
+  return upFrom(peer, isProbed ? 0 : STEADY_AFTER);
 }
 
 export function readySince({ status }: Pod): number {
@@ -67,68 +61,24 @@ export function isUp({ pods: [pod], set }: Pick<Replica, 'pods' | 'set'>, now: n
   return upFrom({ pod, set }) <= now;
 }
 
-/** It is new and not ready yet, and no container of it has had to restart. */
-export function isStarting(pod: Pod, now: number): boolean {
-  const { initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
-  const hasCrashed = [...initContainerStatuses, ...containerStatuses].some(({ restartCount }) => restartCount > 0);
-  return !isReady(pod) && !hasCrashed && now < Date.parse(pod.metadata.creationTimestamp) + LONGEST_START;
+export function asksToStay({ metadata }: Pod): boolean {
+  return (metadata.annotations?.[DO_NOT_DISRUPT] ?? 'false') !== 'false';
 }
 
-export function isLeader({ metadata: { labels = {} } }: Pod, last: V1LabelSelector | undefined): boolean {
-  return last ? matchesSelector(last, labels) : LEADER_LABELS.some(([key, value]) => labels[key] === value);
+/** A Vault starts sealed. If only its configuration file says that it unseals itself, its owner has to tell us. */
+export function needsUnsealing(pod: Pod, set: StatefulSet | undefined): boolean {
+  const { labels = {} } = pod.metadata;
+  const runs = (...programs: string[]): boolean =>
+    pod.spec?.containers.some((each) => programs.includes(repositoryOf(each).replace(/.*\//, ''))) ?? false;
+  if (!VAULT_LABELS.some((key) => key in labels) && !runs('vault', 'vault-enterprise', 'openbao')) return false;
+  const variables = pod.spec?.containers.flatMap(({ env = [] }) => env) ?? [];
+  const isDeclaredSafe = [pod, set].some((each) => each?.metadata.annotations?.[SAFE_TO_EVICT] === 'true');
+  return !isDeclaredSafe && !runs('bank-vaults') && !variables.some(({ name }) => AUTO_UNSEAL_VARIABLE.test(name));
 }
 
-/** The only labels of a pod that the rules read. */
-export const POD_LABELS = [REVISION_LABEL, 'pod-template-hash', ...LEADER_LABELS.map(([key]) => key)];
-
-/** Replicas that are down go first, lowest first, as a StatefulSet brings them back. The rest go as in an update. */
-export function inRestartOrder(replicas: Replica[], { last, now }: Pick<Rollout, 'last' | 'now'>): Replica[] {
-  const ascending = replicas.toSorted((a, b) => BY_NUMBER.compare(a.claim.metadata.name, b.claim.metadata.name));
-  const [down, unsteady, followers, leaders]: [Replica[], Replica[], Replica[], Replica[]] = [[], [], [], []];
-  for (const replica of ascending) {
-    const [pod] = replica.pods;
-    if (!pod || !isReady(pod)) down.push(replica);
-    else if (isLeader(pod, last)) leaders.unshift(replica);
-    else if (isUp(replica, now)) followers.unshift(replica);
-    else unsteady.push(replica);
-  }
-  return [...down, ...unsteady, ...followers, ...leaders];
-}
-
-/** The other replicas of the pod's owner; with a selector, those of every claim. A StatefulSet's need not exist. */
-export function peersOf(replica: Replica, { volumeSize, snapshot, replicas, unbound }: Rollout): Peer[] {
-  const { selector } = volumeSize.spec.target;
-  const members = selector ? replicas : [replica];
-  const peers = new Map<string, Peer>();
-  const add = (name: string, rest?: Partial<Peer>): void => {
-    if (!peers.has(name)) peers.set(name, { title: `pod ${name}`, pod: snapshot.pod(name), ...rest });
-  };
-
-  for (const set of new Set(members.flatMap((member) => member.set ?? []))) {
-    for (const ordinal of ordinalsOf(set)) {
-      const name = `${set.metadata.name}-${ordinal}`;
-      add(name, { set, ordinal });
-      // One that is missing is enough to stop an eviction.
-      if (!snapshot.pod(name)) break;
-    }
-  }
-  const loose = members.filter(({ set }) => !set);
-  const owners = new Set(loose.flatMap((member) => member.pods.flatMap((pod) => controllerOf(pod)?.uid ?? [])));
-  for (const pod of owners.size > 0 ? snapshot.objects.pods : [])
-    if (owners.has(controllerOf(pod)?.uid ?? '')) add(pod.metadata.name);
-  for (const { claim, pods: own, expectsPod } of loose) {
-    for (const pod of own) add(pod.metadata.name);
-    // An operator that owns a claim is taken to want a pod on it.
-    const title = `the pod of claim ${claim.metadata.name}`;
-    if (own.length === 0 && (expectsPod || controllerOf(claim))) add(title, { title });
-  }
-  // An instance that is being rebuilt has no volume yet.
-  for (const claim of selector ? unbound : []) {
-    const title = `the pod of claim ${claim}`;
-    add(title, { title, pod: snapshot.podsOf(claim)[0] });
-  }
-  peers.delete(replica.pods[0]?.metadata.name ?? '');
-  return [...peers.values()];
+/** The image without its tag and digest. */
+export function repositoryOf({ image = '' }: Pick<V1Container, 'image'>): string {
+  return image.replace(/(:[^:/@]*)?(@.*)?$/, '');
 }
 
 /** A few words on why a pod is not up. */
@@ -142,27 +92,36 @@ export function describeTrouble(pod: Pod | undefined): string {
   return waiting?.reason ? `is not ready (${waiting.reason})` : 'is not ready';
 }
 
-/** The workload, as kubectl names it, if its controller has yet to replace a pod. No disruption budget stops that. */
-export function updatingWorkload({ set, deployment }: Replica, snapshot: Snapshot): string | undefined {
+/** Whether its controller has yet to replace a pod. No disruption budget stops that. */
+export function isUpdating({ set, deployment, pods }: Member): boolean {
   const isUnseen = ({ metadata, status }: StatefulSet | Deployment): boolean =>
     (status?.observedGeneration ?? 0) < (metadata.generation ?? 0);
   if (set) {
-    const rolls = set.spec?.updateStrategy?.type !== 'OnDelete';
     const isDue = (pod: Pod): boolean =>
       controllerOf(pod)?.uid === set.metadata.uid && !isPartitioned(pod, set) && changesRevision(pod, set);
-    return isUnseen(set) || (rolls && snapshot.objects.pods.some(isDue))
-      ? `statefulset/${set.metadata.name}`
-      : undefined;
+    return isUnseen(set) || (rollsByItself(set) && pods.some(isDue));
   }
-  if (!deployment) return undefined;
+  if (!deployment) return false;
   const { replicas = 0, updatedReplicas = 0 } = deployment.status ?? {};
-  const isDue = !deployment.spec?.paused && updatedReplicas < replicas;
-  return isUnseen(deployment) || isDue ? `deployment/${deployment.metadata.name}` : undefined;
+  return isUnseen(deployment) || (!deployment.spec?.paused && updatedReplicas < replicas);
 }
 
-export function isRollingUpdate({ spec, status }: StatefulSet): boolean {
-  const { type, rollingUpdate } = spec?.updateStrategy ?? {};
-  return type !== 'OnDelete' && !rollingUpdate?.partition && status?.currentRevision !== status?.updateRevision;
+export function rollsByItself({ spec }: StatefulSet): boolean {
+  return spec?.updateStrategy?.type !== 'OnDelete';
+}
+
+/** The pods that a StatefulSet has beyond its present scale. */
+export function surplusPodsOf({ set, pods }: Member): Pod[] {
+  const { replicas = 1, ordinals } = set?.spec ?? {};
+  const indexOf = ({ metadata }: Pod): number => ordinalOf(metadata.name) - (ordinals?.start ?? 0);
+  return set ? pods.filter((pod) => indexOf(pod) < 0 || indexOf(pod) >= replicas) : [];
+}
+
+/** Whether the set's template has an image that the pod does not run. */
+export function changesImage({ spec }: Pod, set: StatefulSet): boolean {
+  const imagesOf = (each: Pod['spec']): unknown[] =>
+    [...(each?.initContainers ?? []), ...(each?.containers ?? [])].map(({ image }) => image);
+  return imagesOf(set.spec?.template.spec).some((image) => !imagesOf(spec).includes(image));
 }
 
 /** Whether the set would make the pod again from another template than the one it has. */
@@ -173,7 +132,7 @@ export function changesRevision(pod: Pod, set: StatefulSet): boolean {
   return next !== undefined && next !== pod.metadata.labels?.[REVISION_LABEL];
 }
 
-function isPartitioned({ metadata }: Pod, { spec }: StatefulSet): boolean {
+export function isPartitioned({ metadata }: Pod, { spec }: StatefulSet): boolean {
   return (
     ordinalOf(metadata.name) - (spec?.ordinals?.start ?? 0) < (spec?.updateStrategy?.rollingUpdate?.partition ?? 0)
   );

@@ -35,8 +35,9 @@ export type EvictionOptions = Pick<WriteOptions, 'dryRun' | 'signal'>;
 const readMarker = storedJson<{ operation?: string }>(object({ operation: STRING }));
 
 /** Announces that the claim grows next, and so has its next pod held. */
-export function marking(size: bigint, expires: number, { metadata }: VolumeOperation): Annotations {
-  const mark = { size: formatBytes(size), expires: new Date(expires).toISOString(), operation: metadata.uid };
+export function marking(size: bigint, expires: number, { metadata, spec }: VolumeOperation): Annotations {
+  const allPods = spec.pod?.hasOthers;
+  const mark = { size: formatBytes(size), expires: new Date(expires).toISOString(), operation: metadata.uid, allPods };
   return { [NEXT_ANNOTATION]: JSON.stringify(mark) };
 }
 
@@ -97,6 +98,12 @@ export async function evict(cluster: Client, pod: Pod, { dryRun, signal }: Evict
     deleteOptions: { preconditions: dryRun ? { uid } : { uid, resourceVersion } },
   };
   await cluster.create(PODS, eviction, { subresource: 'eviction', dryRun, signal, once: true });
+}
+
+/** Passes a budget. The version is that at which the pod was seen to have crashed, and it keeps its grace period. */
+export async function deleteCrashed(cluster: Client, { metadata }: Pod, options: EvictionOptions): Promise<void> {
+  const { uid, resourceVersion } = metadata;
+  await cluster.delete(PODS, metadata, { preconditions: { uid, resourceVersion } }, { ...options, once: true });
 }
 
 /** After this, no eviction that was sent for `version` of the pod, or an earlier one, can succeed. */

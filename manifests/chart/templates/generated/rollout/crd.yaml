@@ -254,6 +254,18 @@ spec:
                 size:
                   description: The size that the claims grow to. An edit or automatic growth can raise it above spec.size.
                   type: string
+                application:
+                  description: What was taken as the application, when the claims last had to grow.
+                  type: object
+                  properties:
+                    workloads:
+                      description: Its first twenty workloads, such as statefulset/db. One of their ready pods stops at a time.
+                      type: array
+                      maxItems: 20
+                      items: { type: string }
+                    leader:
+                      description: The pod or pods that restart last, or <none> if no leader was found.
+                      type: string
                 auto:
                   description: What the usage function has measured, and the size that it asks for.
                   type: object
