@@ -21,6 +21,9 @@ export interface WorkloadOptions {
   ready?: number;
 }
 
+/** Without a probe, each replica would be waited for 30 seconds. */
+export const APP = { name: 'app', image: 'app', readinessProbe: { exec: { command: ['true'] } } };
+
 const BUDGETS = resource<{ metadata: { generation: number }; status?: { observedGeneration?: number } }>(
   'policy/v1',
   'PodDisruptionBudget',
@@ -149,7 +152,6 @@ export class LabWorkload {
 
 function specOf(name: string, replicas: number, { labels, podSpec, spec }: WorkloadOptions): object {
   const matchLabels = { app: name, ...labels };
-  const containers = [{ name: 'app', image: 'app', readinessProbe: { exec: { command: ['true'] } } }];
-  const template = { metadata: { labels: matchLabels }, spec: { containers, ...podSpec } };
+  const template = { metadata: { labels: matchLabels }, spec: { containers: [APP], ...podSpec } };
   return { replicas, selector: { matchLabels }, template, ...spec };
 }

@@ -12,28 +12,28 @@ import { test } from '../support/controllers.ts';
 import { duringEvictions } from '../support/intercept.ts';
 import { useLab } from '../support/lab.ts';
 import { allowEdits } from '../support/releases.ts';
-import { declare, GROWN, label, operationsIn, ourAnnotations, UNTOUCHED, untilDown } from '../support/rollouts.ts';
+import {
+  CLOSED,
+  declare,
+  edit,
+  GROWN,
+  label,
+  operationsIn,
+  ourAnnotations,
+  UNTOUCHED,
+  untilDown,
+} from '../support/rollouts.ts';
 
 const lab = useLab({ controllers: true });
 useInstall(lab);
 
 const ONLINE = { driver: { advertises: ['ONLINE' as const] } };
 const GUARD_ONLY = { plugin: { endpoints: undefined, expansion: { mode: 'Offline' as const } } };
-/** It opens for a second, half a year from now. */
-const CLOSED = { schedule: `0 0 1 ${((new Date().getUTCMonth() + 6) % 12) + 1} *`, duration: '1s' };
 const DATA = { kind: 'StatefulSet', name: 'db', template: 'data' } as const;
 
 const json = ({ stdout }) => JSON.parse(stdout);
 const volumeSizesIn = ({ cluster, namespace }) => cluster.list(VOLUME_SIZES, { namespace });
 const untilOperation = (world, what, check) => eventually(what, async () => (await operationsIn(world)).find(check));
-
-/** Raises every template of StatefulSet db, as an apply would. */
-async function edit(world, db, storage) {
-  const { spec } = await world.read(STATEFUL_SETS, { metadata: db.ref });
-  const path = (at) => `/spec/volumeClaimTemplates/${at}/spec/resources/requests/storage`;
-  const patch = spec.volumeClaimTemplates.map((_, at) => ({ op: 'replace', path: path(at), value: storage }));
-  await world.cluster.patch(STATEFUL_SETS, db.ref, patch);
-}
 
 test('one edit of two templates restarts each pod once; a viewer waits for it, and reads its history', async (t) => {
   const { world, cli } = await newTenant(t, lab);

@@ -8,6 +8,7 @@ import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { GATE, HELD_LABEL as HELD } from '../../lib/api/names.ts';
 import { liftGate } from '../../lib/volume/gate.ts';
+import { podStateOf } from '../../lib/volume/pod-state.ts';
 import {
   CLAIMS,
   LEASES,
@@ -139,6 +140,31 @@ const GUARD_ONLY = { expansion: { mode: 'Offline' } };
 const ENDPOINTS = { endpoints: ['unix:///csi/csi.sock'] };
 const TARGET = { kind: 'StatefulSet', name: 'db' };
 const POD = { metadata: { namespace: OPEN, name: 'any' }, spec: { containers: [{ name: 'app', image: 'app' }] } };
+const CRASHING = { waiting: { reason: 'CrashLoopBackOff' } };
+const RUNNING = { running: {} };
+const exited = (minutes, exitCode = 1) => ({ terminated: { exitCode, finishedAt: new Date(minutes * 60_000) } });
+/** Pods with the container `app` on a claim, and `side`. A state is followed by the last one. */
+const MAY_BE_DELETED = {
+  crashed: {},
+  'between-two-crashes': { app: [exited(9), exited(1)] },
+  'crashed-beside-a-sidecar': { side: [RUNNING], sideMounts: true },
+  'init-crashes': { app: [{ waiting: { reason: 'PodInitializing' } }], init: [CRASHING] },
+};
+const MUST_STAY = {
+  ready: { app: [RUNNING], ready: true },
+  'ready-by-its-condition': { ready: true },
+  unready: { app: [RUNNING, exited(1)] },
+  'exporter-crashes': { app: [RUNNING], side: [CRASHING] },
+  'exited-once': { app: [exited(1)] },
+  'exited-long-after': { app: [exited(60), exited(1)] },
+  restoring: { app: [{ waiting: { reason: 'PodInitializing' } }], init: [RUNNING] },
+  'init-has-succeeded': { app: [{ waiting: { reason: 'ImagePullBackOff' } }], init: [exited(2, 0), exited(1)] },
+  'without-a-claim': { volume: { emptyDir: {} } },
+  'without-a-controller': { owner: null },
+  'of-a-job': { owner: 'Job' },
+  unlabelled: { namespace: 'default' },
+};
+const podsToDelete = new Map();
 const REQUESTS = resource('cert-manager.io/v1', 'CertificateRequest', 'certificaterequests');
 const STORED_SECRET = { namespace: 'storage', name: 'csi-expander-client-tls' };
 
@@ -178,6 +204,17 @@ const approving = (as, mayEvict, user = as) =>
     { ...DRY, as },
   );
 const deleting = (name) => (client) => client.delete(VOLUME_SIZES, { namespace: OPEN, name }, { dryRun: ['All'] });
+const deletingPod =
+  (name, options = {}) =>
+  (client) => {
+    const { metadata } = podsToDelete.get(name);
+    return client.delete(
+      PODS,
+      metadata,
+      { preconditions: { resourceVersion: metadata.resourceVersion }, ...options },
+      DRY,
+    );
+  };
 const reporting = (status) => patching(VOLUME_SIZES, { namespace: OPEN, name: 'db' }, { status }, 'status');
 const adopting = (metadata = {}, spec = {}) =>
   creating(PLUGINS, {
@@ -211,6 +248,15 @@ const WRITES = {
     }),
   ),
   'only-evicts-where-held': { accounts: ROLLOUT_ACCOUNTS, allowed: [evicting(OPEN)], refused: [evicting('default')] },
+  'only-deletes-crashed-pods': {
+    accounts: ROLLOUT_ACCOUNTS,
+    allowed: Object.keys(MAY_BE_DELETED).map((name) => deletingPod(name)),
+    refused: [
+      ...Object.keys(MUST_STAY).map((name) => deletingPod(name)),
+      deletingPod('crashed', { gracePeriodSeconds: 0 }),
+      deletingPod('crashed', { preconditions: {} }),
+    ],
+  },
   'only-probes-with-pods': {
     accounts: ROLLOUT_ACCOUNTS,
     allowed: [creating(PODS, POD)],
@@ -340,6 +386,33 @@ const REQUESTS_CRD = {
   },
 };
 
+async function createPodToDelete(name, fields) {
+  const { namespace = OPEN, owner = 'StatefulSet', volume = { persistentVolumeClaim: { claimName: 'data' } } } = fields;
+  const { app = [CRASHING], side = [RUNNING], init = [exited(0, 0)], sideMounts, ready } = fields;
+  const volumeMounts = [{ name: 'data', mountPath: '/data' }];
+  const ownerReferences = owner && [{ apiVersion: 'apps/v1', kind: owner, name: 'db', uid: 'db', controller: true }];
+  const { metadata } = await lab.admin.create(PODS, {
+    metadata: { namespace, name, ownerReferences },
+    spec: {
+      nodeName: 'node-1',
+      initContainers: [{ name: 'init', image: 'init' }],
+      containers: [
+        { name: 'app', image: 'app', volumeMounts },
+        { name: 'side', image: 'side', volumeMounts: sideMounts && volumeMounts },
+      ],
+      volumes: [{ name: 'data', ...volume }],
+    },
+  });
+  const statusOf = (container, [state, lastState]) => ({ name: container, state, lastState });
+  const status = {
+    phase: 'Running',
+    conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }],
+    initContainerStatuses: [statusOf('init', init)],
+    containerStatuses: [statusOf('app', app), statusOf('side', side)],
+  };
+  podsToDelete.set(name, await lab.admin.patch(PODS, metadata, { status }, { subresource: 'status' }));
+}
+
 /** What the writes above refer to. */
 async function createTargets(t) {
   const { admin } = lab;
@@ -355,6 +428,8 @@ async function createTargets(t) {
   await admin.create(NAMESPACES, { metadata: { name: OPEN, labels: OPEN_LABELS } });
   for (const namespace of [OPEN, 'default'])
     await admin.create(PODS, { ...POD, metadata: { namespace, name: 'db-0' } });
+  for (const [name, fields] of Object.entries({ ...MAY_BE_DELETED, ...MUST_STAY }))
+    await createPodToDelete(name, fields);
   await admin.create(LEASES, { metadata: { namespace: OPEN, name: 'leader' } });
   await admin.create(SECRETS, secret({ ...STORED_SECRET, ...kept }));
   await admin.create(PLUGINS, { metadata: { name: 'own.csi.test' }, spec: GUARD_ONLY });
@@ -561,9 +636,38 @@ test("a namespace's administrator cannot free our account by granting it everyth
   const { namespace } = world;
   const user = accountUser('my-csi-expander-guard', 'storage');
   await kubectl(`create rolebinding everything --clusterrole=cluster-admin --user=${user} -n ${namespace}`);
-  await eventually('the binding to take effect', () => kubectl(`auth can-i delete pods --as=${user} -n ${namespace}`));
+  await eventually('the binding to take effect', () =>
+    kubectl(`auth can-i delete secrets --as=${user} -n ${namespace}`),
+  );
   const policy = POLICIES['only-lifts-holds'];
   t.is(await verdict(await clientOf('my-csi-expander-guard'), policy, policy.refused[0]), 'only-lifts-holds');
+});
+
+test('the rollout function and the policy agree on which pods have crashed', (t) => {
+  const hasCrashed = (name) => podStateOf(podsToDelete.get(name), Date.now() + 3_600_000) === 'Crashed';
+  const forOtherReasons = ['without-a-claim', 'without-a-controller', 'of-a-job', 'unlabelled'];
+  t.deepEqual([...podsToDelete.keys()].filter(hasCrashed), [...Object.keys(MAY_BE_DELETED), ...forOtherReasons]);
+});
+
+test("the Role for RestartPod lets health and run delete a driver's pod, and not rollout", async (t) => {
+  await lab.admin.create(NAMESPACES, { metadata: { name: 'driver' } });
+  const { metadata } = await lab.admin.create(PODS, { ...POD, metadata: { namespace: 'driver', name: 'csi' } });
+  const outcomes = () =>
+    Promise.all(
+      ['csi-expander-health', 'csi-expander', 'csi-expander-rollout'].map(
+        async (account) =>
+          (await outcomeOf(await senderOf(account), (client) => client.delete(PODS, metadata, {}, DRY))).by,
+      ),
+    );
+  t.deepEqual((await outcomes()).slice(1), Array(2).fill('only-deletes-crashed-pods'));
+
+  const role = read('manifests/examples/bridge/restart-role.yaml')
+    .replaceAll('kube-system', 'driver')
+    .replaceAll('namespace: csi-expander, name: ', 'namespace: storage, name: my-');
+  await kubectl('apply --filename=-', role);
+
+  await eventually('the binding to take effect', async () => (await outcomes())[0] === 'admitted');
+  t.deepEqual(await outcomes(), ['admitted', 'admitted', 'only-deletes-crashed-pods']);
 });
 
 test("the health function may write a plugin's events", async (t) => {

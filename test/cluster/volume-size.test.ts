@@ -1,7 +1,7 @@
 // VolumeSizes, carried out by `run` beside the real controller manager and scheduler.
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
-import { LabWorkload } from '../../lab/workload.ts';
+import { APP, LabWorkload } from '../../lab/workload.ts';
 import { CLAIMS, LEASES, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { eventNames } from '../support/claims.ts';
@@ -9,17 +9,24 @@ import { barrier, commandIn, newTenant, paste, tenantUser, useInstall } from '..
 import { test } from '../support/controllers.ts';
 import { duringEvictions } from '../support/intercept.ts';
 import { useLab } from '../support/lab.ts';
-import { declare, downUntilGrown, GROWN, label, ourAnnotations, UNTOUCHED, untilDown } from '../support/rollouts.ts';
+import {
+  CLOSED,
+  declare,
+  downUntilGrown,
+  GROWN,
+  label,
+  ourAnnotations,
+  UNTOUCHED,
+  untilDown,
+} from '../support/rollouts.ts';
 
 const lab = useLab({ controllers: true });
 const install = useInstall(lab);
 
 const ONLINE = { driver: { advertises: ['ONLINE' as const] } };
 const ALWAYS = { schedule: '* * * * *', duration: '2m' };
-/** It opens for a second, half a year from now. */
-const CLOSED = { schedule: `0 0 1 ${((new Date().getUTCMonth() + 6) % 12) + 1} *`, duration: '1s' };
 const kubectl = async (world, line) => succeeded(await lab.kubectl([...line.split(' '), '-n', world.namespace]));
-const newImage = { template: { spec: { containers: [{ name: 'app', image: 'new' }] } } };
+const newImage = { template: { spec: { containers: [{ ...APP, image: 'new' }] } } };
 
 test("an editor's VolumeSize grows three replicas, the leader last, and later ones too", async (t) => {
   const { world } = await newTenant(t, lab);

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { ExecutionContext } from 'ava';
 import { repeat } from '../../lib/util/sleep.ts';
 import { PODS } from '../../lib/kube/objects.ts';
-import { LabWorkload } from '../../lab/workload.ts';
+import { APP, LabWorkload } from '../../lab/workload.ts';
 import type { World } from '../../lab/world.ts';
 
 export const OWNERS = {
@@ -26,7 +26,7 @@ export async function playOperator(t: ExecutionContext, world: World, owner: (ty
   const running = repeat(100, stopping.signal, async () => {
     for (const name of names.filter((each) => !world.node.pods.get({ namespace, name: each }))) {
       const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: `data-${name}` } }];
-      const spec = { containers: [{ name: 'app', image: 'app' }], volumes };
+      const spec = { containers: [APP], volumes };
       await cluster.create(PODS, { metadata: { namespace, name, labels, ownerReferences }, spec }).catch(() => {});
     }
   });

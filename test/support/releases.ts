@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { ExecutionContext } from 'ava';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { succeeded, type Outcome } from '../../lab/program.ts';
-import { LabWorkload } from '../../lab/workload.ts';
+import { APP, LabWorkload } from '../../lab/workload.ts';
 import type { World } from '../../lab/world.ts';
 import { EDITS_NAMESPACE_LABEL } from '../../lib/api/names.ts';
 import { CLAIMS, DEPLOYMENTS, NAMESPACES, STATEFUL_SETS } from '../../lib/kube/objects.ts';
@@ -42,7 +42,7 @@ const workload = (kind: string, { image, replicas }: Values, spec: object, podSp
   spec: {
     replicas,
     selector: { matchLabels: labels },
-    template: { metadata: { labels }, spec: { containers: [{ name: 'app', image }], ...podSpec } },
+    template: { metadata: { labels }, spec: { containers: [{ ...APP, image }], ...podSpec } },
     ...spec,
   },
 });

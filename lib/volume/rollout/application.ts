@@ -30,6 +30,7 @@ export interface Application {
 export const RELEASE_ANNOTATION = 'meta.helm.sh/release-name';
 const RELEASE_LABELS = ['app.kubernetes.io/instance', 'release'];
 const NAME_LABEL = 'app.kubernetes.io/name';
+const COMPONENT_LABEL = 'app.kubernetes.io/component';
 const GROUP_LABEL = 'rollout-group';
 
 /** Operators put these on all of one cluster's workloads. */
@@ -52,7 +53,7 @@ const CLUSTER_LABELS = [
 
 const LEADER_LABELS: Record<string, string[]> = {
   role: ['primary', 'master', 'leader'],
-  'app.kubernetes.io/component': ['primary', 'master'],
+  [COMPONENT_LABEL]: ['primary', 'master'],
   component: ['primary', 'master'],
   'spilo-role': ['primary', 'master'],
   'cnpg.io/instanceRole': ['primary'],
@@ -125,7 +126,8 @@ function membersOf({ objects: { sets, deployments, pods } }: Snapshot): Member[]
   const namesClaim = ({ spec }: (typeof sets | typeof deployments)[number]): boolean =>
     claimsNamedBy({ spec: spec?.template.spec }).length > 0;
   for (const set of sets)
-    if (templatesOf(set).length > 0 || namesClaim(set)) add(`statefulset/${set.metadata.name}`, { set });
+    if (templatesOf(set).length > 0 || namesClaim(set) || isArbiter(set))
+      add(`statefulset/${set.metadata.name}`, { set });
   for (const deployment of deployments.filter(namesClaim))
     add(`deployment/${deployment.metadata.name}`, { deployment });
   for (const pod of pods) {
@@ -137,6 +139,11 @@ function membersOf({ objects: { sets, deployments, pods } }: Snapshot): Member[]
     members.get(title)?.pods.push(pod);
   }
   return [...members.values()];
+}
+
+/** It has no claim, but a vote. */
+function isArbiter(set: StatefulSet): boolean {
+  return templatesOf(set).length === 0 && set.spec?.template.metadata?.labels?.[COMPONENT_LABEL] === 'arbiter';
 }
 
 function tiesOf(member: Member): string[] {
@@ -201,7 +208,10 @@ export function peersOf(replica: Replica, rollout: Rollout): Peer[] {
   }
 
   for (const { set, deployment, pods, title } of replicatingWith(replica, rollout)) {
-    if (set) addReplicasOf(set);
+    if (set && isArbiter(set)) {
+      // A snapshot has only the pods that have claims.
+      if ((set.status?.readyReplicas ?? 0) < (set.spec?.replicas ?? 1)) addAbsent(`a ready pod of ${title}`);
+    } else if (set) addReplicasOf(set);
     else for (const pod of pods) add(pod.metadata.name);
     if (pods.length === 0 && deployment?.spec?.replicas) addAbsent(`the pod of ${title}`);
   }

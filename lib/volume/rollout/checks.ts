@@ -46,6 +46,7 @@ const CHECKS: Check[] = [
   beingDeleted,
   scalingDown,
   stillStarting,
+  unlessDown(leaderBeforeEdit),
   unlessDown(podMissing),
   unlessDown(updateInProgress),
   unlessDown(doNotDisrupt),
@@ -53,7 +54,6 @@ const CHECKS: Check[] = [
   unlessDown(peerDown),
   unlessDown(peerSettling),
   unlessDown(leaderBeforeFollower),
-  unlessDown(leaderBeforeEdit),
   wouldNotBeRecreated,
   revisionWouldChange,
   unlessDown(windowClosed),
@@ -229,10 +229,12 @@ function leaderBeforeFollower({ replica, pod }: Candidate, rollout: Rollout): Re
   return follower && because('LeaderLast', { pod: pod.metadata.name, first: `claim ${nameOf(follower)} to grow` });
 }
 
+/** It is the first wait of a rollout, and is timed by the VolumeSize's condition. */
 function leaderBeforeEdit({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
   const { volumeSize, last, now } = rollout;
   if (!isLeader(pod, last) || isApproved({ replica, pod }) || volumeSize.spec.target.selector) return undefined;
   const ready = findCondition(volumeSize.status?.conditions, 'Ready');
+  if (ready?.status === 'False' && ready.reason !== 'LeaderLast') return undefined;
   const until = (ready?.status === 'False' ? Date.parse(ready.lastTransitionTime ?? '') : now) + REST_OF_APPLY;
   if (until <= now || replicatingWith(replica, rollout).length < 2) return undefined;
   return because('LeaderLast', { pod: pod.metadata.name, first: 'any edit of its followers' }, until);

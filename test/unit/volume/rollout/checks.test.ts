@@ -1,15 +1,19 @@
 import test from 'ava';
 import { whyNotStopPod } from '../../../../lib/volume/rollout/checks.ts';
-import { approval, CLOSED, DOWN, GROWN, NOW, OFFLINE, ON_NODE, operation } from '../../../support/replicas.ts';
+import { approval, CLOSED, CONTAINER, CRASHED, DOWN, GROWN, LEAVING, NOW } from '../../../support/replicas.ts';
+import { OFFLINE, ON_NODE, operation, UNREADY } from '../../../support/replicas.ts';
 import { record, rollout, secondsFromNow, SELECTOR, volumeSize, walSize } from '../../../support/replicas.ts';
 
 const LEADER = { pod: { labels: { role: 'primary' } } };
 const NEW_REVISION = { status: { updateRevision: 'two' } };
 const ON_DELETE = { ...NEW_REVISION, updateStrategy: { type: 'OnDelete' } };
-function updated(age, restartCount = 0) {
-  const metadata = { creationTimestamp: secondsFromNow(-age) };
-  return { set: { status: { currentRevision: 'zero' } }, 1: { pod: { ready: false, metadata, restartCount } } };
-}
+const NEW_IMAGE = { template: { spec: { containers: [{ ...CONTAINER, image: 'db:2' }] } } };
+const PARALLEL = { podManagementPolicy: 'Parallel' };
+const starting = (readyFor) => ({ 1: { pod: { ready: false, readyFor, status: { containerStatuses: [] } } } });
+const annotated = (annotations, fields) => ({ 1: { pod: { metadata: { annotations }, ...fields } } });
+const STAY = { 'karpenter.sh/do-not-disrupt': 'true' };
+const vault = (...containers) => ({ 1: { pod: { labels: { 'vault-sealed': 'false' }, spec: { containers } } } });
+const unprobed = (readyFor, spec) => ({ 2: { pod: { readyFor, spec: { containers: [{ name: 'db' }], ...spec } } } });
 const SETTLE = { restarts: { settle: '30s' } };
 const UNPLANNED = approval({ fields: { mayEvict: false } });
 const OPERATORS = { set: null, spec: { target: SELECTOR } };
@@ -84,18 +88,39 @@ const ROWS = {
   'it has come after all': [{ ...OPERATORS, ...LOST }],
 
   'a rolling update has pods left': [{ set: NEW_REVISION }, 'UpdateInProgress'],
-  'an update is starting it': [updated(299), 'UpdateInProgress'],
-  'an update has been starting it for five minutes': [updated(300)],
-  'it crashes after an update': [updated(1, 1)],
+  'it is starting': [starting(299), 'PodStarting', 1],
+  'it has been starting for five minutes': [starting(300)],
+  'its volume is being deleted': [{ expansion: { ...OFFLINE, isDeleted: true }, 1: { pod: CRASHED } }, 'BeingDeleted'],
+  'a replica has yet to be scaled down': [{ set: { replicas: 2 } }, 'ScalingDown'],
+  'that may be waiting for a crashed pod': [{ set: { replicas: 2 }, 1: { pod: CRASHED } }],
+  'it has begun': [{ set: { replicas: 2 }, 1: { pod: CRASHED }, 2: { pod: LEAVING } }, 'ScalingDown'],
   'the set has yet to see its new spec': [{ set: { status: { observedGeneration: 0 } } }, 'UpdateInProgress'],
   'a partition keeps the pods as they are': [
     { set: { ...NEW_REVISION, updateStrategy: { rollingUpdate: { partition: 3 } } } },
   ],
   'under OnDelete the pod would change': [{ set: ON_DELETE }, 'RevisionWouldChange'],
   'a person may accept that': [{ set: ON_DELETE, spec: approval() }],
-  'an unready pod would change too': [{ set: NEW_REVISION, 1: { pod: DOWN } }, 'RevisionWouldChange'],
+  'a pod that is down would change too': [{ set: NEW_REVISION, 1: { pod: DOWN } }, 'RevisionWouldChange'],
+  'a crashed one is rescued into an update': [{ set: { ...NEW_REVISION, ...NEW_IMAGE }, 1: { pod: CRASHED } }],
+  'under OnDelete too': [{ set: ON_DELETE, 1: { pod: CRASHED } }],
+  'but not into a new image': [{ set: { ...ON_DELETE, ...NEW_IMAGE }, 1: { pod: CRASHED } }, 'RevisionWouldChange'],
+
+  'it asks not to be disrupted': [annotated(STAY), 'DoNotDisrupt'],
+  'a person may override that': [{ ...annotated(STAY), spec: approval() }],
+  'so does a crash': [annotated(STAY, CRASHED)],
+  'it would come back sealed': [vault(CONTAINER), 'NeedsPerson'],
+  'its image says so': [{ 1: { pod: { spec: { containers: [{ image: 'hashicorp/vault:1' }] } } } }, 'NeedsPerson'],
+  'it unseals itself': [vault({ ...CONTAINER, env: [{ name: 'VAULT_SEAL_TYPE' }] })],
+  'its owner says so': [
+    annotated({ 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'true' }, { labels: { 'vault-sealed': 'false' } }),
+  ],
 
   'a peer is down': [{ 2: { pod: DOWN } }, 'PeerDown'],
+  'a peer has no probe': [unprobed(2), 'PeerDown', 29],
+  'it has run for thirty seconds': [unprobed(31)],
+  'it has a readiness gate': [unprobed(2, { readinessGates: [{}] })],
+  'it has just failed a probe, and a peer is down': [{ 1: { pod: UNREADY }, 2: { pod: DOWN } }, 'PeerDown', 295],
+  'a crashed pod waits for no peer': [{ set: PARALLEL, 0: { pod: null }, 1: { pod: CRASHED }, 2: { pod: CRASHED } }],
   'a peer has no pod': [{ 2: { pod: null } }, 'PeerDown'],
   'the set wants two billion replicas': [{ set: { replicas: 2e9 }, spec: { target: SELECTOR } }, 'PeerDown'],
   'a peer is between two crashes': [{ 2: { pod: { restartCount: 9, readyFor: 2 } } }, 'PeerDown', 29],
@@ -118,10 +143,12 @@ const ROWS = {
   'it is the leader, and alone is left': [{ 0: { claim: GROWN }, 1: LEADER, 2: { claim: GROWN } }],
 
   'an unready pod would not be made again': [{ 0: { pod: DOWN }, 1: { pod: DOWN } }, 'OrderedReady'],
-  'under Parallel it would': [{ set: { podManagementPolicy: 'Parallel' }, 0: { pod: DOWN }, 1: { pod: DOWN } }],
+  'under Parallel it would': [{ set: PARALLEL, 0: { pod: DOWN }, 1: { pod: DOWN } }],
   'a higher one does not keep it away': [{ 1: { pod: DOWN }, 2: { pod: DOWN } }],
   'the window is closed': [{ spec: CLOSED }, 'WindowClosed', 3600],
-  'an unready pod needs no window': [{ spec: CLOSED, 1: { pod: DOWN } }],
+  'a pod that is down needs no window': [{ spec: CLOSED, 1: { pod: DOWN } }],
+  'one that has just failed a probe does': [{ spec: CLOSED, 1: { pod: UNREADY } }, 'WindowClosed', 295],
+  'a crashed one is bound by suspend': [{ spec: { suspend: true }, 1: { pod: CRASHED } }, 'Suspended'],
 };
 
 for (const [title, [world, reason, seconds]] of Object.entries(ROWS)) {
