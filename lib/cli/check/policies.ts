@@ -59,7 +59,7 @@ const CONFINEMENTS: Confinement[] = [
   },
   { policy: 'only-raises-claims', verb: 'patch', resource: 'persistentvolumeclaims', trial: labelling(CLAIMS) },
   { policy: 'only-evicts-where-held', verb: 'create', resource: 'pods/eviction', trial: evicting },
-  { policy: 'only-deletes-crashed-pods', verb: 'delete', resource: 'pods' },
+  { policy: 'only-deletes-crashed-pods', verb: 'delete', resource: 'pods', trial: deleting },
   { policy: 'only-takes-turns', verb: 'create', resource: 'leases', trial: creating(LEASES, PROBE) },
   {
     policy: 'only-serves-wishes',
@@ -205,6 +205,13 @@ async function evicting(cluster: Cluster): Promise<Trial | undefined> {
   if (!namespace) return undefined;
   const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name: PROBE_NAME } };
   return { forbidden: (options) => cluster.create(PODS, eviction, { ...options, subresource: 'eviction' }) };
+}
+
+/** The policy refuses any deletion that names no version. A driver's namespace may be exempt, so this takes another. */
+async function deleting(cluster: Cluster): Promise<Trial | undefined> {
+  const namespace = (await findAny(cluster, NAMESPACES, { labelSelector: `${HOLD_NAMESPACE_LABEL}=enabled` }))?.name;
+  const pod = namespace ? await findAny(cluster, PODS, { namespace }) : undefined;
+  return pod && { forbidden: (options) => cluster.delete(PODS, pod, {}, options) };
 }
 
 function creating(kind: Resource<unknown>, metadata: Ref, spec?: object): NonNullable<Confinement['trial']> {
