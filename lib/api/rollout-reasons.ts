@@ -186,6 +186,10 @@ export const ROLLOUT_REASONS = {
     ({ pod, node }: OfPod & { node: string }) =>
       `node ${node} to be uncordoned, because no other node could run pod ${pod}: ${command`kubectl uncordon ${node}`}`,
   ),
+  NodeNotReady: wait(
+    'readyTimeout',
+    ({ pod, node }: OfPod & { node: string }) => `node ${node} to be ready, because only it can stop pod ${pod}`,
+  ),
   DoNotDisrupt: stalled(
     ({ pod, fix }: OfPod & { fix: string }) =>
       `Pod ${pod} is left running, because it has the annotation karpenter.sh/do-not-disrupt. To restart it anyway: ${fix}`,

@@ -22,16 +22,16 @@ const CRASHES_WITHIN = 10 * MINUTE;
 
 export function podStateOf(pod: Pod, now: number): PodState {
   if (isReady(pod)) return 'Ready';
-  const [crashing, mounting] = [crashingContainersOf(pod), containersOnClaims(pod).map(({ name }) => name)];
-  const isGivenUp = now >= downFrom(pod);
-  if (crashing.length > 0) {
-    const isWriting = statusesOf(pod).some(({ name, state }) => state?.running && mounting.includes(name));
-    // A database whose exporter crashes may still be a primary. manifests/rollout/policy.yaml draws the same line.
-    if (!isWriting || (isGivenUp && crashing.some(({ name }) => mounting.includes(name)))) return 'Crashed';
-  }
-  if (isInFirstStart(pod)) return 'Starting';
-  if (isGivenUp) return 'Down';
-  return hasRestarted(pod) || hasBeenReady(pod) ? 'Unready' : 'Starting';
+  const crashing = crashingContainersOf(pod).map(({ name }) => name);
+  const mounting = containersOnClaims(pod).map(({ name }) => name);
+  const isWriting = statusesOf(pod).some(({ name, state }) => state?.running && mounting.includes(name));
+  // manifests/rollout/policy.yaml draws the same lines.
+  if (crashing.length > 0 && !isWriting) return 'Crashed';
+  if (isInLongStart(pod)) return 'Starting';
+  if (now < downFrom(pod)) return hasRestarted(pod) || hasBeenReady(pod) ? 'Unready' : 'Starting';
+  // The first is taken for the database. If only its sidecar crashes, it may still be a primary.
+  const server = pod.spec?.containers.find(({ name }) => mounting.includes(name));
+  return server && crashing.includes(server.name) ? 'Crashed' : 'Down';
 }
 
 export function isDown(pod: Pod, now: number): boolean {
@@ -49,20 +49,26 @@ export function isReady(pod: Pod): boolean {
 /** When an unready pod is given up, if nothing changes. The time of its init containers does not count. */
 export function downFrom(pod: Pod): number {
   const changes = ['Ready', 'Initialized'].map((type) => changeOf(pod, type));
-  return (Math.max(...changes) || Date.parse(pod.metadata.creationTimestamp)) + LONGEST_UNREADY;
+  const inits = pod.status?.initContainerStatuses?.filter(hasSucceeded) ?? [];
+  const ends = inits.map(({ state }) => timeOf(state?.terminated?.finishedAt) || 0);
+  return (Math.max(...changes, ...ends) || Date.parse(pod.metadata.creationTimestamp)) + LONGEST_UNREADY;
 }
 
 /** Those that have exited again and again, and are not running now. */
-export function crashingContainersOf(pod: Pod): ContainerStatus[] {
-  const isDone = (status: ContainerStatus): boolean =>
-    status.state?.terminated?.exitCode === 0 && !pod.status?.containerStatuses?.includes(status);
-  return statusesOf(pod).filter((status) => {
-    const { state, lastState } = status;
-    if (state?.waiting) return state.waiting.reason === 'CrashLoopBackOff';
-    // The kubelet shows a container as terminated for part of each back-off.
-    const [last = NaN, before = NaN] = [state, lastState].map((each) => timeOf(each?.terminated?.finishedAt));
-    return !isDone(status) && last - before < CRASHES_WITHIN;
-  });
+export function crashingContainersOf({ status }: Pod): ContainerStatus[] {
+  const { initContainerStatuses = [], containerStatuses = [] } = status ?? {};
+  return [...initContainerStatuses.filter((each) => !hasSucceeded(each)), ...containerStatuses].filter(isCrashing);
+}
+
+function isCrashing({ state, lastState }: ContainerStatus): boolean {
+  if (state?.waiting) return state.waiting.reason === 'CrashLoopBackOff';
+  // The kubelet shows a container as terminated for part of each back-off.
+  const [last, before] = [state?.terminated?.finishedAt, lastState?.terminated?.finishedAt];
+  return last !== undefined && before !== undefined && timeOf(last) - timeOf(before) < CRASHES_WITHIN;
+}
+
+function hasSucceeded({ state }: ContainerStatus): boolean {
+  return state?.terminated?.exitCode === 0;
 }
 
 /** Those that mount a claim, or take one as a device. Where none does, each of the pod's own counts. */
@@ -86,15 +92,15 @@ export function hasNeverRun(pod: Pod): boolean {
   return statusesOf(pod).every(({ state, restartCount }) => state?.waiting && restartCount === 0);
 }
 
-/** An init container or a startup probe is on its first run. Either may take hours, as for a restore. */
-function isInFirstStart({ spec, status }: Pod): boolean {
-  const isFirstRun = ({ state, restartCount }: ContainerStatus): boolean =>
-    state?.running !== undefined && restartCount === 0;
+/** An init container runs, or a startup probe is on its first run. Either may take hours, as for a restore. */
+function isInLongStart({ spec, status }: Pod): boolean {
   const isSidecar = (name: string): boolean =>
     spec?.initContainers?.find((container) => container.name === name)?.restartPolicy === 'Always';
   return (
-    (status?.initContainerStatuses ?? []).some((each) => isFirstRun(each) && !isSidecar(each.name)) ||
-    (status?.containerStatuses ?? []).some((each) => isFirstRun(each) && each.started === false)
+    (status?.initContainerStatuses ?? []).some(({ name, state }) => state?.running && !isSidecar(name)) ||
+    (status?.containerStatuses ?? []).some(
+      (each) => each.state?.running && each.started === false && each.restartCount === 0,
+    )
   );
 }
 

@@ -5,7 +5,7 @@ import type { Reason } from '../api/reason.ts';
 import { because } from '../api/rollout-reasons.ts';
 import { OPERATIONS, type VolumeOperation, type VolumeOperationSpec } from '../api/volume-operation.ts';
 import { ignoring, isConflict, isNotFound } from '../kube/errors.ts';
-import { LEASES } from '../kube/objects.ts';
+import { LEASES, type Pod } from '../kube/objects.ts';
 import { allSettled } from '../runtime/queue.ts';
 import { formatDuration, MINUTE, parseDuration } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
@@ -49,6 +49,7 @@ import { claimsWithOldMarks, plan, planUninspected, untidyClaims, wait, type Act
 export type Restart = Extract<Action, { kind: 'Restart' }>;
 
 const KEPT_FOR_EACH_WORKLOAD = 10;
+const MOST_PODS_TRIED = 10;
 /** The CRD allows no more. */
 const MOST_CLAIMS_RECORDED = 256;
 /** After this long the application is left to others, since the pod may need another volume to grow. */
@@ -103,8 +104,22 @@ export async function recordGrowth(cluster: RolloutClient, raised: Replica[], ro
   }
 }
 
+/** If the API server refuses one pod that is down, another may still go, and may be what a budget waits for. */
+export async function tryRestarts(
+  cluster: RolloutClient,
+  restart: Restart,
+  rollout: Rollout,
+  refusedBefore: Pod[] = [],
+): Promise<Restart | Wait> {
+  const tried = await tryRestart(cluster, restart, rollout);
+  const refused = [...refusedBefore, restart.pod];
+  const next = tried.kind === 'Wait' && refused.length < MOST_PODS_TRIED ? plan(rollout, refused) : undefined;
+  const instead = next?.kind === 'Restart' ? await tryRestarts(cluster, next, rollout, refused) : undefined;
+  return instead?.kind === 'Restart' ? instead : tried;
+}
+
 /** What only the API server knows. A sibling that it would refuse is left out, and stops nobody else. */
-export async function tryRestart(cluster: RolloutClient, restart: Restart, rollout: Rollout): Promise<Restart | Wait> {
+async function tryRestart(cluster: RolloutClient, restart: Restart, rollout: Rollout): Promise<Restart | Wait> {
   const { pod, replicas } = restart;
   const [replica] = replicas;
   const why =

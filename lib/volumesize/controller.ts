@@ -16,7 +16,7 @@ import { roundingWarning } from '../volume/rollout/method.ts';
 import { hasEnded, isActive, ownerNameOf, raisedEvent, reasonOf, type Runner } from '../volume/rollout/operations.ts';
 import { nameOf, rolloutOf, type Rollout, type RolloutClient } from '../volume/rollout/rollout.ts';
 import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
-import { createRestart, nextAction, prune, raise, recordGrowth, tryRestart, type Restart } from './actions.ts';
+import { createRestart, nextAction, prune, raise, recordGrowth, tryRestarts, type Restart } from './actions.ts';
 import { wait, type Standstill, type Wait } from './planner.ts';
 import type { RolloutRouter } from './router.ts';
 import { currentConditionOf, readyConditionOf, statusOf, type ReadyCondition } from './status.ts';
@@ -123,7 +123,7 @@ export class RolloutController implements Controller {
     if (isForgotten(read)) return this.#expire(read.volumeSize);
     const { action, rollout } = await nextAction(cluster, read);
     if (action.kind === 'Restart') {
-      const tried = await tryRestart(cluster, action, rollout);
+      const tried = await tryRestarts(cluster, action, rollout);
       return tried.kind === 'Wait' ? this.#rest(tried, rollout) : this.#restart(tried, rollout, request);
     }
     if (action.kind !== 'Raise') return this.#rest(action, rollout);

@@ -75,7 +75,8 @@ export function planUninspected(rollout: Rollout): Standstill | undefined {
   return onlyRecommends ? wait(because('RecommendOnly', {})) : undefined;
 }
 
-export function plan(rollout: Rollout): Action {
+/** It chooses none of the `refused` pods. */
+export function plan(rollout: Rollout, refused: Pod[] = []): Action {
   const restarts = new Map<Replica, PodMethod>();
   const inPlace: Replica[] = [];
   // If any claim cannot grow, none is changed.
@@ -92,7 +93,7 @@ export function plan(rollout: Rollout): Action {
   if (due.length > 0) return { kind: 'Raise', replicas: due };
   return (
     awaitRetry(inPlace, restarts.size > 0, rollout) ??
-    chooseRestart(restarts, inPlace, rollout) ??
+    chooseRestart(restarts, inPlace, rollout, refused) ??
     awaitGrowth(inPlace, rollout)
   );
 }
@@ -128,7 +129,12 @@ function awaitRetry(inPlace: Replica[], needsRestart: boolean, rollout: Rollout)
 }
 
 /** A replica that is already down restarts at once. A ready one waits until no other claim is still growing. */
-function chooseRestart(restarts: Map<Replica, PodMethod>, inPlace: Replica[], rollout: Rollout): Action | undefined {
+function chooseRestart(
+  restarts: Map<Replica, PodMethod>,
+  inPlace: Replica[],
+  rollout: Rollout,
+  refused: Pod[],
+): Action | undefined {
   const queue = inRestartOrder([...restarts.keys()], rollout).flatMap((replica) => {
     const method = restarts.get(replica);
     return method ? { replica, method } : [];
@@ -136,7 +142,7 @@ function chooseRestart(restarts: Map<Replica, PodMethod>, inPlace: Replica[], ro
   const down = queue.filter(({ method }) => isDown(method.pod, rollout.now));
   const candidates = down.length > 0 || inPlace.length > 0 ? down : queue.slice(0, 1);
   let firstWait: Action | undefined;
-  for (const { replica, method } of candidates) {
+  for (const { replica, method } of candidates.filter(({ method }) => !refused.includes(method.pod))) {
     const replicas = [...restarts.keys()].filter(({ pods }) => pods.includes(method.pod));
     const action = decideRestart(replica, replicas, method, rollout);
     if (action.kind !== 'Wait') return action;

@@ -44,6 +44,27 @@ test.serial('a pod whose only node is cordoned stays until it could come back', 
   t.deepEqual(db.stopped, ['db-0']);
 });
 
+test.serial('a pod that is down with its node stays, since nothing could stop it', async (t) => {
+  const { world } = await newTenant(t, lab);
+  const db = await single(world);
+  const report = (status) =>
+    world.cluster.patch(
+      NODES,
+      { name: NODE_NAME },
+      { status: { conditions: [{ type: 'Ready', status }] } },
+      { subresource: 'status' },
+    );
+  await Promise.all([report('Unknown'), downUntilGrown(world, db, ['db-0'])]);
+  t.teardown(() => report('True'));
+
+  const size = await declare(world);
+  await size.until('NodeNotReady');
+  t.deepEqual(db.stopped, []);
+
+  await report('True');
+  await size.until('Grown');
+});
+
 test('one edit of a release restarts one pod at a time, the primary last, beside a web server that is down', async (t) => {
   const { world } = await newTenant(t, lab);
   await allowEdits(world);
@@ -280,15 +301,19 @@ test('the only replica is rescued past its budget and a closed window, but not w
   t.deepEqual([db.stopped, await endings(world)], [['db-0'], ['Rescued']]);
 });
 
-test('a pod that is down without crashing does not pass its budget', async (t) => {
+test('a pod that is down without crashing passes no budget, and keeps no crashed peer from its rescue', async (t) => {
   const { world } = await newTenant(t, lab);
-  const db = await single(world);
-  await downUntilGrown(world, db, ['db-0'], 'LongUnready');
-  await db.budget({ minAvailable: 1 });
+  const db = await LabWorkload.statefulSet(world, { replicas: 2, spec: PARALLEL });
+  world.behavior.state = ({ metadata }, [claim]) => {
+    if (metadata.name === 'db-0') return 'LongUnready';
+    return sizesOf(claim).capacity === 2n ** 30n ? 'CrashLooping' : 'Ready';
+  };
+  await untilDown(world, 'db-0', 'db-1');
+  await db.budget({ minAvailable: 2 });
 
   await (await declare(world)).until('BudgetRefused');
 
-  t.deepEqual(db.stopped, []);
+  t.deepEqual(db.stopped, ['db-1']);
 });
 
 test('a quorum whose members all crash grows, though none gets ready alone', async (t) => {

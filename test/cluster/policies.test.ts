@@ -155,6 +155,7 @@ const MUST_STAY = {
   'ready-by-its-condition': { ready: true },
   unready: { app: [RUNNING, exited(1)] },
   'exporter-crashes': { app: [RUNNING], side: [CRASHING] },
+  'backup-agent-crashes': { app: [RUNNING], side: [CRASHING], sideMounts: true },
   'exited-once': { app: [exited(1)] },
   'exited-long-after': { app: [exited(60), exited(1)] },
   restoring: { app: [{ waiting: { reason: 'PodInitializing' } }], init: [RUNNING] },

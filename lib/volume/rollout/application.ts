@@ -4,7 +4,7 @@ import type { Pod, StatefulSet } from '../../kube/objects.ts';
 import { matchesSelector } from '../../kube/selector.ts';
 import { firstFew } from '../../util/text.ts';
 import { mayBeHeld } from '../holds.ts';
-import { containersOnClaims, isDown } from '../pod-state.ts';
+import { containersOnClaims, isDown, podStateOf } from '../pod-state.ts';
 import { controllerOf, templatesOf } from '../stateful-set.ts';
 import { claimsNamedBy, ownerOf } from '../use.ts';
 import { leasesFor, type LeaseRef } from './lease.ts';
@@ -247,18 +247,21 @@ export function summaryOfApplication({ application: { members }, last }: Rollout
   };
 }
 
+type Group = Replica[];
+
 const BY_NUMBER = new Intl.Collator('en', { numeric: true });
 
 /** Replicas that are not up go first, lowest first, as a StatefulSet brings them back. The rest go as in an update. */
 export function inRestartOrder(replicas: Replica[], { last, now }: Pick<Rollout, 'last' | 'now'>): Replica[] {
   const ascending = replicas.toSorted((a, b) => BY_NUMBER.compare(a.claim.metadata.name, b.claim.metadata.name));
-  const [down, unsteady, followers, leaders]: [Replica[], Replica[], Replica[], Replica[]] = [[], [], [], []];
+  const [crashed, down, unsteady, followers, leaders]: [Group, Group, Group, Group, Group] = [[], [], [], [], []];
   for (const replica of ascending) {
     const [pod] = replica.pods;
-    if (!pod || replica.pods.some((each) => isDown(each, now))) down.push(replica);
+    if (replica.pods.some((each) => podStateOf(each, now) === 'Crashed')) crashed.push(replica);
+    else if (!pod || isDown(pod, now)) down.push(replica);
     else if (isLeader(pod, last)) leaders.unshift(replica);
     else if (isUp(replica, now)) followers.unshift(replica);
     else unsteady.push(replica);
   }
-  return [...down, ...unsteady, ...followers, ...leaders];
+  return [...crashed, ...down, ...unsteady, ...followers, ...leaders];
 }

@@ -20,9 +20,20 @@ import { cameToNothing, howToDelete, isActive, isFor, reasonOf, workloadTitleOf 
 import { approvalOf, firstToGrow, infoOf, isFinished, nameOf, needsDriver, replicaOf } from './rollout.ts';
 import type { Replica, Rollout } from './rollout.ts';
 import { readWindow } from './window.ts';
-import { asksToStay, changesImage, changesRevision, describeTrouble, isUpdating, needsUnsealing } from './workload.ts';
-import { rollsByItself, SAFE_TO_EVICT, servesFrom, surplusPodsOf, upFrom } from './workload.ts';
-import type { Peer } from './workload.ts';
+import {
+  asksToStay,
+  changesImage,
+  changesRevision,
+  describeTrouble,
+  isUpdating,
+  needsUnsealing,
+  SAFE_TO_EVICT,
+  servesFrom,
+  surplusPodsOf,
+  upFrom,
+  wouldRollOn,
+  type Peer,
+} from './workload.ts';
 
 /** A pod, and one of its claims that needs it to stop. */
 export interface Candidate {
@@ -52,6 +63,7 @@ const CHECKS: Check[] = [
   unlessDown(doNotDisrupt),
   unlessDown(needsPerson),
   unlessDown(peerDown),
+  unlessDown(restartedPodNotBack),
   unlessDown(peerSettling),
   unlessDown(leaderBeforeFollower),
   wouldNotBeRecreated,
@@ -208,6 +220,18 @@ function peerDown({ replica, pod }: Candidate, rollout: Rollout): Reason | undef
   return down && whyAwaited(down, pod, servesFrom(down));
 }
 
+/** An operation that has made way for a rescue no longer waits for its pod, which need not be a peer. */
+function restartedPodNotBack({ pod }: Candidate, { operations, snapshot, now }: Rollout): Reason | undefined {
+  for (const { spec, status } of operations.filter((each) => each.status?.reason === 'MadeWay')) {
+    const until = Date.parse(status?.growthTime ?? '') + (parseDuration(spec.pod?.readyTimeout ?? '') ?? 0);
+    const [successor] = snapshot.podsOf(spec.claims[0]?.name ?? '');
+    const peer = { title: `pod ${successor?.metadata.name ?? spec.pod?.name}`, pod: successor };
+    if (now < until && successor !== pod && upFrom(peer) > now)
+      return whyAwaited(peer, pod, Math.min(until, upFrom(peer)));
+  }
+  return undefined;
+}
+
 function peerSettling({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
   const settles = boundsOf(replica, rollout, pod).map(({ spec }) => parseDuration(spec.restarts?.settle ?? '') ?? 0);
   const settle = Math.max(0, ...settles);
@@ -229,13 +253,14 @@ function leaderBeforeFollower({ replica, pod }: Candidate, rollout: Rollout): Re
   return follower && because('LeaderLast', { pod: pod.metadata.name, first: `claim ${nameOf(follower)} to grow` });
 }
 
-/** It is the first wait of a rollout, and is timed by the VolumeSize's condition. */
+/** It is the first wait of a rollout, and is timed by the VolumeSize: by its age, if another reason came first. */
 function leaderBeforeEdit({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
   const { volumeSize, last, now } = rollout;
   if (!isLeader(pod, last) || isApproved({ replica, pod }) || volumeSize.spec.target.selector) return undefined;
   const ready = findCondition(volumeSize.status?.conditions, 'Ready');
-  if (ready?.status === 'False' && ready.reason !== 'LeaderLast') return undefined;
-  const until = (ready?.status === 'False' ? Date.parse(ready.lastTransitionTime ?? '') : now) + REST_OF_APPLY;
+  const waitingSince =
+    ready?.reason === 'LeaderLast' ? ready.lastTransitionTime : volumeSize.metadata.creationTimestamp;
+  const until = (ready?.status === 'False' ? Date.parse(waitingSince ?? '') || 0 : now) + REST_OF_APPLY;
   if (until <= now || replicatingWith(replica, rollout).length < 2) return undefined;
   return because('LeaderLast', { pod: pod.metadata.name, first: 'any edit of its followers' }, until);
 }
@@ -254,10 +279,11 @@ function wouldNotBeRecreated({ replica, pod }: Candidate, rollout: Rollout): Rea
 }
 
 /** Nobody is watching if the new revision fails. A crashed pod has nothing to lose, but for its data under a new image. */
-function revisionWouldChange({ replica, pod }: Candidate, { now }: Rollout): Reason | undefined {
+function revisionWouldChange({ replica, pod }: Candidate, { application, now }: Rollout): Reason | undefined {
   const { set } = replica;
   if (!set || isApproved({ replica, pod }) || !changesRevision(pod, set)) return undefined;
-  if (podStateOf(pod, now) === 'Crashed' && (rollsByItself(set) || !changesImage(pod, set))) return undefined;
+  const isDue = application.members.some((member) => member.set === set && wouldRollOn(member));
+  if (podStateOf(pod, now) === 'Crashed' && (isDue || !changesImage(pod, set))) return undefined;
   return because('RevisionWouldChange', { pod: pod.metadata.name, set: set.metadata.name, fix: howToResize(replica) });
 }
 

@@ -61,6 +61,8 @@ export interface Rollout {
   holdsAreOff?: string;
 }
 
+const MOST_LEASES = 20;
+
 export function rolloutOf(volumeSize: VolumeSize, snapshot: Snapshot, now: number): Rollout {
   const { target, approval, restarts } = volumeSize.spec;
   const selection = snapshot.select(target);
@@ -80,7 +82,9 @@ export function rolloutOf(volumeSize: VolumeSize, snapshot: Snapshot, now: numbe
   const [first] = replicas;
   const application = applicationOf(replicas, snapshot);
   const own = leasesFor(replicas);
-  const shared = application.leases.slice(0, 1).filter(({ name }) => !own.some((lease) => lease.name === name));
+  // While an operator's only pod is gone, nothing shows that its controller belongs to the application.
+  const shared = application.leases.slice(0, replicas.every((each) => each.set ?? each.deployment) ? 1 : MOST_LEASES);
+  const leases = [...shared, ...own.filter(({ name }) => !shared.some((lease) => lease.name === name))];
   const rollout: Rollout = {
     volumeSize,
     snapshot,
@@ -92,7 +96,7 @@ export function rolloutOf(volumeSize: VolumeSize, snapshot: Snapshot, now: numbe
     unbound: approval ? [] : unbound,
     scaledDown: all.filter(isScaledDown).map(({ claim }) => claim),
     application,
-    leases: [...shared, ...own],
+    leases,
     operations: operationsOf(replicas, [...own, ...application.leases], snapshot),
   };
   const isMissing = target.kind === 'PersistentVolumeClaim' && !target.selector && claims.length === 0;

@@ -3,16 +3,18 @@ import type { V1NodeSelectorTerm, V1PodSpec, V1Taint, V1Toleration } from '@kube
 import type { Reason } from '../../api/reason.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import type { Client } from '../../kube/cluster.ts';
+import { findCondition } from '../../kube/conditions.ts';
 import { ignoring, isConflict, isForbidden, isOutage, whyRefused } from '../../kube/errors.ts';
 import { DEPLOYMENTS, NODES, PODS, RESOURCE_QUOTAS, STATEFUL_SETS, VOLUMES } from '../../kube/objects.ts';
 import type { Claim, KubeNode, Pod, ResourceQuota, Wire } from '../../kube/objects.ts';
 import { matchesSelector } from '../../kube/selector.ts';
 import { parseBytes } from '../../util/quantity.ts';
-import { controllerOf, templatesOf } from '../stateful-set.ts';
+import { isReady } from '../pod-state.ts';
+import { controllerOf, ordinalOf, templatesOf } from '../stateful-set.ts';
 import { claimsNamedBy } from '../use.ts';
 import type { Replica } from './rollout.ts';
 import type { Snapshot } from './snapshot.ts';
-import { isPartitioned } from './workload.ts';
+import { isPartitioned, REVISION_LABEL } from './workload.ts';
 
 type PodSpec = Wire<V1PodSpec>;
 type Template = { metadata?: Partial<Pod['metadata']>; spec?: PodSpec };
@@ -57,8 +59,18 @@ function successorOf({ metadata, spec }: Template, { set }: Replica, pod: Pod): 
   ];
   // Blocking the owner's deletion would need a right to its finalizers.
   const ownerReferences = [{ ...controllerOf(pod), blockOwnerDeletion: undefined }];
-  const { labels, annotations } = metadata ?? {};
-  return { metadata: { name, namespace, labels, annotations, ownerReferences }, spec: { ...spec, volumes } };
+  // Its controller adds these, and a webhook may read them.
+  const identity = set && {
+    [REVISION_LABEL]: set.status?.updateRevision,
+    'statefulset.kubernetes.io/pod-name': name,
+    'apps.kubernetes.io/pod-index': `${ordinalOf(name)}`,
+  };
+  const address = set && { hostname: name, subdomain: set.spec?.serviceName };
+  const [labels, annotations] = [{ ...metadata?.labels, ...identity }, metadata?.annotations];
+  return {
+    metadata: { name, namespace, labels, annotations, ownerReferences },
+    spec: { ...spec, ...address, volumes },
+  };
 }
 
 async function whyNotAdmitted(cluster: Client, successor: object, pod: Pod): Promise<Reason | undefined> {
@@ -114,13 +126,18 @@ function thousandths(quantity = '0'): bigint {
 /** A namespace's editor may not read nodes, and leaves this to the rollout function. */
 async function whyNoNode(cluster: Client, spec: PodSpec, pod: Pod, claims: Claim[]): Promise<Reason | undefined> {
   const own = await cluster.get(NODES, { name: pod.spec?.nodeName ?? '' }).catch(ignoring(isForbidden));
-  if (!own?.spec?.unschedulable) return undefined;
+  if (!own) return undefined;
+  const about = { pod: pod.metadata.name, node: own.metadata.name };
+  // Its pod would never finish terminating.
+  const isLost = (findCondition(own.status?.conditions, 'Ready')?.status ?? 'True') !== 'True';
+  if (isLost && !isReady(pod)) return because('NodeNotReady', about);
+  if (!own.spec?.unschedulable) return undefined;
   const volumes = await Promise.all(
     claims.map((claim) => cluster.get(VOLUMES, { name: claim.spec?.volumeName ?? '' })),
   );
   const affinities = volumes.map((volume) => volume?.spec?.nodeAffinity?.required?.nodeSelectorTerms);
   for await (const node of cluster.each(NODES)) if (admits(node, spec, affinities)) return undefined;
-  return because('NodeCordoned', { pod: pod.metadata.name, node: own.metadata.name });
+  return because('NodeCordoned', about);
 }
 
 /** By its taints and labels alone. `affinities` are those of the pod's volumes. */

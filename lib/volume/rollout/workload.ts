@@ -20,8 +20,9 @@ export interface Peer {
 /** Without a probe, a pod is ready as soon as it runs. One that keeps crashing is so for a moment each time. */
 const STEADY_AFTER = 30 * SECOND;
 
-const REVISION_LABEL = 'controller-revision-hash';
+export const REVISION_LABEL = 'controller-revision-hash';
 const VAULT_LABELS = ['vault-sealed', 'openbao-sealed'];
+const VAULT_PROGRAMS = ['vault', 'vault-enterprise', 'openbao'];
 const DO_NOT_DISRUPT = 'karpenter.sh/do-not-disrupt';
 export const SAFE_TO_EVICT = 'cluster-autoscaler.kubernetes.io/safe-to-evict';
 
@@ -68,12 +69,14 @@ export function asksToStay({ metadata }: Pod): boolean {
 /** A Vault starts sealed. If only its configuration file says that it unseals itself, its owner has to tell us. */
 export function needsUnsealing(pod: Pod, set: StatefulSet | undefined): boolean {
   const { labels = {} } = pod.metadata;
-  const runs = (...programs: string[]): boolean =>
-    pod.spec?.containers.some((each) => programs.includes(repositoryOf(each).replace(/.*\//, ''))) ?? false;
-  if (!VAULT_LABELS.some((key) => key in labels) && !runs('vault', 'vault-enterprise', 'openbao')) return false;
+  const programOf = (container: Pick<V1Container, 'image'>): string => repositoryOf(container).replace(/.*\//, '');
+  // Its agent has the same image, but mounts no claim.
+  const [server] = containersOnClaims({ spec: pod.spec && { ...pod.spec, initContainers: [] } });
+  if (!VAULT_LABELS.some((key) => key in labels) && !VAULT_PROGRAMS.includes(programOf(server ?? {}))) return false;
+  const hasUnsealer = pod.spec?.containers.some((container) => programOf(container) === 'bank-vaults');
   const variables = pod.spec?.containers.flatMap(({ env = [] }) => env) ?? [];
   const isDeclaredSafe = [pod, set].some((each) => each?.metadata.annotations?.[SAFE_TO_EVICT] === 'true');
-  return !isDeclaredSafe && !runs('bank-vaults') && !variables.some(({ name }) => AUTO_UNSEAL_VARIABLE.test(name));
+  return !isDeclaredSafe && !hasUnsealer && !variables.some(({ name }) => AUTO_UNSEAL_VARIABLE.test(name));
 }
 
 /** The image without its tag and digest. */
@@ -106,8 +109,13 @@ export function isUpdating({ set, deployment, pods }: Member): boolean {
   return isUnseen(deployment) || (!deployment.spec?.paused && updatedReplicas < replicas);
 }
 
-export function rollsByItself({ spec }: StatefulSet): boolean {
+function rollsByItself({ spec }: StatefulSet): boolean {
   return spec?.updateStrategy?.type !== 'OnDelete';
+}
+
+/** Whether the set would go on with its update, but for the pods that it has yet to reach. */
+export function wouldRollOn({ set, pods }: Member): boolean {
+  return set !== undefined && rollsByItself(set) && pods.every((pod) => changesRevision(pod, set) || isReady(pod));
 }
 
 /** The pods that a StatefulSet has beyond its present scale. */

@@ -41,7 +41,14 @@ const ROWS = {
   'its image cannot be pulled': [unready(300, { db: BLOCKED }), 'Down'],
   'a restore has run for an hour': [unready(3600, { db: BLOCKED, init: running(3600) }), 'Starting'],
   'that has just ended': [unready(3600, { db: running(5), initialized: 6 }), 'Starting'],
-  'the restore is on its second run': [unready(3600, { db: BLOCKED, init: running(9, { restartCount: 1 }) }), 'Down'],
+  'the restore is on its second run': [
+    unready(3600, { db: BLOCKED, init: running(9, { restartCount: 1 }) }),
+    'Starting',
+  ],
+  'the next init container has yet to begin': [
+    unready(3600, { db: BLOCKED, init: { state: exited(1, 0) } }),
+    'Starting',
+  ],
   'a sidecar is no restore': [
     unready(3600, { db: running(7200), init: running(7200), initSpec: { restartPolicy: 'Always' } }),
     'Down',
@@ -64,6 +71,7 @@ const ROWS = {
     'Unready',
   ],
   'that has lasted five minutes': [unready(300, { db: CRASHING, side: running(3600), sideSpec: MOUNTS }), 'Crashed'],
+  'a sidecar on the claim crashes': [unready(300, { db: running(3600), side: CRASHING, sideSpec: MOUNTS }), 'Down'],
   'only its exporter crashes': [unready(5, { db: running(3600), side: CRASHING }), 'Unready'],
   'that is never a crash of the database': [unready(300, { db: running(3600), side: CRASHING }), 'Down'],
 };

@@ -1,8 +1,18 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { claimsWithOldMarks, untidyClaims } from '../../../lib/volumesize/planner.ts';
+import { claimsWithOldMarks, plan, untidyClaims } from '../../../lib/volumesize/planner.ts';
 import { SETTINGS } from '../../support/properties.ts';
-import { actionFor, approval, claim, CLOSED, describe, DOWN, GENERATED, GROWN } from '../../support/replicas.ts';
+import {
+  actionFor,
+  approval,
+  claim,
+  CLOSED,
+  CRASHED,
+  describe,
+  DOWN,
+  GENERATED,
+  GROWN,
+} from '../../support/replicas.ts';
 import { HELD, LEAVING, OFFLINE, ON_NODE, ONLINE, operation, OUR_RAISE, retry } from '../../support/replicas.ts';
 import { rollout, secondsFromNow, volumeSize, waiting, walSize } from '../../support/replicas.ts';
 
@@ -192,4 +202,13 @@ test('whatever the replicas do, no ready pod goes while another is down or the w
   });
   fc.assert(property, { ...SETTINGS, numRuns: 2 * SETTINGS.numRuns });
   t.true(begun > 50);
+});
+
+test('a crashed pod goes before one that is down, and another follows one that the API server has refused', (t) => {
+  const read = rollout({ set: { podManagementPolicy: 'Parallel' }, each: [{ pod: DOWN }, { pod: CRASHED }, {}] });
+  const [down, crashed] = read.replicas.map(({ pods }) => pods[0]);
+  t.deepEqual(
+    [[], [crashed], [crashed, down]].map((refused) => plan(read, refused).pod),
+    [crashed, down, undefined],
+  );
 });

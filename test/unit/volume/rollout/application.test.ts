@@ -114,6 +114,19 @@ test("a restart takes its own Lease, and the application's first", (t) => {
   );
 });
 
+test("the restart of an operator's own pod takes every Lease of the application", (t) => {
+  const pods = ['a', 'b', 'c'].map((name) => {
+    const ownerReferences = [{ apiVersion: 'example.com/v1', kind: 'InstanceSet', name, uid: name, controller: true }];
+    return pod({ name, labels: INSTANCE, metadata: { ownerReferences } });
+  });
+  const asked = volumeSize('a', { target: { kind: 'PersistentVolumeClaim', name: 'data-a' } });
+  const { leases } = rolloutOf(asked, snapshotOf({ pods, claims: [claim({ name: 'data-a' })] }), NOW);
+  t.deepEqual(
+    leases.map(({ owner }) => owner.name),
+    ['a', 'b', 'c'],
+  );
+});
+
 const PRIMARY = { labels: { 'app.kubernetes.io/component': 'primary' } };
 const arbiter = (readyReplicas) => ({
   labels: { 'app.kubernetes.io/component': 'arbiter' },
@@ -140,6 +153,19 @@ const CHECKS = {
   'a web server is down': [[inRelease({}, { pod: DOWN, image: 'web' })]],
   'its standby is being updated': [[inRelease({}, { status: { updateRevision: 'two' } })], 'UpdateInProgress'],
   'a web server is restarting': [[inRelease({}, { image: 'web' }), ofOther()], 'AnotherTurn'],
+  'that has made way for a rescue, and is not back': [
+    [
+      inRelease({}, { image: 'web', pod: DOWN }),
+      ofOther({ phase: 'Succeeded', reason: 'MadeWay', growthTime: secondsFromNow(-299) }),
+    ],
+    'PeerDown',
+  ],
+  'it has had its time': [
+    [
+      inRelease({}, { image: 'web', pod: DOWN }),
+      ofOther({ phase: 'Succeeded', reason: 'MadeWay', growthTime: secondsFromNow(-300) }),
+    ],
+  ],
   'another application is': [[both({}), ofOther()]],
   "the web server's growth has failed": [
     [inRelease({}, { image: 'web', claim: { request: '2Gi' } }), ofOther({ phase: 'Failed', reason: 'GrowthFailed' })],

@@ -102,6 +102,14 @@ const ROWS = {
   'a person may accept that': [{ set: ON_DELETE, spec: approval() }],
   'a pod that is down would change too': [{ set: NEW_REVISION, 1: { pod: DOWN } }, 'RevisionWouldChange'],
   'a crashed one is rescued into an update': [{ set: { ...NEW_REVISION, ...NEW_IMAGE }, 1: { pod: CRASHED } }],
+  'but not into an image on which the update has halted': [
+    {
+      set: { ...NEW_REVISION, ...NEW_IMAGE },
+      1: { pod: CRASHED },
+      2: { pod: { ...CRASHED, labels: { 'controller-revision-hash': 'two' } } },
+    },
+    'RevisionWouldChange',
+  ],
   'under OnDelete too': [{ set: ON_DELETE, 1: { pod: CRASHED } }],
   'but not into a new image': [{ set: { ...ON_DELETE, ...NEW_IMAGE }, 1: { pod: CRASHED } }, 'RevisionWouldChange'],
 
@@ -110,6 +118,7 @@ const ROWS = {
   'so does a crash': [annotated(STAY, CRASHED)],
   'it would come back sealed': [vault(CONTAINER), 'NeedsPerson'],
   'its image says so': [{ 1: { pod: { spec: { containers: [{ image: 'hashicorp/vault:1' }] } } } }, 'NeedsPerson'],
+  "Vault's agent is no Vault": [{ 1: { pod: { spec: { containers: [CONTAINER, { image: 'hashicorp/vault:1' }] } } } }],
   'it unseals itself': [vault({ ...CONTAINER, env: [{ name: 'VAULT_SEAL_TYPE' }] })],
   'its owner says so': [
     annotated({ 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'true' }, { labels: { 'vault-sealed': 'false' } }),

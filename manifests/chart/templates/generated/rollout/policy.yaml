@@ -166,7 +166,8 @@ spec:
       expression: >-
         !variables.pod.status.?conditions.orValue([]).exists(each, each.type == 'Ready' && each.status == 'True') &&
         size(variables.crashing) > 0 &&
-        (variables.crashing.exists(name, name in variables.onClaims) ||
+        (variables.pod.spec.containers.map(each, each.name).filter(name, name in variables.onClaims)[?0].orValue('') in
+        variables.crashing ||
         !variables.statuses.exists(status, status.?state.?running.hasValue() && status.name in variables.onClaims))
     - message: csi-expander may delete a pod only at the version that it has read, and with its usual grace period
       reason: Forbidden
