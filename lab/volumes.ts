@@ -10,6 +10,7 @@ export class Volumes {
   /** The volumes that the lab's node has attached, and those that it has mounted. */
   readonly attached = new Set<string>();
   readonly mounted = new Set<string>();
+  readonly detachedAt = new Map<string, number>();
 
   isInUse(id: string): boolean {
     return this.attached.has(id) || this.mounted.has(id);

@@ -119,14 +119,17 @@ spec:
       expression: >-
         variables.annotationsAfter.filter(key, size(variables.owners) > 0 &&
         !variables.owners.exists(owner, ('f:' + key) in owner[?'f:annotations'].orValue({})))
-    - { name: ourAnnotations, expression: "['volume.kubernetes.io/node-expansion-not-required']" }
+    - {
+        name: ourAnnotations,
+        expression: "['volume.kubernetes.io/node-expansion-not-required', 'csi-expander.dev/hold-spent']",
+      }
   validations:
     - message: csi-expander may not change a claim's phase or access modes
       reason: Forbidden
       expression: >-
         variables.after.status.?phase == variables.before.status.?phase &&
         variables.after.status.?accessModes == variables.before.status.?accessModes
-    - message: csi-expander may change only the annotation volume.kubernetes.io/node-expansion-not-required through a claim's status
+    - message: csi-expander may change only the annotations node-expansion-not-required and hold-spent through a claim's status
       reason: Forbidden
       expression: >-
         variables.annotationsBefore.all(key, key in variables.ourAnnotations || key in variables.annotationsAfter) &&

@@ -27,7 +27,7 @@ function sync(context: NodeContext, attachment: VolumeAttachment): void {
     });
   } else if (context.behaviorIn(claimRef?.namespace).detaches?.(claimRef?.name ?? '') ?? true) {
     context.act(attachment, async () => {
-      storage.attached.delete(csi.volumeHandle);
+      if (storage.attached.delete(csi.volumeHandle)) storage.detachedAt.set(csi.volumeHandle, Date.now());
       await setFinalizers([]);
     });
   }

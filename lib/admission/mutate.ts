@@ -1,7 +1,7 @@
 import { POD_SCHEMA } from '../api/schema.ts';
 import { claimsNamedBy, hasGate } from '../volume/use.ts';
 import { gatingPatch, type NewPod } from '../volume/gate.ts';
-import { decideHold, type ClaimVerdict } from '../volume/holds.ts';
+import { decideHold, refusesPods, type ClaimVerdict } from '../volume/holds.ts';
 import { judgeClaims } from '../volume/hold-verdicts.ts';
 import { checker } from '../http/schema.ts';
 import { PODS } from '../kube/objects.ts';
@@ -26,6 +26,11 @@ export async function mutate({ request, observer, now, signal }: Review): Promis
 
   const decision = decideHold(pod, now, await judge(), now);
   if (decision.kind === 'Lift') return ADMITTED;
+  const waking = request.dryRun ? undefined : decision.claims.find((claim) => refusesPods(claim, now));
+  if (waking) {
+    const denial = `The resizer of claim ${waking.metadata.name} grows it only while no pod names it. Try again in a second.`;
+    return { kind: 'denied', denial };
+  }
   const names = decision.claims.map(({ metadata }) => metadata.name).join(', ');
   return {
     kind: 'held',

@@ -132,7 +132,14 @@ export interface VolumeOperation {
       hasOthers?: boolean;
       readyTimeout: string;
     };
-    claims: { name: string; uid: string; from: string; size: string; failures?: number }[];
+    claims: {
+      name: string;
+      uid: string;
+      from: string;
+      size: string;
+      failures?: number;
+      otherResizer?: { mayWake?: boolean; wasRaised?: boolean };
+    }[];
     steps: string[];
     leases?: { name: string; owner?: { apiVersion: string; kind: string; name: string; uid: string } }[];
     drivers?: { name: string; maxRestarts: number; maxHold: string }[];
@@ -149,6 +156,7 @@ export interface VolumeOperation {
     startTime?: string;
     slotTime?: string;
     evictionTime?: string;
+    detachTime?: string;
     growthTime?: string;
     completionTime?: string;
     retryTime?: string;

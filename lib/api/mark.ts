@@ -1,4 +1,4 @@
-import { object, STRING } from '../http/schema.ts';
+import { NUMBER, object, required, STRING } from '../http/schema.ts';
 import type { Claim } from '../kube/objects.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
 import { parseSize, parseTime } from './annotations.ts';
@@ -11,6 +11,17 @@ export interface Mark {
   expires: number;
   /** All of the claim's pods are about to stop, so one that is left does not keep the next from being held. */
   allPods?: boolean;
+}
+
+/** How an operation has another resizer try again. The times are in milliseconds. */
+export interface Wake {
+  /** When it first did so. */
+  since: number;
+  /** The time of the try that has failed. */
+  triedAt: number;
+  /** Until then, or until the next try has begun, new pods of the claim are refused. */
+  refuseUntil: number;
+  isSent: boolean;
 }
 
 /** So that a hold ends soon after the mark's writer has died. */
@@ -27,4 +38,14 @@ export function markOf({ metadata }: Claim, now: number): Mark | undefined {
   const [size, expires = 0] = [parseSize(fields?.size), parseTime(fields?.expires)];
   const isLive = expires > now && expires <= now + LONGEST_MARK + CLOCK_TOLERANCE;
   return size && isLive ? { size, expires, ...(fields?.allPods && { allPods: true }) } : undefined;
+}
+
+const TIME = required(NUMBER);
+const readWake = storedJson<{ wake?: Wake }>(
+  object({ wake: object({ since: TIME, triedAt: TIME, refuseUntil: TIME, isSent: required({ type: 'boolean' }) }) }),
+);
+
+/** That of the claim's mark, even if the mark has expired. */
+export function wakeOf({ metadata }: Claim): Wake | undefined {
+  return readWake(metadata.annotations?.[NEXT_ANNOTATION])?.wake;
 }

@@ -7,6 +7,8 @@ export const CROSSING_ANNOTATION = 'csi-expander.dev/offline-when-crossing';
 export const WHEN_IN_USE_ANNOTATION = 'csi-expander.dev/when-in-use';
 /** A new value allows another hold after a failed one. `resize` sets it, since its user may not write a status. */
 export const HOLD_AGAIN_ANNOTATION = 'csi-expander.dev/hold-again';
+/** The record HoldSpent again, because a csi-resizer before 1.12 drops our conditions. */
+export const HOLD_SPENT_ANNOTATION = 'csi-expander.dev/hold-spent';
 /** Holds the earlier value of when-in-use while a rollout overrides that for one patch. */
 export const WHEN_IN_USE_BEFORE_ANNOTATION = 'csi-expander.dev/when-in-use-before';
 /** Marks the claim that a rollout grows next. */

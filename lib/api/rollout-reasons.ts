@@ -234,8 +234,8 @@ export const ROLLOUT_REASONS = {
   ),
   Detaching: step(
     'timeout',
-    ({ claim, held }: OfClaim & { held?: string }) =>
-      `the volume of claim ${claim} to detach${held ? `; pod ${held} is held` : ''}`,
+    ({ claim, held, detail }: OfClaim & { held?: string; detail?: string }) =>
+      `the volume of claim ${claim} to detach${held ? `; pod ${held} is held` : ''}${aside(detail)}`,
   ),
   Growing: step(
     'timeout',

@@ -3,12 +3,13 @@ import type { Host } from '../runtime/host.ts';
 import { shareFreshReads } from '../util/shared.ts';
 import { mayName, podNamesOf, type PodIndex } from '../volume/indexes.ts';
 import type { Observer } from '../volume/observer.ts';
-import { withHoldSpent } from '../volume/progress.ts';
+import { otherResizeOf } from '../volume/driver/other-resize.ts';
+import { spentHold, withHoldSpent } from '../volume/progress.ts';
 import { writeStatus } from '../api/records.ts';
 import { claimsNamedBy, hasGate } from '../volume/use.ts';
 import type { Client } from '../kube/cluster.ts';
-import { ignoring, isConflict, isForbidden, isNotFound } from '../kube/errors.ts';
-import { CLAIMS, keyOf, PODS, type Pod, type Resource } from '../kube/objects.ts';
+import { isConflict, isNotFound } from '../kube/errors.ts';
+import { CLAIMS, keyOf, PODS, type Claim, type Pod, type Resource } from '../kube/objects.ts';
 import { errorFields } from '../util/errors.ts';
 import { command } from '../util/text.ts';
 import { requeueAt, type Change, type Controller, type Key, type Result } from '../runtime/controller.ts';
@@ -18,7 +19,7 @@ import { normal, warning } from '../runtime/recorder.ts';
 import { SECOND, timestamp } from '../util/duration.ts';
 import { isHeld, liftGate, listHeldPods } from '../volume/gate.ts';
 import { decideHold, NO_HOLD, type ClaimVerdict, type HoldDecision } from '../volume/holds.ts';
-import { judgeClaims, otherResizerFailed } from '../volume/hold-verdicts.ts';
+import { judgeClaims, judgeOtherResize } from '../volume/hold-verdicts.ts';
 
 export interface HoldContext extends Pick<Host, 'clock' | 'recorder' | 'log' | 'registry'> {
   cluster: Client;
@@ -83,7 +84,7 @@ export class HoldController implements Controller {
     const decision = decideHold(pod, since, verdicts, now);
     try {
       await this.#spend(decision);
-      await (decision.kind === 'Keep' ? this.#keep(pod, decision) : this.#lift(pod, decision));
+      await (decision.kind === 'Keep' ? this.#keep(pod, decision) : this.#lift(pod, decision, verdicts));
     } catch (error) {
       if (isConflict(error) || isNotFound(error)) return requeueAt(now);
       throw error;
@@ -94,15 +95,10 @@ export class HoldController implements Controller {
   }
 
   async #judge(pod: Pod, since: number): Promise<ClaimVerdict[]> {
-    const { cluster, clock, observer } = this.#context;
+    const { clock, observer } = this.#context;
     const { namespace } = pod.metadata;
     const verdicts = await judgeClaims(observer, { namespace, names: claimsNamedBy(pod), now: clock.now() });
-    for (const verdict of verdicts) {
-      if (verdict.noHold) continue;
-      const failed = await otherResizerFailed(cluster, verdict, since, clock.now()).catch(ignoring(isForbidden));
-      if (failed) verdict.noHold = 'DriverFailed';
-    }
-    return verdicts;
+    return Promise.all(verdicts.map((verdict) => judgeOtherResize(this.#context, verdict, since, clock.now())));
   }
 
   async #spend(decision: HoldDecision): Promise<void> {
@@ -110,7 +106,7 @@ export class HoldController implements Controller {
     const reason = decision.kind === 'Keep' || decision.why === 'Expired' ? 'Expired' : 'DriverFailed';
     for (const claim of decision.spend) {
       // A conflict may be a lock that was just taken, and starts the review again. Nothing else may keep the gate down.
-      await writeStatus(cluster, claim, withHoldSpent(claim, reason, clock.now(), decision.kind === 'Lift')).catch(
+      await writeStatus(cluster, claim, asSpent(claim, reason, clock.now(), decision.kind === 'Lift')).catch(
         (error: unknown) => {
           if (isConflict(error)) throw error;
           log.warn(
@@ -129,12 +125,20 @@ export class HoldController implements Controller {
     this.#context.recorder.record(PODS, metadata, { ...normal('HeldForExpansion', message), once: true });
   }
 
-  async #lift(pod: Pod, { why }: HoldDecision & { kind: 'Lift' }): Promise<void> {
+  async #lift(pod: Pod, { why }: HoldDecision & { kind: 'Lift' }, verdicts: ClaimVerdict[]): Promise<void> {
     await liftGate(this.#context.cluster, pod);
     if (!hasGate(pod)) return;
     this.#lifted.inc({ reason: why });
     const event = why === 'NothingPending' || why === 'NotOffline' ? normal : warning;
-    const message = `The pod may start: ${NO_HOLD[why]}.`;
+    const cause = verdicts.find((verdict) => verdict.cause)?.cause;
+    const message = `The pod may start: ${NO_HOLD[why]}${cause ? ` (${cause})` : ''}.`;
     this.#context.recorder.record(PODS, pod.metadata, { ...event('HoldLifted', message), once: true });
   }
+}
+
+function asSpent(...[claim, ...rest]: Parameters<typeof withHoldSpent>): Claim {
+  const spent = withHoldSpent(claim, ...rest);
+  if (otherResizeOf(claim).kind === 'Idle') return spent;
+  const annotations = { ...claim.metadata.annotations, ...spentHold(claim) };
+  return { ...spent, metadata: { ...spent.metadata, annotations } };
 }

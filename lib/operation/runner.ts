@@ -4,14 +4,16 @@ import { NEXT_ANNOTATION, OPERATION_FINALIZER } from '../api/names.ts';
 import type { Reason } from '../api/reason.ts';
 import { because } from '../api/rollout-reasons.ts';
 import { OPERATIONS, type VolumeOperation, type VolumeOperationStatus } from '../api/volume-operation.ts';
-import { isConflict, isNotFound } from '../kube/errors.ts';
+import { isConflict, isNotFound, whyRefused } from '../kube/errors.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
-import { CLAIMS, PODS } from '../kube/objects.ts';
+import { CLAIMS, PODS, type Pod } from '../kube/objects.ts';
 import { normal, warning } from '../runtime/recorder.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
+import { otherResizeOf } from '../volume/driver/other-resize.ts';
 import { probeHolds } from '../volume/dry-runs.ts';
 import { liftGate } from '../volume/gate.ts';
+import { spentHold } from '../volume/progress.ts';
 import { inspectEach } from '../volume/rollout/inspect.ts';
 import { holderNameOf, releaseLease, takeLease } from '../volume/rollout/lease.ts';
 import {
@@ -27,11 +29,13 @@ import { nameOf, rolloutOf, type Replica, type Rollout } from '../volume/rollout
 import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
 import {
   changeClaim,
+  evict,
   grownBy,
   holdAgain,
   isMarkedBy,
   marking,
   spare,
+  waking,
   type ClaimChange,
 } from '../volume/rollout/writes.ts';
 import { whyNoSuccessor } from '../volume/rollout/successor.ts';
@@ -250,6 +254,13 @@ class Run {
           annotations: { ...marking(size, now + MARK_DURATION, operation), ...again },
         });
       }
+      case 'Wake': {
+        const { replica, wake } = write;
+        const mark = marking(replica.size, now + MARK_DURATION, operation, wake);
+        return this.#change(replica, { annotations: { ...mark, ...(wake.isSent && waking(replica.claim)) } });
+      }
+      case 'RemoveHeld':
+        return this.#removeHeld(write.pod, now);
       case 'Unmark':
         return this.#unmark(write.replica, operation);
       case 'Evict':
@@ -304,6 +315,13 @@ class Run {
       await this.#view.nextChange(until, signal);
   }
 
+  /** It has never started, so no budget counts it. A policy may still refuse, and the pod then stays held. */
+  async #removeHeld(pod: Pod, now: number): Promise<void> {
+    const { cluster, signal } = this.#context;
+    await whyRefused(evict(cluster, pod, {}));
+    await this.#view.nextChange(now + SECOND, signal);
+  }
+
   async #raise(replica: Replica, { pod, now }: Seen): Promise<void> {
     const { onEvent, signal } = this.#context;
     try {
@@ -332,8 +350,9 @@ class Run {
   }
 
   #unmark(replica: Replica, operation: VolumeOperation): Promise<void> {
+    const hasGivenUp = operation.status?.phase === 'Failed' && otherResizeOf(replica.claim).kind !== 'Idle';
     const annotations: ClaimChange['annotations'] = isMarkedBy(replica.claim, operation)
-      ? { [NEXT_ANNOTATION]: null }
+      ? { [NEXT_ANNOTATION]: null, ...(hasGivenUp && spentHold(replica.claim)) }
       : {};
     return this.#change(replica, { annotations, disown: true });
   }

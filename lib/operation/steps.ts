@@ -6,10 +6,10 @@ import { conditionOf, lockedUntil } from '../api/records.ts';
 import { because } from '../api/rollout-reasons.ts';
 import type { VolumeOperation, VolumeOperationStatus } from '../api/volume-operation.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
-import type { Pod } from '../kube/objects.ts';
+import type { Claim, Pod } from '../kube/objects.ts';
 import { formatDuration, parseDuration, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
-import { otherResizerIsCalling } from '../volume/holds.ts';
+import { mayBeCalling, otherResizeOf, type Failure } from '../volume/driver/other-resize.ts';
 import { isReady, isTerminating, podStateOf } from '../volume/pod-state.ts';
 import { awaitsNode, holdIsSpent, isGrowing, sizesOf } from '../volume/progress.ts';
 import { applicationOf } from '../volume/rollout/application.ts';
@@ -33,6 +33,7 @@ import { describeTrouble, isUp, readySince, upFrom } from '../volume/rollout/wor
 import { isMarkedBy } from '../volume/rollout/writes.ts';
 import { hasGate } from '../volume/use.ts';
 import { busyDriverOf, TIME_TO_EVICT } from './slots.ts';
+import { nextToWake, type WakeWrite } from './wake.ts';
 
 export interface Seen {
   operation: VolumeOperation;
@@ -44,6 +45,10 @@ export interface Seen {
   pod?: Pod;
   /** The names of the volumes that have an attachment. */
   attached: Set<string>;
+  /** By the name of the volume. */
+  detachErrors: Map<string, string>;
+  /** What another resizer's events say, by the UID of the claim. */
+  failures: Map<string, Failure[]>;
   /** All of it was read just now. Otherwise it comes from watches, and nothing irreversible may rest on it. */
   isFresh: boolean;
   /** When that was last so. */
@@ -74,7 +79,8 @@ export type StepWrite =
   | { kind: 'TakeLeases' | 'ClaimSlot' | 'YieldSlot' }
   | { kind: 'Mark' | 'Raise' | 'Unmark' | 'Resize'; replica: Replica }
   | { kind: 'Evict' | 'EvictOther'; pod: Pod; replica: Replica; review: Rollout }
-  | { kind: 'Spare' | 'Release'; pod: Pod };
+  | { kind: 'Spare' | 'Release'; pod: Pod }
+  | WakeWrite;
 
 type Step = (seen: Seen) => Outcome;
 
@@ -124,7 +130,13 @@ function hold(seen: Seen): Outcome {
   if (!seen.hasLeases) return { kind: 'TakeLeases' };
 
   const deadline = (Date.parse(operation.status?.slotTime ?? '') || startOf(operation)) + TIME_TO_EVICT;
-  const silent = replicas.find(({ claim }) => conditionOf(claim, WAITING_CONDITION)?.reason !== 'Marked');
+  // Where another resizer has begun, the expander writes nothing, and so cannot answer.
+  const needsAnswer = ({ claim }: Replica): boolean =>
+    otherResizeOf(claim).kind === 'Idle' ||
+    !operation.spec.claims.some(({ uid, otherResizer }) => uid === claim.metadata.uid && otherResizer);
+  const silent = replicas
+    .filter(needsAnswer)
+    .find(({ claim }) => conditionOf(claim, WAITING_CONDITION)?.reason !== 'Marked');
   const detail = silent && conditionOf(silent.claim, WAITING_CONDITION)?.message;
   const about = silent && { claim: nameOf(silent), pod: pod.metadata.name, detail };
   if (now >= deadline) {
@@ -210,7 +222,16 @@ function detach(seen: Seen): Outcome {
   if (isHeld && !seen.operation.status?.held) return { kind: 'Note', status: { held: true } };
 
   const inUse = open.find((each) => usersOf(each).length > 0 || seen.attached.has(each.claim.spec?.volumeName ?? ''));
-  return inUse ? keepMarks(seen, open, wait(awaitedStep(inUse, seen, true))) : DONE;
+  if (inUse) return keepMarks(seen, open, wait(whyAttached(inUse, seen)));
+  const { spec, status } = seen.operation;
+  const needsTime = !status?.detachTime && spec.claims.some(({ otherResizer }) => otherResizer?.wasRaised);
+  return needsTime ? { kind: 'Note', status: { detachTime: new Date(seen.now).toISOString() } } : DONE;
+}
+
+function whyAttached(replica: Replica, seen: Seen): Reason {
+  if (usersOf(replica).length > 0) return awaitedStep(replica, seen, true);
+  const [held, detail] = [replica.pods.find(hasGate), seen.detachErrors.get(replica.claim.spec?.volumeName ?? '')];
+  return because('Detaching', { claim: nameOf(replica), held: held?.metadata.name, detail });
 }
 
 /** The request is raised last, so that the driver's own resizer is never refused. */
@@ -223,13 +244,19 @@ function expand(seen: Seen): Outcome {
 
   const replica = [first, ...others].find((each) => sizesOf(each.claim).request < each.size);
   // From the raise on nothing is written to the claim, since a conflict costs another resizer a backoff.
-  if (!replica) return wait(awaitedStep(first, seen, true));
+  if (!replica) return awaitDriver(seen, first, others);
   // Before the eviction, any request that was pending became the operation's. So this one is a person's correction.
   if (isGrowing(replica.claim)) {
     const cause = `Someone else has set its request to ${formatBytes(sizesOf(replica.claim).request)}.`;
     return fail(seen, because('GrowthFailed', { claim: nameOf(replica), cause }));
   }
   return seen.isFresh ? { kind: 'Raise', replica } : READ;
+}
+
+function awaitDriver(seen: Seen, first: Replica, others: Replica[]): Outcome {
+  const next = [first, ...others].flatMap((replica) => nextToWake(seen, replica) ?? [])[0];
+  if (!next || next.kind === 'Pause') return wait(awaitedStep(first, seen, true), next?.until);
+  return next.kind === 'GiveUp' ? fail(seen, next.why) : next;
 }
 
 /** The planner has raised these. A failure is retried by the expander, and shown by the VolumeSize. */
@@ -297,7 +324,7 @@ function callOff(seen: Seen): Unfinished | undefined {
     // A hold that rests on a mark ends with it. One that rests on a raised request does not.
     const held = replicas.filter(isRaised).flatMap(({ pods }) => pods.filter(hasGate))[0];
     if (!held) return cancel(seen, 'this one has been deleted');
-    const inCall = replicas.find(({ claim }) => lockedUntil(claim, now) ?? otherResizerIsCalling(claim));
+    const inCall = replicas.find(({ claim }) => lockedUntil(claim, now) ?? isInOthersCall(seen, claim));
     if (inCall) return wait(awaitedStep(inCall, seen, true), lockedUntil(inCall.claim, now));
     return seen.isFresh ? { kind: 'Release', pod: held } : READ;
   }
@@ -311,6 +338,18 @@ function callOff(seen: Seen): Unfinished | undefined {
   return refusal?.reason === 'RequestRefused' ? retryLater(seen, refusal) : undefined;
 }
 
+function isInOthersCall({ attached, failures }: Seen, claim: Claim): boolean {
+  return !attached.has(claim.spec?.volumeName ?? '') && mayBeCalling(claim, failures.get(claim.metadata.uid));
+}
+
+/** What the attacher or another resizer has said, as a sentence to append. */
+function detailOf({ claim }: Replica, { detachErrors, failures }: Seen): string {
+  const resize = otherResizeOf(claim, failures.get(claim.metadata.uid));
+  const error = detachErrors.get(claim.spec?.volumeName ?? '');
+  if (error) return ` Its detach has failed: ${error}`;
+  return resize.kind === 'Failed' ? ` ${resize.cause}` : '';
+}
+
 /** Ends the operation if its pod is down for nothing. */
 function whyNoGrowth(seen: Seen, open: Replica[]): Outcome | undefined {
   const { operation, now } = seen;
@@ -318,7 +357,9 @@ function whyNoGrowth(seen: Seen, open: Replica[]): Outcome | undefined {
     const { claim, pods } = replica;
     const earlier = operation.spec.claims.find(({ name }) => name === nameOf(replica))?.failures;
     const failure = whyGrowthFailed(claim, { now, earlier, isRestarting: true });
-    if (failure) return fail(seen, failure);
+    const detail = detailOf(replica, seen);
+    if (failure)
+      return fail(seen, failure.message.includes(detail) ? failure : { ...failure, message: failure.message + detail });
 
     const isUnheld = (pod: Pod): boolean => (isRaised(replica) ? Boolean(pod.spec?.nodeName) : !hasGate(pod));
     const early = pods.find((pod) => !isTerminating(pod) && isUnheld(pod))?.metadata.name;
@@ -326,7 +367,7 @@ function whyNoGrowth(seen: Seen, open: Replica[]): Outcome | undefined {
     // Someone meant a held pod to start. But if the webhook was down, or the mark ran out because we were, nobody did.
     const wasReleased = operation.status?.held && (isRaised(replica) || markOf(claim, now) || holdIsSpent(claim));
     if (!wasReleased) return retryLater(seen, because('Interrupted', { cause: `pod ${early} was not held` }));
-    const cause = `Pod ${early} has started before the volume grew: it was released.`;
+    const cause = `Pod ${early} has started before the volume grew: it was released.${detail}`;
     return fail(seen, because('GrowthFailed', { claim: nameOf(replica), cause }));
   }
   return undefined;

@@ -5,13 +5,17 @@ import type { Cluster, WatchSelection } from '../kube/cluster.ts';
 import {
   ATTACHMENTS,
   CLAIMS,
+  EVENTS,
   PODS,
   UNFINISHED_PODS,
+  type KubeEvent,
   type Metadata,
   type Resource,
   type VolumeAttachment,
 } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
+import { printable } from '../util/text.ts';
+import { failureEventsOf, failureOf, type Failure } from '../volume/driver/other-resize.ts';
 import { isTerminating } from '../volume/pod-state.ts';
 import { mostWanted, type Replica, type RolloutClient } from '../volume/rollout/rollout.ts';
 import { labelsReadBy, Snapshot, type Objects } from '../volume/rollout/snapshot.ts';
@@ -36,6 +40,9 @@ export class View {
   #snapshot: Snapshot;
   /** The volume of each attachment that names one of the operation's. */
   readonly #attachments = new Map<string, string>();
+  readonly #detachErrors = new Map<string, string>();
+  /** By the UID of their claim, the latest of each meaning. */
+  readonly #failures = new Map<string, Failure[]>();
 
   constructor(cluster: OperationClient, operation: VolumeOperation, snapshot: Snapshot) {
     this.operation = this.#planned = trimOperation(operation);
@@ -63,6 +70,7 @@ export class View {
       follow(CLAIMS, others.length > 0 ? undefined : named(claim)),
       follow(PODS, [pod, UNFINISHED_PODS].filter(Boolean).join()),
       this.#followAttachments(),
+      spec.claims.some(({ otherResizer }) => otherResizer) && this.#followFailures(),
     ]);
   }
 
@@ -111,7 +119,7 @@ export class View {
   seenOf(
     operation: VolumeOperation,
     snapshot = this.#snapshot,
-  ): Pick<Seen, 'operation' | 'snapshot' | 'replicas' | 'pod' | 'attached'> {
+  ): Pick<Seen, 'operation' | 'snapshot' | 'replicas' | 'pod' | 'attached' | 'detachErrors' | 'failures'> {
     const { claims, pod, requestedBy } = operation.spec;
     const own = snapshot.volumeSize(requestedBy.volumeSize);
     const replicas = claims.flatMap(({ name, uid, size }): Replica[] => {
@@ -124,7 +132,12 @@ export class View {
     const running = replicas
       .flatMap(({ pods }) => pods)
       .find((each) => each.metadata.uid === pod?.uid && !isTerminating(each));
-    return { operation, snapshot, replicas, pod: running, attached: new Set(this.#attachments.values()) };
+    const [attached, detachErrors, failures] = [
+      new Set(this.#attachments.values()),
+      this.#detachErrors,
+      this.#failures,
+    ];
+    return { operation, snapshot, replicas, pod: running, attached, detachErrors, failures };
   }
 
   async #follow(resource: Resource<Stored>, version: string, selection: WatchSelection): Promise<void> {
@@ -134,6 +147,7 @@ export class View {
         const { type, object } = next.value;
         if (type === 'BOOKMARK') continue;
         if (resource === ATTACHMENTS) this.#applyAttachment(object as VolumeAttachment, type === 'DELETED');
+        else if (resource === EVENTS) this.#applyFailure(object as KubeEvent);
         else this.apply(resource, object, type === 'DELETED');
         this.#changed.abort();
       }
@@ -160,8 +174,28 @@ export class View {
     await this.#follow(ATTACHMENTS, version, { fieldSelector: only && `metadata.name=${only}` });
   }
 
-  #applyAttachment({ metadata, spec }: VolumeAttachment, deleted: boolean): void {
+  async #followFailures(): Promise<void> {
+    const [claim, ...others] = this.#claims.map((name) => this.#snapshot.claim(name));
+    const selection = failureEventsOf(this.#snapshot.namespace, others.length > 0 ? undefined : claim);
+    let version = '';
+    for await (const event of this.#cluster.each(EVENTS, { ...selection, onVersion: (at) => (version = at) }))
+      this.#applyFailure(event);
+    await this.#follow(EVENTS, version, selection);
+  }
+
+  #applyFailure(event: KubeEvent): void {
+    const [failure, { uid = '' }] = [failureOf(event), event.involvedObject];
+    if (!failure || !this.#planned.spec.claims.some((claim) => claim.uid === uid)) return;
+    const known = this.#failures.get(uid) ?? [];
+    if (known.some(({ meaning, last }) => meaning === failure.meaning && last > failure.last)) return;
+    this.#failures.set(uid, [failure, ...known.filter(({ meaning }) => meaning !== failure.meaning)]);
+  }
+
+  #applyAttachment({ metadata, spec, status }: VolumeAttachment, deleted: boolean): void {
     const volume = spec.source.persistentVolumeName ?? '';
+    const error = deleted ? undefined : status?.detachError?.message;
+    if (error && this.#hasVolume(volume)) this.#detachErrors.set(volume, printable(error));
+    else this.#detachErrors.delete(volume);
     if (deleted) this.#attachments.delete(metadata.name);
     else if (this.#hasVolume(volume)) this.#attachments.set(metadata.name, volume);
   }

@@ -41,6 +41,8 @@ function describePod({ name, owner, node, terminatingAt }: PodUser): string {
 export function howToFree({ use, claim, size, now }: Blocked): string {
   if (use.kind === 'Attachments') {
     const look = command`kubectl describe volumeattachment ${use.attachments[0].name}`;
+    const error = use.attachments.find(({ detachError }) => detachError)?.detachError;
+    if (error) return `No pod uses it, but its detach has failed (${error}). See: ${look}`;
     return `No pod uses it, so it should detach soon; if it does not, see: ${look}`;
   }
   const [loss] = use.losses;

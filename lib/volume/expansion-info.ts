@@ -1,7 +1,8 @@
 import { modeOf, type Mode } from './mode.ts';
 import type { ManagedClaim } from './observer.ts';
 import { explain, type ClaimReason } from './reasons.ts';
-import { withoutConditions, withoutRecords, withStatus } from '../api/records.ts';
+import { withoutConditions, withStatus } from '../api/records.ts';
+import { withoutHoldSpent } from './progress.ts';
 import { whyUnsuitable } from './size-limits.ts';
 import { whyNoHold, type NoHold } from './holds.ts';
 import { findCondition } from '../kube/conditions.ts';
@@ -25,6 +26,7 @@ export type ExpansionInfo =
       maxRestarts: number;
       /** Its PersistentVolume is being deleted, so no new pod could attach it. */
       isDeleted?: boolean;
+      isInTree?: boolean;
       noHold?: NoHold;
       /** Why the volume cannot grow in any mode. */
       problem?: ClaimReason;
@@ -41,7 +43,7 @@ export type ExpansionInfo =
 export function expansionInfoOf(managed: ManagedClaim | undefined, size: bigint, now: number): ExpansionInfo {
   if (!managed) return { kind: 'Unmanaged' };
   const { claim, volume, plugin } = managed;
-  const atRest = withStatus(withoutConditions(withoutRecords(claim, 'HoldSpent'), 'FileSystemResizePending'), {
+  const atRest = withStatus(withoutConditions(withoutHoldSpent(claim), 'FileSystemResizePending'), {
     allocatedResourceStatuses: undefined,
   });
   const asked = { ...atRest, spec: { ...claim.spec, resources: { requests: { storage: `${size}` } } } };
@@ -56,6 +58,7 @@ export function expansionInfoOf(managed: ManagedClaim | undefined, size: bigint,
     maxHold: plugin.spec.expansion.maxHold,
     maxRestarts: plugin.spec.expansion.maxRestarts,
     isDeleted: volume.object.metadata.deletionTimestamp ? true : undefined,
+    isInTree: volume.migrated || undefined,
     noHold: whyNoHold({ ...managed, claim: asked }, 0),
     problem: volume.problem
       ? explain('InvalidVolume', { volume: volume.object.metadata.name, problem: volume.problem })

@@ -8,7 +8,10 @@ import type { Reader } from '../kube/cluster.ts';
 import { EVENTS } from '../kube/objects.ts';
 import { durationOf } from '../api/plugin.ts';
 import { SECOND } from '../util/duration.ts';
-import { isShared, otherResizerIsCalling, whyNoHold, type ClaimVerdict } from './holds.ts';
+import { ignoring, isForbidden } from '../kube/errors.ts';
+import { collect } from '../util/shared.ts';
+import { failureEventsOf, failureOf, otherResizeOf } from './driver/other-resize.ts';
+import { isShared, whyNoHold, type ClaimVerdict } from './holds.ts';
 
 /** Each costs reads, and a tenant chooses how many a pod names. */
 const MOST_CLAIMS_JUDGED = 16;
@@ -34,35 +37,34 @@ export async function judgeClaims(
   );
 }
 
-/** Whether the driver's own resizer has failed on the free volume since `heldSince`, and has had a few more tries. */
-export async function otherResizerFailed(
-  cluster: Reader,
-  { claim, managed }: ClaimVerdict,
+/** Adds to the verdict on a claim that holds a pod since `heldSince` what another resizer's tries mean for that. */
+export async function judgeOtherResize(
+  { cluster, observer }: { cluster: Reader; observer: Observer },
+  verdict: ClaimVerdict,
   heldSince: number,
   now: number,
-): Promise<boolean> {
-  const { reason, lastTransitionTime = '' } = conditionOf(claim, WAITING_CONDITION) ?? {};
-  if (!isGrowing(claim) || (reason !== 'OtherResizer' && reason !== 'Marked')) return false;
-  const since = Math.max(Date.parse(lastTransitionTime), heldSince);
-  const counts = (time: string | null | undefined): boolean =>
-    Date.parse(time ?? '') > since && Date.parse(time ?? '') + OTHER_RESIZERS_TRIES <= now;
-  if (counts(conditionOf(claim, 'ControllerResizeError')?.lastTransitionTime)) return true;
-
-  // A resizer that sets no such condition seems to be in a call for good, which would extend the hold by a timeout.
-  const isExtended =
-    managed && now >= heldSince + durationOf(managed.plugin, 'maxHold') && otherResizerIsCalling(claim);
-
-  // external-resizer keeps the time of its first error in the condition, so only its events show a later one.
-  const { namespace, uid } = claim.metadata;
-  const fieldSelector = `involvedObject.uid=${uid},reason=VolumeResizeFailed`;
-  for await (const { firstTimestamp, lastTimestamp, message = '' } of cluster.each(EVENTS, {
-    namespace,
-    fieldSelector,
-  })) {
-    // A call that timed out, or found another under way, may still be growing the volume.
-    if (/DeadlineExceeded|Aborted/.test(message)) continue;
-    // Under a mark, an error that began earlier may be a refusal of the volume while it is still attached.
-    if (counts(firstTimestamp) || ((reason === 'OtherResizer' || isExtended) && counts(lastTimestamp))) return true;
+): Promise<ClaimVerdict> {
+  const { claim, managed, noHold } = verdict;
+  if (noHold || !managed || otherResizeOf(claim).kind === 'Idle') return verdict;
+  const events = cluster.each(EVENTS, failureEventsOf(claim.metadata.namespace, claim));
+  const resize = otherResizeOf(claim, await collect(events, failureOf).catch(ignoring(isForbidden)));
+  const isFree = async (): Promise<boolean> => (await observer.use(managed)).kind === 'Free';
+  if (resize.kind === 'Calling') {
+    const isOverdue = now >= heldSince + durationOf(managed.plugin, 'maxHold');
+    return { ...verdict, isCalling: isOverdue && (await isFree()) };
   }
-  return false;
+  // Under a mark, the operation has the resizer try again.
+  if (resize.kind === 'Idle' || markOf(claim, now)) return verdict;
+
+  const { meaning, first, last } = resize.failure;
+  const waiting = conditionOf(claim, WAITING_CONDITION);
+  const freeSince = waiting?.reason === 'OtherResizer' ? Date.parse(waiting.lastTransitionTime ?? '') : undefined;
+  const counts = (time: number): boolean =>
+    time > Math.max(heldSince, freeSince ?? 0) && time + OTHER_RESIZERS_TRIES <= now;
+  // Where we have not seen since when the volume is free, a refusal may be from before that.
+  const hasFailed =
+    meaning === 'Blocked'
+      ? last >= heldSince
+      : [first, last].some(counts) && (freeSince !== undefined || (meaning !== 'Refused' && (await isFree())));
+  return hasFailed ? { ...verdict, noHold: 'DriverFailed', cause: resize.cause } : verdict;
 }

@@ -1,22 +1,15 @@
 // When a pod is held, and when its hold ends. docs/architecture.md has the bound that these rules give.
-import { markOf } from '../api/mark.ts';
+import { markOf, wakeOf } from '../api/mark.ts';
 import { modeOf } from './mode.ts';
 import { PREFIX } from '../api/names.ts';
 import type { ManagedClaim } from './observer.ts';
-import { holdIsSpent, markedSize, pendingSize, resizePhaseOf } from './progress.ts';
-import {
-  conditionOf,
-  isBelievable,
-  LOCK_MARGIN,
-  lockedUntil,
-  LONGEST_CALL,
-  readRecord,
-  waitingReasonOf,
-} from '../api/records.ts';
+import { holdIsSpent, markedSize, pendingSize } from './progress.ts';
+import { conditionOf, isBelievable, LOCK_MARGIN, lockedUntil, LONGEST_CALL, readRecord } from '../api/records.ts';
 import { whyRequestUnsuitable } from './size-limits.ts';
 import type { HeldPod, PodUser } from './use.ts';
 import { awaitsMigration } from './volume.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
+import { otherResizeOf } from './driver/other-resize.ts';
 import { isStale } from './driver/heartbeat.ts';
 import { durationOf } from '../api/plugin.ts';
 import { SECOND } from '../util/duration.ts';
@@ -42,6 +35,10 @@ export interface ClaimVerdict {
   /** Absent if the claim is not ours, or no longer is. Only its lock then counts. */
   managed?: ManagedClaim;
   noHold?: NoHold;
+  /** Another resizer's call on the free volume may be running. */
+  isCalling?: boolean;
+  /** Why that resizer has failed. */
+  cause?: string;
 }
 
 export type HoldDecision =
@@ -50,6 +47,7 @@ export type HoldDecision =
 
 /** A pod whose gate has just been lifted looks like no user until the scheduler has given it a node. */
 const SCHEDULING = 5 * SECOND;
+const LONGEST_REFUSAL = 10 * SECOND;
 
 /** Why this claim holds no pod, whoever else uses it; undefined if it does. */
 export function whyNoHold(managed: ManagedClaim, now: number): NoHold | undefined {
@@ -88,7 +86,7 @@ export function decideHold(pod: NewPod | Pod, since: number, verdicts: ClaimVerd
   const inCall = verdicts.filter((verdict) => now < callEnd(verdict, expiry(verdict), now));
   if (inCall.length > 0) {
     // Spent holds keep a further call from starting, even a sidecar's, which knows no maxHold.
-    const spend = expired.filter((claim) => lockedUntil(claim, now) || !otherResizerIsCalling(claim));
+    const spend = expired.filter((claim) => !inCall.some((verdict) => verdict.claim === claim && verdict.isCalling));
     return { kind: 'Keep', claims: claimsOf(inCall), until: Math.min(until, ...inCall.map(expiry)), spend };
   }
   if (expired.length > 0) return { kind: 'Lift', why: 'Expired', spend: expired };
@@ -102,10 +100,10 @@ export function decideHold(pod: NewPod | Pod, since: number, verdicts: ClaimVerd
 }
 
 /** Until when a call on this claim keeps a pod whose `maxHold` ends at `expiry`. No call starts after that. */
-function callEnd({ claim, managed, noHold }: ClaimVerdict, expiry: number, now: number): number {
+function callEnd({ claim, managed, noHold, isCalling }: ClaimVerdict, expiry: number, now: number): number {
   const timeout = managed ? durationOf(managed.plugin, 'timeout') : LONGEST_CALL;
   const locked = lockedUntil(claim, now);
-  if (locked === undefined) return !noHold && otherResizerIsCalling(claim) ? expiry + timeout : 0;
+  if (locked === undefined) return isCalling ? expiry + timeout : 0;
 
   // An older lock does not say which kind of call it is for.
   const isExpanding = conditionOf(claim, `${PREFIX}Lock`)?.reason !== 'Modifying';
@@ -114,11 +112,11 @@ function callEnd({ claim, managed, noHold }: ClaimVerdict, expiry: number, now: 
   return managed ? Math.min(locked, expiry + LONGEST_CALL + LOCK_MARGIN) : locked;
 }
 
-/** The driver's own resizer has begun on the free volume, and has reported no failure. */
-export function otherResizerIsCalling(claim: Claim): boolean {
-  const isFree = ['OtherResizer', 'Marked'].includes(waitingReasonOf(claim) ?? '');
-  const hasBegun = resizePhaseOf(claim) === 'ControllerResizeInProgress' || conditionOf(claim, 'Resizing');
-  return isFree && Boolean(hasBegun) && !conditionOf(claim, 'ControllerResizeError') && !readRecord(claim, 'Retry');
+/** Whether the mark has new pods refused, so that another resizer calls again. A tenant can write one, so it is brief. */
+export function refusesPods(claim: Claim, now: number): boolean {
+  const { refuseUntil = 0, triedAt } = wakeOf(claim) ?? {};
+  const resize = otherResizeOf(claim);
+  return now < refuseUntil && refuseUntil <= now + LONGEST_REFUSAL && 'triedAt' in resize && resize.triedAt === triedAt;
 }
 
 /** The pod that is about to take a free volume because its hold is over. A call that began now would hold it again, or race it. */

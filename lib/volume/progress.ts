@@ -1,8 +1,8 @@
 import type { Claim } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { markOf } from '../api/mark.ts';
-import { HOLD_AGAIN_ANNOTATION } from '../api/names.ts';
-import { conditionOf, readRecord, withRecord } from '../api/records.ts';
+import { HOLD_AGAIN_ANNOTATION, HOLD_SPENT_ANNOTATION } from '../api/names.ts';
+import { conditionOf, readRecord, withoutRecords, withRecord } from '../api/records.ts';
 
 export interface Sizes {
   request: bigint;
@@ -90,12 +90,24 @@ export function isModifying(claim: Claim): boolean {
 export function holdIsSpent(claim: Claim): boolean {
   const spent = readRecord(claim, 'HoldSpent');
   const { request, holdAgain } = holdTerms(claim);
-  return spent?.request === request && spent.holdAgain === holdAgain;
+  if (spent?.request === request && spent.holdAgain === holdAgain) return true;
+  return claim.metadata.annotations?.[HOLD_SPENT_ANNOTATION] === spentHold(claim)[HOLD_SPENT_ANNOTATION];
+}
+
+/** The annotation that spends the claim's hold, where its conditions are not ours to keep. */
+export function spentHold(claim: Claim): Record<string, string> {
+  const { request, holdAgain } = holdTerms(claim);
+  return { [HOLD_SPENT_ANNOTATION]: `${request}/${holdAgain}` };
 }
 
 export function withHoldSpent(claim: Claim, reason: 'Expired' | 'DriverFailed', now: number, lifts = false): Claim {
   const liftedAt = lifts ? new Date(now).toISOString() : undefined;
   return withRecord(claim, 'HoldSpent', reason, { ...holdTerms(claim), liftedAt }, now);
+}
+
+export function withoutHoldSpent(claim: Claim): Claim {
+  const { [HOLD_SPENT_ANNOTATION]: _, ...annotations } = claim.metadata.annotations ?? {};
+  return withoutRecords({ ...claim, metadata: { ...claim.metadata, annotations } }, 'HoldSpent');
 }
 
 function holdTerms(claim: Claim): { request: string; holdAgain: string } {

@@ -1,6 +1,7 @@
 import type { Claim, Pod, VolumeAttachment } from '../kube/objects.ts';
 import type { Loss } from './loss.ts';
 import { GATE } from '../api/names.ts';
+import { printable } from '../util/text.ts';
 import type { Volume } from './volume.ts';
 
 const LONGEST_NAME = 253;
@@ -37,6 +38,8 @@ export interface Attachment {
   node: string;
   /** Attached, and not being deleted. */
   settled: boolean;
+  /** Why the last try to detach it has failed. */
+  detachError?: string;
 }
 
 /** Pods are looked at first, so `Attachments` means that no pod is left. */
@@ -97,6 +100,7 @@ export function asAttachment({ metadata, spec, status }: VolumeAttachment, volum
     name: metadata.name,
     node: spec.nodeName,
     settled: status?.attached === true && !metadata.deletionTimestamp,
+    ...(status?.detachError?.message && { detachError: printable(status.detachError.message) }),
   };
 }
 

@@ -10,7 +10,8 @@ import { allSettled } from '../runtime/queue.ts';
 import { formatDuration, MINUTE, parseDuration } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { podStateOf } from '../volume/pod-state.ts';
-import { sizesOf } from '../volume/progress.ts';
+import { isGrowing, sizesOf } from '../volume/progress.ts';
+import { mayWakeResizer } from '../volume/rollout/checks.ts';
 import { failuresOf } from '../volume/rollout/growth.ts';
 import { inspect } from '../volume/rollout/inspect.ts';
 import { holderOf } from '../volume/rollout/lease.ts';
@@ -197,6 +198,9 @@ function specFor(replicas: Replica[], { volumeSize: { metadata, spec } }: Rollou
       uid: replica.claim.metadata.uid,
       from: formatBytes(sizesOf(replica.claim).capacity),
       size: formatBytes(replica.size),
+      otherResizer: infoOf(replica)?.guardOnly
+        ? { mayWake: mayWakeResizer(replica), wasRaised: isGrowing(replica.claim) }
+        : undefined,
       failures: (isRaised(replica) && failuresOf(replica.claim)) || undefined,
     })),
   };

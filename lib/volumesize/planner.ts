@@ -6,6 +6,7 @@ import { conditionOf, waitingReasonOf } from '../api/records.ts';
 import { because, columnsOf } from '../api/rollout-reasons.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
+import { mayBeCalling, otherResizeOf } from '../volume/driver/other-resize.ts';
 import { isDown } from '../volume/pod-state.ts';
 import { awaitsNode, isGrowing } from '../volume/progress.ts';
 import { inRestartOrder } from '../volume/rollout/application.ts';
@@ -166,7 +167,7 @@ function decideRestart(chosen: Replica, replicas: Replica[], method: PodMethod, 
 
 /** The answer to an earlier mark would pass for an answer to the next. */
 function whyStillMarked({ claim }: Replica): Reason | undefined {
-  if (waitingReasonOf(claim) !== 'Marked') return undefined;
+  if (waitingReasonOf(claim) !== 'Marked' || otherResizeOf(claim).kind !== 'Idle') return undefined;
   return because('Marking', { claim: claim.metadata.name, detail: 'it is still reporting on an earlier attempt' });
 }
 
@@ -186,7 +187,8 @@ function askOperator(replica: Replica, { pod: { metadata }, advice }: Extract<Me
   }
   // Nobody is told to restart a pod for an expander that is not there.
   const waiting = conditionOf(replica.claim, WAITING_CONDITION);
-  if (waiting?.reason === 'InUse') return restart(`The next pod will wait for the volume to grow. ${advice}`);
+  if (waiting?.reason === 'InUse' || otherResizeOf(replica.claim).kind !== 'Idle')
+    return restart(`The next pod will wait for the volume to grow. ${advice}`);
   return wait(because('Marking', { claim: nameOf(replica), detail: waiting?.message }), replica);
 }
 
@@ -218,7 +220,9 @@ function whyFailedInPlace(replica: Replica, { now }: Rollout): Reason | undefine
 /** An instance that hears late of its operation's end can leave a mark behind. */
 export function claimsWithOldMarks(rollout: Rollout): Claim[] {
   const claims = whyAnotherRestarts(rollout) ? [] : rollout.replicas.map(({ claim }) => claim);
-  return claims.filter((claim) => claim.metadata.annotations?.[NEXT_ANNOTATION] && !markOf(claim, rollout.now));
+  return claims.filter(
+    (claim) => claim.metadata.annotations?.[NEXT_ANNOTATION] && !markOf(claim, rollout.now) && !mayBeCalling(claim),
+  );
 }
 
 /** The claims that still show a raise of ours: our hold on the request, or the policy that it replaced. */
@@ -228,8 +232,8 @@ export function untidyClaims({ replicas, operations }: Rollout, { atOnce = false
   const isAtRest = (claim: Claim): boolean =>
     !isGrowing(claim) ||
     awaitsNode(claim) ||
-    waitingReasonOf(claim) === 'InUse' ||
-    conditionOf(claim, 'ControllerResizeError') !== undefined;
+    (!mayBeCalling(claim) &&
+      (waitingReasonOf(claim) === 'InUse' || conditionOf(claim, 'ControllerResizeError') !== undefined));
   const isUntidy = (claim: Claim): boolean =>
     WHEN_IN_USE_BEFORE_ANNOTATION in (claim.metadata.annotations ?? {}) ||
     (ownsRequest(claim) && (atOnce || isAtRest(claim)));

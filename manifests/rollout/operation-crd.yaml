@@ -89,6 +89,13 @@ spec:
                       size:
                         { description: Its new size. A correction counts until the request is raised., type: string }
                       failures: { description: How often the driver had failed before the operation., type: integer }
+                      otherResizer:
+                        description: Set if the driver's own resizer makes the call.
+                        type: object
+                        properties:
+                          mayWake: { description: Whether it is made to try again after a failure., type: boolean }
+                          wasRaised:
+                            { description: Whether the request was raised before the operation., type: boolean }
                 steps:
                   description: The steps in their order, from Hold, Evict, Detach, Expand and Start. Releases may add others.
                   type: array
@@ -153,6 +160,10 @@ spec:
                     format: date-time,
                   }
                 evictionTime: { description: When the pod was evicted., type: string, format: date-time }
+                detachTime:
+                  description: When its volumes were free. It is set only where another resizer may have been refused before.
+                  type: string
+                  format: date-time
                 growthTime: { description: When all of its volumes had grown., type: string, format: date-time }
                 completionTime: { description: When it ended., type: string, format: date-time }
                 retryTime:

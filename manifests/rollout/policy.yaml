@@ -34,6 +34,7 @@ spec:
       expression: >-
         variables.annotationsAfter.filter(key, size(variables.owners) > 0 &&
         !variables.owners.exists(owner, ('f:' + key) in owner[?'f:annotations'].orValue({})))
+    - { name: ours, expression: "'^(csi-expander[.]dev/|volume[.]kubernetes[.]io/storage-resizer$)'" }
   validations:
     # The API server itself lets nothing else under `resources` change.
     - message: csi-expander may change only the request in a claim's spec
@@ -47,11 +48,11 @@ spec:
       expression: >-
         !quantity(variables.after.spec.resources.requests.storage)
         .isLessThan(quantity(variables.before.spec.resources.requests.storage))
-    - message: csi-expander may change only annotations that begin with csi-expander.dev/ on a claim
+    - message: csi-expander may change only its own annotations on a claim, and the one that wakes a resizer
       reason: Forbidden
       expression: >-
-        variables.annotationsBefore.all(key, key.startsWith('csi-expander.dev/') || key in variables.annotationsAfter) &&
-        variables.annotationsAfter.all(key, key.startsWith('csi-expander.dev/') ||
+        variables.annotationsBefore.all(key, key.matches(variables.ours) || key in variables.annotationsAfter) &&
+        variables.annotationsAfter.all(key, key.matches(variables.ours) ||
         key in variables.stampedAnnotations ||
         (key in variables.annotationsBefore && variables.annotationsAfter[key] == variables.annotationsBefore[key]))
     - message: csi-expander may not change a claim's labels, finalizers or owners

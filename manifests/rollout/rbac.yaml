@@ -17,7 +17,7 @@ rules:
   - { apiGroups: [''], resources: [nodes], verbs: [get, list] }
   - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [resourcequotas], verbs: [list] }
-  - { apiGroups: [''], resources: [events], verbs: [create] }
+  - { apiGroups: [''], resources: [events], verbs: [create, list, watch] }
   - { apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch] }
   - { apiGroups: [apps], resources: [deployments], verbs: [get, list] }
   - { apiGroups: [apps], resources: [replicasets], verbs: [get] }

@@ -84,6 +84,8 @@ export interface ResizerOptions {
   rights?: string[];
   /** Its own driver, if that is not the world's. */
   endpoint?: string;
+  /** Another csi-resizer than CSI_RESIZER_BIN. */
+  program?: string;
 }
 
 async function commandLine(lab: LabCluster, world: World, options: ResizerOptions) {
@@ -106,7 +108,7 @@ export async function startCsiResizer(
 ) {
   const args = await commandLine(lab, world, options);
   for (let tries = 1; ; tries++) {
-    const resizer = owned(t, new Program(process.env.CSI_RESIZER_BIN, args, IN_POD));
+    const resizer = owned(t, new Program(options.program ?? process.env.CSI_RESIZER_BIN, args, IN_POD));
     try {
       await resizer.until('it to start', () =>
         /Starting external resizer|to acquire leader lease/.test(resizer.output),

@@ -56,12 +56,28 @@ export function judgeOwnResizer(
     return [subject.unproven(message)];
   }
 
-  // A rollout raises no request in use, so the resizer's flag matters only to growth that is deferred.
+  return [...judgeVersion(subject, resizer), ...judgeFlag(subject, spec, resizer)];
+}
+
+type Subject = ReturnType<typeof about>;
+
+function judgeVersion(subject: Subject, { version, workload }: Partial<StockResizer> = {}): Finding[] {
+  if (!version) return [];
+  const [major = 0, minor = 0] = version.split('.').map(Number);
+  const isBefore = (later: number): boolean => major < 1 || (major === 1 && minor < later);
+  const runs = `${workload} runs csi-resizer ${version}.`;
+  if (isBefore(4)) return [subject.warning(`${runs} csi-expander has been tried only beside 1.4 and later.`)];
+  const limit = ' It reports a failure only in an event, which Kubernetes drops after many failures.';
+  return [subject.ok(runs + (isBefore(13) ? limit : ''))];
+}
+
+/** An operation works around that flag, so it matters only to deferred growth with a restart of your own. */
+function judgeFlag(subject: Subject, spec: Plugin['spec'], resizer: StockResizer | undefined): Finding[] {
   const { mode, offlineWhenCrossing, exceptions = [], whenInUse, deferFor } = spec.expansion;
   const mayBeOffline = offlineWhenCrossing || [mode, ...exceptions.map((each) => each.mode)].includes('Offline');
   if (!mayBeOffline || (whenInUse !== 'Defer' && !deferFor?.length)) return [];
   if (!resizer) {
-    const message = `Its csi-resizer's flags cannot be read, because its workload was not found. Deferred growth works only if it runs with ${RESIZER_FLAG}, which is not the default.`;
+    const message = `Its csi-resizer's flags cannot be read, because its workload was not found. Deferred growth with a restart of your own works only if it runs with ${RESIZER_FLAG}, which is not the default.`;
     return [subject.unproven(message)];
   }
   return resizer.countsHeldPods

@@ -5,8 +5,8 @@ import { ignoring, isForbidden } from '../../kube/errors.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { command } from '../../util/text.ts';
 import { describeHeldPodTrap, findStockResizer, RESIZER_FLAG } from '../../volume/driver/stock-resizer.ts';
-import { isGrowing, sizesOf } from '../../volume/progress.ts';
-import { resizerWontCall, whyNotStopPod, type Candidate } from '../../volume/rollout/checks.ts';
+import { isGrowing, resizePhaseOf, sizesOf } from '../../volume/progress.ts';
+import { mayWakeResizer, resizerWontCall, whyNotStopPod, type Candidate } from '../../volume/rollout/checks.ts';
 import { failuresOf } from '../../volume/rollout/growth.ts';
 import { inspect } from '../../volume/rollout/inspect.ts';
 import { decideMethod, roundingWarning, type Method } from '../../volume/rollout/method.ts';
@@ -174,8 +174,11 @@ async function checkOwnResizer(
   refuseFor(await whyResizerIsDown(cluster, [first.replica]));
 
   const raisedInUse = ({ replica }: Candidate): boolean =>
-    isGrowing(replica.claim) || decideMethod(replica, rollout).kind === 'Operator';
-  if (!restarts.some(raisedInUse)) return { warnings: [] };
+    (isGrowing(replica.claim) && !mayWakeResizer(replica)) || decideMethod(replica, rollout).kind === 'Operator';
+  const isSlowed = restarts.some(({ replica }) => resizePhaseOf(replica.claim) === 'ControllerResizeInfeasible');
+  const slowed =
+    "The driver's own resizer repeats a request that the driver has rejected only after five minutes, so a pod may stay down for that long.";
+  if (!restarts.some(raisedInUse)) return { warnings: isSlowed ? [slowed] : [] };
 
   const resizer = await findStockResizer(cluster, info.driver).catch(ignoring(isForbidden));
   const retries = resizer?.countsHeldPods === false;

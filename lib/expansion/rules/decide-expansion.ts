@@ -6,7 +6,7 @@ import { explain, explainBlockage } from '../../volume/reasons.ts';
 import { waitingReasonOf } from '../../api/records.ts';
 import { whyRequestUnsuitable } from '../../volume/size-limits.ts';
 import { awaitsMigration } from '../../volume/volume.ts';
-import { endingHold, otherResizerIsCalling } from '../../volume/holds.ts';
+import { endingHold } from '../../volume/holds.ts';
 import { SECOND } from '../../util/duration.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import {
@@ -71,8 +71,7 @@ export function decideExpansion(facts: ExpansionFacts): ReadAction | WorkResult 
   }
   if (delegated) {
     // A write of ours now would conflict with the other resizer's, and cost it a backoff.
-    const isTurn = waitingReasonOf(claim) === 'Marked' && (markOf(claim, now) ?? otherResizerIsCalling(claim));
-    if (isTurn) return answerMark(facts, size);
+    if (waitingReasonOf(claim) === 'Marked' && markOf(claim, now)) return answerMark(facts, size);
     const { lease } = driver;
     return lease || mode.kind === 'Offline' ? waitOn(explain('OtherResizer', { driver: volume.driver, lease })) : LEAVE;
   }

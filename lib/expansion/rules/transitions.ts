@@ -2,7 +2,8 @@
 
 import { PREFIX, WAITING_CONDITION } from '../../api/names.ts';
 import { rowOf } from '../../api/reason.ts';
-import { isGrowing, pendingClass } from '../../volume/progress.ts';
+import { mayBeCalling } from '../../volume/driver/other-resize.ts';
+import { isGrowing, pendingClass, withoutHoldSpent } from '../../volume/progress.ts';
 import {
   conditionOf,
   readRecord,
@@ -95,13 +96,15 @@ export function volumeFinished(volume: PersistentVolume, claim: Claim, outcome: 
 }
 
 /** The write that says why nothing is happening, and clears what no longer applies. */
-export function rested({ claim, isSidecar, now }: ExpansionFacts, { expansion, modification }: ClaimResult): Claim {
+export function rested(facts: ExpansionFacts, { expansion, modification }: ClaimResult): Claim {
+  const { claim, driver, isGuardOnly, isSidecar, now } = facts;
+  if ((isGuardOnly || driver?.kind === 'Delegated') && mayBeCalling(claim)) return claim;
   // The other resizer may be a sidecar of ours, which writes its own Waiting condition.
   const isOurs = !isExplainedBySidecar(claim) && rowOf(REASONS, waitingReasonOf(claim))?.alsoDelegated;
   if (expansion.kind === 'Leave') return isOurs ? withoutConditions(claim, WAITING_CONDITION) : claim;
   let next = withoutRecords(claim, 'Lock');
 
-  if (expansion.kind === 'Done') next = withoutRecords(next, 'Retry', 'RefusedInUse', 'HoldSpent');
+  if (expansion.kind === 'Done') next = withoutRecords(withoutHoldSpent(next), 'Retry', 'RefusedInUse');
   else if (REASONS[expansion.why.reason].awaitsUse)
     next = withRetryChanged(next, 'Retry', { notBefore: new Date(0).toISOString(), hold: undefined }, now);
 

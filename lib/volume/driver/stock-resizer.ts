@@ -11,6 +11,8 @@ import { PLUGINS } from '../../api/plugin.ts';
 export interface StockResizer {
   /** Such as "Deployment kube-system/csi-controller". */
   workload: string;
+  /** Such as "1.9.0", if its image's tag says so. */
+  version?: string;
   countsHeldPods: boolean;
   /** Whether the workload has a ready pod. */
   isRunning: boolean;
@@ -45,6 +47,7 @@ export async function findStockResizer(
       if (!trusted.includes(metadata.namespace) && !(await mayPatchVolumes(cluster, workload))) continue;
       candidates.push({
         workload: `${kind.kind} ${keyOf(metadata)}`,
+        version: /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(resizer.image ?? '')?.[1],
         countsHeldPods: handlesInUseErrors(resizer),
         isRunning: Boolean(status?.readyReplicas),
         lease,
@@ -81,7 +84,7 @@ export function isStockResizer({ image = '', command = [] }: Container): boolean
 }
 
 export function describeHeldPodTrap({ workload }: StockResizer): string {
-  return `the csi-resizer of ${workload} runs without ${RESIZER_FLAG}. Once the driver has answered FAILED_PRECONDITION, it makes no call while any pod names the claim, even a held one, so a hold grows nothing. Add that flag.`;
+  return `the csi-resizer of ${workload} runs without ${RESIZER_FLAG}. Once the driver has answered FAILED_PRECONDITION, it makes no call while any pod names the claim, even a held one, so a restart grows nothing unless a VolumeSize or resize carries it out, for a StatefulSet or a Deployment. For other restarts, add that flag.`;
 }
 
 function handlesInUseErrors({ command = [], args = [] }: Container): boolean {

@@ -1,6 +1,6 @@
 // Whether a pod may stop. The planner asks when it chooses the pod, and the operation again just before the eviction.
 import type { Reason } from '../../api/reason.ts';
-import { conditionOf, readRecord } from '../../api/records.ts';
+import { readRecord } from '../../api/records.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import type { VolumeOperation } from '../../api/volume-operation.ts';
 import type { VolumeSize } from '../../api/volume-size.ts';
@@ -8,16 +8,17 @@ import { findCondition } from '../../kube/conditions.ts';
 import type { Pod, StatefulSet } from '../../kube/objects.ts';
 import { parseDuration, SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { command, printable } from '../../util/text.ts';
+import { command } from '../../util/text.ts';
 import { downFrom, isDown, isTerminating, podStateOf } from '../pod-state.ts';
-import { awaitsNode, isGrowing } from '../progress.ts';
+import { storedFailureOf } from '../driver/other-resize.ts';
+import { awaitsNode, resizePhaseOf } from '../progress.ts';
 import { ordinalOf, templateOf, templatesOf } from '../stateful-set.ts';
 import { isLeader, peersOf, replicatingWith } from './application.ts';
 import { awaitedStep } from './growth.ts';
 import { holderNameOf } from './lease.ts';
 import { decideMethod } from './method.ts';
 import { cameToNothing, howToDelete, isActive, isFor, reasonOf, workloadTitleOf } from './operations.ts';
-import { approvalOf, firstToGrow, infoOf, isFinished, nameOf, needsDriver, replicaOf } from './rollout.ts';
+import { approvalOf, firstToGrow, infoOf, isFinished, isRaised, nameOf, needsDriver, replicaOf } from './rollout.ts';
 import type { Replica, Rollout } from './rollout.ts';
 import { readWindow } from './window.ts';
 import {
@@ -144,16 +145,22 @@ export function standingFailure({ volumeSize, snapshot, operations }: Rollout): 
   });
 }
 
-/** After FAILED_PRECONDITION, csi-resizer by default takes every pod that names the claim for a user. */
+/** An operator may take it badly that its pod is refused, and an in-tree volume needs the annotation that wakes a resizer. */
+export function mayWakeResizer(replica: Replica): boolean {
+  return (replica.set ?? replica.deployment) !== undefined && !infoOf(replica)?.isInTree;
+}
+
+/** A pod does not stop for a resizer that has failed, and that an operation could not have call again. */
 export function resizerWontCall({ replica, pod }: Candidate): Reason | undefined {
-  const error = isGrowing(replica.claim) ? conditionOf(replica.claim, 'ControllerResizeError')?.message : undefined;
-  const retries = replica.volumeSize?.spec.approval?.resizerRetries;
-  if (!infoOf(replica)?.guardOnly || error === undefined || retries) return undefined;
+  const failure = infoOf(replica)?.guardOnly ? storedFailureOf(replica.claim) : undefined;
+  if (!failure) return undefined;
+  const isSlowed = resizePhaseOf(replica.claim) === 'ControllerResizeInfeasible' && isRaised(replica);
+  if (!isSlowed && (mayWakeResizer(replica) || replica.volumeSize?.spec.approval?.resizerRetries)) return undefined;
   const about = { claim: nameOf(replica), pod: pod.metadata.name };
-  if (error.includes('FailedPrecondition')) return because('ResizerRefused', about);
-  // After any other failure it backs off for minutes. The plan warns a person of that.
+  if (failure.meaning === 'Refused') return because('ResizerRefused', about);
+  // It backs off for minutes. The plan warns a person of that.
   if (isApproved({ replica, pod })) return undefined;
-  return because('ResizerFailed', { ...about, cause: printable(error, 500), fix: howToResize(replica) });
+  return because('ResizerFailed', { ...about, cause: failure.message, fix: howToResize(replica) });
 }
 
 function earlierGrowthUnfinished({ replica }: Candidate, rollout: Rollout): Reason | undefined {

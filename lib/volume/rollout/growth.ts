@@ -1,5 +1,6 @@
 // How far a raised claim has come, by what the expander, another resizer and the kubelet have written on it.
 import { howToFree, operatorsOwnRestart } from '../advice.ts';
+import { otherResizeOf } from '../driver/other-resize.ts';
 import { PREFIX, WAITING_CONDITION } from '../../api/names.ts';
 import { awaitsNode, holdIsSpent, resizePhaseOf, sizesOf } from '../progress.ts';
 import { explain } from '../reasons.ts';
@@ -65,6 +66,10 @@ export function awaitedStep(replica: Replica, seen: Pick<Rollout, 'snapshot' | '
   }
   const held = pods.find(hasGate)?.metadata.name;
   const waiting = conditionOf(claim, WAITING_CONDITION);
+  // Once another resizer has begun, our condition is no longer kept up to date.
+  const resize = otherResizeOf(claim);
+  if (resize.kind !== 'Idle' && !leaving && sizesOf(claim).request >= size)
+    return because('Growing', { claim: name, held, detail: resize.kind === 'Failed' ? resize.cause : undefined });
   const awaitsDetach = sizesOf(claim).request < size || ['InUse', 'Attached', 'Marked'].includes(waiting?.reason ?? '');
   if (offline && awaitsDetach) return because('Detaching', { claim: name, held });
   const detail = waiting?.message ?? conditionOf(claim, 'ControllerResizeError')?.message;

@@ -2,11 +2,14 @@
 import {
   GROWN_BY_ANNOTATION,
   HOLD_AGAIN_ANNOTATION,
+  HOLD_SPENT_ANNOTATION,
   NEXT_ANNOTATION,
+  RESIZER_ANNOTATION,
   SPARED_ANNOTATION,
   WHEN_IN_USE_ANNOTATION,
   WHEN_IN_USE_BEFORE_ANNOTATION,
 } from '../../api/names.ts';
+import type { Wake } from '../../api/mark.ts';
 import { sizesOf } from '../progress.ts';
 import { readRecord } from '../../api/records.ts';
 import type { Client, WriteOptions } from '../../kube/cluster.ts';
@@ -35,9 +38,15 @@ export type EvictionOptions = Pick<WriteOptions, 'dryRun' | 'signal'>;
 const readMarker = storedJson<{ operation?: string }>(object({ operation: STRING }));
 
 /** Announces that the claim grows next, and so has its next pod held. */
-export function marking(size: bigint, expires: number, { metadata, spec }: VolumeOperation): Annotations {
+export function marking(size: bigint, expires: number, { metadata, spec }: VolumeOperation, wake?: Wake): Annotations {
   const allPods = spec.pod?.hasOthers;
-  const mark = { size: formatBytes(size), expires: new Date(expires).toISOString(), operation: metadata.uid, allPods };
+  const mark = {
+    size: formatBytes(size),
+    expires: new Date(expires).toISOString(),
+    operation: metadata.uid,
+    allPods,
+    wake,
+  };
   return { [NEXT_ANNOTATION]: JSON.stringify(mark) };
 }
 
@@ -49,7 +58,13 @@ export function isMarkedBy(claim: Claim, { metadata: { uid } }: VolumeOperation)
 
 /** Allows another hold, if an earlier one ended without growth. */
 export function holdAgain(claim: Claim, now: number): Annotations {
-  return readRecord(claim, 'HoldSpent') ? { [HOLD_AGAIN_ANNOTATION]: new Date(now).toISOString() } : {};
+  const wasSpent = readRecord(claim, 'HoldSpent') ?? claim.metadata.annotations?.[HOLD_SPENT_ANNOTATION];
+  return wasSpent ? { [HOLD_AGAIN_ANNOTATION]: new Date(now).toISOString() } : {};
+}
+
+/** csi-resizer looks at a claim again when this annotation changes. Only for an in-tree volume does its value matter. */
+export function waking({ metadata }: Claim): Annotations {
+  return { [RESIZER_ANNOTATION]: metadata.annotations?.[RESIZER_ANNOTATION] ? null : 'csi-expander' };
 }
 
 /** Tells admission that a manifest with a smaller request is only out of date. */

@@ -1,0 +1,89 @@
+// All that is known of what another resizer has done with a claim. It holds for csi-resizer from 1.4 on.
+// Each of its tries begins by dating the condition Resizing. Before 1.13, only an event says that one has failed.
+import { conditionOf, readRecord } from '../../api/records.ts';
+import type { Selection } from '../../kube/cluster.ts';
+import type { Claim, KubeEvent } from '../../kube/objects.ts';
+import { printable } from '../../util/text.ts';
+import { awaitsNode, isGrowing, resizePhaseOf } from '../progress.ts';
+
+export type OtherResize =
+  /** It has not begun, or the volume has grown. */
+  | { kind: 'Idle' }
+  /** Its call may be running. A write to the claim would fail its last patch, and have it call again. */
+  | { kind: 'Calling'; triedAt: number }
+  /** `cause` has the driver's own words, where they are known. */
+  | { kind: 'Failed'; triedAt: number; failure: Failure; cause: string };
+
+export interface Failure {
+  meaning: Meaning;
+  message: string;
+  /** It may have been repeated since the `first` time. */
+  first: number;
+  last: number;
+}
+
+type Meaning =
+  /** It has made no call, because the driver had refused an earlier one, and a pod names the claim. */
+  | 'Blocked'
+  /** The driver takes the volume to be attached. The next try is blocked if any pod names the claim. */
+  | 'Refused'
+  /** The same request will not pass, and from 1.13 on it is not repeated for five minutes. */
+  | 'Infeasible'
+  /** The driver may still be at work. */
+  | 'Unfinished'
+  | 'Other';
+
+const MEANINGS: [RegExp, Meaning][] = [
+  [/volume is currently in-use/, 'Blocked'],
+  [/FailedPrecondition/, 'Refused'],
+  [/InvalidArgument|OutOfRange|NotFound|Unimplemented/, 'Infeasible'],
+  [/DeadlineExceeded|Aborted/, 'Unfinished'],
+];
+
+/** `failures` are those that its events tell of. Without them, a failure may pass for a call. */
+export function otherResizeOf(claim: Claim, failures: Failure[] = []): OtherResize {
+  const resizing = conditionOf(claim, 'Resizing');
+  const hasBegun = resizing ?? resizePhaseOf(claim) === 'ControllerResizeInProgress';
+  const isOurs = readRecord(claim, 'Lock') ?? readRecord(claim, 'Retry');
+  const error = storedFailureOf(claim);
+  if (!isGrowing(claim) || awaitsNode(claim) || isOurs || !(hasBegun || error)) return { kind: 'Idle' };
+
+  const triedAt = Date.parse(resizing?.lastTransitionTime ?? '') || 0;
+  const known = [...failures, ...(error ? [error] : [])];
+  // Times are in seconds. A try that reaches the driver is never blocked in the same one, so the block came later.
+  const rank = ({ last, meaning }: Failure): number => last + Number(meaning === 'Blocked');
+  const [failure, ...earlier] = known.sort((a, b) => rank(b) - rank(a));
+  if (!failure || failure.last < triedAt || failure.meaning === 'Unfinished') return { kind: 'Calling', triedAt };
+  const { message } = [failure, ...earlier].find(({ meaning }) => meaning !== 'Blocked') ?? failure;
+  return { kind: 'Failed', triedAt, failure, cause: message };
+}
+
+/** From 1.13 on, the claim keeps the driver's last error. */
+export function storedFailureOf(claim: Claim): Failure | undefined {
+  const error = isGrowing(claim) ? conditionOf(claim, 'ControllerResizeError') : undefined;
+  return error && asFailure(error.message, error.lastTransitionTime);
+}
+
+export function mayBeCalling(claim: Claim, failures?: Failure[]): boolean {
+  return otherResizeOf(claim, failures).kind === 'Calling';
+}
+
+/** The events from which `failureOf` reads: those of one claim, or else of all. */
+export function failureEventsOf(namespace: string, claim?: Claim): Selection {
+  const about = claim ? `involvedObject.uid=${claim.metadata.uid}` : 'involvedObject.kind=PersistentVolumeClaim';
+  return { namespace, fieldSelector: `${about},reason=VolumeResizeFailed` };
+}
+
+/** Undefined for an event of our own. */
+export function failureOf({ source, message, firstTimestamp, lastTimestamp }: KubeEvent): Failure | undefined {
+  return source?.component === 'csi-expander' ? undefined : asFailure(message, lastTimestamp, firstTimestamp);
+}
+
+function asFailure(message = '', last?: string, first = last): Failure {
+  return {
+    meaning: MEANINGS.find(([pattern]) => pattern.test(message))?.[1] ?? 'Other',
+    message: printable(message, 500),
+    first: Date.parse(first ?? '') || 0,
+    last: Date.parse(last ?? '') || 0,
+  };
+}
