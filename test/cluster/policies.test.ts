@@ -104,6 +104,7 @@ const POLICIES = {
     allowed: [
       { status: { capacity: { storage: '2Gi' }, conditions: [{ type: 'Resizing', status: 'True' }] } },
       { metadata: { annotations: { 'volume.kubernetes.io/node-expansion-not-required': 'true' } } },
+      { metadata: { annotations: { 'csi-expander.dev/hold-spent': '1/' } } },
     ],
     refused: [
       ...METADATA_CHANGES,
@@ -118,11 +119,13 @@ const POLICIES = {
     allowed: [
       { spec: { resources: { requests: { storage: '4Gi' } } } },
       { metadata: { annotations: { 'csi-expander.dev/next': '{}' } } },
+      { metadata: { annotations: { 'volume.kubernetes.io/storage-resizer': 'csi-expander' } } },
     ],
     refused: [
       ...METADATA_CHANGES,
       { spec: { resources: { requests: { storage: '2Gi' } } } },
       { spec: { volumeAttributesClassName: 'fast' } },
+      { metadata: { annotations: { 'volume.kubernetes.io/storage-provisioner': 'other' } } },
     ],
   },
 };

@@ -20,10 +20,12 @@ const IN_TURN = {
   ...marked(),
   conditions: [{ ...waiting('Marked'), lastTransitionTime: at(-900) }, { type: 'Resizing' }],
 };
+/** A resizer before 1.12 has dropped our condition. */
+const ALONE = { conditions: [{ type: 'Resizing', lastTransitionTime: at(-10) }] };
 /** An error that began before the hold, and has come again. */
 const repeated = (message = 'Internal') => [{ firstTimestamp: at(-1000), lastTimestamp: at(-9), message }];
 
-async function review({ age = 10, owner, users = [], events = [] }, ...claims) {
+async function review({ age = 10, owner, users = [], events = [], isAttached }, ...claims) {
   const managed = claims.map((claim, index) => facts({ ...claim, metadata: { name: `c${index}`, ...claim.metadata } }));
   const pod = {
     metadata: {
@@ -51,6 +53,7 @@ async function review({ age = 10, owner, users = [], events = [] }, ...claims) {
     claims: async () => managed.map(({ claim }) => claim),
     managed: async (claim) => managed.find((each) => each.claim === claim && each.plugin),
     pods: async () => users,
+    use: async () => ({ kind: isAttached ? 'Attachments' : 'Free' }),
   };
   const registry = new Registry();
   const recorder = { record: (_, __, { type, reason }) => effects.push(`${type} ${reason}`) };
@@ -136,14 +139,29 @@ for (const [title, pod, claims, expected] of [
     [calling()],
     lifted('DriverFailed', 'spend c0 DriverFailed lifted'),
   ],
-  ['in a turn, that may be about the attached volume', { age: 20, events: repeated() }, [IN_TURN], kept(2)],
+  ['under a mark, that is left to the operation', { age: 20, events: repeated() }, [IN_TURN], kept(2)],
+  ['but it extends no hold', { age: 600, events: repeated() }, [IN_TURN], lifted('Expired', 'spend c0 Expired lifted')],
+  ['as a call that timed out does', { age: 600, events: repeated('DeadlineExceeded') }, [IN_TURN], kept(1)],
   [
-    'but it extends no hold',
-    { age: 600, events: repeated() },
-    [IN_TURN],
+    'a call on an attached volume extends none',
+    { age: 600, isAttached: true },
+    [calling()],
+    lifted('Expired', 'spend c0 Expired lifted'),
+  ],
+  [
+    'an old resizer has failed',
+    { age: 20, events: repeated() },
+    [ALONE],
     lifted('DriverFailed', 'spend c0 DriverFailed lifted'),
   ],
-  ['as a call that timed out does', { age: 600, events: repeated('DeadlineExceeded') }, [IN_TURN], kept(1)],
+  ['the volume has yet to detach', { age: 20, events: repeated(), isAttached: true }, [ALONE], kept(2)],
+  ['its refusal may be from before the detach', { age: 20, events: repeated('FailedPrecondition') }, [ALONE], kept(2)],
+  [
+    'it makes no call while the pod exists',
+    { age: 20, events: repeated('volume is currently in-use'), isAttached: true },
+    [ALONE],
+    lifted('DriverFailed', 'spend c0 DriverFailed lifted'),
+  ],
   ['it failed before the hold', { age: 20 }, [failedAgo(30)], kept(2)],
 ] as const) {
   test(`a held pod: ${title}`, async (t) => t.deepEqual(await review(pod, ...claims), expected));

@@ -12,6 +12,8 @@ const leases = (secondsAgo) => [
 
 for (const [title, seen, whenInUse, expected] of [
   ['it runs', { resizer }, 'Deny', []],
+  ['its version is known', { resizer: { ...resizer, version: '1.9.0' } }, 'Deny', ['ok']],
+  ['that is too old', { resizer: { ...resizer, version: '1.3.0' } }, 'Deny', ['warning']],
   ['it is scaled to zero', { resizer: { ...resizer, isRunning: false } }, 'Deny', ['failed']],
   ['its pod is ready, and its Lease has run out', { resizer, leases: leases(60) }, 'Deny', ['failed']],
   ['an uninstalled driver has left its Lease', { leases: leases(60), isUnused: true }, 'Deny', ['warning']],

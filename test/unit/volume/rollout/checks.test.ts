@@ -22,10 +22,10 @@ const later = (fields) => operation({ startTime: secondsFromNow(1), ...fields })
 const paused = (seconds) =>
   operation({ phase: 'Cancelled', reason: 'ExpanderSilent', retryTime: secondsFromNow(seconds) });
 const LOST = { operations: [operation({ phase: 'Succeeded', reason: 'PodMissing' })] };
-const resizerSaid = (message, spec?) => ({
+const resizerSaid = (message, spec?, isInTree = true, claim = {}) => ({
   spec,
-  expansion: { ...OFFLINE, guardOnly: true },
-  1: { claim: { request: '2Gi', conditions: [{ type: 'ControllerResizeError', message }] } },
+  expansion: { ...OFFLINE, guardOnly: true, isInTree },
+  1: { claim: { request: '2Gi', conditions: [{ type: 'ControllerResizeError', message }], ...claim } },
 });
 
 /** Why pod db-1 must not stop, and for how many seconds if that is known. */
@@ -69,7 +69,12 @@ const ROWS = {
   'an operation has been cancelled by a fault': [{ operations: [paused(9)] }, 'ExpanderSilent', 9],
   'its pause is over': [{ operations: [paused(-1)] }],
 
-  "the driver's own resizer has been refused": [resizerSaid('code = FailedPrecondition'), 'ResizerRefused'],
+  "the driver's own resizer has been refused, and can be woken": [resizerSaid('code = FailedPrecondition', {}, false)],
+  'it would not repeat an impossible size': [
+    resizerSaid('OutOfRange', {}, false, { allocatedResourceStatuses: { storage: 'ControllerResizeInfeasible' } }),
+    'ResizerFailed',
+  ],
+  'it has been refused an in-tree volume': [resizerSaid('code = FailedPrecondition'), 'ResizerRefused'],
   'it is known to try again': [resizerSaid('code = FailedPrecondition', approval({ resizerRetries: true }))],
   'it has failed with another code': [resizerSaid('Internal'), 'ResizerFailed'],
   'a person may accept its backoff': [resizerSaid('Internal', approval())],
