@@ -101,12 +101,14 @@ export interface VolumeSize {
         capacity: string;
         fileSystemBytes: number;
         inodes?: number;
+        unmeasured?: boolean;
       };
       claims?: {
         name: string;
         capacity: string;
         fileSystemBytes: number;
         inodes?: number;
+        crashedPod?: string;
         samples: { time: string; usedBytes: number; usedInodes?: number }[];
       }[];
     };

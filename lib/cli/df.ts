@@ -15,9 +15,9 @@ async function df({ cluster, terminal, scope }: Session): Promise<void> {
   terminal.result(report, () => {
     if (items.length === 0) return terminal.aside(`No bound claims${scope ? ` in namespace ${scope}` : ''}.`);
     terminal.table(tableOf(items, { bars: terminal.isInteractive }).map((row) => row.slice(scope ? 1 : 0)));
-    // One example of each reason, except where the lines below say it.
-    const examples = new Map(items.map(({ reason, message }) => [reason, message]));
-    for (const [reason, message] of examples)
+    // Each crash has its own command. Of other reasons one example is enough, or the lines below say it.
+    const examples = new Map(items.map((item) => [item.reason === 'Crashed' ? item : item.reason, item]));
+    for (const { reason, message } of examples.values())
       if (message && reason !== 'MissingRights') terminal.aside(`${reason}: ${message}`);
   });
   if (missingRights.length > 0)

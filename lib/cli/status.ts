@@ -4,6 +4,7 @@ import { sizesOf } from '../volume/progress.ts';
 import { claimsNamedBy } from '../volume/use.ts';
 import { stateFields } from './explain/diagnose.ts';
 import { findResizes, listVolumeSizes } from './explain/inspect.ts';
+import { findCrashes } from './explain/usage.ts';
 import { findLags } from './sync-template/lag.ts';
 import { ignoring, isForbidden, isNotFound } from '../kube/errors.ts';
 import { PODS } from '../kube/objects.ts';
@@ -19,12 +20,13 @@ export function define(command: Command): void {
 }
 
 async function status({ cluster, terminal, scope }: Session): Promise<void> {
-  const [resizes, held, declared = [], statefulSets = [], plugins = []] = await Promise.all([
+  const [resizes, held, declared = [], statefulSets = [], plugins = [], crashes = []] = await Promise.all([
     findResizes(cluster, scope),
     cluster.list(PODS, { namespace: scope, labelSelector: HELD_LABEL }).catch(ignoring(isForbidden)),
     listVolumeSizes(cluster, scope),
     findLags(cluster, scope).catch(ignoring(isForbidden)),
     cluster.list(PLUGINS).catch(ignoring(isForbidden, isNotFound)),
+    findCrashes(cluster, scope).catch(ignoring(isForbidden)),
   ]);
 
   const items = resizes.map(({ facts: { claim }, diagnosis }) => ({
@@ -42,13 +44,23 @@ async function status({ cluster, terminal, scope }: Session): Promise<void> {
   }));
   const volumeSizes = declared.map(summaryOf).filter(({ ready, auto }) => !ready || needsAttention(auto?.reason));
 
-  terminal.result({ items, volumeSizes, statefulSets }, () => {
+  terminal.result({ items, volumeSizes, statefulSets, crashes }, () => {
     let tables = 0;
     const table = (header: string[], rows: string[][]): void => {
       if (rows.length === 0) return;
       if (tables++ > 0) terminal.say();
       terminal.table([header, ...rows].map((row) => row.slice(scope ? 1 : 0)));
     };
+    table(
+      ['NAMESPACE', 'CLAIM', 'CAPACITY', 'STATE', 'MESSAGE'],
+      crashes.map(({ namespace, name, capacity, reason = '', message = '' }) => [
+        namespace,
+        name,
+        capacity,
+        reason,
+        message,
+      ]),
+    );
     table(
       ['NAMESPACE', 'NAME', 'CAPACITY', 'REQUEST', 'STATE', 'HELD', 'MESSAGE'],
       items.map((item) => [

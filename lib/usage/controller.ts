@@ -10,21 +10,24 @@ import { mergePatch } from '../kube/merge-patch.ts';
 import { keyOf } from '../kube/objects.ts';
 import { autoStatusOf } from '../volume/rollout/wanted.ts';
 import { VOLUME_SIZES, type AutoSpec, type AutoStatus, type VolumeSize } from '../api/volume-size.ts';
-import type { Controller, Key, Result } from '../runtime/controller.ts';
+import { requeueAt, type Controller, type Key, type Request, type Result } from '../runtime/controller.ts';
 import { SECOND } from '../util/duration.ts';
+import { LATEST_RESTART } from './crash.ts';
 import type { Answer, Kubelets } from './kubelets.ts';
 import { UsageMetrics } from './metrics.ts';
 import { decideUsage, type Decision } from './rules/decide.ts';
-import type { UsageFacts } from './rules/facts.ts';
+import type { ClaimUsage, UsageFacts } from './rules/facts.ts';
 import { mostPressing } from './rules/measure.ts';
 import { eventsAfter, statusAfter } from './rules/status.ts';
-import { readTargets, sampleOf, type TargetSnapshot } from './snapshot.ts';
+import { readTargets, sampleOf, type MountedClaim, type TargetSnapshot } from './snapshot.ts';
 
 /** The reads that the VolumeSizes of one sweep share. */
 interface Round {
   volumeSizes: Map<string, VolumeSize>;
   targetsIn(namespace: string): Promise<Map<string, TargetSnapshot>>;
   ask(node: string): Promise<Answer>;
+  /** What came of asking while a claim's crashing container restarted. */
+  atRestart: Map<MountedClaim, Pick<ClaimUsage, 'sample' | 'wasMissed'>>;
 }
 
 const REQUESTS_AT_ONCE = 8;
@@ -53,22 +56,25 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
     metrics.retain((key) => volumeSizes.get(key)?.spec.auto !== undefined);
 
     const targetsIn = oncePerKey((namespace) =>
-      limit(() => readTargets(cluster, namespace, byNamespace.get(namespace) ?? [])),
+      limit(() => readTargets(cluster, namespace, byNamespace.get(namespace) ?? [], clock.now())),
     );
-    latestRound = { volumeSizes, targetsIn, ask: kubelets.newRound() };
+    latestRound = { volumeSizes, targetsIn, ask: kubelets.newRound(), atRestart: new Map() };
     return Array.from(volumeSizes.values(), ({ metadata: { namespace, name } }) => ({ namespace, name }));
   }
 
-  async function reconcile(key: Key): Promise<Result> {
+  async function reconcile(key: Key, { signal }: Request): Promise<Result> {
     const round = latestRound;
     const listed = round?.volumeSizes.get(keyOf(key));
     if (!round || !listed) return 'Done';
 
+    const target = listed.spec.auto && (await round.targetsIn(listed.metadata.namespace)).get(key.name);
+    if (target) await askAtRestarts(round, target, signal);
+
     let volumeSize = listed;
     for (let conflicts = 0; ; conflicts++) {
       try {
-        await update(round, volumeSize);
-        return 'Done';
+        await update(round, volumeSize, target);
+        return requeueAt(...(target ? restartsAhead(round, target) : []).map(({ from }) => from));
       } catch (error) {
         if (isNotFound(error)) return 'Done';
         if (!isConflict(error) || conflicts === MOST_CONFLICTS) throw error;
@@ -81,10 +87,9 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
     }
   }
 
-  async function update(round: Round, volumeSize: VolumeSize): Promise<void> {
+  async function update(round: Round, volumeSize: VolumeSize, target?: TargetSnapshot): Promise<void> {
     const { metadata, spec } = volumeSize;
     if (!spec.auto) return write(volumeSize, undefined);
-    const target = (await round.targetsIn(metadata.namespace)).get(metadata.name);
     if (!target) return;
 
     const { facts, decision } = await askNodes(round, target, volumeSize, spec.auto);
@@ -92,6 +97,34 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
     if (status) await write(volumeSize, status);
     metrics.set(metadata, spec.auto, decision);
     for (const event of eventsAfter(decision, autoStatusOf(volumeSize))) recorder.record(VOLUME_SIZES, metadata, event);
+  }
+
+  /** When each crashing container may run next, unless this round is done with it. */
+  function restartsAhead(
+    round: Round,
+    { claims }: TargetSnapshot,
+  ): { claim: MountedClaim; from: number; to: number }[] {
+    return claims.flatMap((claim) => {
+      const from = claim.crash?.restartsAt ?? -Infinity;
+      const to = from + LATEST_RESTART;
+      return to > clock.now() && claim.nodes.length > 0 && !round.atRestart.has(claim) ? { claim, from, to } : [];
+    });
+  }
+
+  /** Keeps asking for the claims whose restarts are due, until there is an outcome for one of them. */
+  async function askAtRestarts(round: Round, target: TargetSnapshot, signal: AbortSignal): Promise<void> {
+    const poll = kubelets.newPoll();
+    while (!signal.aborted) {
+      const due = restartsAhead(round, target).filter(({ from }) => from <= clock.now());
+      const nodes = new Set(due.flatMap(({ claim }) => claim.nodes));
+      const answers = new Map(await Promise.all(Array.from(nodes, async (node) => [node, await poll(node)] as const)));
+      for (const { claim, to } of due) {
+        const sample = sampleOf(claim, answers);
+        const isUnlisted = 'reason' in sample && sample.reason === 'NoFigures';
+        if (!isUnlisted || clock.now() >= to) round.atRestart.set(claim, { sample, wasMissed: isUnlisted });
+      }
+      if (due.length === 0 || due.some(({ claim }) => round.atRestart.has(claim))) return;
+    }
   }
 
   /** Decides once every node has answered; or sooner, if the answers so far call for growth. */
@@ -108,7 +141,11 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
       const over = new AbortController();
       await Promise.race([all, clock.sleep(SLOW_NODE_WAIT, over.signal)]).finally(() => over.abort());
       const isComplete = answers.size === nodes.size;
-      const claims = target.claims.map((claim) => ({ ...claim, sample: sampleOf(claim, answers) }));
+      const claims = target.claims.map((claim) => ({
+        ...claim,
+        sample: sampleOf(claim, answers),
+        ...round.atRestart.get(claim),
+      }));
       const facts = { volumeSize, now: clock.now(), claims, problem: target.problem, offline: true };
       const result = await decide(facts, auto, target);
       if (isComplete || (result.decision.asks && !auto.recommendOnly)) return result;

@@ -30,6 +30,9 @@ interface Access {
   agent: Agent;
 }
 
+/** Or why a node cannot be asked. */
+type Address = { host: string; port: number } | { cause: string };
+
 /** It may read kubelets' figures, and nothing else. */
 const STATS_ACCOUNT = 'csi-expander-stats';
 /** The shortest that the API server allows. */
@@ -40,6 +43,10 @@ const TIMEOUT = 10 * SECOND;
 /** A request that takes longer than `SLOW` stops counting as prompt, so that the next node need not wait for it. */
 const AT_ONCE = { prompt: 16, all: 64 };
 const SLOW = SECOND / 2;
+/** A container that exits at once runs for about a tenth of a second. */
+const POLL_PAUSE = 50;
+/** Tenants choose how many pods crash, so polls have a small share of their own. */
+const POLLS_AT_ONCE = 8;
 const ADDRESS_TYPES = ['InternalIP', 'InternalDNS', 'Hostname', 'ExternalDNS', 'ExternalIP'];
 
 export class Kubelets {
@@ -48,6 +55,9 @@ export class Kubelets {
   readonly #prompt = pLimit(AT_ONCE.prompt);
   /** Rounds that overlap share a request, so that those to a dead node do not pile up. */
   readonly #underWay = new Map<string, Promise<Answer>>();
+  readonly #polls = pLimit(POLLS_AT_ONCE);
+  /** However many claims wait for a node, it gets one request at a time. */
+  readonly #polled = new Map<string, Promise<Answer>>();
 
   constructor(options: KubeletOptions) {
     this.#options = options;
@@ -56,19 +66,24 @@ export class Kubelets {
   /** A function that asks each node at most once. It rejects only if the API server fails, or the process stops. */
   newRound(): (node: string) => Promise<Answer> {
     let access: Promise<Access> | undefined;
-    return oncePerKey((node) => this.#underWay.get(node) ?? this.#queue(node, (access ??= this.#access())));
+    return oncePerKey((node) => share(this.#underWay, node, () => this.#queue(node, (access ??= this.#access()))));
   }
 
-  #queue(node: string, access: Promise<Access>): Promise<Answer> {
-    const answer = access
-      .then((granted) => this.#all(() => this.#whenPrompt(() => this.#ask(node, granted))))
-      .catch((error: unknown) => {
-        if (!isForbidden(error) && !isNotFound(error)) throw error;
-        return explainUsage('MissingRights', {});
-      })
-      .finally(() => this.#underWay.delete(node));
-    this.#underWay.set(node, answer);
-    return answer;
+  /** Like a round, but each call asks the kubelet anew, after a pause. The API server is asked only once. */
+  newPoll(): (node: string) => Promise<Answer> {
+    let access: Promise<Access> | undefined;
+    const addressOf = oncePerKey((node) => this.#addressOf(node));
+    const poll = async (node: string): Promise<Answer> => {
+      const [granted, address] = await Promise.all([(access ??= this.#access()), addressOf(node)]);
+      await this.#options.cluster.clock.sleep(POLL_PAUSE);
+      return this.#ask(node, address, granted);
+    };
+    return (node) => share(this.#polled, node, () => this.#polls(poll, node));
+  }
+
+  async #queue(node: string, access: Promise<Access>): Promise<Answer> {
+    const granted = await access;
+    return this.#all(() => this.#whenPrompt(async () => this.#ask(node, await this.#addressOf(node), granted)));
   }
 
   #whenPrompt(ask: () => Promise<Answer>): Promise<Answer> {
@@ -102,23 +117,28 @@ export class Kubelets {
     };
   }
 
-  async #ask(node: string, { token, agent }: Access): Promise<Answer> {
+  async #addressOf(node: string): Promise<Address> {
     const { cluster, signal } = this.#options;
-    // A tenant reads the cause, and a node chooses its own address. So nothing that answers there is quoted.
-    const unreachable = (cause: string): UsageReason => explainUsage('KubeletUnreachable', { node, cause });
     const status = (await cluster.get(NODES, { name: node }, { signal }))?.status;
-    if (!status) return unreachable('there is no such node');
-    if (findCondition(status.conditions, 'Ready')?.status === 'Unknown') return unreachable('it has stopped reporting');
+    if (!status) return { cause: 'there is no such node' };
+    if (findCondition(status.conditions, 'Ready')?.status === 'Unknown') return { cause: 'it has stopped reporting' };
     const [host] = ADDRESS_TYPES.flatMap((type) => status.addresses?.find((each) => each.type === type)?.address ?? []);
-    if (!host) return unreachable('the node has no address');
+    if (!host) return { cause: 'the node has no address' };
     // client-node's type spells the field "port", which is not its name on the wire.
     const port = (status.daemonEndpoints?.kubeletEndpoint as { Port?: number } | undefined)?.Port || 10250;
+    return { host, port };
+  }
+
+  async #ask(node: string, address: Address, { token, agent }: Access): Promise<Answer> {
+    // A tenant reads the cause, and a node chooses its own address. So nothing that answers there is quoted.
+    const unreachable = (cause: string): UsageReason => explainUsage('KubeletUnreachable', { node, cause });
+    if ('cause' in address) return unreachable(address.cause);
 
     const timeout = AbortSignal.timeout(TIMEOUT);
     try {
       const headers = { authorization: `Bearer ${token}`, accept: 'application/json' };
       const response = await new Promise<IncomingMessage>((resolve, reject) =>
-        get({ host, port, path: '/stats/summary', headers, agent, signal: timeout }, resolve).on('error', reject),
+        get({ ...address, path: '/stats/summary', headers, agent, signal: timeout }, resolve).on('error', reject),
       );
       if (response.statusCode !== 200) {
         response.destroy();
@@ -132,4 +152,18 @@ export class Kubelets {
       return TLS_FAILURE.test(code) ? explainUsage('KubeletUntrusted', { node, cause: code }) : unreachable(code);
     }
   }
+}
+
+/** Joins the request to this node that is under way, or else makes one. */
+function share(underWay: Map<string, Promise<Answer>>, node: string, ask: () => Promise<Answer>): Promise<Answer> {
+  const answer =
+    underWay.get(node) ??
+    ask()
+      .catch((error: unknown) => {
+        if (!isForbidden(error) && !isNotFound(error)) throw error;
+        return explainUsage('MissingRights', {});
+      })
+      .finally(() => underWay.delete(node));
+  underWay.set(node, answer);
+  return answer;
 }

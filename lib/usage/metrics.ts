@@ -3,6 +3,7 @@ import { keyOf, type NamespacedRef } from '../kube/objects.ts';
 import type { AutoSpec } from '../api/volume-size.ts';
 import { SECOND } from '../util/duration.ts';
 import { parseBytes } from '../util/quantity.ts';
+import { roomierSize } from './crash.ts';
 import type { Decision } from './rules/decide.ts';
 import { mostPressing } from './rules/measure.ts';
 
@@ -11,7 +12,11 @@ interface Figures extends NamespacedRef {
   share?: number;
   fullIn?: number;
   limit: number;
+  crashes: { claim: string; size: number }[];
 }
+
+/** For each VolumeSize, because a tenant chooses how many pods crash. */
+const MOST_CRASHES = 10;
 
 /** What this instance last saw of each VolumeSize with `auto`. */
 export class UsageMetrics {
@@ -40,9 +45,21 @@ export class UsageMetrics {
     gauge('ratio', 'The largest share of bytes or inodes that a claim of the target has used.', ({ share }) => share);
     gauge('full_in_seconds', 'Until the first claim is full, while usage rises.', ({ fullIn }) => fullIn);
     gauge('limit_bytes', 'The limit in spec.auto.', ({ limit }) => limit);
+    new Gauge({
+      name: 'csi_expander_usage_crashed_bytes',
+      help: 'A size to try for a claim whose pod is crash-looping, unless its disk is known to have room.',
+      labelNames: ['volumesize_namespace', 'volumesize', 'claim'],
+      registers: [registry],
+      collect() {
+        this.reset();
+        for (const { namespace, name, crashes } of all.values())
+          for (const { claim, size } of crashes)
+            this.set({ volumesize_namespace: namespace, volumesize: name, claim }, size);
+      },
+    });
   }
 
-  set({ namespace, name }: NamespacedRef, auto: AutoSpec, { reason, measured }: Decision): void {
+  set({ namespace, name }: NamespacedRef, auto: AutoSpec, { reason, measured, suspects }: Decision): void {
     const fullIn = (mostPressing(measured)?.fullIn ?? Infinity) / SECOND;
     const figures = {
       namespace,
@@ -51,6 +68,9 @@ export class UsageMetrics {
       share: measured[0]?.share,
       fullIn,
       limit: Number(parseBytes(auto.limit)),
+      crashes: suspects
+        .slice(0, MOST_CRASHES)
+        .map((claim) => ({ claim: claim.name, size: Number(roomierSize(claim.capacity)) })),
     };
     this.#figures.set(keyOf(figures), figures);
   }

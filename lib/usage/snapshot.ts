@@ -7,6 +7,7 @@ import { CLAIMS, DEPLOYMENTS, keyOf, PODS, STATEFUL_SETS, UNFINISHED_PODS, type 
 import { selectionOf, titleOf, type ClaimSelection } from '../volume/rollout/target.ts';
 import { NEXT_ANNOTATION } from '../api/names.ts';
 import type { VolumeSize } from '../api/volume-size.ts';
+import { crashOf, type Crash } from './crash.ts';
 import type { Answer } from './kubelets.ts';
 import type { ClaimState } from './rules/facts.ts';
 import { explainUsage, type UsageReason } from './rules/reasons.ts';
@@ -17,6 +18,13 @@ export interface MountedClaim {
   isBlock: boolean;
   /** Those whose pods use it. No other node is believed about it. */
   nodes: string[];
+  crash?: Crash;
+}
+
+/** What the pods that name a claim say of it. It has no nodes while they have yet to be scheduled. */
+export interface Mounts {
+  nodes: Set<string>;
+  crash?: Crash;
 }
 
 export interface TargetSnapshot {
@@ -30,6 +38,7 @@ export async function readTargets(
   cluster: Reader,
   namespace: string,
   volumeSizes: VolumeSize[],
+  now: number,
 ): Promise<Map<string, TargetSnapshot>> {
   const targets = new Map<string, TargetSnapshot>();
   const byName = new Map<string, TargetSnapshot[]>();
@@ -48,35 +57,42 @@ export async function readTargets(
     for (const name of selection.expected) byName.set(name, [...(byName.get(name) ?? []), target]);
   }
 
-  const nodesOf = await readNodes(cluster, namespace);
+  const mountsOf = await readMounts(cluster, namespace, now);
   for await (const claim of cluster.each(CLAIMS, { namespace })) {
     if (!isBound(claim) || claim.metadata.deletionTimestamp) continue;
     const selecting = bySelector.filter(([selection]) => selection.includes(claim)).map(([, target]) => target);
-    const nodes = nodesOf.get(keyOf(claim.metadata));
+    const mounts = mountsOf.get(keyOf(claim.metadata));
     // In a restart, a claim is between two pods for a moment.
-    const hasPod = nodes !== undefined || NEXT_ANNOTATION in (claim.metadata.annotations ?? {});
+    const hasPod = mounts !== undefined || NEXT_ANNOTATION in (claim.metadata.annotations ?? {});
     for (const target of [...(byName.get(claim.metadata.name) ?? []), ...selecting])
-      target.claims.push({ ...mountedClaim(claim, nodes), ...stateOf(claim), hasPod });
+      target.claims.push({ ...mountedClaim(claim, mounts), ...stateOf(claim), hasPod });
   }
   return targets;
 }
 
-/** The nodes whose pods name each "namespace/claim". There are none if its pods have yet to be scheduled. */
-export async function readNodes(cluster: Reader, namespace?: string): Promise<Map<string, Set<string>>> {
-  const nodesOf = new Map<string, Set<string>>();
+/** By "namespace/claim". */
+export async function readMounts(
+  cluster: Reader,
+  namespace: string | undefined,
+  now: number,
+): Promise<Map<string, Mounts>> {
+  const mountsOf = new Map<string, Mounts>();
   for await (const pod of cluster.each(PODS, { namespace, fieldSelector: UNFINISHED_PODS })) {
     for (const name of [...claimsNamedBy(pod), ...ephemeralClaimsOf(pod)]) {
       const key = keyOf({ namespace: pod.metadata.namespace, name });
-      const nodes = nodesOf.get(key) ?? new Set();
-      nodesOf.set(key, pod.spec?.nodeName ? nodes.add(pod.spec.nodeName) : nodes);
+      const { nodes = new Set<string>(), crash = crashOf(pod, name, now) } = mountsOf.get(key) ?? {};
+      mountsOf.set(key, { nodes: pod.spec?.nodeName ? nodes.add(pod.spec.nodeName) : nodes, crash });
     }
   }
-  return nodesOf;
+  return mountsOf;
 }
 
-export function mountedClaim(claim: Claim, nodes: Set<string> = new Set()): MountedClaim {
+export function mountedClaim(claim: Claim, { nodes, crash }: Mounts = { nodes: new Set() }): MountedClaim {
   const isBlock = claim.spec?.volumeMode === 'Block';
-  return { claim: slimClaim(claim), isBlock, nodes: isBlock ? [] : [...nodes] };
+  // A container that has not run since its volume grew says nothing about the new size.
+  const { wasResized, recordedAt } = stateOf(claim);
+  const isOutdated = crash && wasResized && crash.exitedAt < recordedAt;
+  return { claim: slimClaim(claim), isBlock, nodes: isBlock ? [] : [...nodes], crash: isOutdated ? undefined : crash };
 }
 
 function stateOf(claim: Claim): Omit<ClaimState, 'hasPod'> {

@@ -2,7 +2,9 @@ import { needsAttention } from '../../usage/rules/reasons.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { summaryOf } from '../../volumesize/status.ts';
 import { findResizes, listVolumeSizes, whyNoHoldHelps } from '../explain/inspect.ts';
+import { findCrashes } from '../explain/usage.ts';
 import type { Cluster } from '../../kube/cluster.ts';
+import { ignoring, isForbidden } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { findLags } from '../sync-template/lag.ts';
 import { about, type Finding } from './finding.ts';
@@ -21,12 +23,19 @@ export async function checkClaims(cluster: Cluster): Promise<Finding[]> {
   return findings.length > 0 ? findings : [about('claims').ok('No deferred resize is stuck.')];
 }
 
-/** VolumeSizes whose claims may fill in spite of `auto`. It says nothing if none has that. */
+/** Claims that may be full already, and VolumeSizes whose claims may fill in spite of `auto`. */
 export async function checkUsage(cluster: Cluster): Promise<Finding[]> {
   const watched = ((await listVolumeSizes(cluster)) ?? []).map(summaryOf).filter(({ auto }) => auto);
-  const findings = watched.flatMap(({ auto, ...ref }) =>
-    needsAttention(auto?.reason) ? about(`volumesize ${keyOf(ref)}`).warning(auto?.message ?? '') : [],
-  );
+  const crashes = (await findCrashes(cluster).catch(ignoring(isForbidden))) ?? [];
+  const isNews = (message?: string): boolean => !crashes.some((crash) => crash.message === message);
+  const findings = [
+    ...crashes.map((claim) => about(`claim ${keyOf(claim)}`).warning(claim.message ?? '')),
+    ...watched.flatMap(({ auto, ...ref }) =>
+      needsAttention(auto?.reason) && isNews(auto?.message)
+        ? about(`volumesize ${keyOf(ref)}`).warning(auto?.message ?? '')
+        : [],
+    ),
+  ];
   if (findings.length > 0 || watched.length === 0) return findings;
   return [about('usage').ok('No VolumeSize with spec.auto reports a problem.')];
 }

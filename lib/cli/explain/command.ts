@@ -2,10 +2,10 @@ import type { Command } from 'commander';
 import { sizesOf } from '../../volume/progress.ts';
 import { diagnose, nextSizeOf, stateFields } from './diagnose.ts';
 import { findVolumeSizesOf, inspectClaim, whyNoHoldHelps } from './inspect.ts';
-import { readUsage } from './usage.ts';
+import { readUsage, type DiskUsage } from './usage.ts';
 import { ignoring, isForbidden } from '../../kube/errors.ts';
 import { CLAIMS, keyOf } from '../../kube/objects.ts';
-import { summaryOf } from '../../volumesize/status.ts';
+import { summaryOf, type VolumeSizeSummary } from '../../volumesize/status.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { describeUsage } from '../df.ts';
 import { takeReference } from '../reference.ts';
@@ -62,7 +62,7 @@ async function explain(session: Session, words: string[]): Promise<void> {
     noHold,
     missingRight,
     warnings: managed?.policy.warnings ?? [],
-    volumeSizes: volumeSizes.map(summaryOf),
+    volumeSizes: volumeSizes.map((volumeSize) => withoutOldFigures(summaryOf(volumeSize), usage)),
   };
 
   terminal.result(report, () => {
@@ -73,6 +73,7 @@ async function explain(session: Session, words: string[]): Promise<void> {
     field('Claim', keyOf(claim.metadata));
     field('Size', request > capacity ? `${report.capacity}, and ${report.request} is requested` : report.capacity);
     field('Usage', describeUsage(usage));
+    field('Crashed', usage?.reason === 'Crashed' ? usage.message : undefined);
     field('Driver', report.driver);
     field('Health', report.health);
     field('Mode', crossesLater ? `Online, but Offline past ${report.offlineWhenCrossing}` : report.mode);
@@ -87,4 +88,10 @@ async function explain(session: Session, words: string[]): Promise<void> {
     if (missingRight && !expansion)
       terminal.aside(`You lack the right to ${missingRight}, so this report is based only on the claim's own status.`);
   });
+}
+
+/** The usage function may not have seen the crash yet, and then still says that every claim has room. */
+function withoutOldFigures(summary: VolumeSizeSummary, usage: DiskUsage | undefined): VolumeSizeSummary {
+  if (usage?.reason !== 'Crashed' || summary.auto?.reason !== 'BelowThreshold') return summary;
+  return { ...summary, auto: { size: summary.auto.size, reason: usage.reason, message: usage.message } };
 }

@@ -8,14 +8,17 @@ import { messageOf, printable } from '../../util/text.ts';
 import { autoStatusOf } from '../../volume/rollout/wanted.ts';
 import { SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
+import { collect } from '../../util/shared.ts';
+import type { ClaimHistory } from '../../api/volume-size.ts';
+import { explainCrash, mayBeFull, sampleInCrash } from '../../usage/crash.ts';
 import type { Answer } from '../../usage/kubelets.ts';
 import { samplesOf } from '../../usage/rules/history.ts';
 import { explainUsage, type UsageReason } from '../../usage/rules/reasons.ts';
-import { mountedClaim, readNodes, sampleOf, type MountedClaim } from '../../usage/snapshot.ts';
+import { mountedClaim, readMounts, sampleOf, type MountedClaim } from '../../usage/snapshot.ts';
 import { fullnessOf, MAX_SUMMARY_BYTES, percentOf, readSummary, shareOf, type Sample } from '../../usage/summary.ts';
 import { listVolumeSizes } from './inspect.ts';
 
-/** The fields are public: `df -o json` prints them. It has either figures, or a reason and a message. */
+/** The fields are public: `df -o json` prints them. It has figures, or a reason and a message. A crash may have both. */
 export interface DiskUsage extends NamespacedRef, Partial<UsageReason> {
   capacity: string;
   usedBytes?: number;
@@ -27,7 +30,7 @@ export interface DiskUsage extends NamespacedRef, Partial<UsageReason> {
 }
 
 export interface UsageReport {
-  /** Fullest first. */
+  /** Crashes first, and then the fullest. */
   items: DiskUsage[];
   missingRights: string[];
 }
@@ -41,20 +44,37 @@ const NODES_AT_ONCE = 16;
 export async function readUsage(cluster: Cluster, namespace?: string, only?: Claim): Promise<UsageReport> {
   const missing = new Set<string>();
   const lacking = (error: unknown): undefined => void missing.add(missingRight(error));
-  const nodesOf = await readNodes(cluster, namespace).catch(lacking);
+  const mountsOf = await readMounts(cluster, namespace, cluster.clock.now()).catch(lacking);
   const claims: MountedClaim[] = [];
   try {
     for await (const claim of only ? [only] : cluster.each(CLAIMS, { namespace }))
-      if (isBound(claim)) claims.push(mountedClaim(claim, nodesOf?.get(keyOf(claim.metadata))));
+      if (isBound(claim)) claims.push(mountedClaim(claim, mountsOf?.get(keyOf(claim.metadata))));
   } catch (error) {
     const rights = [missingRight(error), ...missing].join(' and ');
     throw new Error(`you lack the right to ${rights} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}`);
   }
+  const report = await measure(cluster, namespace, claims, mountsOf ? undefined : noRight('list pods'));
+  return { ...report, missingRights: [...missing, ...report.missingRights] };
+}
 
-  const noRight = (right: string): UsageReason => ({
-    reason: 'MissingRights',
-    message: `You lack the right to ${right}.`,
+/** The claims whose pods are crash-looping, except those that are known to have room. */
+export async function findCrashes(cluster: Cluster, namespace?: string): Promise<DiskUsage[]> {
+  const mountsOf = await readMounts(cluster, namespace, cluster.clock.now());
+  if (![...mountsOf.values()].some(({ crash }) => crash)) return [];
+  const claims = await collect(cluster.each(CLAIMS, { namespace }), (claim) => {
+    const mounted = mountedClaim(claim, mountsOf.get(keyOf(claim.metadata)));
+    return mounted.crash && mounted;
   });
+  return (await measure(cluster, namespace, claims)).items.filter(({ reason }) => reason === 'Crashed');
+}
+
+async function measure(
+  cluster: Cluster,
+  namespace: string | undefined,
+  claims: MountedClaim[],
+  whyNone?: UsageReason,
+): Promise<UsageReport> {
+  const missing = new Set<string>();
   const ask = (node: string): Promise<Answer> =>
     askThroughProxy(cluster, node).catch((error: unknown) => {
       if (!isForbidden(error) || !messageOf(error).includes('"nodes/proxy"'))
@@ -65,17 +85,30 @@ export async function readUsage(cluster: Cluster, namespace?: string, only?: Cla
   const nodes = new Set(claims.flatMap((claim) => claim.nodes));
   const answers = new Map(await pLimit(NODES_AT_ONCE).map(nodes, async (node) => [node, await ask(node)] as const));
 
-  const live = claims.map((each) => ({ ...each, sample: nodesOf ? sampleOf(each, answers) : noRight('list pods') }));
-  const stored = live.some(({ sample }) => 'reason' in sample) ? await readStored(cluster, namespace) : undefined;
-  const rows = live.map(({ claim, sample }) => {
-    const { capacity } = sizesOf(claim);
-    const named = { namespace: claim.metadata.namespace, name: claim.metadata.name, capacity: formatBytes(capacity) };
-    if (!('reason' in sample)) return { item: { ...named, ...figuresOf(sample, 'Kubelet') }, rank: fullnessOf(sample) };
-    const earlier = stored?.get(keyOf(named));
-    if (earlier?.capacity !== capacity) return { item: { ...named, ...sample }, rank: -1 };
-    return { item: { ...named, ...figuresOf(earlier, 'VolumeSize') }, rank: fullnessOf(earlier) };
-  });
+  const live = claims.map((each) => ({ ...each, sample: whyNone ?? sampleOf(each, answers) }));
+  const needsStored = live.some(({ sample, crash }) => 'reason' in sample || crash);
+  const stored = needsStored ? await readStored(cluster, namespace) : undefined;
+  const rows = live.map((each) => rowOf(each, stored?.get(keyOf(each.claim.metadata)), cluster.clock.now()));
   return { items: rows.sort((a, b) => b.rank - a.rank).map(({ item }) => item), missingRights: [...missing] };
+}
+
+function rowOf(
+  { claim, crash, sample: live }: MountedClaim & { sample: Sample | UsageReason },
+  stored: ClaimHistory | undefined,
+  now: number,
+): { item: DiskUsage; rank: number } {
+  const [{ namespace, name }, { capacity }] = [claim.metadata, sizesOf(claim)];
+  const history = stored && parseBytes(stored.capacity) === capacity ? stored : undefined;
+  const latest = 'reason' in live ? history && samplesOf(history).at(-1) : live;
+  const sample = crash ? sampleInCrash(crash, live, history, now) : latest;
+  const crashed = crash && mayBeFull(sample) ? explainCrash(crash, { name, capacity }, sample) : undefined;
+  const figures = sample ? figuresOf(sample, sample === live ? 'Kubelet' : 'VolumeSize') : 'reason' in live && live;
+  const item = { namespace, name, capacity: formatBytes(capacity), ...figures, ...crashed };
+  return { item, rank: crashed ? 2 : sample ? fullnessOf(sample) : -1 };
+}
+
+function noRight(right: string): UsageReason {
+  return { reason: 'MissingRights', message: `You lack the right to ${right}.` };
 }
 
 async function askThroughProxy(cluster: Cluster, node: string): Promise<Answer> {
@@ -86,16 +119,12 @@ async function askThroughProxy(cluster: Cluster, node: string): Promise<Answer> 
   );
 }
 
-/** The last sample that a VolumeSize has kept of each claim. */
-async function readStored(cluster: Cluster, namespace?: string): Promise<Map<string, Sample & { capacity?: bigint }>> {
-  const stored = new Map<string, Sample & { capacity?: bigint }>();
-  for (const volumeSize of (await listVolumeSizes(cluster, namespace)) ?? []) {
-    for (const history of autoStatusOf(volumeSize)?.claims ?? []) {
-      const key = keyOf({ namespace: volumeSize.metadata.namespace, name: history.name });
-      const sample = samplesOf(history).at(-1);
-      if (sample) stored.set(key, { ...sample, capacity: parseBytes(history.capacity) });
-    }
-  }
+/** The samples that a VolumeSize has kept of each claim. */
+async function readStored(cluster: Cluster, namespace?: string): Promise<Map<string, ClaimHistory>> {
+  const stored = new Map<string, ClaimHistory>();
+  for (const volumeSize of (await listVolumeSizes(cluster, namespace)) ?? [])
+    for (const history of autoStatusOf(volumeSize)?.claims ?? [])
+      stored.set(keyOf({ namespace: volumeSize.metadata.namespace, name: history.name }), history);
   return stored;
 }
 

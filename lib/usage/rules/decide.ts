@@ -77,6 +77,9 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
     return { ...(stands ? unchanged : asked), ...explainUsage('Recommended', details) };
   }
 
+  const guess = guessAtGrowth(facts, measurements, terms);
+  if (guess) return { ...measurements, ...guess, asks: true, ...whileGrowing(facts, measurements, guess.size) };
+
   const reasons = verdicts.filter((verdict) => 'reason' in verdict);
   const shown = mostImportant([...reasons, ...unmeasured]) ?? belowThreshold(measured, auto);
   const isRelieved = measured.length > 0 && ['BelowThreshold', 'NotMounted'].includes(shown.reason);
@@ -108,6 +111,25 @@ function judge(measurement: Measurement, terms: Terms): Due | UsageReason | unde
   if (cause && cause.streak >= longest && trends.length === 0)
     return explainUsage('NoRelief', { usage, streak: cause.streak });
   return { ...measurement, size };
+}
+
+/** A termination message may mean another disk. So it is believed only for want of figures, and not twice in a row. */
+function guessAtGrowth(
+  facts: UsageFacts,
+  { suspects, histories }: Measurements,
+  { auto, limits, cause, after }: Terms,
+): { size: bigint; cause: GrowthCause } | undefined {
+  if (cause?.unmeasured || auto.recommendOnly || nextChangeAt(facts) > facts.now) return undefined;
+  for (const claim of suspects) {
+    const { name, capacity, crash, wasMissed } = claim;
+    if (!wasMissed || !crash?.blamesDisk || crash.exitedAt <= after) continue;
+    const size = nextSize({ claim, trends: [] }, auto, 0, limits);
+    if (size <= capacity || histories.get(name)?.crashedPod === crash.podUid) continue;
+    const message = `Pod ${crash.pod} is crash-looping, and its termination message blames a full disk. Claim ${name} could not be measured, so it grows once, from ${formatBytes(capacity)} to ${formatBytes(size)}.`;
+    const before = { capacity: formatBytes(capacity), fileSystemBytes: 0 };
+    return { size, cause: { ...askedNow(facts, auto), message, ...before, unmeasured: true } };
+  }
+  return undefined;
 }
 
 /** The size that a claim is still growing to. Without a pod, only its volume counts, and only up to its request. */
@@ -155,7 +177,7 @@ function whileGrowing(
 
 /** At a limit, the result can be the present capacity or less. */
 function nextSize(
-  { claim: { capacity }, trends }: Measurement,
+  { claim: { capacity }, trends }: Pick<Measurement, 'claim' | 'trends'>,
   auto: AutoSpec,
   horizon: number,
   limits: SizeLimits = {},
@@ -181,7 +203,6 @@ function hasFollowed({ capacity }: ClaimUsage, cause: GrowthCause | undefined, b
 }
 
 function causeOf(facts: UsageFacts, auto: AutoSpec, neediest: Due, due: Measurement[]): GrowthCause {
-  const { volumeSize, now, limits } = facts;
   const { claim, share, trends, size } = neediest;
   const lasts = timeToGain(trends, Number(size) / Number(claim.capacity) - share);
   const why =
@@ -195,13 +216,20 @@ function causeOf(facts: UsageFacts, auto: AutoSpec, neediest: Due, due: Measurem
   // The largest file system is recorded, so that no other claim's old one is later mistaken for a grown one.
   const { claim: before, sample } = largest(due, (each) => each.sample.bytes.total) ?? neediest;
   return {
-    time: timestamp(now),
+    ...askedNow(facts, auto),
     message: `${describe(neediest)} ${why} From ${formatBytes(claim.capacity)}, ${formatBytes(size)} ${forecast}.`,
-    streak: auto.recommendOnly ? 0 : (autoStatusOf(volumeSize)?.cause?.streak ?? 0) + 1,
-    ...(limits?.maxChangesPerDay && !auto.recommendOnly && { recent: [...recentChanges(facts), now].map(timestamp) }),
     capacity: formatBytes(before.capacity),
     fileSystemBytes: sample.bytes.total,
     inodes: largest(due, (each) => each.sample.inodes?.total ?? 0)?.sample.inodes?.total,
+  };
+}
+
+function askedNow(facts: UsageFacts, auto: AutoSpec): Pick<GrowthCause, 'time' | 'streak' | 'recent'> {
+  const { volumeSize, now, limits } = facts;
+  return {
+    time: timestamp(now),
+    streak: auto.recommendOnly ? 0 : (autoStatusOf(volumeSize)?.cause?.streak ?? 0) + 1,
+    ...(limits?.maxChangesPerDay && !auto.recommendOnly && { recent: [...recentChanges(facts), now].map(timestamp) }),
   };
 }
 

@@ -1,6 +1,7 @@
 // All that the decision rests on.
 import type { SizeLimits } from '../../volume/size-limits.ts';
 import type { VolumeSize } from '../../api/volume-size.ts';
+import type { Crash } from '../crash.ts';
 import type { Sample } from '../summary.ts';
 import type { UsageReason } from './reasons.ts';
 
@@ -21,6 +22,9 @@ export interface ClaimState {
 export interface ClaimUsage extends ClaimState {
   /** The kubelet's latest, or why there is none. */
   sample: Sample | UsageReason;
+  crash?: Crash;
+  /** Its kubelet was asked throughout a restart of the crashing container, and gave no figures. */
+  wasMissed?: boolean;
 }
 
 export interface UsageFacts {

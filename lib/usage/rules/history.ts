@@ -1,6 +1,6 @@
 // The samples that a status keeps, and the rates that follow from them.
 import type { ClaimHistory } from '../../api/volume-size.ts';
-import { SECOND, timestamp } from '../../util/duration.ts';
+import { MINUTE, SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import { amountOf, shareOf, type Sample } from '../summary.ts';
 
@@ -24,28 +24,33 @@ const SHORTEST_GAP = 10 * SECOND;
 const REACH = 8;
 /** A file system whose size has changed by more has other overhead, which would pass for a rate. */
 const SAME_SIZE = 0.05;
+/** In a crash, the last sample stands in for the kubelet's until the next restart, so its age matters. */
+const LONGEST_GAP_IN_CRASH = 4 * MINUTE;
 
 /** The history with `sample` in it, if that says something new; otherwise the very same object. */
 export function remember(
   known: ClaimHistory | undefined,
   { name, capacity }: { name: string; capacity: bigint },
   sample: Sample,
+  crashedPod?: string,
 ): ClaimHistory {
   const { time, bytes, inodes } = sample;
   const history = known && isComparable(known, capacity, sample) ? known : undefined;
   const last = history && samplesOf(history).at(-1);
-  if (history && last) {
+  if (last && history.crashedPod === crashedPod && !(crashedPod && time - last.time > LONGEST_GAP_IN_CRASH)) {
     const moved = (resource: Consumable): number =>
       Math.abs((sample[resource]?.used ?? 0) - (last[resource]?.used ?? 0)) / (sample[resource]?.total ?? Infinity);
     if (time - last.time < SHORTEST_GAP || RESOURCES.every((resource) => moved(resource) < NOTABLE)) return history;
   }
   const newest = { time: timestamp(time), usedBytes: bytes.used, usedInodes: inodes?.used };
+  const earlier = history?.samples.filter((each) => Date.parse(each.time) < time) ?? [];
   return {
     name,
     capacity: formatBytes(capacity),
     fileSystemBytes: bytes.total,
     inodes: inodes?.total,
-    samples: thin([...(history?.samples ?? []), newest], time),
+    samples: thin([...earlier, newest], time),
+    crashedPod,
   };
 }
 

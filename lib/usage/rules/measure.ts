@@ -3,6 +3,7 @@ import { autoStatusOf } from '../../volume/rollout/wanted.ts';
 import type { ClaimHistory } from '../../api/volume-size.ts';
 import { DAY, MINUTE, roughDuration } from '../../util/duration.ts';
 import { parseBytes } from '../../util/quantity.ts';
+import { explainCrash, mayBeFull, sampleInCrash } from '../crash.ts';
 import { percentOf, shareOf, type Sample } from '../summary.ts';
 import type { ClaimUsage, UsageFacts } from './facts.ts';
 import { remember, RESOURCES, timeToGain, trendsOf, type Consumable, type Trend } from './history.ts';
@@ -24,6 +25,8 @@ export interface Measurements {
   measured: Measurement[];
   /** Why the other claims have none. */
   unmeasured: UsageReason[];
+  /** The claims whose pods may be crashing for want of space. */
+  suspects: ClaimUsage[];
   histories: Map<string, ClaimHistory>;
   /** When a claim of the target last grew. */
   grownAt: number;
@@ -35,20 +38,24 @@ export const LONGEST_FORECAST = 365 * DAY;
 
 export function measure({ volumeSize, claims, now }: UsageFacts): Measurements {
   const stored = autoStatusOf(volumeSize);
-  const result: Measurements = { measured: [], unmeasured: [], histories: new Map(), grownAt: -Infinity };
+  const result: Measurements = { measured: [], unmeasured: [], suspects: [], histories: new Map(), grownAt: -Infinity };
   for (const claim of claims) {
-    const { name, capacity, sample } = claim;
+    const { name, capacity, crash } = claim;
     const known = stored?.claims?.find((each) => each.name === name);
     const hasGrown = claim.wasResized || stored?.cause || (known && parseBytes(known.capacity) !== capacity);
     const grownAt = hasGrown ? claim.recordedAt : -Infinity;
     result.grownAt = Math.max(result.grownAt, grownAt);
     if (known) result.histories.set(name, known);
 
+    const inCrash = crash && sampleInCrash(crash, claim.sample, known, now);
+    if (crash && mayBeFull(inCrash)) result.suspects.push(claim);
+    const sample = crash ? (inCrash ?? explainCrash(crash, claim)) : claim.sample;
+
     if ('reason' in sample) result.unmeasured.push(sample);
     else if (now - sample.time > STALE) result.unmeasured.push(explainUsage('NoFigures', { claim: name }));
     else if (sample.time <= grownAt) result.unmeasured.push(explainUsage('AwaitingSample', { claim: name }));
     else {
-      const history = remember(known, claim, sample);
+      const history = remember(known, claim, sample, crash?.podUid);
       result.histories.set(name, history);
       for (const resource of RESOURCES.filter((each) => sample[each])) {
         const [share, trends] = [shareOf(sample[resource]), trendsOf(history, sample, resource)];

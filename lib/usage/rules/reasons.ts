@@ -20,6 +20,11 @@ interface Usage {
   usage: string;
 }
 
+interface OfCrash extends Record<'namespace' | 'pod' | 'container' | 'claim' | 'size', string> {
+  /** How full the claim is, if that is known. */
+  percent?: number;
+}
+
 /** Of several that apply to a target's claims, the first here is shown. */
 export const USAGE_REASONS = {
   BelowThreshold: routine(({ usage, next }: Usage & { next: string }) => `${usage} ${next}`),
@@ -32,6 +37,13 @@ export const USAGE_REASONS = {
       `${usage} ${size} is recommended. Nothing grows until spec.auto.recommendOnly is removed.`,
   ),
 
+  Crashed: warn(({ namespace, pod, container, claim, size, percent }: OfCrash) => {
+    const logs = command`kubectl logs ${pod} -c ${container} -n ${namespace}`;
+    const resize = command`kubectl expand resize ${`pvc/${claim}`} ${size} -n ${namespace}`;
+    return percent === undefined
+      ? `Pod ${pod} is crash-looping, and claim ${claim} may be full: there are no figures from after the crash. If its log (${logs}) blames the disk, run: ${resize}`
+      : `Pod ${pod} is crash-looping, and claim ${claim} is ${percent}% full. To grow it, run: ${resize}`;
+  }),
   TooLate: warn(
     ({ usage, size, cause, advice }: Usage & Record<'size' | 'cause' | 'advice', string>) =>
       `${usage} Growth to ${size} may not come in time, because ${cause}. ${advice}`,

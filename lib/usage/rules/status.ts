@@ -17,13 +17,15 @@ const MOST_CLAIMS = 10;
 
 /** The next status; undefined if the stored one is near enough. */
 export function statusAfter(decision: Decision, { volumeSize, now }: UsageFacts): AutoStatus | undefined {
-  const { size, cause, reason, message, measured } = decision;
+  const { size, cause, reason, message, measured, unmeasured } = decision;
+  // The other claims' figures would pass for those of a claim that may be full.
+  const isBlind = unmeasured.some((each) => each.reason === 'Crashed');
   const stored = autoStatusOf(volumeSize);
   const fullIn = mostPressing(measured)?.fullIn ?? Infinity;
   const next: AutoStatus = {
     size: size === undefined ? undefined : formatBytes(size),
     target: fullTitleOf(volumeSize.spec.target),
-    used: measured[0] && `${percentOf(measured[0].share)}%`,
+    used: measured[0] && !isBlind ? `${percentOf(measured[0].share)}%` : undefined,
     fullAt: fullIn < LONGEST_FORECAST ? timestamp(now + fullIn) : undefined,
     reason,
     message,
@@ -34,10 +36,11 @@ export function statusAfter(decision: Decision, { volumeSize, now }: UsageFacts)
   return !stored || differs(stored, next, decision, now) ? next : undefined;
 }
 
-/** A claim that is listed keeps its place, and so its samples, against one that is only a little fuller. */
+/** Crashes come first. A claim that is listed keeps its place, and so its samples, against one that is a little fuller. */
 function fullest(histories: ClaimHistory[], stored: ClaimHistory[]): ClaimHistory[] {
   const rank = (history: ClaimHistory): number =>
     Math.max(0, ...samplesOf(history).slice(-1).map(fullnessOf)) +
+    (history.crashedPod ? 1 : 0) +
     (stored.some(({ name }) => name === history.name) ? 5 * NOTABLE : 0);
   return histories
     .map((history) => ({ history, rank: rank(history) }))
@@ -54,7 +57,7 @@ function differs(stored: AutoStatus, next: AutoStatus, { measured, unmeasured }:
 
   const [before, after] = [stored.claims ?? [], next.claims ?? []];
   if (before.length !== after.length || after.some((history) => !before.includes(history))) return true;
-  if (!stored.used || !measured[0]) return stored.used !== next.used;
+  if (!stored.used || !next.used || !measured[0]) return stored.used !== next.used;
   // A share that wavers around a whole percentage is not written each time that it crosses.
   if (Math.abs(measured[0].share - (parseInt(stored.used) + 0.5) / 100) > NOTABLE) return true;
 

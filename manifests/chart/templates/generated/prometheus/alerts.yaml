@@ -122,6 +122,17 @@ spec:
               Free some space, or double the limit:
               kubectl patch volumesize {{`{{ $labels.volumesize }}`}} -n {{`{{ $labels.volumesize_namespace }}`}}
               --type=merge -p '{"spec":{"auto":{"limit":"{{`{{ printf "%.0f" $value }}`}}Gi"}}}'
+        - alert: CSIExpanderPodCrashing
+          # The value is the size to try, in Gi. A round that finds the container running leaves a gap in the series.
+          expr: |
+            max by (volumesize_namespace, volumesize, claim) (max_over_time(csi_expander_usage_crashed_bytes[90s])) / 2^30
+          for: 2m
+          labels: { severity: critical }
+          annotations:
+            summary: The pod of claim {{`{{ $labels.volumesize_namespace }}`}}/{{`{{ $labels.claim }}`}} is crash-looping, and its disk may be full.
+            description: >-
+              If the pod's log blames the disk, run:
+              kubectl expand resize pvc/{{`{{ $labels.claim }}`}} {{`{{ printf "%.0f" $value }}`}}Gi -n {{`{{ $labels.volumesize_namespace }}`}}
         - alert: CSIExpanderUsageUnknown
           expr: |
             max by (volumesize_namespace, volumesize, reason) (

@@ -294,6 +294,9 @@ spec:
                             format: int64,
                           }
                         inodes: &inodes { description: How many inodes there were., type: integer, format: int64 }
+                        unmeasured:
+                          description: It rests only on a termination message, so the next growth needs figures.
+                          type: boolean
                     claims:
                       description: The fullest claims, with the samples from which their rates are worked out.
                       type: array
@@ -307,6 +310,9 @@ spec:
                           capacity: *capacity
                           fileSystemBytes: *fileSystemBytes
                           inodes: *inodes
+                          crashedPod:
+                            description: The UID of the pod that was crash-looping at the last sample, if one was.
+                            type: string
                           samples:
                             description: Oldest first. One is added when usage has moved by a hundredth of the whole.
                             type: array
