@@ -10,10 +10,11 @@ import { StatsKubelet } from '../../lab/stats-kubelet.ts';
 import { checkPolicies } from '../../lib/cli/check/policies.ts';
 import { checkUsage } from '../../lib/cli/check/claims.ts';
 import { NEXT_ANNOTATION } from '../../lib/api/names.ts';
-import { CLAIMS, NODES, resource } from '../../lib/kube/objects.ts';
+import { CLAIMS, NODES, PODS, resource } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/api/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
-import { MINUTE } from '../../lib/util/duration.ts';
+import { MINUTE, SECOND, timestamp } from '../../lib/util/duration.ts';
+import { LATEST_RESTART } from '../../lib/usage/crash.ts';
 import { commandIn, paste, tenantUser } from '../support/commands.ts';
 import { kustomize } from '../support/kustomize.ts';
 import { newWorld, startFunction, useLab } from '../support/lab.ts';
@@ -445,6 +446,103 @@ test.serial("df and explain fall back on a VolumeSize's figures, and name the ri
   t.regex(succeeded(everywhere), new RegExp(`^NAMESPACE .*\\n${namespace} +data-2 `));
   t.is(refused.code, 1);
   t.regex(refused.stderr, /lack the right to list persistentvolumeclaims and list pods in namespace/);
+});
+
+/** A pod's status while its container waits for a restart that is due in `dueIn`. */
+function crashing(dueIn: number, message?: string) {
+  const finishedAt = timestamp(Date.now() + dueIn - 5 * MINUTE);
+  const state = { waiting: { reason: 'CrashLoopBackOff', message: 'back-off 5m0s restarting failed container=app' } };
+  const lastState = { terminated: { exitCode: 1, finishedAt, message } };
+  return {
+    containerStatuses: [{ name: 'app', image: 'app', imageID: '', ready: false, restartCount: 9, state, lastState }],
+  };
+}
+
+test.serial("a crash-looping pod's disk is measured in the moment of its restart", async (t) => {
+  const { world, newKubelet, mount, watch } = await withFunction(t);
+  for (const [app, percent] of Object.entries({ full: 100, roomy: 4 })) {
+    const [kubelet, claim] = [await newKubelet(), await mount(app)];
+    await world.pod({ claims: [claim], node: kubelet.name, status: crashing(2 * SECOND, 'No space left on device') });
+    kubelet.report(claim, { percent });
+    // The container runs for one request only.
+    kubelet.intercept = (response, answer) => (kubelet.tokens.length === 4 ? answer() : response.end('{"pods":[]}'));
+  }
+  const [full, roomy] = [await watch('full'), await watch('roomy')];
+  await ping(t);
+  t.like(await full.auto(), { reason: 'Growing', size: '2Gi', used: '100%', cause: { unmeasured: undefined } });
+  t.like(await roomy.auto(), { reason: 'BelowThreshold', size: undefined, used: '4%' });
+  t.deepEqual(
+    lab.requestsBy(USAGE).filter(({ code }) => code === 403),
+    [],
+  );
+
+  // Another process, and the commands, have that from the status.
+  for (const { metadata } of await lab.admin.list(PODS, { namespace: world.namespace }))
+    await lab.admin.patch(PODS, metadata, { status: crashing(5 * MINUTE) }, { subresource: 'status' });
+  await ping(t, await startFunction(t, lab, ['serve', 'usage']));
+  t.like(await roomy.auto(), { reason: 'BelowThreshold', used: '4%' });
+  const kubeconfig = await tenantUser(lab, world, 'view');
+  t.like(JSON.parse(succeeded(await runCli(['df', '-o=json', '-n', world.namespace], { kubeconfig }))).items, [
+    { name: 'data-0', usedPercent: 100, reason: 'Crashed' },
+    { name: 'data-1', usedPercent: 4, reason: undefined },
+  ]);
+});
+
+test.serial('if a restart gives no figures, only a termination message that blames the disk grows it', async (t) => {
+  const { world, newKubelet, mount, watch } = await withFunction(t);
+  const kubelet = await newKubelet();
+  const [blamed, other] = [await watch('blamed'), await watch('other')];
+  const claims = [await mount('blamed'), await mount('other')];
+  for (const [at, message] of ['$(private) No space left on device', 'No such file'].entries())
+    await world.pod({
+      claims: [claims[at]],
+      node: kubelet.name,
+      status: crashing(6 * SECOND - LATEST_RESTART, message),
+    });
+  await ping(t);
+  t.like(await blamed.auto(), { reason: 'Growing', size: '2Gi', used: undefined, cause: { unmeasured: true } });
+  t.notRegex(JSON.stringify(await blamed.auto()), /private/);
+  t.like(await other.auto(), { reason: 'Crashed', size: undefined });
+  t.is(await usage.metric('csi_expander_usage_crashed_bytes', { volumesize: 'other' }), 2 * 2 ** 30);
+});
+
+test.serial('every command names a crash and its fix, and shows no figure from before it', async (t) => {
+  const { world, namespace, newKubelet, mount, watch } = await withFunction(t);
+  await world.plugin({ endpoints: undefined, expansion: { mode: 'Online' } });
+  const kubelet = await newKubelet();
+  kubelet.report(await mount('db', kubelet), { percent: 4, time: Date.now() - MINUTE });
+  await mount('plain', kubelet);
+  const db = await watch('db');
+  await ping(t);
+  for (const { metadata } of await lab.admin.list(PODS, { namespace }))
+    await lab.admin.patch(PODS, metadata, { status: crashing(5 * MINUTE) }, { subresource: 'status' });
+  t.like(await db.auto(), { reason: 'BelowThreshold', used: '4%' });
+
+  const kubeconfig = await tenantUser(lab, world, 'view');
+  const cli = async (line) => runCli([...line.split(' '), '-n', namespace], { kubeconfig });
+  const json = async (line) => JSON.parse(succeeded(await cli(`${line} -o json`)));
+  const crashes = ['data-0', 'data-1'].map((name) => ({ name, reason: 'Crashed', usedPercent: undefined }));
+  const { items } = await json('df');
+  t.like(items, crashes);
+  t.deepEqual((await json('status')).crashes, items);
+  t.like(await json('explain data-0'), {
+    usage: items[0],
+    volumeSizes: [{ auto: { reason: 'Crashed', used: undefined } }],
+  });
+  for (const line of ['df', 'status', 'explain data-1']) {
+    const { stdout, stderr } = await cli(line);
+    t.true(
+      (stdout + stderr).replace(/\s+/g, ' ').includes(`kubectl expand resize pvc/data-1 2Gi -n ${namespace}`),
+      line,
+    );
+  }
+
+  await ping(t);
+  t.like(await db.auto(), { reason: 'Crashed', used: undefined, size: undefined, message: items[0].message });
+  t.deepEqual(
+    (await checkUsage(lab.admin)).filter(({ about }) => about.includes(namespace)),
+    items.map(({ name, message }) => ({ result: 'warning', about: `claim ${namespace}/${name}`, message })),
+  );
 });
 
 // Last, because it moves the bindings.

@@ -2,9 +2,10 @@ import test from 'ava';
 import { MINUTE } from '../../lib/util/duration.ts';
 import { parseBytes } from '../../lib/util/quantity.ts';
 import { Availability } from './support/availability.ts';
-import { expander, stories, until } from './support/cluster.ts';
+import { expander, lackingHelm, stories, until } from './support/cluster.ts';
 import { LoopDriver } from './support/driver.ts';
 import { Install, useInstall } from './support/install.ts';
+import { rescuePostgres } from './support/postgres.ts';
 import { claimOf, REPLICAS } from './support/stories.ts';
 import { SMALL, Tenant } from './support/tenant.ts';
 
@@ -34,6 +35,11 @@ stories('growth by usage', false, () => {
   const driver = new LoopDriver('filling');
 
   useInstall(install, driver);
+
+  stories('a full disk', lackingHelm, () =>
+    test('PostgreSQL exits on a full disk, and serves again with no command, despite its budget', (t) =>
+      rescuePostgres(t, driver)),
+  );
 
   test('three replicas write twice their first size, with no failed write and no command', async (t) => {
     const tenant = await Tenant.create(t, driver, REPLICAS.map(claimOf));

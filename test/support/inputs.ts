@@ -160,6 +160,7 @@ export function autoStatusNear(now: number) {
         time,
         message: fc.constant('Why.'),
         streak: fc.oneof(int(0, 9), INT64),
+        unmeasured: optional(fc.boolean()),
         recent: optional(fc.array(time, { maxLength: 4 })),
         ...volume,
       }),

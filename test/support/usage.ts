@@ -1,6 +1,7 @@
 import { askedSize } from '../../lib/volume/rollout/wanted.ts';
 import type { AutoSpec, VolumeSize, VolumeSizeSpec } from '../../lib/api/volume-size.ts';
 import { MINUTE } from '../../lib/util/duration.ts';
+import type { Crash } from '../../lib/usage/crash.ts';
 import { decideUsage } from '../../lib/usage/rules/decide.ts';
 import type { ClaimUsage } from '../../lib/usage/rules/facts.ts';
 import { eventsAfter, statusAfter } from '../../lib/usage/rules/status.ts';
@@ -63,6 +64,20 @@ export class UsageRounds {
         inodes: { used: Math.ceil((count * inodesPercent) / 100), total: count },
       };
     }
+    this.decide();
+    return this;
+  }
+
+  /** A minute later, the first claim's container has just exited again, and the kubelet has no figures. */
+  crash(crash: Partial<Crash> = {}, claim: Partial<ClaimUsage> = {}) {
+    this.now += MINUTE;
+    const pod = { namespace: 'shop', pod: 'db-0', podUid: 'uid', container: 'db' };
+    Object.assign(this.claims[0], {
+      crash: { ...pod, exitedAt: this.now, restartsAt: this.now + MINUTE, blamesDisk: false, ...crash },
+      sample: { reason: 'NoFigures', message: 'None.' },
+      wasMissed: false,
+      ...claim,
+    });
     this.decide();
     return this;
   }

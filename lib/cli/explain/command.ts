@@ -70,10 +70,11 @@ async function explain(session: Session, words: string[]): Promise<void> {
       if (text) terminal.labelled(`${label}:`, 'heading', text, LABEL_WIDTH);
     };
     const { canGrowNow, state, message } = report;
+    const crash = usage?.reason === 'Crashed' ? usage.message : undefined;
     field('Claim', keyOf(claim.metadata));
     field('Size', request > capacity ? `${report.capacity}, and ${report.request} is requested` : report.capacity);
     field('Usage', describeUsage(usage));
-    field('Crashed', usage?.reason === 'Crashed' ? usage.message : undefined);
+    field('Crashed', crash);
     field('Driver', report.driver);
     field('Health', report.health);
     field('Mode', crossesLater ? `Online, but Offline past ${report.offlineWhenCrossing}` : report.mode);
@@ -82,7 +83,8 @@ async function explain(session: Session, words: string[]): Promise<void> {
     field('Needs action', noHold);
     for (const each of report.volumeSizes) {
       field('VolumeSize', `${each.name}${each.size ? ` wants ${each.size}` : ''} (${each.state}). ${each.message}`);
-      field('Auto', each.auto && `${each.auto.reason}. ${each.auto.message}`);
+      if (each.auto && !(crash && each.auto.message === crash))
+        field('Auto', `${each.auto.reason}. ${each.auto.message}`);
     }
     for (const warning of report.warnings) terminal.warn(warning);
     if (missingRight && !expansion)

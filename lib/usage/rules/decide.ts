@@ -164,6 +164,8 @@ function whileGrowing(
   const late = (cause: string, advice: string): UsageReason => explainUsage('TooLate', { ...details, cause, advice });
 
   if (volumeSize.spec.suspend && fullIn < LONGEST_FORECAST) return late('it is suspended', 'Remove spec.suspend.');
+  // A crashed pod waits for no window.
+  if (pressing?.claim.crash && pressing.claim.capacity < goal) return explainUsage('Growing', details);
   if (fullIn >= opensIn + FASTEST_GROWTH * (facts.offline ? behind.length : 1)) return explainUsage('Growing', details);
   if (pressing && behind[0] && pressing.claim.capacity >= goal)
     return late(

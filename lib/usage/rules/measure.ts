@@ -47,7 +47,8 @@ export function measure({ volumeSize, claims, now }: UsageFacts): Measurements {
     result.grownAt = Math.max(result.grownAt, grownAt);
     if (known) result.histories.set(name, known);
 
-    const inCrash = crash && sampleInCrash(crash, claim.sample, known, now);
+    const found = crash && sampleInCrash(crash, claim.sample, known, now);
+    const inCrash = found && found.time > grownAt ? found : undefined;
     if (crash && mayBeFull(inCrash)) result.suspects.push(claim);
     const sample = crash ? (inCrash ?? explainCrash(crash, claim)) : claim.sample;
 

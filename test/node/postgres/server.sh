@@ -3,10 +3,10 @@ set -eu
 export PGDATA=/data/postgres
 if [ "$POD_NAME" = "$PRIMARY" ]; then role=primary; else role=standby; fi
 
-# As Patroni does, each pod labels itself with its role. The Service selects the primary by that label.
+# As Patroni does, a pod with no component labels itself with its role. The Service selects the primary by that label.
 account=/var/run/secrets/kubernetes.io/serviceaccount
 pod=https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT/api/v1/namespaces/$(cat $account/namespace)/pods/$POD_NAME
-NODE_EXTRA_CA_CERTS=$account/ca.crt node --input-type=module -e "
+[ -n "$COMPONENT" ] || NODE_EXTRA_CA_CERTS=$account/ca.crt node --input-type=module -e "
   const response = await fetch('$pod', {
     method: 'PATCH',
     headers: { authorization: 'Bearer $(cat $account/token)', 'content-type': 'application/merge-patch+json' },
@@ -21,7 +21,7 @@ create_primary() {
   cat >> $PGDATA/postgresql.conf <<END
 listen_addresses = '*'
 unix_socket_directories = ''
-synchronous_standby_names = 'ANY 1 (*)'
+synchronous_standby_names = '$SYNCHRONOUS'
 wal_keep_size = 64MB
 wal_retrieve_retry_interval = 1s
 END

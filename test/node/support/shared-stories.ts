@@ -6,7 +6,7 @@ import { LoopDriver } from './driver.ts';
 import { useInstall, type Install } from './install.ts';
 import { growAndMove, lackingSpareNode } from './move.ts';
 import { growUnderOperator } from './operator.ts';
-import { growPostgres } from './postgres.ts';
+import { growPostgres, ONE_SET, TWO_SETS } from './postgres.ts';
 import {
   growAfterDeferral,
   growAfterDenial,
@@ -63,7 +63,12 @@ export function sharedStories(install: Install, { untilAtZero, onDowntime }: Var
   // The longest come first, so that the last to begin are short.
   together(
     'one helm upgrade grows PostgreSQL, its primary last, and no write is lost',
-    (t) => growPostgres(t, driver),
+    (t) => growPostgres(t, driver, ONE_SET),
+    lackingHelm,
+  );
+  together(
+    'one helm upgrade grows a primary and a standby in two StatefulSets, one at a time, and no write is lost',
+    (t) => growPostgres(t, driver, TWO_SETS),
     lackingHelm,
   );
   together("an operator's pods are never evicted, and grow when restarted in the operator's own way", (t) =>

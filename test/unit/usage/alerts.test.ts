@@ -65,3 +65,29 @@ testWith('PROMTOOL_BIN')('promtool: the alerts fire on what the function serves,
   }
   await testRules(t, tests);
 });
+
+const CRASHES: [name: string, rounds: UsageRounds, fires: boolean][] = [
+  ['no figures since the crash', new UsageRounds().see(4).crash(), true],
+  ['full, and growth has yet to help', new UsageRounds().crash().see(100).crash(), true],
+  ['known to have room', new UsageRounds().crash().see(4).crash(), false],
+];
+
+testWith('PROMTOOL_BIN')('promtool: a crash that may be for want of space is reported in two minutes', async (t) => {
+  const alertname = 'CSIExpanderPodCrashing';
+  const alert = {
+    exp_labels: { volumesize_namespace: 'shop', volumesize: 'db', claim: 'data-db-0', severity: 'critical' },
+    exp_annotations: {
+      summary: 'The pod of claim shop/data-db-0 is crash-looping, and its disk may be full.',
+      description: "If the pod's log blames the disk, run: kubectl expand resize pvc/data-db-0 13Gi -n shop",
+    },
+  };
+  const tests: object[] = [];
+  for (const [name, rounds, fires] of CRASHES) {
+    const expectations = [
+      { alertname, eval_time: '1m', exp_alerts: [] },
+      { alertname, eval_time: '2m', exp_alerts: fires ? [alert] : [] },
+    ];
+    tests.push({ name, interval: '1m', input_series: await seriesOf(rounds), alert_rule_test: expectations });
+  }
+  await testRules(t, tests);
+});

@@ -1,26 +1,36 @@
+# One StatefulSet of three replicas, or with `components`, one of one replica for each, as in Bitnami's charts.
+{{- range $component := .Values.components | default (list "") }}
+{{- $name := trimSuffix "-" (print "db-" $component) }}
+{{- $labels := dict "app" "db" }}
+{{- if $component }}
+{{- $labels = merge $labels (dict "app.kubernetes.io/instance" $.Release.Name "app.kubernetes.io/component" $component) }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  name: db
+  name: {{ $name }}
+  labels: {{ toJson $labels }}
 spec:
-  replicas: 3
+  replicas: {{ if $component }}1{{ else }}3{{ end }}
   podManagementPolicy: Parallel
   selector:
-    matchLabels: { app: db }
+    matchLabels: {{ toJson $labels }}
   template:
     metadata:
-      labels: { app: db }
+      labels: {{ toJson $labels }}
     spec:
       serviceAccountName: db
       nodeSelector: { example.com/loop-disks: 'true' }
       securityContext: { fsGroup: 999 }
       containers:
         - name: postgres
-          image: '{{ .Values.image }}'
+          image: '{{ $.Values.image }}'
           command: [sh, /scripts/server.sh]
           env:
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
-            - { name: PRIMARY, value: '{{ .Values.primary }}' }
+            - { name: PRIMARY, value: '{{ $.Values.primary }}' }
+            - { name: COMPONENT, value: '{{ $component }}' }
+            - { name: SYNCHRONOUS, value: '{{ if not $.Values.alone }}ANY 1 (*){{ end }}' }
             - { name: PGHOST, value: 127.0.0.1 }
           # A standby has started once it streams. After that it stays ready for reads while the primary is away.
           startupProbe:
@@ -45,10 +55,20 @@ spec:
     - metadata: { name: data }
       spec:
         accessModes: [ReadWriteOnce]
-        storageClassName: '{{ .Values.storageClass }}'
+        storageClassName: '{{ $.Values.storageClass }}'
         resources:
-          requests: { storage: '{{ .Values.size }}' }
+          requests: { storage: '{{ $.Values.size }}' }
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+spec:
+  {{ if $component }}maxUnavailable: 1{{ else }}minAvailable: 2{{ end }}
+  selector:
+    matchLabels: {{ toJson $labels }}
+---
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -62,17 +82,8 @@ kind: Service
 metadata:
   name: primary
 spec:
-  selector: { app: db, role: primary }
+  selector: { app: db, {{ if .Values.components }}app.kubernetes.io/component{{ else }}role{{ end }}: primary }
   ports: [{ port: 5432 }]
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: db
-spec:
-  minAvailable: 2
-  selector:
-    matchLabels: { app: db }
 ---
 apiVersion: v1
 kind: ServiceAccount
