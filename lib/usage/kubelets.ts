@@ -43,8 +43,8 @@ const TIMEOUT = 10 * SECOND;
 /** A request that takes longer than `SLOW` stops counting as prompt, so that the next node need not wait for it. */
 const AT_ONCE = { prompt: 16, all: 64 };
 const SLOW = SECOND / 2;
-/** A container that exits at once runs for about a tenth of a second. */
-const POLL_PAUSE = 50;
+/** PostgreSQL on a full disk is listed for little longer than this. */
+const POLL_PERIOD = 50;
 /** Tenants choose how many pods crash, so polls have a small share of their own. */
 const POLLS_AT_ONCE = 8;
 const ADDRESS_TYPES = ['InternalIP', 'InternalDNS', 'Hostname', 'ExternalDNS', 'ExternalIP'];
@@ -69,14 +69,14 @@ export class Kubelets {
     return oncePerKey((node) => share(this.#underWay, node, () => this.#queue(node, (access ??= this.#access()))));
   }
 
-  /** Like a round, but each call asks the kubelet anew, after a pause. The API server is asked only once. */
+  /** Like a round, but each call asks the kubelet anew, and lasts at least a period. The API server is asked only once. */
   newPoll(): (node: string) => Promise<Answer> {
     let access: Promise<Access> | undefined;
     const addressOf = oncePerKey((node) => this.#addressOf(node));
     const poll = async (node: string): Promise<Answer> => {
       const [granted, address] = await Promise.all([(access ??= this.#access()), addressOf(node)]);
-      await this.#options.cluster.clock.sleep(POLL_PAUSE);
-      return this.#ask(node, address, granted);
+      const period = this.#options.cluster.clock.sleep(POLL_PERIOD);
+      return this.#ask(node, address, granted).finally(() => period);
     };
     return (node) => share(this.#polled, node, () => this.#polls(poll, node));
   }

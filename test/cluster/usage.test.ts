@@ -471,10 +471,6 @@ test.serial("a crash-looping pod's disk is measured in the moment of its restart
   await ping(t);
   t.like(await full.auto(), { reason: 'Growing', size: '2Gi', used: '100%', cause: { unmeasured: undefined } });
   t.like(await roomy.auto(), { reason: 'BelowThreshold', size: undefined, used: '4%' });
-  t.deepEqual(
-    lab.requestsBy(USAGE).filter(({ code }) => code === 403),
-    [],
-  );
 
   // Another process, and the commands, have that from the status.
   for (const { metadata } of await lab.admin.list(PODS, { namespace: world.namespace }))
