@@ -37,13 +37,18 @@ export function remember(
   const { time, bytes, inodes } = sample;
   const history = known && isComparable(known, capacity, sample) ? known : undefined;
   const last = history && samplesOf(history).at(-1);
-  if (last && history.crashedPod === crashedPod && !(crashedPod && time - last.time > LONGEST_GAP_IN_CRASH)) {
+  let earlier = history?.samples ?? [];
+  if (history && last) {
     const moved = (resource: Consumable): number =>
       Math.abs((sample[resource]?.used ?? 0) - (last[resource]?.used ?? 0)) / (sample[resource]?.total ?? Infinity);
-    if (time - last.time < SHORTEST_GAP || RESOURCES.every((resource) => moved(resource) < NOTABLE)) return history;
+    if (time - last.time < SHORTEST_GAP || RESOURCES.every((resource) => moved(resource) < NOTABLE)) {
+      const isDue = history.crashedPod !== crashedPod || (crashedPod && time - last.time > LONGEST_GAP_IN_CRASH);
+      if (!isDue) return history;
+      // It takes the last one's place, or a single jump would pass for a trend.
+      earlier = earlier.slice(0, -1);
+    }
   }
   const newest = { time: timestamp(time), usedBytes: bytes.used, usedInodes: inodes?.used };
-  const earlier = history?.samples.filter((each) => Date.parse(each.time) < time) ?? [];
   return {
     name,
     capacity: formatBytes(capacity),

@@ -93,6 +93,7 @@ const STORIES: [title: string, story: () => UsageRounds, reason: string, size?: 
   ['a burst that no sample saw', () => db().see(4).crash(), 'Crashed'],
   ["another claim's figure is not shown", () => db({}, {}, [10, 10]).see([4, 4]).crash(), 'Crashed'],
   ['full at a restart', () => db().see(4).crash().see(100), 'Growing', '13Gi', '100%'],
+  ['one jump is still no trend', () => db().see(4).crash().see(4).see(100), 'Growing', '13Gi', '100%'],
   ['full before the last exit', () => early(db(), 99), 'Growing', '13Gi', '99%'],
   ['room before the last exit says nothing', () => early(db(), 4), 'Crashed'],
   ['room at a restart', () => db().see(4).crash().see(4), 'BelowThreshold', undefined, '4%'],
