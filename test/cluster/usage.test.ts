@@ -448,10 +448,13 @@ test.serial("df and explain fall back on a VolumeSize's figures, and name the ri
   t.regex(refused.stderr, /lack the right to list persistentvolumeclaims and list pods in namespace/);
 });
 
+/** Longer than a ping waits for a restart. */
+const BACK_OFF = 10 * MINUTE;
+
 /** A pod's status while its container waits for a restart that is due in `dueIn`. */
 function crashing(dueIn: number, message?: string) {
-  const finishedAt = timestamp(Date.now() + dueIn - 5 * MINUTE);
-  const state = { waiting: { reason: 'CrashLoopBackOff', message: 'back-off 5m0s restarting failed container=app' } };
+  const finishedAt = timestamp(Date.now() + dueIn - BACK_OFF);
+  const state = { waiting: { reason: 'CrashLoopBackOff', message: 'back-off 10m0s restarting failed container=app' } };
   const lastState = { terminated: { exitCode: 1, finishedAt, message } };
   return {
     containerStatuses: [{ name: 'app', image: 'app', imageID: '', ready: false, restartCount: 9, state, lastState }],
@@ -474,11 +477,11 @@ test.serial("a crash-looping pod's disk is measured in the moment of its restart
 
   // Another process, and the commands, have that from the status.
   for (const { metadata } of await lab.admin.list(PODS, { namespace: world.namespace }))
-    await lab.admin.patch(PODS, metadata, { status: crashing(5 * MINUTE) }, { subresource: 'status' });
+    await lab.admin.patch(PODS, metadata, { status: crashing(BACK_OFF) }, { subresource: 'status' });
   await ping(t, await startFunction(t, lab, ['serve', 'usage']));
   t.like(await roomy.auto(), { reason: 'BelowThreshold', used: '4%' });
   const kubeconfig = await tenantUser(lab, world, 'view');
-  t.like(JSON.parse(succeeded(await runCli(['df', '-o=json', '-n', world.namespace], { kubeconfig }))).items, [
+  t.like(JSON.parse(succeeded(await runCli(['df', '-o', 'json', '-n', world.namespace], { kubeconfig }))).items, [
     { name: 'data-0', usedPercent: 100, reason: 'Crashed' },
     { name: 'data-1', usedPercent: 4, reason: undefined },
   ]);
@@ -511,7 +514,7 @@ test.serial('every command names a crash and its fix, and shows no figure from b
   const db = await watch('db');
   await ping(t);
   for (const { metadata } of await lab.admin.list(PODS, { namespace }))
-    await lab.admin.patch(PODS, metadata, { status: crashing(5 * MINUTE) }, { subresource: 'status' });
+    await lab.admin.patch(PODS, metadata, { status: crashing(BACK_OFF) }, { subresource: 'status' });
   t.like(await db.auto(), { reason: 'BelowThreshold', used: '4%' });
 
   const kubeconfig = await tenantUser(lab, world, 'view');
