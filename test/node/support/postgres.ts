@@ -135,9 +135,6 @@ const BURST = `
 export async function rescuePostgres(t: ExecutionContext, driver: LoopDriver): Promise<void> {
   const { primary } = ALONE;
   const tenant = await installPostgres(t, driver, ALONE);
-  const spec = { target: { kind: 'StatefulSet', name: 'db-primary' }, auto: { limit: '5Gi' } };
-  await tenant.create({ apiVersion: 'csi-expander.dev/v1alpha1', kind: 'VolumeSize', metadata: { name: 'db' }, spec });
-  await tenant.kubectl('wait', 'volumesize/db', '--for=jsonpath={.status.auto.reason}=BelowThreshold', '--timeout=2m');
   const before = await tenant.disk(primary);
 
   // The server's death may cut this short.
@@ -145,9 +142,12 @@ export async function rescuePostgres(t: ExecutionContext, driver: LoopDriver): P
   const fullAt = Date.now();
   const { lastState } = await until('a crash loop', async () => {
     const [status] = (await tenant.get(`pod/${primary}`)).status.containerStatuses;
-    return status.restartCount > 0 && !status.state.running && status;
+    return status.state.waiting?.reason === 'CrashLoopBackOff' && status;
   });
   t.like(lastState.terminated, { reason: 'Error', message: undefined });
+  // Only now, because samples are so frequent here that one might catch the burst before the server has exited.
+  const spec = { target: { kind: 'StatefulSet', name: 'db-primary' }, auto: { limit: '5Gi' } };
+  await tenant.create({ apiVersion: 'csi-expander.dev/v1alpha1', kind: 'VolumeSize', metadata: { name: 'db' }, spec });
 
   const writes = await untilWriteAfter(tenant, Date.now());
   t.log(`It served again ${Math.round((Date.now() - fullAt) / 1000)} s after the burst`);
