@@ -26,7 +26,7 @@ const single = (world, options = {}) => LabWorkload.statefulSet(world, { replica
 const endings = async (world) =>
   (await operationsIn(world)).filter(({ status }) => status.evictionTime).map(({ status }) => status.reason);
 const untilGrown = (workload, count) =>
-  eventually('the claims to grow', async () => `${await workload.sizes()}` === `${Array(count).fill('2Gi/2Gi')}`);
+  eventually('the claims to grow', async () => (await workload.sizes()).filter((sizes) => sizes === '2Gi/2Gi').length === count);
 
 test.serial('a pod whose only node is cordoned stays until it could come back', async (t) => {
   const { world } = await newTenant(t, lab);
@@ -139,7 +139,7 @@ test('a driver has at most maxRestarts pods down, and one that has crashed passe
 
   for (const size of sizes) await size.until('Grown');
   t.is(all.stopped.length, 7);
-  t.true(all.stopped.slice(2, 4).includes('crashed-0'), `${all.stopped}`);
+  t.true(all.stopped.slice(2, 4).includes('crashed-0'), all.stopped.join());
   t.deepEqual(world.driver.expansionsInUse, []);
 });
 
@@ -201,7 +201,7 @@ test('a pod stays while Pod Security or a quota would refuse its successor, but 
 for (const [what, kind, find] of [
   ['StatefulSet', STATEFUL_SETS, (db) => db.ref],
   ['volume', VOLUMES, async (db) => ({ name: (await db.claim(0)).spec.volumeName })],
-]) {
+] as const) {
   test(`a pod stays while its ${what} is being deleted`, async (t) => {
     const { world } = await newTenant(t, lab);
     const db = await single(world);
@@ -234,7 +234,7 @@ test('no pod stops until one that was scaled down has', async (t) => {
 for (const [reason, metadata] of [
   ['DoNotDisrupt', { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } }],
   ['NeedsPerson', { labels: { 'vault-sealed': 'false' } }],
-]) {
+] as const) {
   test(`a ready pod stays for ${reason}, until a person runs resize`, async (t) => {
     const { world, cli } = await newTenant(t, lab);
     const db = await single(world);

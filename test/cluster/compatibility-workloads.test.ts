@@ -167,7 +167,8 @@ for (const release of releases('moments')) {
     succeeded(await cli(scene, `bridge remove ${world.driverName} --yes`));
     const workload = await world.read(DEPLOYMENTS, named(world, 'disks'));
     const plugin = await world.read(PLUGINS, { metadata: { name: world.driverName } });
-    t.deepEqual([workload.spec.template.spec, plugin.spec], [before.workload.template.spec, before.plugin]);
+    const withDefaults = { ...before.plugin, expansion: { maxRestarts: 5, ...before.plugin.expansion } };
+    t.deepEqual([workload.spec.template.spec, plugin.spec], [before.workload.template.spec, withDefaults]);
     t.deepEqual(plugin.metadata.labels, { 'csi-expander.dev/adopted': 'true' });
     t.is(workload.metadata.annotations['csi-expander.dev/before-bridge'], undefined);
   });

@@ -4,7 +4,7 @@ import { succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { OPERATIONS } from '../../lib/api/volume-operation.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
-import { CLAIMS, LEASES, NAMESPACES, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
+import { CLAIMS, LEASES, NAMESPACES, PODS } from '../../lib/kube/objects.ts';
 import { probeHolds } from '../../lib/volume/dry-runs.ts';
 import { hasGate } from '../../lib/volume/use.ts';
 import { barrier, commandIn, newTenant, paste, tenantUser, useInstall } from '../support/commands.ts';
