@@ -8,7 +8,7 @@ import { ATTACHMENTS, CLAIMS, PODS, STATEFUL_SETS } from '../../lib/kube/objects
 import { PLUGINS } from '../../lib/api/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { MINUTE, SECOND } from '../../lib/util/duration.ts';
-import { GIBIBYTE } from '../../lib/util/quantity.ts';
+import { GIBIBYTE, parseBytes } from '../../lib/util/quantity.ts';
 import { startBroker } from '../support/broker.ts';
 import { test } from '../support/controllers.ts';
 import { Dice, Tally } from '../support/dice.ts';
@@ -18,6 +18,10 @@ import { RolloutReferee } from '../support/rollout-referee.ts';
 const ROLLOUTS = Number(process.env.FAULT_ROLLOUTS ?? 5);
 const SEED = process.env.FAULT_SEED ?? '1';
 const AT_ONCE = Math.min(ROLLOUTS, 20);
+/** Fewer than want to restart at once. */
+const MAX_RESTARTS = Math.ceil(AT_ONCE * 0.6);
+/** A `Full` one crashes, under a budget, before each growth. A `Pair` has a StatefulSet for its primary too. */
+const KINDS = ['Full', 'Pair', 'Plain', 'Plain', 'Plain'];
 /** With these a rollout has stopped, for good or for minutes. Any other reason must pass. */
 const STOPPED = ['GrowthFailed', 'ExpanderSilent', 'WebhookUnavailable'];
 const PATIENCE = { timeout: 4 * MINUTE, interval: SECOND / 2 };
@@ -27,33 +31,51 @@ const OVERDUE = 1.5 * MINUTE;
 const lab = useLab({ controllers: true });
 const ended = new AbortController();
 
-/** A StatefulSet in a namespace of its own, whose owner keeps asking for one more GiB. */
+/** An application in a namespace of its own, whose owner keeps asking for one more GiB. */
 class Tenant {
   gibibytes = 1;
   busySince = Infinity;
   readonly unready = new Set<string>();
 
-  constructor(world, db, replicas, dice) {
-    Object.assign(this, { world, db, replicas, dice });
-    world.behavior.state = ({ metadata }) => (this.unready.has(metadata.name) ? 'Unready' : 'Ready');
+  constructor(world, kind, sets, replicas, dice) {
+    Object.assign(this, { world, kind, sets, db: sets[0], replicas, dice });
+    world.behavior.state = ({ metadata }, [claim]) => {
+      if (kind === 'Full' && parseBytes(claim.status.capacity.storage) < this.bytes) return 'CrashLooping';
+      return this.unready.has(metadata.name) ? 'Unready' : 'Ready';
+    };
   }
 
-  static async create({ driver }, namespace, dice) {
+  static async create({ driver }, namespace, kind, dice) {
     const world = await World.create(lab.admin, namespace, driver, { 'csi-expander.dev/hold': 'enabled' }, lab.node);
-    const replicas = dice.pick([2, 3, 3]);
+    const replicas = kind === 'Plain' ? dice.pick([2, 3, 3]) : 2;
     const spec = { podManagementPolicy: dice.pick(['OrderedReady', 'Parallel']) };
-    const db = await LabWorkload.statefulSet(world, { replicas, spec });
+    const labels = { 'app.kubernetes.io/instance': 'db' };
+    const sets = [await LabWorkload.statefulSet(world, { replicas, spec, labels })];
+    const primary = { name: 'primary', replicas: 1, labels: { ...labels, 'app.kubernetes.io/component': 'primary' } };
+    if (kind === 'Pair') sets.push(await LabWorkload.statefulSet(world, primary));
     // Most have no budget, so that nothing but the rollout protects them.
-    if (dice.percent(25)) await db.budget({ maxUnavailable: 1 });
-    return new Tenant(world, db, replicas, dice);
+    if (kind === 'Plain' && dice.percent(25)) await sets[0].budget({ maxUnavailable: 1 });
+    return new Tenant(world, kind, sets, replicas, dice);
+  }
+
+  get bytes() {
+    return BigInt(this.gibibytes) * GIBIBYTE;
   }
 
   async declare(referee) {
     const { cluster, namespace } = this.world;
-    const spec = { target: { kind: 'StatefulSet', name: 'db' }, size: `${++this.gibibytes}Gi` };
-    if (this.gibibytes === 2) await cluster.create(VOLUME_SIZES, { metadata: this.db.ref, spec });
-    else await cluster.patch(VOLUME_SIZES, this.db.ref, { spec });
-    referee.declared.set(namespace, spec.size);
+    const size = `${++this.gibibytes}Gi`;
+    if (this.kind === 'Full') {
+      await eventually('its pods to crash', () => this.db.readyCount === 0, PATIENCE);
+      await this.db.budget({ maxUnavailable: 1 });
+    }
+    // The primary's comes first, as it does in a chart.
+    for (const { ref } of this.sets.toReversed()) {
+      const spec = { target: { kind: 'StatefulSet', name: ref.name }, size };
+      if (this.gibibytes === 2) await cluster.create(VOLUME_SIZES, { metadata: ref, spec });
+      else await cluster.patch(VOLUME_SIZES, ref, { spec });
+    }
+    referee.declared.set(namespace, size);
   }
 
   async flap(tally) {
@@ -65,21 +87,27 @@ class Tenant {
     this.unready.delete(`db-${pod}`);
   }
 
-  async update(tally) {
+  async update(tally, referee) {
     await sleep(this.dice.below(4000));
-    const template = { spec: { containers: [{ name: 'app', image: `app:${this.gibibytes}` }] } };
+    const image = `app:${this.gibibytes}`;
+    const template = { spec: { containers: [{ name: 'app', image }] } };
+    referee.images.set(`${this.world.namespace}/db`, image);
     await this.world.cluster.patch(STATEFUL_SETS, this.db.ref, { spec: { template } });
     tally.add('rolling updates');
   }
 
-  /** Resolves with "Grown", or with one of `reasons` that has lasted while every replica was up. */
+  /** Resolves with "Grown", or with one of `reasons` that has lasted while every replica that can be was up. */
   async outcome(reasons) {
     let since = Date.now();
     const hasEnded = async () => {
-      const { metadata, status } = await this.world.read(VOLUME_SIZES, { metadata: this.db.ref });
-      const ready = status?.conditions?.find(({ observedGeneration }) => observedGeneration === metadata.generation);
-      if (ready?.status === 'True') return 'Grown';
-      if (!reasons.includes(ready?.reason) || this.db.readyCount < this.replicas) since = Date.now();
+      const all = await Promise.all(this.sets.map(({ ref }) => this.world.read(VOLUME_SIZES, { metadata: ref })));
+      const readyOf = ({ metadata, status }) =>
+        status?.conditions?.find(({ observedGeneration }) => observedGeneration === metadata.generation);
+      const open = all.find((each) => readyOf(each)?.status !== 'True');
+      if (!open) return 'Grown';
+      const [ready, { status }] = [readyOf(open), open];
+      const isUp = this.kind === 'Full' || this.db.readyCount === this.replicas;
+      if (!reasons.includes(ready?.reason) || !isUp) since = Date.now();
       // A webhook that is only restarting has stopped nothing.
       if (Date.now() - since > (ready?.reason === 'WebhookUnavailable' ? 10 : 1) * SECOND) return ready.reason;
       throw new Error(`${this.db.readyCount} are ready, and its status is ${JSON.stringify(status)}`);
@@ -93,7 +121,7 @@ class Tenant {
   async assertGrown(t) {
     const claims = await this.world.cluster.list(CLAIMS, { namespace: this.world.namespace });
     const sizes = claims.map((claim) => [claim.status.capacity.storage, this.world.bytesOf(claim)]);
-    t.deepEqual(sizes, Array(this.replicas).fill([`${this.gibibytes}Gi`, BigInt(this.gibibytes) * GIBIBYTE]));
+    t.deepEqual(sizes, Array(this.replicas + this.sets.length - 1).fill([`${this.gibibytes}Gi`, this.bytes]));
   }
 }
 
@@ -128,7 +156,7 @@ async function install(t) {
   return functions;
 }
 
-test(`${ROLLOUTS} rollouts end safely under kills, lost events, flapping peers, updates and a failing driver`, async (t) => {
+test(`${ROLLOUTS} rollouts end safely under kills, lost events, flapping peers, full disks, updates and a failing driver`, async (t) => {
   t.timeout(10 * MINUTE + ROLLOUTS * 10 * SECOND);
   const [dice, tally] = [new Dice(SEED), new Tally()];
   setMaxListeners(0, ended.signal);
@@ -138,8 +166,10 @@ test(`${ROLLOUTS} rollouts end safely under kills, lost events, flapping peers, 
   const referee = new RolloutReferee(world, ended.signal);
   const [functions, plugin, ...tenants] = await Promise.all([
     install(t),
-    world.plugin({ expansion: { timeout: '3s' } }),
-    ...Array.from({ length: AT_ONCE }, (_, at) => Tenant.create(world, `tenant-${at}`, dice.for(`tenant-${at}`))),
+    world.plugin({ expansion: { timeout: '3s', maxRestarts: MAX_RESTARTS } }),
+    ...Array.from({ length: AT_ONCE }, (_, at) =>
+      Tenant.create(world, `tenant-${at}`, KINDS[at % KINDS.length], dice.for(`tenant-${at}`)),
+    ),
   ]);
   const named = (name) => functions.filter((each) => each.name === name);
   const triggers = { health: [], expand: [CLAIMS, ATTACHMENTS, PODS], rollout: [VOLUME_SIZES] };
@@ -165,13 +195,13 @@ test(`${ROLLOUTS} rollouts end safely under kills, lost events, flapping peers, 
   let begun = 0;
   async function rollOut(tenant) {
     while (++begun <= ROLLOUTS && isFaulty) {
-      const [flaps, updates] = [begun % 2 === 0, begun % 3 === 0];
+      const [flaps, updates] = [begun % 2 === 0, begun % 3 === 0 && tenant.kind !== 'Full'];
       await tenant.declare(referee);
       tenant.busySince = Date.now();
       const [outcome] = await Promise.all([
         tenant.outcome(STOPPED),
         flaps && tenant.flap(tally),
-        updates && tenant.update(tally),
+        updates && tenant.update(tally, referee),
       ]);
       tenant.busySince = Infinity;
       tally.add(`ended as ${outcome}`);
@@ -197,10 +227,12 @@ test(`${ROLLOUTS} rollouts end safely under kills, lost events, flapping peers, 
     }),
   );
 
-  const violations = referee.judge(tally);
+  const violations = referee.judge(tally, MAX_RESTARTS);
   t.log(JSON.stringify({ seed: SEED, seconds, ...tally.counts }, null, 1));
   t.deepEqual(violations, []);
   t.deepEqual(world.driver.expansionsInUse, []);
   t.true(tally.counts.evictions >= ROLLOUTS);
+  for (const situation of ['deletions', 'restarts of a leader', 'restarts that took the last slot'])
+    t.true(tally.counts[situation] > 0, situation);
   t.true(functions.every(({ process }) => process.running));
 });

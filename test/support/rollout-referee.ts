@@ -1,6 +1,7 @@
-import { isReady } from '../../lab/node/pod-status.ts';
+import { isReady, stateOf } from '../../lab/node/pod-status.ts';
 import type { World } from '../../lab/world.ts';
 import { NEXT_ANNOTATION } from '../../lib/api/names.ts';
+import { OPERATIONS, type VolumeOperation } from '../../lib/api/volume-operation.ts';
 import { CLAIMS, keyOf, type Claim, type Pod } from '../../lib/kube/objects.ts';
 import type { Tally } from './dice.ts';
 import { follow } from './workload.ts';
@@ -9,74 +10,127 @@ import { follow } from './workload.ts';
 interface Outage {
   pod: string;
   since: number;
-  evicted: boolean;
+  /** We have stopped it. */
+  isOurs: boolean;
 }
 
-interface Eviction {
+interface Stop {
   namespace: string;
   pod: string;
+  uid: string;
   at: number;
   size?: string;
-  /** The other replicas that were down, if this one was ready. */
+  state?: string;
+  isEviction: boolean;
+  /** The other replicas that were down, unless this one had crashed. */
   beside: Outage[];
 }
 
-/** Judges every eviction in namespaces that have one StatefulSet each, from watches. */
+/** Judges every pod that we stop, from watches. Each namespace has one application, whose leader is "primary-0". */
 export class RolloutReferee {
   /** The size that each namespace has declared last. */
   readonly declared = new Map<string, string>();
+  /** By "namespace/set", the image of its last update. Its controller deletes the pods that have another. */
+  readonly images = new Map<string, string>();
   readonly #outages = new Map<string, Map<string, Outage>>();
-  readonly #evictions: Eviction[] = [];
+  readonly #stops: Stop[] = [];
   readonly #stopped = new Set<string>();
   readonly #marks = new Map<string, { value?: string; writtenAt: number[] }>();
+  /** By claim, when the driver had grown it to each size. */
+  readonly #growths = new Map<string, Map<string, number>>();
+  /** By the UID of the pod, when the last operation for it ended. */
+  readonly #ends = new Map<string, number>();
+  /** By "namespace size", when an operation first failed. */
+  readonly #failures = new Map<string, number>();
 
   constructor(world: World, signal: AbortSignal) {
     world.node.pods.listeners.add((pod) => this.#hearPod(pod));
     follow(world, CLAIMS, signal, (_, claim) => this.#hearClaim(claim));
+    const ended = new Set<string>();
+    follow(world, OPERATIONS, signal, (_, operation) => {
+      if (operation.status?.phase === 'Running' || ended.has(operation.metadata.uid)) return;
+      ended.add(operation.metadata.uid);
+      this.#hearEnd(operation);
+    });
   }
 
   /** Call it once, at the end. */
-  judge(tally: Tally) {
+  judge(tally: Tally, maxRestarts: number) {
     const violations: string[] = [];
     const seen = new Set<string>();
-    for (const { namespace, pod, at, size, beside } of this.#evictions) {
+    for (const { namespace, pod, at, size = '', state, isEviction, beside } of this.#stops) {
       const title = `${namespace}/${pod} for ${size}`;
-      tally.add('evictions');
-      if (seen.has(title)) violations.push(`${title}: evicted twice`);
+      const check = (holds: unknown, violation: string) => holds || violations.push(`${title}: ${violation}`);
+      tally.add(isEviction ? 'evictions' : 'deletions');
+      check(!seen.has(title), 'stopped twice');
       seen.add(title);
+      check(state, 'stopped while it was starting');
+      check(isEviction || state === 'CrashLooping', `deleted while it was ${state}`);
+      check(at < (this.#failures.get(`${namespace} ${size}`) ?? Infinity), 'stopped after a failure');
 
       // The last look comes after the last write of the mark. No look can see a peer that fails later.
       const looked = this.#marks.get(`${namespace}/data-${pod}`)?.writtenAt.findLast((revision) => revision < at);
-      if (!looked) violations.push(`${title}: evicted with no mark`);
+      check(looked, 'stopped with no mark');
       for (const outage of beside) {
-        if (outage.evicted || outage.since < (looked ?? at)) violations.push(`${title}: ${outage.pod} was down`);
+        if (outage.isOurs || outage.since < (looked ?? at)) check(false, `${outage.pod} was down`);
         else tally.add('peers that failed during an eviction');
       }
+
+      if (pod === 'primary-0') tally.add('restarts of a leader');
+      for (const [claim, growths] of pod === 'primary-0' ? this.#growths : [])
+        if (claim.startsWith(`${namespace}/data-db-`)) check(growths.get(size)! < at, `stopped before ${claim} grew`);
+
+      const down = this.#stops.filter((other) => other.at <= at && at < this.#endOf(other));
+      check(down.length <= maxRestarts, `${down.length} pods were waiting to grow`);
+      if (down.length === maxRestarts) tally.add('restarts that took the last slot');
     }
     return violations;
   }
 
+  /** When its volume had grown, or had been given up. */
+  #endOf({ namespace, pod, uid, at }: Stop) {
+    const growths = [...(this.#growths.get(`${namespace}/data-${pod}`)?.values() ?? [])];
+    return Math.min(...[...growths, this.#ends.get(uid) ?? Infinity].filter((revision) => revision > at));
+  }
+
   #hearPod(pod: Pod) {
-    const { namespace, name, uid, resourceVersion, deletionTimestamp } = pod.metadata;
+    const { namespace, name, uid, resourceVersion, deletionTimestamp, ownerReferences } = pod.metadata;
     const outages = this.#outages.get(namespace) ?? new Map<string, Outage>();
     this.#outages.set(namespace, outages);
     if (isReady(pod)) return void outages.delete(name);
 
     const at = Number(resourceVersion);
     const stops = deletionTimestamp && !this.#stopped.has(uid);
-    const evicted = Boolean(stops && pod.status?.conditions?.some(({ reason }) => reason === 'EvictionByEvictionAPI'));
+    const isEviction = Boolean(pod.status?.conditions?.some(({ reason }) => reason === 'EvictionByEvictionAPI'));
+    const image = this.images.get(`${namespace}/${ownerReferences?.[0]?.name}`);
+    const isOutdated = image !== undefined && image !== pod.spec?.containers[0]?.image;
+    const isOurs = Boolean(stops && (isEviction || !isOutdated));
     if (stops) this.#stopped.add(uid);
-    if (evicted) {
-      const beside = outages.has(name) ? [] : [...outages.values()];
-      this.#evictions.push({ namespace, pod: name, at, size: this.declared.get(namespace), beside });
+    if (isOurs) {
+      const [state, size] = [stateOf(pod), this.declared.get(namespace)];
+      const beside = state === 'CrashLooping' ? [] : [...outages.values()].filter((each) => each.pod !== name);
+      this.#stops.push({ namespace, pod: name, uid, at, size, state, isEviction, beside });
     }
-    if (!outages.has(name)) outages.set(name, { pod: name, since: at, evicted });
+    if (!outages.has(name)) outages.set(name, { pod: name, since: at, isOurs });
   }
 
-  #hearClaim({ metadata }: Claim) {
-    const { value: before, writtenAt = [] } = this.#marks.get(keyOf(metadata)) ?? {};
+  #hearClaim({ metadata, status }: Claim) {
+    const [key, at] = [keyOf(metadata), Number(metadata.resourceVersion)];
+    const { value: before, writtenAt = [] } = this.#marks.get(key) ?? {};
     const value = metadata.annotations?.[NEXT_ANNOTATION];
-    if (value && value !== before) writtenAt.push(Number(metadata.resourceVersion));
-    this.#marks.set(keyOf(metadata), { value, writtenAt });
+    if (value && value !== before) writtenAt.push(at);
+    this.#marks.set(key, { value, writtenAt });
+
+    const growths = this.#growths.get(key) ?? new Map<string, number>();
+    this.#growths.set(key, growths);
+    const size =
+      status?.allocatedResourceStatuses?.storage === 'NodeResizePending' && status.allocatedResources?.storage;
+    if (size && !growths.has(size)) growths.set(size, at);
+  }
+
+  #hearEnd({ metadata, spec, status }: VolumeOperation) {
+    const [at, key] = [Number(metadata.resourceVersion), `${metadata.namespace} ${spec.claims[0]?.size}`];
+    if (spec.pod) this.#ends.set(spec.pod.uid, at);
+    if (status?.phase === 'Failed' && !this.#failures.has(key)) this.#failures.set(key, at);
   }
 }

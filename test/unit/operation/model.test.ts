@@ -16,6 +16,10 @@ const RUNS = Number(process.env.MODEL_RUNS ?? 30);
 const SEED = Number(process.env.MODEL_SEED ?? 1);
 
 const LONGEST_DELAY = 3 * MINUTE;
+/** A pod that is unready for this long is given up on the way. */
+const LONG = 7 * MINUTE;
+/** It opens long after any run has ended. */
+const CLOSED = { window: { schedule: '0 23 * * *', duration: '1h' } };
 /** Far more than any instance needs, unless it spins. */
 const MOST_REQUESTS = 30_000;
 
@@ -25,12 +29,20 @@ interface Play extends Stage {
 
 const starts = fc.record({
   layout: fc.record({
-    replicas: fc.constantFrom(2, 3),
+    replicas: fc.constantFrom(1, 2, 2, 3),
     targets: fc.constantFrom('Template', 'Template', 'Claim', 'Selector'),
     wal: fc.constantFrom(undefined, 'Offline', 'Offline', 'Online'),
     policy: fc.constantFrom('OrderedReady', 'Parallel'),
     detaches: fc.constantFrom(100, 100, 10),
+    leader: fc.constantFrom(undefined, 'Pod', 'Set', 'Set'),
+    loners: fc.constantFrom([], [], ['shop'], ['shop', 'blog'], ['shop', 'blog', 'blog']),
+    maxRestarts: fc.constantFrom(1, 2),
+    hasBudget: fc.boolean(),
   }),
+  /** Which pods have crashed on a full disk before anyone asks for room. */
+  full: fc.constantFrom('None', 'None', 'First', 'All'),
+  /** Between the primary's VolumeSize and the standbys'. */
+  gap: fc.constantFrom(0, 5 * SECOND),
   instances: fc.constantFrom(1, 2, 2),
   turn: fc.option(fc.constantFrom(...TURNS), { freq: 2 }),
   hasHistory: fc.boolean(),
@@ -50,7 +62,7 @@ const CUES = {
 };
 const hasMark = ({ metadata }) => metadata.annotations?.[NEXT_ANNOTATION] !== undefined;
 
-const any = fc.nat(5);
+const any = fc.nat(11);
 const delay = fc.constantFrom(SECOND, 5 * SECOND, 20 * SECOND, 70 * SECOND, LONGEST_DELAY);
 const nth = <T>(items: T[], at: number) => items[at % items.length];
 const volumeSizeOf = ({ cluster }: Play, at: number) => nth([...cluster.targets.keys()], at);
@@ -90,14 +102,27 @@ const actions = {
     ({ evictionFaults }, kind, time, killsSender, count) =>
       evictionFaults.push(...Array.from({ length: count }, () => ({ kind, delay: time, killsSender }))),
   ),
-  peerDown: action(3, [any, delay], ({ cluster }, at, time) => {
-    const name = nth(cluster.podNames, at);
-    cluster.outages.set(name, cluster.now + time);
-    if (cluster.api.get(PODS, name)?.spec.nodeName) cluster.setReady(name, false);
-  }),
-  outage: action(3, [fc.constantFrom('driver', 'driver', 'expander', 'webhook'), delay], ({ cluster }, what, time) =>
-    cluster.outages.set(what, cluster.now + time),
+  trouble: action(
+    7,
+    [any, fc.constantFrom('Unready', 'Unready', 'Crashed', 'Restoring'), fc.oneof(delay, delay, fc.constant(LONG))],
+    ({ cluster }, at, doing, time) => cluster.trouble(nth(cluster.podNames, at), doing, time),
   ),
+  /** The pod of an operation changes just as that decides. */
+  turn: action(3, [fc.constantFrom('Unready', 'Recovered', 'Peer'), delay], ({ cluster }, what, time) => {
+    for (const { spec, status } of cluster.api.list(OPERATIONS)) {
+      if (!spec.pod || status.phase !== 'Running') continue;
+      const [peer] = cluster.peersOf(spec.pod.name);
+      if (what === 'Recovered') cluster.full.delete(spec.pod.name);
+      else cluster.trouble(what === 'Peer' && peer ? peer : spec.pod.name, 'Unready', time);
+    }
+  }),
+  fill: action(2, [any], ({ cluster }, at) => cluster.fill(nth(cluster.podNames, at))),
+  outage: action(
+    5,
+    [fc.constantFrom('driver', 'driver', 'expander', 'webhook', 'admission', 'admission'), delay],
+    ({ cluster }, what, time) => cluster.outages.set(what, cluster.now + time),
+  ),
+  closeWindow: action(2, [any], (play, at) => play.cluster.declare(volumeSizeOf(play, at), { restarts: CLOSED })),
   suspend: action(2, [any, fc.boolean()], (play, at, suspend) =>
     play.cluster.declare(volumeSizeOf(play, at), { suspend }),
   ),
@@ -163,25 +188,34 @@ async function settle(play: Play) {
   for (const { mishaps } of instances) mishaps.clear();
   await eventually('left behind', () => referee.leftovers());
 
-  for (const name of cluster.targets.keys()) cluster.declare(name, { suspend: false });
-  const unfinished = () => {
-    deleteOperations(play, 'Failed');
-    return referee.unfinished();
-  };
+  // Whatever the window and the budget say, a full disk needs only a size that is larger.
+  for (const [name, { claims }] of cluster.targets) {
+    const isFull = cluster.podNames.some((pod) => cluster.isFull(pod) && claims.includes(`data-${pod}`));
+    cluster.declare(name, { suspend: false, ...(isFull && { size: '5Gi' }) });
+  }
+  const retrying = (left: () => string[]) => () => (deleteOperations(play, 'Failed'), left());
+  await eventually(
+    'never rescued',
+    retrying(() => referee.unrescued()),
+  );
+
+  for (const name of cluster.targets.keys()) cluster.declare(name, { restarts: null });
+  const unfinished = retrying(() => referee.unfinished());
   await eventually('never finished', unfinished);
   // The last of the delayed requests arrive.
   await pass(play, LONGEST_DELAY);
   await eventually('undone again', unfinished);
 }
 
-async function run({ layout, instances, turn, hasHistory, seed }, script, tally: Tally) {
+async function run({ layout, instances, turn, hasHistory, full, gap, seed }, script, tally: Tally) {
   const cluster = new ModelCluster(layout, seed);
   // The jitter of a backoff has to repeat too.
   Math.random = () => cluster.random();
-  for (const name of cluster.targets.keys()) cluster.declare(name, {});
+  cluster.apply(layout.leader === 'Set' && !turn ? gap : 0);
   if (hasHistory) leaveHistory(cluster);
   const play: Play = { cluster, tally, referee: new Referee(cluster, tally), evictionFaults: [], instances: [] };
   if (turn) leaveTurn(play, turn);
+  for (const pod of cluster.podNames.slice(0, { None: 0, First: 1 }[full])) cluster.fill(pod);
   void cluster.run();
   play.instances.push(...Array.from({ length: instances }, () => new Instance(play)));
   for (const [cue, chosen] of script) await strike(play, cue, chosen);
@@ -196,6 +230,7 @@ test('no order of faults stops a pod that must run, and all finishes and is clea
     { seed: SEED, numRuns: RUNS, includeErrorInReport: true, endOnFailure: true },
   );
 
+  if (process.env.MODEL_RUNS) t.log(JSON.stringify(tally.counts, null, 1));
   // A generator that no longer reached these would prove nothing.
   for (const situation of [
     'kills',
@@ -204,7 +239,18 @@ test('no order of faults stops a pod that must run, and all finishes and is clea
     'LostAnswer requests',
     'Late evictions',
     'Split evictions',
-    'evictions of unready pods',
+    'Late deletions',
+    'Evictions of Unready pods',
+    'Deletions of Crashed pods',
+    'Crashed pods that could not wait',
+    "restarts of a leader's Pod",
+    "restarts of a leader's Set",
+    'restarts side by side',
+    'waits for DriverBusy',
+    'waits for LeaderLast',
+    'waits for PodStarting',
+    'waits for SuccessorRefused',
+    'waits for WindowClosed',
     'restarts for two claims',
     'Cancelled AnotherTurn',
     'Cancelled EvictionDelayed',

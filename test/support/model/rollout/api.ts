@@ -19,7 +19,7 @@ function frozen(value) {
   return Object.freeze(value);
 }
 
-/** The storage of an API server with one namespace: versions, preconditions, finalizers, and a log for watches. */
+/** An API server's storage: versions, preconditions, finalizers, and a log for watches. No two namespaces share a name. */
 export class Api {
   /** Entry N has made version N + 1. */
   readonly log = [];
@@ -39,8 +39,10 @@ export class Api {
     return this.#objects(resource).get(name);
   }
 
-  list(resource) {
-    return [...this.#objects(resource).values()].sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  list(resource, namespace?: string) {
+    return [...this.#objects(resource).values()]
+      .filter(({ metadata }) => !namespace || metadata.namespace === namespace)
+      .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   }
 
   create(resource, object) {

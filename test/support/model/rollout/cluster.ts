@@ -7,14 +7,16 @@ import { VOLUME_SIZES } from '../../../../lib/api/volume-size.ts';
 import { ATTACHMENTS, CLAIMS, PODS, STATEFUL_SETS, VOLUMES } from '../../../../lib/kube/objects.ts';
 import { MINUTE, SECOND, timestamp } from '../../../../lib/util/duration.ts';
 import { awaitsNode, holdIsSpent, isGrowing, sizesOf, withHoldSpent } from '../../../../lib/volume/progress.ts';
-import { isReady, isTerminating } from '../../../../lib/volume/rollout/workload.ts';
 import { claimsNamedBy, hasGate } from '../../../../lib/volume/use.ts';
 import { VirtualClock } from '../../virtual-clock.ts';
 import { Api } from './api.ts';
+import { CONTAINERS, lifeAfter, statusOf, type Doing, type Life } from './kubelet.ts';
 
 export const NAMESPACE = 'shop';
 const TICK = SECOND / 2;
-const MAX_HOLD = 10 * MINUTE;
+export const MAX_HOLD = 10 * MINUTE;
+/** A container that has crashed runs again after this long, if only for a moment. */
+const BACK_OFF = 40 * SECOND;
 
 export interface Layout {
   replicas: number;
@@ -25,30 +27,61 @@ export interface Layout {
   policy: 'OrderedReady' | 'Parallel';
   /** The percentage of ticks at which a volume that is due to detach does. */
   detaches: number;
+  /** The leader of "db" is its last pod, which an update would restart first, or has the StatefulSet "chief". */
+  leader?: 'Pod' | 'Set';
+  /** The namespace of each unrelated StatefulSet of one replica. */
+  loners?: string[];
+  maxRestarts?: number;
+  /** Each application has a budget with `maxUnavailable: 1`. */
+  hasBudget?: boolean;
 }
 
-const named = (name: string, rest = {}) => ({ name, namespace: NAMESPACE, ...rest });
+interface ModelSet {
+  name: string;
+  namespace: string;
+  application: string;
+  templates: string[];
+  pods: string[];
+}
 
-/** StatefulSet "db", and all that acts on it but the engine. At each tick, each actor may take its next step. */
+/** The application "db", its neighbours, and all that acts on them but the engine. At each tick, each actor may step. */
 export class ModelCluster {
   readonly clock = new VirtualClock();
   readonly api = new Api(this.clock);
   readonly layout: Layout;
+  readonly sets: ModelSet[];
   readonly podNames: string[];
+  readonly leader?: string;
   /** The claims of each VolumeSize that the layout has, and its target. */
-  readonly targets = new Map<string, { target: object; claims: string[] }>();
-  /** Until when each of these is out of order: a pod by its name, "driver", "expander" or "webhook". */
+  readonly targets = new Map<string, { namespace: string; target: object; claims: string[] }>();
+  /** The VolumeSizes that the first apply has yet to reach. */
+  readonly unapplied = new Set<string>();
+  /** Until when each of these lasts: "driver", "expander", "webhook", "admission", or a state and a pod: "Unready db-0". */
   readonly outages = new Map<string, number>();
+  /** The capacity at which each pod's first claim is full. */
+  readonly full = new Map<string, bigint>();
   /** How old a fresh read can be when it is acted on. Each delay that is injected adds to it. */
   staleness = 5 * SECOND;
-  readonly #templates: string[];
+  readonly #lives = new Map<string, Life>();
   #seed: number;
 
   constructor(layout: Layout, seed: number) {
     this.layout = layout;
     this.#seed = seed + 1;
-    this.podNames = Array.from({ length: layout.replicas }, (_, ordinal) => `db-${ordinal}`);
-    this.#templates = layout.wal ? ['data', 'wal'] : ['data'];
+    const set = (name: string, replicas: number, application = name, namespace = NAMESPACE) => ({
+      name,
+      namespace,
+      application,
+      templates: application === 'db' && layout.wal ? ['data', 'wal'] : ['data'],
+      pods: Array.from({ length: replicas }, (_, ordinal) => `${name}-${ordinal}`),
+    });
+    this.sets = [
+      set('db', layout.replicas),
+      ...(layout.leader === 'Set' ? [set('chief', 1, 'db')] : []),
+      ...(layout.loners ?? []).map((namespace, at) => set(`solo${at}`, 1, undefined, namespace)),
+    ];
+    this.podNames = this.sets.flatMap(({ pods }) => pods);
+    this.leader = { Pod: `db-${layout.replicas - 1}`, Set: 'chief-0' }[layout.leader];
     this.#install();
   }
 
@@ -74,6 +107,46 @@ export class ModelCluster {
     return this.api.get(PODS, claim.replace(/^\w+-/, ''));
   }
 
+  setOf(pod: string) {
+    return this.sets.find(({ pods }) => pods.includes(pod))!;
+  }
+
+  claimsOf(pod: string) {
+    return this.setOf(pod).templates.map((template) => `${template}-${pod}`);
+  }
+
+  /** The other pods of its application. */
+  peersOf(pod: string) {
+    const { application } = this.setOf(pod);
+    return this.podNames.filter((each) => each !== pod && this.setOf(each).application === application);
+  }
+
+  /** Of the last pod that had this name. */
+  lifeOf(pod: string) {
+    return this.#lives.get(pod)!;
+  }
+
+  /** It exists, and is not being deleted. */
+  stays(pod: string) {
+    const { metadata } = this.api.get(PODS, pod) ?? {};
+    return metadata !== undefined && !metadata.deletionTimestamp;
+  }
+
+  serves(pod: string) {
+    return this.stays(pod) && this.lifeOf(pod).doing === 'Ready';
+  }
+
+  isFull(pod: string) {
+    return this.full.has(pod) && sizesOf(this.api.get(CLAIMS, `data-${pod}`)).capacity <= this.full.get(pod)!;
+  }
+
+  /** As in Kubernetes, a budget lets a pending pod go, and never the only replica if that runs and is not ready. */
+  isProtected(pod: string) {
+    if (!this.layout.hasBudget || ['Pending', 'Restoring'].includes(this.lifeOf(pod).doing)) return false;
+    const peers = this.peersOf(pod);
+    return peers.length === 0 ? !this.serves(pod) : !peers.every((peer) => this.serves(peer));
+  }
+
   isInUse(claim: string) {
     return Boolean(this.podOf(claim)?.spec.nodeName ?? this.api.get(ATTACHMENTS, claim));
   }
@@ -87,9 +160,32 @@ export class ModelCluster {
 
   /** Creates the VolumeSize if it is missing. */
   declare(name: string, spec: object) {
+    this.unapplied.delete(name);
     if (this.api.get(VOLUME_SIZES, name)) return this.api.patch(VOLUME_SIZES, name, { spec });
-    const { target } = this.targets.get(name)!;
-    return this.api.create(VOLUME_SIZES, { metadata: named(name), spec: { target, size: '2Gi', ...spec } });
+    const { namespace, target } = this.targets.get(name)!;
+    return this.api.create(VOLUME_SIZES, { metadata: { name, namespace }, spec: { target, size: '2Gi', ...spec } });
+  }
+
+  /** Declares every VolumeSize: the primary's first, and its standbys' after `gap`. */
+  apply(gap = 0) {
+    for (const [name, { claims }] of this.targets) {
+      if (gap === 0 || !claims.every((claim) => claim.includes('-db-'))) this.declare(name, {});
+      else this.unapplied.add(name);
+    }
+    void this.clock.sleep(gap).then(() => this.unapplied.forEach((name) => this.declare(name, {})));
+  }
+
+  /** Its disk is full from now until it has grown. */
+  fill(pod: string) {
+    this.full.set(pod, sizesOf(this.api.get(CLAIMS, `data-${pod}`)).capacity);
+    this.#stepOfKubelet(pod)?.();
+  }
+
+  /** Only a new pod restores, so for that someone replaces the one that runs. */
+  trouble(pod: string, doing: 'Unready' | 'Crashed' | 'Restoring', duration: number) {
+    this.outages.set(`${doing} ${pod}`, this.now + duration);
+    if (doing !== 'Restoring') this.#stepOfKubelet(pod)?.();
+    else if (this.serves(pod)) this.stop(pod);
   }
 
   stop(pod: string) {
@@ -98,14 +194,18 @@ export class ModelCluster {
 
   /** The StatefulSet's request, through the webhook, which fails open. */
   createPod(name: string) {
-    const claims = this.#templates.map((template) => `${template}-${name}`);
-    const { uid } = this.api.get(STATEFUL_SETS, 'db').metadata;
-    const owner = { apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'db', uid, controller: true };
+    const [set, claims] = [this.setOf(name), this.claimsOf(name)];
+    const { metadata, spec } = this.api.get(STATEFUL_SETS, set.name);
+    const owner = { apiVersion: 'apps/v1', kind: 'StatefulSet', name: set.name, uid: metadata.uid, controller: true };
     const isHeld = !this.isOut('webhook') && claims.some((claim) => this.holds(claim));
+    const role = this.layout.leader === 'Pod' && name === this.leader ? 'primary' : undefined;
+    const labels = { ...spec.template.metadata.labels, role };
+    this.#lives.set(name, { doing: 'Pending', since: this.now, unreadySince: this.now, crashes: 0 });
     this.api.create(PODS, {
-      metadata: named(name, { ownerReferences: [owner] }),
+      metadata: { name, namespace: set.namespace, labels, ownerReferences: [owner] },
       spec: {
-        volumes: claims.map((claimName) => ({ name: claimName, persistentVolumeClaim: { claimName } })),
+        ...CONTAINERS,
+        volumes: claims.map((claimName, at) => ({ name: set.templates[at], persistentVolumeClaim: { claimName } })),
         schedulingGates: isHeld ? [{ name: GATE }] : undefined,
       },
       status: { phase: 'Pending' },
@@ -163,11 +263,13 @@ export class ModelCluster {
     const { api } = this;
     const pod = api.get(PODS, name);
     if (!pod) {
-      const lower = this.podNames.slice(0, this.podNames.indexOf(name)).map((each) => api.get(PODS, each));
-      const isNext = this.layout.policy === 'Parallel' || lower.every((each) => each && isReady(each));
-      return isNext ? () => this.createPod(name) : undefined;
+      const { pods } = this.setOf(name);
+      const lower = this.layout.policy === 'Parallel' ? [] : pods.slice(0, pods.indexOf(name));
+      return lower.every((each) => this.serves(each)) && !this.isOut('admission')
+        ? () => this.createPod(name)
+        : undefined;
     }
-    if (isTerminating(pod)) return () => api.delete(PODS, name);
+    if (!this.stays(name)) return () => api.delete(PODS, name);
     const claims = claimsNamedBy(pod);
     if (hasGate(pod)) {
       const isOverdue = this.now > Date.parse(pod.metadata.creationTimestamp) + MAX_HOLD;
@@ -175,13 +277,30 @@ export class ModelCluster {
       return () => api.patch(PODS, name, { spec: { schedulingGates: null } });
     }
     if (!pod.spec.nodeName) return () => api.patch(PODS, name, { spec: { nodeName: 'a' } });
-    const ready = claims.every((claim) => api.get(ATTACHMENTS, claim)) && !this.isOut(name);
-    return ready === isReady(pod) ? undefined : () => this.setReady(name, ready);
+    return this.#stepOfKubelet(name);
   }
 
-  setReady(name: string, ready: boolean) {
-    const conditions = [{ type: 'Ready', status: ready ? 'True' : 'False', lastTransitionTime: timestamp(this.now) }];
-    this.api.patch(PODS, name, { status: { phase: 'Running', conditions } });
+  #stepOfKubelet(name: string) {
+    const life = this.lifeOf(name);
+    const doing = this.stays(name) ? this.#nextOf(name, life) : life.doing;
+    return doing === life.doing ? undefined : () => this.#report(name, doing);
+  }
+
+  #nextOf(name: string, { doing, since }: Life): Doing {
+    const { api } = this;
+    const isMounted = (claim: string) => api.get(ATTACHMENTS, claim) && !awaitsNode(api.get(CLAIMS, claim));
+    if (doing === 'Pending' && !(api.get(PODS, name).spec.nodeName && this.claimsOf(name).every(isMounted)))
+      return doing;
+    if (doing === 'Pending' || doing === 'Restoring') return this.isOut(`Restoring ${name}`) ? 'Restoring' : 'Starting';
+    if (this.isFull(name) || this.isOut(`Crashed ${name}`))
+      return doing === 'Crashed' && this.now >= since + BACK_OFF ? 'Unready' : 'Crashed';
+    if (!this.isOut(`Unready ${name}`)) return 'Ready';
+    return doing === 'Starting' ? doing : 'Unready';
+  }
+
+  #report(name: string, doing: Doing) {
+    this.#lives.set(name, lifeAfter(this.lifeOf(name), doing, this.now));
+    this.api.patch(PODS, name, { status: statusOf(this.lifeOf(name)) });
   }
 
   /** The attacher, and the kubelet's growth of the file system. */
@@ -226,28 +345,41 @@ export class ModelCluster {
   #install() {
     const { api, layout } = this;
     for (const mode of ['Offline', 'Online']) {
-      const spec = { endpoints: ['model'], expansion: { mode: 'Auto', timeout: '2m', maxHold: `${MAX_HOLD}ms` } };
+      const expansion = { mode: 'Auto', timeout: '2m', maxHold: `${MAX_HOLD}ms`, maxRestarts: layout.maxRestarts ?? 5 };
+      const spec = { endpoints: ['model'], expansion };
       const status = { phase: 'Healthy', expansionMode: mode };
       api.create(PLUGINS, { metadata: { name: mode.toLowerCase() }, spec, status });
     }
-    const volumeClaimTemplates = this.#templates.map((name) => ({ metadata: { name } }));
+    for (const set of this.sets) this.#addSet(set);
+  }
+
+  #addSet(set: ModelSet) {
+    const { api, layout } = this;
+    const { name, namespace, application, templates, pods } = set;
+    const component = name === 'chief' ? 'primary' : undefined;
+    const labels = { 'app.kubernetes.io/instance': application, 'app.kubernetes.io/component': component };
     api.create(STATEFUL_SETS, {
-      metadata: named('db'),
-      spec: { replicas: layout.replicas, podManagementPolicy: layout.policy, template: {}, volumeClaimTemplates },
+      metadata: { name, namespace },
+      spec: {
+        replicas: pods.length,
+        podManagementPolicy: layout.policy,
+        template: { metadata: { labels }, spec: CONTAINERS },
+        volumeClaimTemplates: templates.map((template) => ({ metadata: { name: template } })),
+      },
       status: { observedGeneration: 1 },
     });
-    for (const pod of this.podNames) {
-      for (const template of this.#templates) this.#addClaim(`${template}-${pod}`, template);
+    for (const pod of pods) {
+      for (const template of templates) this.#addClaim(`${template}-${pod}`, template, set);
       this.createPod(pod);
       api.patch(PODS, pod, { spec: { nodeName: 'a' } });
-      this.setReady(pod, true);
+      this.#report(pod, 'Ready');
     }
   }
 
-  #addClaim(name: string, template: string) {
-    const [size, labels] = [{ storage: '1Gi' }, { app: 'db' }];
+  #addClaim(name: string, template: string, { name: set, namespace, application }: ModelSet) {
+    const [size, labels] = [{ storage: '1Gi' }, { app: application }];
     const { metadata } = this.api.create(CLAIMS, {
-      metadata: named(name, { labels }),
+      metadata: { name, namespace, labels },
       spec: { volumeName: name, resources: { requests: size } },
       status: { phase: 'Bound', capacity: size },
     });
@@ -257,10 +389,14 @@ export class ModelCluster {
     this.#attach(name);
 
     const [volumeSize, target] = {
-      Template: [template, { kind: 'StatefulSet', name: 'db', template }],
+      Template: [set === 'db' ? template : `${set}-${template}`, { kind: 'StatefulSet', name: set, template }],
       Claim: [name, { kind: 'PersistentVolumeClaim', name }],
       Selector: ['all', { kind: 'PersistentVolumeClaim', selector: { matchLabels: labels } }],
-    }[this.layout.targets];
-    this.targets.set(volumeSize, { target, claims: [...(this.targets.get(volumeSize)?.claims ?? []), name] });
+    }[application === 'db' ? this.layout.targets : 'Template'];
+    this.targets.set(volumeSize, {
+      namespace,
+      target,
+      claims: [...(this.targets.get(volumeSize)?.claims ?? []), name],
+    });
   }
 }

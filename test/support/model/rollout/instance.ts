@@ -8,7 +8,6 @@ import { Manager } from '../../../../lib/runtime/manager.ts';
 import { MINUTE, SECOND } from '../../../../lib/util/duration.ts';
 import { isGrowing } from '../../../../lib/volume/progress.ts';
 import { ANSWER_PREFIX } from '../../../../lib/volume/dry-runs.ts';
-import { isTerminating } from '../../../../lib/volume/rollout/workload.ts';
 import { claimsNamedBy } from '../../../../lib/volume/use.ts';
 import { rolloutIndexes } from '../../../../lib/volumesize/router.ts';
 import type { Tally } from '../../dice.ts';
@@ -30,7 +29,7 @@ export interface Stage {
   cluster: ModelCluster;
   referee: Referee;
   tally: Tally;
-  /** For the next evictions, whoever sends them. */
+  /** For the next evictions and deletions of pods, whoever sends them. */
   evictionFaults: EvictionFault[];
 }
 
@@ -44,7 +43,22 @@ async function evict({ api, clock }: ModelCluster, name: string, preconditions, 
   const { metadata } = api.patch(PODS, name, { status: { conditions } });
   await clock.sleep(gap);
   const pod = api.expect(PODS, name, metadata);
-  if (!isTerminating(pod)) onDelete(pod);
+  if (!pod.metadata.deletionTimestamp) onDelete(pod);
+}
+
+function selecting({ namespace, fieldSelector = '' }) {
+  const [, name] = /metadata\.name=([^,]+)/.exec(fieldSelector) ?? [];
+  const [, phase] = /status\.phase=([^,]+)/.exec(fieldSelector) ?? [];
+  return ({ metadata, status }) =>
+    (!namespace || metadata.namespace === namespace) &&
+    (!name || metadata.name === name) &&
+    (!phase || status?.phase === phase);
+}
+
+function budgetRefusal() {
+  return new ApiError(429, {
+    details: { causes: [{ reason: 'DisruptionBudget', message: 'The budget allows none' }] },
+  });
 }
 
 /** One process of the real engine, fed by the real manager. Once it is killed, no request or timer of its returns. */
@@ -112,10 +126,10 @@ export class Instance {
 
   #reads() {
     const { api } = this.#stage.cluster;
-    const list = async (resource, { onVersion } = {}) => {
-      const [version, items] = await this.#request(() => [api.version, api.list(resource)]);
+    const list = async (resource, { namespace, fieldSelector, onVersion } = {}) => {
+      const [version, items] = await this.#request(() => [api.version, api.list(resource, namespace)]);
       onVersion?.(`${version}`);
-      return items;
+      return items.filter(selecting({ fieldSelector }));
     };
     return {
       list,
@@ -134,11 +148,11 @@ export class Instance {
     };
   }
 
-  async *#watch(resource, version: number, { fieldSelector = '', signal }) {
+  async *#watch(resource, version: number, { signal, ...selection }) {
     const { cluster } = this.#stage;
     const { api, clock } = cluster;
-    const [, name] = /metadata\.name=([^,]+)/.exec(fieldSelector) ?? [];
-    const matches = (change) => change.resource === resource && (!name || change.object.metadata.name === name);
+    const isSelected = selecting(selection);
+    const matches = (change) => change.resource === resource && isSelected(change.object);
     let [endsAt, woken] = [clock.now() + Math.round(MINUTE * (1 + cluster.random())), new AbortController()];
     const wake = (change) => matches(change) && woken.abort('woken');
     const end = () => ((endsAt = 0), woken.abort('woken'));
@@ -167,8 +181,10 @@ export class Instance {
     const { api } = cluster;
     return {
       create: (resource, body, options = {}) => {
-        if (options.subresource === 'eviction') return this.#evict(body, options);
+        if (options.subresource === 'eviction')
+          return this.#stop('Eviction', body.metadata.name, body.deleteOptions.preconditions, options);
         if (resource !== PODS) return this.#request(() => api.create(resource, body));
+        if (body.metadata.name) return this.#request(() => this.#admitSuccessor(body));
         const answer = () => JSON.stringify({ holds: claimsNamedBy(body).some((claim) => cluster.holds(claim)) });
         return this.#request(() => cluster.isOut('webhook') || options.onWarning(ANSWER_PREFIX + answer()));
       },
@@ -178,9 +194,19 @@ export class Instance {
           if (dryRun) return object;
           return api.patch(resource, name, resource === CLAIMS && patch.spec ? this.#admit(object, patch) : patch);
         }),
-      delete: (resource, { name, uid }, { preconditions = { uid } } = {}) =>
-        this.#request(() => api.delete(resource, name, preconditions)),
+      delete: (resource, { name, uid }, { preconditions = { uid } } = {}, options = {}) =>
+        resource === PODS
+          ? this.#stop('Deletion', name, preconditions, options)
+          : this.#request(() => api.delete(resource, name, preconditions)),
     };
+  }
+
+  /** That its name is taken comes out only after admission. */
+  #admitSuccessor(pod) {
+    const { cluster } = this.#stage;
+    if (cluster.isOut('admission')) throw new ApiError(403, { message: 'violates PodSecurity "restricted:latest"' });
+    if (cluster.api.get(PODS, pod.metadata.name)) throw new ApiError(409, { message: 'it already exists' });
+    return pod;
   }
 
   /** The validating webhook, and the field manager. */
@@ -195,21 +221,30 @@ export class Instance {
     return merged(patch, { metadata: { managedFields: [OUR_REQUEST] } });
   }
 
-  #evict({ metadata: { name }, deleteOptions: { preconditions } }, { dryRun, signal }) {
+  #stop(how: 'Eviction' | 'Deletion', name: string, preconditions, { dryRun, signal }) {
     const { cluster, referee, tally, evictionFaults } = this.#stage;
-    if (dryRun) return this.#request(() => cluster.api.expect(PODS, name, preconditions));
-    const { kind, delay = 0, killsSender } = evictionFaults.shift() ?? {};
-    const judge = referee.sent(preconditions.resourceVersion);
+    const isRefused = () => how === 'Eviction' && cluster.isProtected(name);
+    const admit = () => {
+      const pod = cluster.api.expect(PODS, name, preconditions);
+      if (isRefused()) throw budgetRefusal();
+      return pod;
+    };
+    if (dryRun) return this.#request(admit);
+    // An eviction that will be refused leaves the fault to the deletion that may follow it.
+    const { kind, delay = 0, killsSender } = (isRefused() ? undefined : evictionFaults.shift()) ?? {};
+    const judge = referee.sent(how, preconditions.resourceVersion);
+    const land = (pod) => {
+      judge(pod);
+      cluster.stop(name);
+    };
     const answer = this.#request(async () => {
-      if (kind) tally.add(`${kind} evictions`);
+      if (kind) tally.add(`${kind} ${how.toLowerCase()}s`);
       if (killsSender) this.kill(SECOND);
-      if (kind === 'Late') await cluster.clock.sleep(delay);
-      const causes = [{ reason: 'DisruptionBudget', message: 'The budget allows none' }];
-      if (kind === 'Budget') throw new ApiError(429, { details: { causes } });
-      await evict(cluster, name, preconditions, kind === 'Split' ? delay : 2, (pod) => {
-        judge(pod);
-        cluster.stop(name);
-      });
+      if (kind === 'Late' || (kind === 'Split' && how === 'Deletion')) await cluster.clock.sleep(delay);
+      if (kind === 'Budget' && how === 'Eviction') throw budgetRefusal();
+      const pod = admit();
+      if (how === 'Eviction') await evict(cluster, name, preconditions, kind === 'Split' ? delay : 2, land);
+      else if (cluster.stays(name)) land(pod);
       if (kind === 'LostAnswer') await NEVER();
     });
     // The request goes on, whether or not its sender still listens.

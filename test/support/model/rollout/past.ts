@@ -13,7 +13,7 @@ export const TURNS = ['Marked', 'Evicting', 'Withdrawing', 'Stopping', 'Held', '
 /** The last replica's turn, as format 2 has left it. */
 export function leaveTurn({ cluster, referee }: Stage, state: string) {
   const { api, now } = cluster;
-  const pod = api.get(PODS, cluster.podNames.at(-1)!);
+  const pod = api.get(PODS, cluster.sets[0].pods.at(-1)!);
   const { name, uid } = pod.metadata;
   const claim = `data-${name}`;
   const owner = `volumesize/${[...cluster.targets].find(([, { claims }]) => claims.includes(claim))![0]}`;
@@ -24,6 +24,7 @@ export function leaveTurn({ cluster, referee }: Stage, state: string) {
   const raise = () => api.patch(CLAIMS, claim, { spec: { resources: { requests: { storage: '2Gi' } } } });
   const hasReached = (other: string) => TURNS.indexOf(state) >= TURNS.indexOf(other);
 
+  referee.inherited = uid;
   annotate(TURN_ANNOTATION, turn);
   if (state === 'Failed') {
     raise();

@@ -3,14 +3,16 @@ import { NEXT_ANNOTATION, TURN_ANNOTATION, WHEN_IN_USE_ANNOTATION } from '../../
 import { OPERATIONS } from '../../../../lib/api/volume-operation.ts';
 import { VOLUME_SIZES } from '../../../../lib/api/volume-size.ts';
 import { CLAIMS, LEASES, PODS } from '../../../../lib/kube/objects.ts';
-import { SECOND } from '../../../../lib/util/duration.ts';
+import { MINUTE, SECOND } from '../../../../lib/util/duration.ts';
 import { parseBytes } from '../../../../lib/util/quantity.ts';
 import { isGrowing, sizesOf } from '../../../../lib/volume/progress.ts';
 import { holderNameOf } from '../../../../lib/volume/rollout/lease.ts';
-import { isReady, isTerminating } from '../../../../lib/volume/rollout/workload.ts';
 import { claimsNamedBy, hasGate } from '../../../../lib/volume/use.ts';
 import type { Tally } from '../../dice.ts';
-import type { ModelCluster } from './cluster.ts';
+import { MAX_HOLD, type ModelCluster } from './cluster.ts';
+
+/** Written out again, so that a change to the product's figure fails here. Stored times are rounded down. */
+const GIVEN_UP_AFTER = 5 * MINUTE - SECOND;
 
 const isRunning = (operation) => operation?.status.phase === 'Running';
 const isOfTurn = ({ holderIdentity }) => holderIdentity?.startsWith('volumesize/');
@@ -22,6 +24,8 @@ const isOurs = ({ spec }) => spec.pod !== undefined;
  */
 export class Referee {
   readonly violations: string[] = [];
+  /** The UID of the pod whose turn an older release has begun, which knew no slots. */
+  inherited?: string;
   readonly #cluster: ModelCluster;
   readonly #tally: Tally;
   /** For each fact that is true now, the version since which it has been. */
@@ -36,6 +40,8 @@ export class Referee {
   readonly #hasEvicted = new Set<string>();
   /** The pods that we have stopped while they were ready, until they are again. */
   readonly #stopped = new Set<string>();
+  /** By the name of each pod that we have stopped, until its volumes have grown: the operation's name and UID. */
+  readonly #restarts = new Map<string, { name: string; uid: string; sentAt: number }>();
   /** By "claim size", the operation that has had the one eviction for that. */
   readonly #spent = new Map<string, string>();
   /** For each Lease, the UID of the operation that took it. A stale instance may take one for none, which holds nothing. */
@@ -54,23 +60,30 @@ export class Referee {
     if (!holds) this.violations.push(`${violation} (at version ${this.#cluster.api.version})`);
   }
 
-  /** Called when an eviction is sent. The result is called just before it deletes the pod. */
-  sent(version: string) {
-    const evictor = this.#evictors.get(version);
+  /** Called when an eviction or a deletion is sent. The result is called just before that stops the pod. */
+  sent(how: 'Eviction' | 'Deletion', version: string) {
+    const [evictor, sentAt] = [this.#evictors.get(version), this.#cluster.now];
     return (pod) => {
+      const { name } = pod.metadata;
+      const { doing } = this.#cluster.lifeOf(name);
       const operation = evictor && this.#cluster.api.get(OPERATIONS, evictor.name);
       const isAlive = isRunning(operation) && operation.metadata.uid === evictor.uid;
-      this.check(isAlive, 'an eviction has landed with no running operation');
-      this.#tally.add('evictions');
+      this.check(isAlive, `${name} stops with no running operation`);
+      this.check(how === 'Eviction' || doing === 'Crashed', `${name} is deleted while it is ${doing}`);
+      this.#tally.add(`${how}s of ${doing} pods`);
       this.stopping(pod);
-      if (isAlive) this.#judgeEviction(pod, operation);
+      if (!isAlive) return;
+      this.#judgeChoice(name, operation, sentAt);
+      this.#judgeEviction(pod, operation);
+      if (pod.metadata.uid !== this.inherited) this.#judgeSlot(name, operation, sentAt);
     };
   }
 
-  stopping(pod) {
-    if (!isReady(pod)) return this.#tally.add('evictions of unready pods');
-    this.check(this.#stopped.size === 0, `${pod.metadata.name} stops while we have ${[...this.#stopped].join()} down`);
-    this.#stopped.add(pod.metadata.name);
+  stopping({ metadata: { name } }) {
+    if (!this.#cluster.serves(name)) return;
+    const down = this.#cluster.peersOf(name).filter((peer) => this.#stopped.has(peer));
+    this.check(down.length === 0, `${name} stops while we have ${down.join()} down`);
+    this.#stopped.add(name);
   }
 
   /** A request is about to be raised, by an instance whose reads may be as old as `readAfter`. */
@@ -100,6 +113,17 @@ export class Referee {
     ];
   }
 
+  /** The pods that still crash on a full disk, and the VolumeSizes that do not say where they stand. */
+  unrescued() {
+    const { api, podNames } = this.#cluster;
+    const hasReason = ({ metadata, status }) =>
+      status?.conditions[0].reason && status.conditions[0].observedGeneration === metadata.generation;
+    return [
+      ...podNames.filter((name) => this.#cluster.isFull(name)),
+      ...api.list(VOLUME_SIZES).flatMap((each) => (hasReason(each) ? [] : each.metadata.name)),
+    ];
+  }
+
   /** What is left to do of all that is wanted. */
   unfinished() {
     const { api, podNames } = this.#cluster;
@@ -122,15 +146,57 @@ export class Referee {
     ];
   }
 
+  /** Whether the fact has been true since before the operation's last checks. */
+  #wasKnown(fact: string, { metadata }) {
+    return (this.#since.get(fact) ?? Infinity) <= this.#checkedAfter.get(metadata.uid)!;
+  }
+
+  /** Whether this pod may stop. */
+  #judgeChoice(name: string, operation, sentAt: number) {
+    const cluster = this.#cluster;
+    const { doing, unreadySince } = cluster.lifeOf(name);
+    const forbid = (fact: string) => this.check(!this.#wasKnown(fact, operation), `${name} stops while ${fact}`);
+    const isDown = doing === 'Crashed' || (doing !== 'Ready' && sentAt - unreadySince >= GIVEN_UP_AFTER);
+    const mayStop = doing === 'Ready' || doing === 'Unready' || (isDown && doing !== 'Restoring');
+    this.check(mayStop, `${name} stops while it is ${doing}`);
+    forbid(`a failure stands in ${cluster.setOf(name).application}`);
+    forbid('pods are refused');
+    const bounds = [
+      ...cluster.peersOf(name).map((peer) => `${peer} is down`),
+      ...operation.spec.claims.map((claim) => `the window of ${claim.name} is closed`),
+    ];
+    if (isDown && bounds.some((fact) => this.#since.has(fact))) this.#tally.add(`${doing} pods that could not wait`);
+    if (isDown) return;
+
+    for (const fact of bounds) forbid(fact);
+    if (name !== cluster.leader) return;
+    this.#tally.add(`restarts of a leader's ${cluster.layout.leader}`);
+    for (const claim of cluster.peersOf(name).flatMap((peer) => cluster.claimsOf(peer))) {
+      forbid(`${claim} is due`);
+      forbid(`${claim} is being applied`);
+    }
+  }
+
+  #judgeSlot(pod: string, { metadata }, sentAt: number) {
+    const { api, now, staleness, layout } = this.#cluster;
+    this.#restarts.set(pod, { ...metadata, sentAt });
+    const awaitsDriver = ({ name, size }) => this.#volumeOf(api.get(CLAIMS, name)) < parseBytes(size)!;
+    for (const [other, restart] of this.#restarts) {
+      const operation = api.get(OPERATIONS, restart.name);
+      const isOpen = isRunning(operation) && operation.metadata.uid === restart.uid;
+      if (!isOpen || !operation.spec.claims.some(awaitsDriver) || now > restart.sentAt - staleness + MAX_HOLD)
+        this.#restarts.delete(other);
+    }
+    const down = [...this.#restarts.keys()];
+    this.check(down.length <= (layout.maxRestarts ?? Infinity), `${down.join()} wait for one driver`);
+    if (down.length > 1) this.#tally.add('restarts side by side');
+  }
+
   #judgeEviction(pod, operation) {
     const { metadata, spec } = operation;
     const { name } = pod.metadata;
-    const checkedAfter = this.#checkedAfter.get(metadata.uid)!;
-    const wasKnown = (fact: string) => (this.#since.get(fact) ?? Infinity) <= checkedAfter;
+    const wasKnown = (fact: string) => this.#wasKnown(fact, operation);
     this.#hasEvicted.add(metadata.uid);
-    this.check(!wasKnown('a failure stands'), `${name} stops after a failure`);
-    for (const peer of isReady(pod) ? this.#cluster.podNames : [])
-      this.check(!wasKnown(`${peer} is down`), `${name} stops while ${peer} is down`);
     for (const claim of spec.claims) {
       const growth = `${claim.name} ${claim.size}`;
       this.check(!wasKnown(`${claim.name} is suspended`), `${name} stops while ${claim.name} is suspended`);
@@ -142,14 +208,16 @@ export class Referee {
     // A claim that has only lately been cleared to grow may have been left out of the plan for a good reason.
     const plannedAt = Date.parse(operation.status.startTime) - this.#cluster.staleness;
     for (const claim of claimsNamedBy(pod).filter((each) => !spec.claims.some((own) => own.name === each))) {
-      const dueSince = this.#cluster.api.log[(this.#since.get(`${claim} is due`) ?? Infinity) - 1]?.at;
+      const dueSince = this.#cluster.api.log[(this.#since.get(`${claim} may join`) ?? Infinity) - 1]?.at;
       this.check(!(dueSince <= Math.max(plannedAt, this.#cluster.api.log[0].at)), `${name} restarts without ${claim}`);
     }
   }
 
   #observe({ resource, type, object, before }) {
     const { version } = this.#cluster.api;
-    if (resource === PODS && isReady(object) && type !== 'DELETED') this.#stopped.delete(object.metadata.name);
+    if (resource === PODS && this.#cluster.serves(object.metadata.name)) this.#stopped.delete(object.metadata.name);
+    const why = resource === VOLUME_SIZES && object.status?.conditions[0].reason;
+    if (why && why !== before?.status?.conditions[0].reason) this.#tally.add(`waits for ${why}`);
     if (resource === OPERATIONS && isOurs(object)) this.#observeOperation(object, before, type);
     if (resource === LEASES) this.#observeLease(object, before);
     if (resource === CLAIMS) this.#countWrite(object);
@@ -205,9 +273,18 @@ export class Referee {
     return pod.metadata.uid !== evicted.uid && !hasGate(pod);
   }
 
-  #volumeSizeOf({ metadata }) {
-    const [name] = [...this.#cluster.targets].find(([, { claims }]) => claims.includes(metadata.name))!;
-    return this.#cluster.api.get(VOLUME_SIZES, name);
+  #askerOf({ metadata }) {
+    return [...this.#cluster.targets].find(([, { claims }]) => claims.includes(metadata.name))![0];
+  }
+
+  #volumeSizeOf(claim) {
+    return this.#cluster.api.get(VOLUME_SIZES, this.#askerOf(claim));
+  }
+
+  /** What the driver has grown it to. */
+  #volumeOf(claim) {
+    const { capacity, allocated = capacity } = sizesOf(claim);
+    return allocated;
   }
 
   #wantedSize(claim) {
@@ -217,10 +294,8 @@ export class Referee {
 
   *#facts() {
     const { api, podNames } = this.#cluster;
-    for (const name of podNames) {
-      const pod = api.get(PODS, name);
-      if (!pod || isTerminating(pod) || !isReady(pod)) yield `${name} is down`;
-    }
+    for (const name of podNames) if (!this.#cluster.serves(name)) yield `${name} is down`;
+    if (this.#cluster.isOut('admission')) yield 'pods are refused';
     const failed = api.list(OPERATIONS).flatMap(({ spec, status }) => (status.phase === 'Failed' ? spec.claims : []));
     for (const claim of api.list(CLAIMS)) {
       const { name } = claim.metadata;
@@ -229,10 +304,15 @@ export class Referee {
       yield `${name} wants ${wanted}`;
       if (!this.#cluster.isInUse(name)) yield `${name} is free`;
       if (volumeSize?.spec.suspend) yield `${name} is suspended`;
+      if (volumeSize?.spec.restarts?.window) yield `the window of ${name} is closed`;
+      if (this.#cluster.unapplied.has(this.#askerOf(claim))) yield `${name} is being applied`;
       if (allocated >= wanted) continue;
-      if (failed.some((each) => each.name === name && parseBytes(each.size) === wanted)) yield 'a failure stands';
+      if (failed.some((each) => each.name === name && parseBytes(each.size) === wanted))
+        yield `a failure stands in ${claim.metadata.labels.app}`;
       const canJoin = this.#cluster.modeOf(name) === 'Offline' && allocated === capacity;
-      if (canJoin && volumeSize && !volumeSize.spec.suspend) yield `${name} is due`;
+      if (!canJoin || !volumeSize || volumeSize.spec.suspend) continue;
+      yield `${name} is due`;
+      if (!volumeSize.spec.restarts?.window) yield `${name} may join`;
     }
   }
 
