@@ -19,7 +19,7 @@ const ROLLOUTS = Number(process.env.FAULT_ROLLOUTS ?? 5);
 const SEED = process.env.FAULT_SEED ?? '1';
 const AT_ONCE = Math.min(ROLLOUTS, 20);
 /** Fewer than want to restart at once. */
-const MAX_RESTARTS = Math.ceil(AT_ONCE * 0.6);
+const MAX_RESTARTS = Math.ceil(AT_ONCE * 0.4);
 /** A `Full` one crashes, under a budget, before each growth. A `Pair` has a StatefulSet for its primary too. */
 const KINDS = ['Full', 'Pair', 'Plain', 'Plain', 'Plain'];
 /** With these a rollout has stopped, for good or for minutes. Any other reason must pass. */

@@ -27,6 +27,13 @@ interface Play extends Stage {
   instances: Instance[];
 }
 
+const AILMENTS = {
+  FirstFull: (cluster) => cluster.fill('db-0'),
+  AllFull: (cluster) => cluster.podNames.forEach((pod) => cluster.fill(pod)),
+  AllUnready: (cluster) => cluster.podNames.forEach((pod) => cluster.trouble(pod, 'Unready', 20 * SECOND)),
+  FirstLongUnready: (cluster) => cluster.trouble('db-0', 'Unready', LONG),
+};
+
 const starts = fc.record({
   layout: fc.record({
     replicas: fc.constantFrom(1, 2, 2, 3),
@@ -35,12 +42,14 @@ const starts = fc.record({
     policy: fc.constantFrom('OrderedReady', 'Parallel'),
     detaches: fc.constantFrom(100, 100, 10),
     leader: fc.constantFrom(undefined, 'Pod', 'Set', 'Set'),
+    hasCache: fc.constantFrom(false, false, true),
     loners: fc.constantFrom([], [], ['shop'], ['shop', 'blog'], ['shop', 'blog', 'blog']),
     maxRestarts: fc.constantFrom(1, 2),
     hasBudget: fc.boolean(),
   }),
-  /** Which pods have crashed on a full disk before anyone asks for room. */
-  full: fc.constantFrom('None', 'None', 'First', 'All'),
+  /** What is wrong before anyone asks for room. */
+  ailment: fc.constantFrom(undefined, undefined, undefined, ...Object.keys(AILMENTS)),
+  isClosed: fc.constantFrom(false, false, false, true),
   /** Between the primary's VolumeSize and the standbys'. */
   gap: fc.constantFrom(0, 5 * SECOND),
   instances: fc.constantFrom(1, 2, 2),
@@ -207,20 +216,44 @@ async function settle(play: Play) {
   await eventually('undone again', unfinished);
 }
 
-async function run({ layout, instances, turn, hasHistory, full, gap, seed }, script, tally: Tally) {
+async function run({ layout, instances, turn, hasHistory, ailment, isClosed, gap, seed }, script, tally: Tally) {
   const cluster = new ModelCluster(layout, seed);
   // The jitter of a backoff has to repeat too.
   Math.random = () => cluster.random();
-  cluster.apply(layout.leader === 'Set' && !turn ? gap : 0);
+  cluster.apply(isClosed && !turn ? { restarts: CLOSED } : {}, layout.leader === 'Set' && !turn ? gap : 0);
   if (hasHistory) leaveHistory(cluster);
   const play: Play = { cluster, tally, referee: new Referee(cluster, tally), evictionFaults: [], instances: [] };
   if (turn) leaveTurn(play, turn);
-  for (const pod of cluster.podNames.slice(0, { None: 0, First: 1 }[full])) cluster.fill(pod);
+  AILMENTS[ailment]?.(cluster);
   void cluster.run();
   play.instances.push(...Array.from({ length: instances }, () => new Instance(play)));
   for (const [cue, chosen] of script) await strike(play, cue, chosen);
   await settle(play);
 }
+
+const PLAIN = { replicas: 1, targets: 'Template', policy: 'Parallel', detaches: 100 };
+
+// These need more luck than a short run has.
+const CASES = {
+  'two sets of an application are edited at once': [{ layout: { hasCache: true }, instances: 2 }],
+  'a pod fails its probe while the window is closed': [{ ailment: 'AllUnready', isClosed: true }],
+  'a pod and its peer fail their probes': [{ layout: { replicas: 2 }, ailment: 'AllUnready' }],
+  'a disk fills while the window is closed': [{ layout: { hasBudget: true }, ailment: 'AllFull', isClosed: true }],
+  'new pods are refused after the plan': [{}, ['created', [['outage', 'admission', MINUTE]]]],
+  'a crashed pod recovers before its deletion arrives': [
+    { layout: { hasBudget: true }, ailment: 'AllFull' },
+    ['created', [['spoilEvictions', 'Late', 5 * SECOND, false, 1]]],
+    ['announced', [['turn', 'Recovered']]],
+  ],
+};
+
+// `run` replaces Math.random, so no two may overlap.
+for (const [title, [start, ...script]] of Object.entries(CASES))
+  test.serial(`the rules hold when ${title}`, (t) =>
+    t.notThrowsAsync(
+      run({ instances: 1, seed: 1, ...start, layout: { ...PLAIN, ...start.layout } }, script, new Tally()),
+    ),
+  );
 
 test('no order of faults stops a pod that must run, and all finishes and is cleared away once they end', async (t) => {
   const tally = new Tally();

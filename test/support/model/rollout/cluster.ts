@@ -10,7 +10,7 @@ import { awaitsNode, holdIsSpent, isGrowing, sizesOf, withHoldSpent } from '../.
 import { claimsNamedBy, hasGate } from '../../../../lib/volume/use.ts';
 import { VirtualClock } from '../../virtual-clock.ts';
 import { Api } from './api.ts';
-import { CONTAINERS, lifeAfter, statusOf, type Doing, type Life } from './kubelet.ts';
+import { containersFor, lifeAfter, statusOf, type Doing, type Life } from './kubelet.ts';
 
 export const NAMESPACE = 'shop';
 const TICK = SECOND / 2;
@@ -29,6 +29,8 @@ export interface Layout {
   detaches: number;
   /** The leader of "db" is its last pod, which an update would restart first, or has the StatefulSet "chief". */
   leader?: 'Pod' | 'Set';
+  /** The application also has the StatefulSet "cache", which runs another program. */
+  hasCache?: boolean;
   /** The namespace of each unrelated StatefulSet of one replica. */
   loners?: string[];
   maxRestarts?: number;
@@ -43,6 +45,8 @@ interface ModelSet {
   templates: string[];
   pods: string[];
 }
+
+const programOf = ({ name }: ModelSet) => (name === 'cache' ? name : 'db');
 
 /** The application "db", its neighbours, and all that acts on them but the engine. At each tick, each actor may step. */
 export class ModelCluster {
@@ -78,6 +82,7 @@ export class ModelCluster {
     this.sets = [
       set('db', layout.replicas),
       ...(layout.leader === 'Set' ? [set('chief', 1, 'db')] : []),
+      ...(layout.hasCache ? [set('cache', 1, 'db')] : []),
       ...(layout.loners ?? []).map((namespace, at) => set(`solo${at}`, 1, undefined, namespace)),
     ];
     this.podNames = this.sets.flatMap(({ pods }) => pods);
@@ -116,9 +121,14 @@ export class ModelCluster {
   }
 
   /** The other pods of its application. */
-  peersOf(pod: string) {
+  fellowsOf(pod: string) {
     const { application } = this.setOf(pod);
     return this.podNames.filter((each) => each !== pod && this.setOf(each).application === application);
+  }
+
+  /** Those of them that hold the same data. */
+  peersOf(pod: string) {
+    return this.fellowsOf(pod).filter((each) => programOf(this.setOf(each)) === programOf(this.setOf(pod)));
   }
 
   /** Of the last pod that had this name. */
@@ -167,12 +177,12 @@ export class ModelCluster {
   }
 
   /** Declares every VolumeSize: the primary's first, and its standbys' after `gap`. */
-  apply(gap = 0) {
+  apply(spec: object, gap: number) {
     for (const [name, { claims }] of this.targets) {
-      if (gap === 0 || !claims.every((claim) => claim.includes('-db-'))) this.declare(name, {});
+      if (gap === 0 || !claims.every((claim) => claim.includes('-db-'))) this.declare(name, spec);
       else this.unapplied.add(name);
     }
-    void this.clock.sleep(gap).then(() => this.unapplied.forEach((name) => this.declare(name, {})));
+    void this.clock.sleep(gap).then(() => this.unapplied.forEach((name) => this.declare(name, spec)));
   }
 
   /** Its disk is full from now until it has grown. */
@@ -204,7 +214,7 @@ export class ModelCluster {
     this.api.create(PODS, {
       metadata: { name, namespace: set.namespace, labels, ownerReferences: [owner] },
       spec: {
-        ...CONTAINERS,
+        ...spec.template.spec,
         volumes: claims.map((claimName, at) => ({ name: set.templates[at], persistentVolumeClaim: { claimName } })),
         schedulingGates: isHeld ? [{ name: GATE }] : undefined,
       },
@@ -363,7 +373,7 @@ export class ModelCluster {
       spec: {
         replicas: pods.length,
         podManagementPolicy: layout.policy,
-        template: { metadata: { labels }, spec: CONTAINERS },
+        template: { metadata: { labels }, spec: containersFor(programOf(set)) },
         volumeClaimTemplates: templates.map((template) => ({ metadata: { name: template } })),
       },
       status: { observedGeneration: 1 },

@@ -16,10 +16,10 @@ export interface Life {
 
 const volumeMounts = [{ name: 'data', mountPath: '/data' }];
 
-export const CONTAINERS = {
+export const containersFor = (image: string) => ({
   initContainers: [{ name: 'restore', image: 'restore', volumeMounts }],
-  containers: [{ name: 'db', image: 'db', readinessProbe: {}, volumeMounts }],
-};
+  containers: [{ name: 'db', image, readinessProbe: {}, volumeMounts }],
+});
 
 export function lifeAfter(life: Life, doing: Doing, now: number): Life {
   const wasRunning = ['Starting', 'Ready', 'Unready'].includes(life.doing);

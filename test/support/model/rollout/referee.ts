@@ -39,7 +39,7 @@ export class Referee {
   /** The UIDs of the operations whose eviction has landed. */
   readonly #hasEvicted = new Set<string>();
   /** The pods that we have stopped while they were ready, until they are again. */
-  readonly #stopped = new Set<string>();
+  readonly #stopped = new Map<string, { awaitedUntil: number; operation?: string }>();
   /** By the name of each pod that we have stopped, until its volumes have grown: the operation's name and UID. */
   readonly #restarts = new Map<string, { name: string; uid: string; sentAt: number }>();
   /** By "claim size", the operation that has had the one eviction for that. */
@@ -71,7 +71,7 @@ export class Referee {
       this.check(isAlive, `${name} stops with no running operation`);
       this.check(how === 'Eviction' || doing === 'Crashed', `${name} is deleted while it is ${doing}`);
       this.#tally.add(`${how}s of ${doing} pods`);
-      this.stopping(pod);
+      this.stopping(pod, sentAt, evictor?.uid);
       if (!isAlive) return;
       this.#judgeChoice(name, operation, sentAt);
       this.#judgeEviction(pod, operation);
@@ -79,11 +79,17 @@ export class Referee {
     };
   }
 
-  stopping({ metadata: { name } }) {
-    if (!this.#cluster.serves(name)) return;
-    const down = this.#cluster.peersOf(name).filter((peer) => this.#stopped.has(peer));
+  /** A pod of another program is awaited only for a time, and only while its operation is on record. */
+  stopping({ metadata: { name } }, sentAt = this.#cluster.now, operation?: string) {
+    const cluster = this.#cluster;
+    if (!cluster.serves(name)) return;
+    const isAwaited = (fellow: string) =>
+      cluster.peersOf(name).includes(fellow) || sentAt < this.#stopped.get(fellow)!.awaitedUntil;
+    const down = cluster.fellowsOf(name).filter((fellow) => this.#stopped.has(fellow) && isAwaited(fellow));
     this.check(down.length === 0, `${name} stops while we have ${down.join()} down`);
-    this.#stopped.add(name);
+    // One that has crashed before may have been ready for a moment only.
+    const patience = cluster.lifeOf(name).crashes > 0 ? MINUTE : GIVEN_UP_AFTER;
+    this.#stopped.set(name, { awaitedUntil: sentAt - cluster.staleness + patience, operation });
   }
 
   /** A request is about to be raised, by an instance whose reads may be as old as `readAfter`. */
@@ -251,7 +257,10 @@ export class Referee {
     // Sparing the pod at an older version would not stop the eviction for the newer.
     this.check(!(Number(status.podVersion) < Number(before?.status.podVersion)), 'the version of the pod has fallen');
     if (status.podVersion && isRunning(operation)) this.#evictors.set(status.podVersion, metadata);
-    const isWithdrawn = status.phase === 'Cancelled' || metadata.deletionTimestamp || type === 'DELETED';
+    const stop = this.#stopped.get(spec.pod.name);
+    const isDeleted = metadata.deletionTimestamp || type === 'DELETED';
+    if (stop && isDeleted && (stop.operation ?? metadata.uid) === metadata.uid) stop.awaitedUntil = 0;
+    const isWithdrawn = status.phase === 'Cancelled' || isDeleted;
     // A size that has been corrected since the eviction has not had one.
     const growths = isWithdrawn ? [] : spec.claims.map(({ name, size }) => `${name} ${size}`);
     for (const [growth, uid] of this.#spent)
