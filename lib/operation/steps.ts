@@ -160,8 +160,13 @@ function evict(seen: Seen): Outcome {
   const { operation, replicas, pod } = seen;
   if (!pod) return DONE;
   if (!seen.review) return REVIEW;
-  // Any other that is running cannot have the Leases, and one that has lost them must not stop the winner too.
-  const operations = seen.review.operations.filter((each) => hasEnded(each) && !cameToNothing(each));
+  // One that has lost a Lease to this one must not stop the winner too. One that takes other Leases may be evicting:
+  // it is from an older release, or from before its application changed.
+  const takes = ({ name }: { name: string }): boolean =>
+    operation.spec.leases?.some((own) => own.name === name) ?? false;
+  const isRival = ({ metadata, spec }: VolumeOperation): boolean =>
+    metadata.uid !== operation.metadata.uid && !spec.leases?.some(takes);
+  const operations = seen.review.operations.filter((each) => (hasEnded(each) ? !cameToNothing(each) : isRival(each)));
   const review = { ...seen.review, operations };
 
   const wanted = [...review.replicas, ...review.siblings].filter(
@@ -180,11 +185,7 @@ function evict(seen: Seen): Outcome {
   if ((!wasUp && isUp(first, seen.now)) || (was === 'Crashed' && podStateOf(pod, seen.now) !== was))
     return cancel(seen, 'its pod has recovered');
   // The operations of the workloads that have joined it take other Leases.
-  if (
-    operation.spec.drivers &&
-    review.leases.some(({ name }) => !operation.spec.leases?.some((own) => own.name === name))
-  )
-    return cancel(seen, 'its application has changed');
+  if (operation.spec.drivers && !review.leases.every(takes)) return cancel(seen, 'its application has changed');
 
   const others: Pod[] = [];
   for (const replica of planned) {

@@ -109,7 +109,14 @@ const ROWS = {
     'Evict db-2',
   ],
   'another operation is about to lose the Leases': [running(beside({})), 'Evict db-2'],
-  'it has lost them, and pauses': [running(beside({ phase: 'Cancelled', retryTime: secondsFromNow(2) })), 'Evict db-2'],
+  'another of the application takes other Leases': [
+    running(beside({ spec: { leases: [{ name: 'csi-expander-turn-statefulset-old' }] } })),
+    'Cancelled AnotherTurn',
+  ],
+  'one has lost ours, and pauses': [
+    running(beside({ phase: 'Cancelled', retryTime: secondsFromNow(2) })),
+    'Evict db-2',
+  ],
   'another has failed': [running(beside({ phase: 'Failed', reason: 'GrowthFailed' })), 'Cancelled GrowthFailed'],
   'it has let go of the Leases, and still has its finalizer': [
     running(beside({ phase: 'Failed', reason: 'GrowthFailed', metadata: operation().metadata })),
