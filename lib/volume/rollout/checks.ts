@@ -220,10 +220,13 @@ function peerDown({ replica, pod }: Candidate, rollout: Rollout): Reason | undef
   return down && whyAwaited(down, pod, servesFrom(down));
 }
 
-/** An operation that has made way for a rescue no longer waits for its pod, which need not be a peer. */
+/** An operation that was cut short, or has made way for a rescue, no longer waits for its pod, which need not be a peer. */
 function restartedPodNotBack({ pod }: Candidate, { operations, snapshot, now }: Rollout): Reason | undefined {
-  for (const { spec, status } of operations.filter((each) => each.status?.reason === 'MadeWay')) {
-    const until = Date.parse(status?.growthTime ?? '') + (parseDuration(spec.pod?.readyTimeout ?? '') ?? 0);
+  const hasLeftEarly = ({ spec, status }: VolumeOperation): boolean =>
+    status?.phase === 'Succeeded' ? status.reason === 'MadeWay' : !spec.pod?.was;
+  for (const { spec, status } of operations.filter(hasLeftEarly)) {
+    const since = Date.parse(status?.growthTime ?? status?.evictionTime ?? '');
+    const until = since + (parseDuration(spec.pod?.readyTimeout ?? '') ?? 0);
     const [successor] = snapshot.podsOf(spec.claims[0]?.name ?? '');
     const peer = { title: `pod ${successor?.metadata.name ?? spec.pod?.name}`, pod: successor };
     if (now < until && successor !== pod && upFrom(peer) > now)

@@ -21,6 +21,10 @@ const failed = (fields = {}) => operation({ name: 'failed', phase: 'Failed', rea
 const later = (fields) => operation({ startTime: secondsFromNow(1), ...fields });
 const paused = (seconds) =>
   operation({ phase: 'Cancelled', reason: 'ExpanderSilent', retryTime: secondsFromNow(seconds) });
+/** The pod of another program, which was evicted and has no successor yet. */
+const cutShort = (seconds) => ({
+  operations: [operation({ phase: 'Cancelled', claims: ['cache'], evictionTime: secondsFromNow(-seconds) })],
+});
 const LOST = { operations: [operation({ phase: 'Succeeded', reason: 'PodMissing' })] };
 const resizerSaid = (message, spec?) => ({
   spec,
@@ -86,6 +90,8 @@ const ROWS = {
   'it restarts no pod': [{ operations: [operation({ spec: { pod: undefined } })] }],
   "an operator's pod has stayed away": [{ ...OPERATORS, ...LOST, 2: { pod: null } }, 'PodMissing'],
   'it has come after all': [{ ...OPERATORS, ...LOST }],
+  'a restart was cut short, and its pod is not back': [cutShort(40), 'PeerDown', 260],
+  'that pod has had its time': [cutShort(300)],
 
   'a rolling update has pods left': [{ set: NEW_REVISION }, 'UpdateInProgress'],
   'it is starting': [starting(299), 'PodStarting', 1],
