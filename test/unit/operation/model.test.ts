@@ -117,12 +117,13 @@ const actions = {
     ({ cluster }, at, doing, time) => cluster.trouble(nth(cluster.podNames, at), doing, time),
   ),
   /** The pod of an operation changes just as that decides. */
-  turn: action(3, [fc.constantFrom('Unready', 'Recovered', 'Peer'), delay], ({ cluster }, what, time) => {
+  turn: action(3, [fc.constantFrom('Unready', 'Restoring', 'Recovered', 'Peer'), delay], ({ cluster }, what, time) => {
     for (const { spec, status } of cluster.api.list(OPERATIONS)) {
       if (!spec.pod || status.phase !== 'Running') continue;
       const [peer] = cluster.peersOf(spec.pod.name);
       if (what === 'Recovered') cluster.full.delete(spec.pod.name);
-      else cluster.trouble(what === 'Peer' && peer ? peer : spec.pod.name, 'Unready', time);
+      else if (what !== 'Peer') cluster.trouble(spec.pod.name, what, time);
+      else if (peer) cluster.trouble(peer, 'Unready', time);
     }
   }),
   fill: action(2, [any], ({ cluster }, at) => cluster.fill(nth(cluster.podNames, at))),
@@ -236,6 +237,16 @@ const PLAIN = { replicas: 1, targets: 'Template', policy: 'Parallel', detaches: 
 // These need more luck than a short run has.
 const CASES = {
   'two sets of an application are edited at once': [{ layout: { hasCache: true }, instances: 2 }],
+  'a restart is cut short, and its pod is slow to start': [
+    { layout: { hasCache: true } },
+    [
+      'stopping',
+      [
+        ['outage', 'webhook', 5 * SECOND],
+        ['turn', 'Restoring', 2 * MINUTE],
+      ],
+    ],
+  ],
   'a pod fails its probe while the window is closed': [{ ailment: 'AllUnready', isClosed: true }],
   'a pod and its peer fail their probes': [{ layout: { replicas: 2 }, ailment: 'AllUnready' }],
   'a disk fills while the window is closed': [{ layout: { hasBudget: true }, ailment: 'AllFull', isClosed: true }],

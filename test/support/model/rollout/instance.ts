@@ -231,7 +231,9 @@ export class Instance {
     };
     if (dryRun) return this.#request(admit);
     // An eviction that will be refused leaves the fault to the deletion that may follow it.
-    const { kind, delay = 0, killsSender } = (isRefused() ? undefined : evictionFaults.shift()) ?? {};
+    const { kind: planned, delay = 0, killsSender } = (isRefused() ? undefined : evictionFaults.shift()) ?? {};
+    // A deletion has one step, and asks no budget.
+    const kind = how === 'Deletion' && (planned === 'Split' || planned === 'Budget') ? 'Late' : planned;
     const judge = referee.sent(how, preconditions.resourceVersion);
     const land = (pod) => {
       judge(pod);
@@ -240,8 +242,8 @@ export class Instance {
     const answer = this.#request(async () => {
       if (kind) tally.add(`${kind} ${how.toLowerCase()}s`);
       if (killsSender) this.kill(SECOND);
-      if (kind === 'Late' || (kind === 'Split' && how === 'Deletion')) await cluster.clock.sleep(delay);
-      if (kind === 'Budget' && how === 'Eviction') throw budgetRefusal();
+      if (kind === 'Late') await cluster.clock.sleep(delay);
+      if (kind === 'Budget') throw budgetRefusal();
       const pod = admit();
       if (how === 'Eviction') await evict(cluster, name, preconditions, kind === 'Split' ? delay : 2, land);
       else if (cluster.stays(name)) land(pod);
