@@ -12,7 +12,7 @@ import { Instance, type Stage } from '../../support/model/rollout/instance.ts';
 import { leaveHistory, leaveTurn, TURNS } from '../../support/model/rollout/past.ts';
 import { Referee } from '../../support/model/rollout/referee.ts';
 
-const RUNS = Number(process.env.MODEL_RUNS ?? 30);
+const RUNS = Number(process.env.MODEL_RUNS ?? 20);
 const SEED = Number(process.env.MODEL_SEED ?? 1);
 
 const LONGEST_DELAY = 3 * MINUTE;
@@ -31,6 +31,14 @@ const AILMENTS = {
   FirstFull: (cluster) => cluster.fill('db-0'),
   AllFull: (cluster) => cluster.podNames.forEach((pod) => cluster.fill(pod)),
   AllUnready: (cluster) => cluster.podNames.forEach((pod) => cluster.trouble(pod, 'Unready', 20 * SECOND)),
+  FirstRestoring(cluster) {
+    if (!cluster.serves('db-0') || cluster.holds('data-db-0')) return;
+    cluster.trouble('db-0', 'Restoring', LONG);
+    // Its successor has the volume before anyone can see that free.
+    cluster.api.delete(PODS, 'db-0');
+    cluster.createPod('db-0');
+    cluster.api.patch(PODS, 'db-0', { spec: { nodeName: 'a' } });
+  },
   FirstLongUnready: (cluster) => cluster.trouble('db-0', 'Unready', LONG),
 };
 
@@ -234,37 +242,81 @@ async function run({ layout, instances, turn, hasHistory, ailment, isClosed, gap
 
 const PLAIN = { replicas: 1, targets: 'Template', policy: 'Parallel', detaches: 100 };
 
-// These need more luck than a short run has.
+// These need more luck than a short run has. Each names a situation that it must reach.
 const CASES = {
-  'two sets of an application are edited at once': [{ layout: { hasCache: true }, instances: 2 }],
-  'a restart is cut short, and its pod is slow to start': [
-    { layout: { hasCache: true } },
-    [
-      'stopping',
+  'two sets of an application are edited at once': {
+    layout: { hasCache: true },
+    instances: 2,
+    reaches: 'waits for AnotherTurn',
+  },
+  "a primary's edit comes before its standby's": {
+    layout: { leader: 'Set' },
+    gap: 5 * SECOND,
+    reaches: 'waits for LeaderLast',
+  },
+  'the driver fails for one set of an application': {
+    layout: { hasCache: true },
+    script: [['stopping', [['outage', 'driver', 20 * SECOND]]]],
+    reaches: 'Failed GrowthFailed',
+  },
+  'a restart is cut short, and its pod is slow to start': {
+    layout: { hasCache: true },
+    script: [
       [
-        ['outage', 'webhook', 5 * SECOND],
-        ['turn', 'Restoring', 2 * MINUTE],
+        'stopping',
+        [
+          ['outage', 'webhook', 5 * SECOND],
+          ['turn', 'Restoring', 2 * MINUTE],
+        ],
       ],
     ],
-  ],
-  'a pod fails its probe while the window is closed': [{ ailment: 'AllUnready', isClosed: true }],
-  'a pod and its peer fail their probes': [{ layout: { replicas: 2 }, ailment: 'AllUnready' }],
-  'a disk fills while the window is closed': [{ layout: { hasBudget: true }, ailment: 'AllFull', isClosed: true }],
-  'new pods are refused after the plan': [{}, ['created', [['outage', 'admission', MINUTE]]]],
-  'a crashed pod recovers before its deletion arrives': [
-    { layout: { hasBudget: true }, ailment: 'AllFull' },
-    ['created', [['spoilEvictions', 'Late', 5 * SECOND, false, 1]]],
-    ['announced', [['turn', 'Recovered']]],
-  ],
+    reaches: 'Cancelled Interrupted',
+  },
+  'a pod restores for long': { ailment: 'FirstRestoring', reaches: 'waits for PodStarting' },
+  'a pod fails its probe while the window is closed': {
+    ailment: 'AllUnready',
+    isClosed: true,
+    reaches: 'waits for WindowClosed',
+  },
+  'a pod and its peer fail their probes': {
+    layout: { replicas: 2 },
+    ailment: 'AllUnready',
+    reaches: 'waits for PeerDown',
+  },
+  'a peer fails after the plan': {
+    layout: { replicas: 2 },
+    script: [['created', [['turn', 'Peer', MINUTE]]]],
+    reaches: 'Cancelled PeerDown',
+  },
+  'new pods are refused after the plan': {
+    script: [['created', [['outage', 'admission', MINUTE]]]],
+    reaches: 'Cancelled SuccessorRefused',
+  },
+  'a disk fills while the window is closed': {
+    layout: { hasBudget: true },
+    ailment: 'AllFull',
+    isClosed: true,
+    reaches: 'Deletions of Crashed pods',
+  },
+  'a crashed pod recovers before its deletion arrives': {
+    layout: { hasBudget: true },
+    ailment: 'AllFull',
+    script: [
+      ['created', [['spoilEvictions', 'Late', 5 * SECOND, false, 1]]],
+      ['announced', [['turn', 'Recovered']]],
+    ],
+    reaches: 'Late deletions',
+  },
 };
 
 // `run` replaces Math.random, so no two may overlap.
-for (const [title, [start, ...script]] of Object.entries(CASES))
-  test.serial(`the rules hold when ${title}`, (t) =>
-    t.notThrowsAsync(
-      run({ instances: 1, seed: 1, ...start, layout: { ...PLAIN, ...start.layout } }, script, new Tally()),
-    ),
-  );
+for (const [title, { layout, script = [], reaches, ...start }] of Object.entries(CASES)) {
+  test.serial(`the rules hold when ${title}`, async (t) => {
+    const tally = new Tally();
+    await run({ instances: 1, seed: 1, ...start, layout: { ...PLAIN, ...layout } }, script, tally);
+    t.truthy(tally.counts[reaches]);
+  });
+}
 
 test('no order of faults stops a pod that must run, and all finishes and is cleared away once they end', async (t) => {
   const tally = new Tally();
@@ -283,7 +335,6 @@ test('no order of faults stops a pod that must run, and all finishes and is clea
     'LostAnswer requests',
     'Late evictions',
     'Split evictions',
-    'Late deletions',
     'Evictions of Unready pods',
     'Deletions of Crashed pods',
     'Crashed pods that could not wait',
@@ -298,7 +349,6 @@ test('no order of faults stops a pod that must run, and all finishes and is clea
     'restarts for two claims',
     'Cancelled AnotherTurn',
     'Cancelled EvictionDelayed',
-    'Cancelled PeerDown',
     'Cancelled Withdrawing',
     'Failed GrowthFailed',
   ])

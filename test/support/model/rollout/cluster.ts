@@ -5,7 +5,7 @@ import { waitingReasonOf, withCondition, withoutConditions } from '../../../../l
 import { withoutRecords, withRecord } from '../../../../lib/api/records.ts';
 import { VOLUME_SIZES } from '../../../../lib/api/volume-size.ts';
 import { ATTACHMENTS, CLAIMS, PODS, STATEFUL_SETS, VOLUMES } from '../../../../lib/kube/objects.ts';
-import { MINUTE, SECOND, timestamp } from '../../../../lib/util/duration.ts';
+import { HOUR, MINUTE, SECOND, timestamp } from '../../../../lib/util/duration.ts';
 import { awaitsNode, holdIsSpent, isGrowing, sizesOf, withHoldSpent } from '../../../../lib/volume/progress.ts';
 import { claimsNamedBy, hasGate } from '../../../../lib/volume/use.ts';
 import { VirtualClock } from '../../virtual-clock.ts';
@@ -308,8 +308,8 @@ export class ModelCluster {
     return doing === 'Starting' ? doing : 'Unready';
   }
 
-  #report(name: string, doing: Doing) {
-    this.#lives.set(name, lifeAfter(this.lifeOf(name), doing, this.now));
+  #report(name: string, doing: Doing, at = this.now) {
+    this.#lives.set(name, lifeAfter(this.lifeOf(name), doing, at));
     this.api.patch(PODS, name, { status: statusOf(this.lifeOf(name)) });
   }
 
@@ -382,7 +382,7 @@ export class ModelCluster {
       for (const template of templates) this.#addClaim(`${template}-${pod}`, template, set);
       this.createPod(pod);
       api.patch(PODS, pod, { spec: { nodeName: 'a' } });
-      this.#report(pod, 'Ready');
+      this.#report(pod, 'Ready', this.now - HOUR);
     }
   }
 
