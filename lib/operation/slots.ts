@@ -4,11 +4,9 @@
 import { OPERATIONS, type VolumeOperation } from '../api/volume-operation.ts';
 import type { Reader } from '../kube/cluster.ts';
 import { MINUTE, parseDuration } from '../util/duration.ts';
-import { collect, shareFreshReads } from '../util/shared.ts';
+import { collect, oncePerKey, shareFreshReads } from '../util/shared.ts';
 import { hasEnded, startOf } from '../volume/rollout/operations.ts';
 import { trimOperation } from '../volume/rollout/trim.ts';
-
-type Limits = NonNullable<VolumeOperation['spec']['drivers']>[number];
 
 /** An operation that has not evicted its pod this long after it got its slot is cancelled. It is enough for a cold start. */
 export const TIME_TO_EVICT = MINUTE;
@@ -23,34 +21,52 @@ export function shareRestarts(cluster: Reader): () => Promise<VolumeOperation[]>
   return () => read('');
 }
 
+/** Thousands may wait, and all of them get the same answer from one list. */
+const ADMITTED = new WeakMap<VolumeOperation[], (driver: string) => Set<string>>();
+
 /** The first of the operation's drivers that has no slot for it, among the `restarts` of the whole cluster. */
 export function busyDriverOf(operation: VolumeOperation, restarts: VolumeOperation[], now: number): string | undefined {
-  const others = restarts.filter(({ metadata }) => metadata.uid !== operation.metadata.uid);
-  return operation.spec.drivers?.find(({ name }) => !isAdmitted(operation, others, name, now))?.name;
+  const { metadata, spec, status } = operation;
+  const shared = ADMITTED.get(restarts) ?? oncePerKey((driver) => nextInLine(restarts, driver, now));
+  ADMITTED.set(restarts, shared);
+  // One that has claimed a slot keeps it only if it would get one as a member of the line.
+  const admittedBy = (driver: string): Set<string> =>
+    status?.slotTime ? nextInLine(restarts, driver, now, metadata.uid) : shared(driver);
+  return spec.drivers?.find(({ name }) => !admittedBy(name).has(metadata.uid))?.name;
 }
 
-function isAdmitted(operation: VolumeOperation, others: VolumeOperation[], driver: string, now: number): boolean {
-  const limitsOf = ({ spec }: VolumeOperation): Limits | undefined => spec.drivers?.find(({ name }) => name === driver);
-  const all = [operation, ...others]
-    .filter((each) => limitsOf(each) && !each.status?.growthTime)
-    .sort((a, b) => startOf(a) - startOf(b) || (a.metadata.uid < b.metadata.uid ? -1 : 1));
+/** The UIDs of those that get the driver's free slots. */
+function nextInLine(restarts: VolumeOperation[], driver: string, now: number, claimant?: string): Set<string> {
+  const all = restarts
+    .flatMap((operation) => {
+      const limits = operation.spec.drivers?.find(({ name }) => name === driver);
+      return limits && !operation.status?.growthTime ? { ...operation, limits, start: startOf(operation) } : [];
+    })
+    .sort((a, b) => a.start - b.start || (a.metadata.uid < b.metadata.uid ? -1 : 1));
   // The newest knows best what the plugin says now.
-  const { maxRestarts = 1, maxHold = '' } = limitsOf(all.at(-1) ?? operation) ?? {};
+  const { maxRestarts = 0, maxHold = '' } = all.at(-1)?.limits ?? {};
+  const isInLine = ({ metadata, status }: VolumeOperation): boolean => !status?.slotTime || metadata.uid === claimant;
+  const holders = all.filter((each) => !isInLine(each) && now < slotEndOf(each, parseDuration(maxHold) ?? 0));
+  const line = all.filter(isInLine);
+  const downFirst = [...line.filter(({ spec }) => spec.pod?.was), ...line.filter(({ spec }) => !spec.pod?.was)];
+  return new Set(shareOut(maxRestarts, holders, downFirst).map(({ metadata }) => metadata.uid));
+}
 
-  const holders = all.filter((each) => each !== operation && now < slotEndOf(each, parseDuration(maxHold) ?? 0));
-  const line = all
-    .filter((each) => each === operation || !each.status?.slotTime)
-    .sort((a, b) => Number(Boolean(b.spec.pod?.was)) - Number(Boolean(a.spec.pod?.was)));
-  const share = Math.max(1, Math.floor(maxRestarts / 2));
-  while (holders.length < maxRestarts) {
-    const isContested = new Set(line.map(namespaceOf)).size > 1;
-    const hasShareLeft = (each: VolumeOperation): boolean =>
-      holders.filter((holder) => namespaceOf(holder) === namespaceOf(each)).length < share;
-    const next = line.find((each) => !isContested || hasShareLeft(each));
-    if (!next || next === operation) return next === operation;
-    holders.push(...line.splice(line.indexOf(next), 1));
+/** In the order of the line, but while another namespace waits, none gets more than half of the slots. */
+function shareOut(slots: number, holders: VolumeOperation[], line: VolumeOperation[]): VolumeOperation[] {
+  const half = Math.max(1, Math.floor(slots / 2));
+  const taken = new Map<string, number>();
+  const takenBy = ({ metadata }: VolumeOperation): number => taken.get(metadata.namespace) ?? 0;
+  const take = (operation: VolumeOperation): unknown => taken.set(operation.metadata.namespace, takenBy(operation) + 1);
+  for (const holder of holders) take(holder);
+
+  const [fair, passed]: [VolumeOperation[], VolumeOperation[]] = [[], []];
+  for (const operation of line) {
+    (takenBy(operation) < half ? fair : passed).push(operation);
+    take(operation);
   }
-  return false;
+  const isAlone = new Set(passed.map(({ metadata }) => metadata.namespace)).size === 1;
+  return [...fair, ...(isAlone ? passed : [])].slice(0, Math.max(0, slots - holders.length));
 }
 
 /** Zero for one that has no slot. A slot lasts until the growth, but no longer than a hold. */
@@ -58,8 +74,4 @@ function slotEndOf({ status }: VolumeOperation, maxHold: number): number {
   const [claimed, evicted] = [Date.parse(status?.slotTime ?? ''), Date.parse(status?.evictionTime ?? '')];
   const isEvicted = status?.step !== 'Hold' && status?.step !== 'Evict';
   return (isEvicted ? evicted + maxHold : claimed + TIME_TO_EVICT + maxHold) || 0;
-}
-
-function namespaceOf({ metadata }: VolumeOperation): string {
-  return metadata.namespace;
 }

@@ -25,6 +25,7 @@ import {
   nameOf,
   needsDriver,
   replicaOf,
+  rolloutOf,
   type Replica,
   type Rollout,
 } from '../volume/rollout/rollout.ts';
@@ -148,11 +149,16 @@ function awaitSlot(seen: Seen): Outcome | undefined {
   return now >= seen.readAt + LOOK_AROUND ? READ : { kind: 'Queue', why: because('DriverBusy', { driver }) };
 }
 
-/** Whether a pod of the application has crashed, and has a volume to grow. Only a fresh read shows all of them. */
-function awaitsRescue({ replicas, snapshot, isFresh, now }: Seen): boolean {
+/** Whether only this operation keeps a crashed pod of the application from its rescue. Only a fresh read shows that. */
+function awaitsRescue({ operation, replicas, snapshot, isFresh, now }: Seen): boolean {
   const pods = isFresh ? applicationOf(replicas, snapshot).members.flatMap((member) => member.pods) : [];
-  const crashed = pods.filter((pod) => podStateOf(pod, now) === 'Crashed');
-  return firstToGrow(crashed, snapshot) !== undefined;
+  return pods.some((pod) => {
+    const replica = podStateOf(pod, now) === 'Crashed' ? firstToGrow([pod], snapshot) : undefined;
+    if (!replica?.volumeSize) return false;
+    const rollout = rolloutOf(replica.volumeSize, snapshot, now);
+    const operations = rollout.operations.filter(({ metadata }) => metadata.uid !== operation.metadata.uid);
+    return !whyNotStopPod({ pod, replica }, { ...rollout, operations });
+  });
 }
 
 /** Runs the checks again, on reads that began after the Leases were taken. */

@@ -4,6 +4,7 @@ import { View } from '../../../lib/operation/view.ts';
 import { nameOf } from '../../../lib/volume/rollout/rollout.ts';
 import {
   CLOSED,
+  CRASHED,
   DOWN,
   GI,
   GROWN,
@@ -211,6 +212,15 @@ const ROWS = {
   'the request is given up': [starting({ claim: { ...GROWN, metadata: OUR_RAISE } }), 'Unmark data-db-2 2Gi'],
   'the file system has yet to grow': [starting({ claim: ON_NODE }), 'Wait FileSystemPending'],
   'the pod is not ready': [starting(), 'Wait Starting'],
+  'a replica has crashed meanwhile': [starting({ world: { 0: { pod: CRASHED } } }), 'Succeeded MadeWay'],
+  'that could not be rescued anyway': [
+    starting({ world: { 0: { pod: CRASHED }, spec: { suspend: true } } }),
+    'Wait Starting',
+  ],
+  'a rescue waits for no pod': [
+    starting({ op: { spec: { pod: { name: 'db-2', was: 'Crashed' } } } }),
+    'Succeeded Rescued',
+  ],
   'it is ready': [starting({ pod: NEXT }), 'Succeeded ReplicaReady'],
   'it is between two crashes': [starting({ pod: { ...NEXT, restartCount: 1, readyFor: 2 } }), 'Wait Starting'],
   'it stays down': [starting({ op: { growthTime: ago(301) } }), 'Succeeded ReplicaNotReady'],

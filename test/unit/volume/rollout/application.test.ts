@@ -96,7 +96,7 @@ for (const [title, [world, others, peers]] of Object.entries(APPLICATIONS)) {
   test(`an application: ${title}`, (t) => {
     const read = among(...world);
     t.deepEqual(summaryOfApplication(read), {
-      workloads: ['db', ...others].map((name) => `statefulset/${name}`),
+      workloads: ['db', ...others].map((name) => `statefulset/${name as string}`),
       leader: '<none>',
     });
     t.deepEqual(
@@ -183,7 +183,7 @@ const CHECKS = {
 
 for (const [title, [world, reason]] of Object.entries(CHECKS)) {
   test(`a check: ${title}`, (t) => {
-    const read = among(...world);
+    const read = among(world[0], world[1]);
     const [replica] = read.replicas;
     t.is(whyNotStopPod({ replica, pod: replica.pods[0] }, read)?.reason, reason);
   });
