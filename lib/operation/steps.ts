@@ -25,6 +25,7 @@ import {
   nameOf,
   needsDriver,
   replicaOf,
+  rolloutOf,
   type Replica,
   type Rollout,
 } from '../volume/rollout/rollout.ts';
@@ -160,11 +161,16 @@ function awaitSlot(seen: Seen): Outcome | undefined {
   return now >= seen.readAt + LOOK_AROUND ? READ : { kind: 'Queue', why: because('DriverBusy', { driver }) };
 }
 
-/** Whether a pod of the application has crashed, and has a volume to grow. Only a fresh read shows all of them. */
-function awaitsRescue({ replicas, snapshot, isFresh, now }: Seen): boolean {
+/** Whether only this operation keeps a crashed pod of the application from its rescue. Only a fresh read shows that. */
+function awaitsRescue({ operation, replicas, snapshot, isFresh, now }: Seen): boolean {
   const pods = isFresh ? applicationOf(replicas, snapshot).members.flatMap((member) => member.pods) : [];
-  const crashed = pods.filter((pod) => podStateOf(pod, now) === 'Crashed');
-  return firstToGrow(crashed, snapshot) !== undefined;
+  return pods.some((pod) => {
+    const replica = podStateOf(pod, now) === 'Crashed' ? firstToGrow([pod], snapshot) : undefined;
+    if (!replica?.volumeSize) return false;
+    const rollout = rolloutOf(replica.volumeSize, snapshot, now);
+    const operations = rollout.operations.filter(({ metadata }) => metadata.uid !== operation.metadata.uid);
+    return !whyNotStopPod({ pod, replica }, { ...rollout, operations });
+  });
 }
 
 /** Runs the checks again, on reads that began after the Leases were taken. */
@@ -172,8 +178,13 @@ function evict(seen: Seen): Outcome {
   const { operation, replicas, pod } = seen;
   if (!pod) return DONE;
   if (!seen.review) return REVIEW;
-  // Any other that is running cannot have the Leases, and one that has lost them must not stop the winner too.
-  const operations = seen.review.operations.filter((each) => hasEnded(each) && !cameToNothing(each));
+  // One that has lost a Lease to this one must not stop the winner too. One that takes other Leases may be evicting:
+  // it is from an older release, or from before its application changed.
+  const takes = ({ name }: { name: string }): boolean =>
+    operation.spec.leases?.some((own) => own.name === name) ?? false;
+  const isRival = ({ metadata, spec }: VolumeOperation): boolean =>
+    metadata.uid !== operation.metadata.uid && !spec.leases?.some(takes);
+  const operations = seen.review.operations.filter((each) => (hasEnded(each) ? !cameToNothing(each) : isRival(each)));
   const review = { ...seen.review, operations };
 
   const wanted = [...review.replicas, ...review.siblings].filter(
@@ -192,11 +203,7 @@ function evict(seen: Seen): Outcome {
   if ((!wasUp && isUp(first, seen.now)) || (was === 'Crashed' && podStateOf(pod, seen.now) !== was))
     return cancel(seen, 'its pod has recovered');
   // The operations of the workloads that have joined it take other Leases.
-  if (
-    operation.spec.drivers &&
-    review.leases.some(({ name }) => !operation.spec.leases?.some((own) => own.name === name))
-  )
-    return cancel(seen, 'its application has changed');
+  if (operation.spec.drivers && !review.leases.every(takes)) return cancel(seen, 'its application has changed');
 
   const others: Pod[] = [];
   for (const replica of planned) {
