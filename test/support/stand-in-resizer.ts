@@ -24,7 +24,7 @@ const OWN_CONDITIONS = ['Resizing', 'FileSystemResizePending', 'ControllerResize
 export function startStandIn(t: ExecutionContext, world: World, { dropsConditions = false, reportsInStatus = false }) {
   const { cluster, namespace, node } = world;
   const ending = new AbortController();
-  const connection = new Connection(world.driver.address);
+  const connection = new Connection({ endpoint: world.driver.address });
   const claims = new Informer(cluster, CLAIMS, ending.signal);
   t.teardown(() => (ending.abort(), connection.close()));
   const states = new Map();
