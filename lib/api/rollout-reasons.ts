@@ -206,7 +206,7 @@ export const ROLLOUT_REASONS = {
   OrderedReady: wait(
     'readyTimeout',
     ({ pod, peer, trouble, fix }: OfPod & { peer: string; trouble: string; fix: string }) =>
-      `${peer}, which ${trouble}. Pod ${pod} is down too and its volume has yet to grow, but under OrderedReady it would not be recreated until then. If they can only recover together, change the StatefulSet to Parallel, which restarts no pod: ${fix}`,
+      `${peer}, which ${trouble}. Pod ${pod} is down too and its volume has yet to grow, but under OrderedReady it would not be recreated until then. If they can only get ready together, as a quorum does, ${fix}`,
   ),
   EvictionDelayed: wait(
     'readyTimeout',

@@ -12,7 +12,7 @@ import { lowerFirst, printable } from '../util/text.ts';
 import { REASONS } from '../volume/reasons.ts';
 import { standingFailure } from '../volume/rollout/checks.ts';
 import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
-import { isFinished, isRaised, nameOf, rolloutOf, type Replica } from '../volume/rollout/rollout.ts';
+import { isFinished, isRaised, nameOf, rolloutOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
 import { readSnapshot, type Snapshot } from '../volume/rollout/snapshot.ts';
 import { isSameTarget } from '../volume/rollout/target.ts';
 import { isGenerated, isLasting } from '../volume/rollout/wanted.ts';
@@ -20,6 +20,7 @@ import { templatesOf } from '../volume/stateful-set.ts';
 import { currentConditionOf } from '../volumesize/status.ts';
 import { ProgressPrinter } from './progress.ts';
 import { onlyReference, TARGET_KINDS } from './reference.ts';
+import { WHILE_REPLACED } from './resize/follow.ts';
 import { draftFor } from './resize/plan.ts';
 import { addNamespaceOption, addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
 
@@ -27,6 +28,8 @@ type Pending = Reason & Pick<Columns, 'kind'> & { isInDoubt?: boolean };
 
 const POLL_INTERVAL = SECOND;
 const COLD_START = 10 * SECOND;
+/** A person has answered these by running `resize`. */
+const OVERRIDDEN = ['DoNotDisrupt', 'NeedsPerson', 'RevisionWouldChange'];
 
 export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
@@ -46,6 +49,7 @@ async function wait({ cluster, terminal, namespace }: Session, words: string[], 
   let pending: Pending[] = [{ kind: 'Waiting', reason: 'RequestFailed', message: 'Waiting for the API server' }];
   /** A `resize` that gives up leaves no VolumeSize, so each is remembered. */
   const resizes = new Map<string, VolumeSize>();
+  let wasMoving = false;
   let firstSeen: { reason?: string; at: number } = { at: 0 };
   for (; ; await clock.sleep(printer.pollInterval(POLL_INTERVAL))) {
     const snapshot = await readSnapshot(cluster, namespace, target).catch(ignoring(isOutage));
@@ -63,7 +67,9 @@ async function wait({ cluster, terminal, namespace }: Session, words: string[], 
 
     // The cause may have been removed a moment ago, with the status yet to follow.
     if (stalled?.reason !== firstSeen.reason) firstSeen = { reason: stalled?.reason, at: now };
-    const needsPerson = stalled !== undefined && now > firstSeen.at + (stalled.isInDoubt ? COLD_START : 0);
+    wasMoving ||= snapshot !== undefined && !stalled;
+    const isInDoubt = stalled?.isInDoubt || (wasMoving && WHILE_REPLACED.includes(why.reason));
+    const needsPerson = stalled !== undefined && now > firstSeen.at + (isInDoubt ? COLD_START : 0);
     if (needsPerson || now >= deadline) {
       terminal.result({ target: title, ready: false, reason: why.reason, message: why.message });
       const outcome = stalled ? `${title} has stopped` : `timed out after ${formatDuration(timeout)}`;
@@ -134,7 +140,8 @@ function pendingOf(volumeSize: VolumeSize, snapshot: Snapshot, now: number): Pen
   }
   // Its operation may just have been deleted, for a retry.
   const isInDoubt = reason === 'GrowthFailed' && !standingFailure(rollout);
-  if (isCurrent && status === 'False') return [{ reason, message, kind: columnsOf(reason).kind, isInDoubt }];
+  const kind = OVERRIDDEN.includes(reason) && isBeingResized(rollout) ? 'Waiting' : columnsOf(reason).kind;
+  if (isCurrent && status === 'False') return [{ reason, message, kind, isInDoubt }];
   if (isCurrent && status === 'True' && replicas.every(isFinished)) return [];
   return [
     {
@@ -143,6 +150,11 @@ function pendingOf(volumeSize: VolumeSize, snapshot: Snapshot, now: number): Pen
       message: `Waiting for the rollout function to look at VolumeSize ${volumeSize.metadata.name}`,
     },
   ];
+}
+
+function isBeingResized({ volumeSize, snapshot, replicas }: Rollout): boolean {
+  const approved = snapshot.objects.volumeSizes.flatMap(({ spec }) => spec.approval?.claims ?? []);
+  return isLasting(volumeSize) && replicas.some((replica) => approved.some(({ name }) => name === nameOf(replica)));
 }
 
 /** A request that was raised in the ordinary way needs no VolumeSize. */

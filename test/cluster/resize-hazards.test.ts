@@ -2,14 +2,23 @@
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
-import { CLAIMS, PODS, REPLICA_SETS } from '../../lib/kube/objects.ts';
+import {
+  CLAIMS,
+  DEPLOYMENTS,
+  NAMESPACES,
+  PODS,
+  REPLICA_SETS,
+  resource,
+  ROLE_BINDINGS,
+  STATEFUL_SETS,
+} from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { growsTo } from '../support/claims.ts';
-import { commandIn, newTenant, paste, useInstall } from '../support/commands.ts';
+import { commandIn, newTenant, paste, tenantUser, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { useLab } from '../support/lab.ts';
 import { OWNERS, playOperator } from '../support/operator.ts';
-import { GROWN, label, UNTOUCHED, untilDown } from '../support/rollouts.ts';
+import { downUntilGrown, label, UNTOUCHED, untilDown } from '../support/rollouts.ts';
 
 const lab = useLab({ controllers: true });
 useInstall(lab);
@@ -151,25 +160,84 @@ for (const [mode, tenant] of Object.entries({ online: ONLINE, offline: {} })) {
   });
 }
 
-test('when replicas can only recover together, OrderedReady is named, and the way out works', async (t) => {
+/** The kubeconfig of a user who may read and approve, but neither create nor delete a pod. */
+async function approver({ cluster, namespace }) {
+  const [metadata, apiGroup] = [{ namespace, name: 'approver' }, 'rbac.authorization.k8s.io'];
+  const rules = [
+    { apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list'] },
+    { apiGroups: [''], resources: ['persistentvolumeclaims'], verbs: ['patch'] },
+    { apiGroups: [''], resources: ['pods/eviction'], verbs: ['create'] },
+    { apiGroups: ['csi-expander.dev'], resources: ['volumesizes'], verbs: ['create', 'patch', 'delete'] },
+  ];
+  await cluster.create(resource(`${apiGroup}/v1`, 'Role'), { metadata, rules });
+  const roleRef = { apiGroup, kind: 'Role', name: 'approver' };
+  await cluster.create(ROLE_BINDINGS, { metadata, roleRef, subjects: [{ kind: 'User', name: namespace }] });
+  const kubeconfig = await lab.kubeconfigForUser(namespace);
+  await eventually('the binding to take effect', () => lab.connect(kubeconfig).list(PODS, { namespace }));
+  return kubeconfig;
+}
+
+test('a crashed pod is rescued past its budget, for a user who may neither create nor delete pods', async (t) => {
   const { world, cli } = await newTenant(t, lab);
-  const db = await LabWorkload.statefulSet(world);
-  const grown = new Set();
-  world.behavior.state = ({ metadata }, [claim]) => {
-    if (claim?.status?.capacity?.storage === '2Gi') grown.add(metadata.name);
-    return grown.has(metadata.name) && grown.size >= 2 ? 'Ready' : 'Unready';
-  };
-  await untilDown(world, 'db-0', 'db-1', 'db-2');
+  const db = await LabWorkload.statefulSet(world, { replicas: 1 });
+  await downUntilGrown(world, db, ['db-0'], 'CrashLooping');
+  await db.budget({ minAvailable: 1 });
 
-  const { stderr } = await cli(`${RESIZE} --ready-timeout 3s`);
-  t.regex(stderr, /Pod db-1 is down too and its volume has yet to grow, but under OrderedReady/);
-  succeeded(await paste(t, lab, commandIn(stderr)));
-  t.deepEqual(db.stopped, ['db-0']);
+  const result = JSON.parse(succeeded(await cli(`${RESIZE} -o json`, { kubeconfig: await approver(world) })));
 
-  succeeded(await cli(RESIZE));
-  t.deepEqual([db.stopped, await db.sizes()], [['db-0', 'db-1', 'db-2'], GROWN]);
-  await db.untilReady(3);
+  t.deepEqual(result.application, { workloads: ['statefulset/db'], leader: '<none>' });
+  t.deepEqual(result.steps[0].cautions, ['OnlyReplica', 'Rescue']);
+  t.deepEqual([db.stopped, await db.sizes()], [['db-0'], ['2Gi/2Gi']]);
 });
+
+test("the plan is for the crashed pod of a Deployment's stuck update, and the other stops too", async (t) => {
+  const { world, cli } = await newTenant(t, lab);
+  const app = await LabWorkload.deployment(world);
+  const [old] = await world.cluster.list(PODS, { namespace: world.namespace });
+  world.behavior.state = (_, [claim]) => (claim?.status?.capacity?.storage === '1Gi' ? 'CrashLooping' : 'Ready');
+  await untilDown(world, old.metadata.name);
+  // No node fits the new pod, so it never runs.
+  const template = { spec: { nodeSelector: { full: 'no' } } };
+  await world.cluster.patch(DEPLOYMENTS, app.ref, { spec: { template } });
+  await eventually('a second pod', async () => (await world.cluster.list(PODS, app.ref)).length === 2);
+
+  const { steps } = JSON.parse(succeeded(await cli('resize deployment/db 2Gi --dry-run -o json')));
+
+  t.like(steps, [{ pod: old.metadata.name }]);
+  t.true(steps[0].cautions.includes('OthersStop'));
+});
+
+for (const [cause, prepare, says] of [
+  [
+    'its successor would be refused',
+    async ({ cluster, namespace }) => {
+      const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+      await cluster.patch(NAMESPACES, { name: namespace }, { metadata: { labels } });
+    },
+    /violates PodSecurity/,
+  ],
+  [
+    'its StatefulSet is being deleted',
+    async ({ cluster }, { ref }) => {
+      await cluster.patch(STATEFUL_SETS, ref, { metadata: { finalizers: ['example.com/keep'] } });
+      await cluster.delete(STATEFUL_SETS, ref);
+    },
+    /statefulset\/db is being deleted/,
+  ],
+] as const) {
+  test(`an editor's plan fails for a pod when ${cause}`, async (t) => {
+    const { world, cli } = await newTenant(t, lab);
+    const db = await LabWorkload.statefulSet(world, { replicas: 1 });
+    await prepare(world, db);
+
+    const { code, stderr } = await cli(RESIZE, { kubeconfig: await tenantUser(lab, world) });
+
+    t.is(code, 1);
+    t.regex(stderr, says);
+    t.regex(stderr, /Nothing was changed/);
+    t.deepEqual([db.stopped, await db.sizes()], [[], ['1Gi/1Gi']]);
+  });
+}
 
 test('a budget that never lets the leader go is in the plan', async (t) => {
   const { world, cli } = await newTenant(t, lab);
@@ -177,8 +245,9 @@ test('a budget that never lets the leader go is in the plan', async (t) => {
   await label(world, 'db-1', { 'spilo-role': 'master' });
   await new LabWorkload(world, 'leader', { 'spilo-role': 'master' }).budget({ minAvailable: 1 });
 
-  const { steps, warnings } = JSON.parse(succeeded(await cli(`${RESIZE} --dry-run -o json`)));
+  const { application, steps, warnings } = JSON.parse(succeeded(await cli(`${RESIZE} --dry-run -o json`)));
 
+  t.is(application.leader, 'db-1');
   t.like(steps, [{ pod: 'db-0' }, { pod: 'db-1' }]);
   t.regex(warnings.join(), /Pod db-1 is the leader, and a PodDisruptionBudget forbids its eviction/);
 });

@@ -7,7 +7,7 @@ import { barrier, deployStockResizer, newTenant, tenantUser, useInstall } from '
 import { test } from '../support/controllers.ts';
 import { useLab } from '../support/lab.ts';
 import { OWNERS, playOperator } from '../support/operator.ts';
-import { downUntilGrown, GROWN, ourAnnotations, UNTOUCHED } from '../support/rollouts.ts';
+import { downUntilGrown, GROWN, operationsIn, ourAnnotations, UNTOUCHED } from '../support/rollouts.ts';
 
 const lab = useLab({ controllers: true });
 useInstall(lab);
@@ -75,10 +75,10 @@ test('a replica that stays down ends the run, with no ready one evicted or raise
   world.behavior.state = ({ metadata }) => (metadata.name === 'db-1' ? 'CrashLooping' : 'Ready');
   await world.until(PODS, (await db.pod(1))!, ({ status }) => status?.containerStatuses?.[0]?.restartCount);
 
-  const { code, stdout, stderr } = await cli(`${RESIZE} --ready-timeout 4s`);
+  const { code, stderr } = await cli(`${RESIZE} --ready-timeout 4s`);
 
   t.is(code, 1);
-  t.regex(stdout, /it was down before, too/);
+  t.like(await operationsIn(world), [{ status: { reason: 'Rescued' } }]);
   t.regex(
     stderr,
     /timed out after \S+ waiting for pod db-1, which is not ready.*: db-2 is not evicted while it is down/,

@@ -1,7 +1,8 @@
 import { constants } from 'node:os';
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type { Target } from '../../api/volume-size.ts';
 import { userNameOf } from '../../kube/access.ts';
+import type { NamespacedRef } from '../../kube/objects.ts';
 import { durationOption } from '../../runtime/options.ts';
 import { formatDuration } from '../../util/duration.ts';
 import { errorFields } from '../../util/errors.ts';
@@ -17,7 +18,8 @@ import { addNamespaceOption, addSessionOptions, inSession, type Session, type Se
 import { readSize, resolveSize, type TypedSize } from '../size.ts';
 import { declareSize } from './detach.ts';
 import { carryOut, handOver } from './follow.ts';
-import { draftFor, makePlan, overriddenBy, type Plan } from './plan.ts';
+import { inParallel, planParallel, resume } from './parallel.ts';
+import { draftFor, hasWork, makePlan, overriddenBy, type Plan } from './plan.ts';
 import { planAsJson, showPlan, whatIsLeft } from './print.ts';
 
 interface ResizeOptions extends SessionOptions {
@@ -25,6 +27,7 @@ interface ResizeOptions extends SessionOptions {
   yes?: boolean;
   dryRun?: boolean;
   detach?: boolean;
+  parallel?: boolean;
   timeout: number;
   readyTimeout: number;
 }
@@ -37,6 +40,12 @@ export function define(command: Command): void {
     .option('-y, --yes', 'do not ask for confirmation')
     .option('--dry-run', 'show the plan, and change nothing')
     .option('--detach', 'create a VolumeSize and exit, so that the resize runs in the cluster')
+    .addOption(
+      new Option(
+        '--parallel',
+        'make an OrderedReady StatefulSet Parallel meanwhile, if its pods can only get ready together',
+      ).conflicts('detach'),
+    )
     .addOption(durationOption('--timeout <duration>', 'how long to wait for one volume to grow', '15m'))
     .addOption(
       durationOption(
@@ -55,6 +64,7 @@ export function define(command: Command): void {
       if (rest.length === 0) throw new Error('the size is missing: give one such as 20Gi or +5Gi');
       if (kind === 'pvc' && template !== undefined)
         throw new Error('--template works only with statefulset/NAME or deployment/NAME');
+      if (options.parallel && kind !== 'statefulset') throw new Error('--parallel works only with statefulset/NAME');
       const size = readSize(rest.join(' '));
       await inSession(options, (session) =>
         resize(session, { kind: TARGET_KINDS[kind], name, template }, size, options),
@@ -64,18 +74,19 @@ export function define(command: Command): void {
 
 async function resize(session: Session, target: Target, size: TypedSize, options: ResizeOptions): Promise<void> {
   const { terminal } = session;
+  if (options.parallel && !options.dryRun) await resume(session, setOf(session, target));
   const plan = await planFor(session, target, size, options).catch(failWith('Nothing was changed.'));
   showPlan(terminal, plan);
   if (options.dryRun)
     return terminal.result({ ...planAsJson(plan), dryRun: true }, () => terminal.say('Dry run: nothing was changed.'));
 
-  if (!options.yes && plan.steps.some(({ method }) => method.kind !== 'Done'))
-    await terminal.confirmOrStop('Growth cannot be undone. Continue?');
+  if (!options.yes && hasWork(plan)) await terminal.confirmOrStop('Growth cannot be undone. Continue?');
   await (options.detach ? detach(session, plan, options) : follow(session, plan, options));
 }
 
 async function planFor(session: Session, target: Target, typed: TypedSize, options: ResizeOptions): Promise<Plan> {
   const { cluster, namespace } = session;
+  const { parallel } = options;
   const snapshot = await readSnapshot(cluster, namespace, target);
   const found = rolloutOf(draftFor(namespace, target), snapshot, cluster.clock.now());
   if (found.replicas.length === 0) throw new Error(whyNothingToGrow(found));
@@ -84,11 +95,17 @@ async function planFor(session: Session, target: Target, typed: TypedSize, optio
     found.replicas.map(({ claim }) => claim),
     typed,
   );
-  const plan = await makePlan(cluster, found, size, {
-    user: await userNameOf(cluster),
-    timeout: formatDuration(options.timeout),
-    readyTimeout: formatDuration(options.readyTimeout),
-  });
+  const plan = await makePlan(
+    cluster,
+    found,
+    size,
+    {
+      user: await userNameOf(cluster),
+      timeout: formatDuration(options.timeout),
+      readyTimeout: formatDuration(options.readyTimeout),
+    },
+    { parallel },
+  );
 
   if (options.detach) {
     const larger = plan.steps.find(
@@ -102,8 +119,18 @@ async function planFor(session: Session, target: Target, typed: TypedSize, optio
   } else if (plan.steps.some(({ method }) => method.kind === 'Evict')) {
     await handOver(cluster, plan, { dryRun: true });
   }
-  const warnings = [typed.caution ?? [], plan.warnings, options.detach ? [] : overriddenBy(plan, found)].flat();
+  const replacing = parallel && hasWork(plan) ? await planParallel(session, setOf(session, target)) : [];
+  const warnings = [
+    typed.caution ?? [],
+    plan.warnings,
+    replacing,
+    options.detach ? [] : overriddenBy(plan, found),
+  ].flat();
   return { ...plan, warnings };
+}
+
+function setOf({ namespace }: Session, { name = '' }: Target): NamespacedRef {
+  return { namespace, name };
 }
 
 function whyNothingToGrow({ volumeSize, problem, scaledDown }: Rollout): string {
@@ -116,12 +143,21 @@ function whyNothingToGrow({ volumeSize, problem, scaledDown }: Rollout): string 
   return `${target.kind} ${target.name} has no replica with a bound claim${fix}`;
 }
 
-async function follow({ cluster, terminal }: Session, plan: Plan, options: ResizeOptions): Promise<void> {
+async function follow(session: Session, plan: Plan, options: ResizeOptions): Promise<void> {
+  const { cluster, terminal } = session;
   const { target, size, namespace } = plan;
   const again = command`kubectl expand resize ${titleOf(target)} ${formatBytes(size)} -n ${namespace}`;
   const flags = flagsOf(options, ['template', 'context', 'kubeconfig']);
   const printer = new ProgressPrinter(terminal, cluster.clock);
-  await carryOut(cluster, plan, printer, trapInterrupt()).catch(failWith(`To resume, run: ${again}${flags}`));
+  const signal = trapInterrupt();
+  const work = (): Promise<void> => carryOut(cluster, plan, printer, signal);
+  const mayStall = plan.steps.some(({ cautions }) => cautions.some(({ reason }) => reason === 'OrderedReady'));
+  const hint = mayStall ? '\nIf the pods can only get ready together, add --parallel.' : '';
+  await (
+    options.parallel
+      ? inParallel(session, setOf(session, target), options, signal, hasWork(plan) ? work : undefined)
+      : work()
+  ).catch(failWith(`To resume, run: ${again}${flags}${options.parallel ? ' --parallel' : hint}`));
 
   const left = whatIsLeft(plan);
   terminal.result({ ...planAsJson(plan), dryRun: false, whatIsLeft: left }, () => {

@@ -25,7 +25,7 @@ import { nextAction, raise } from '../../volumesize/actions.ts';
 import { untidyClaims } from '../../volumesize/planner.ts';
 import { currentConditionOf } from '../../volumesize/status.ts';
 import type { ProgressPrinter } from '../progress.ts';
-import { draftFor, type Plan } from './plan.ts';
+import { draftFor, hasWork, type Plan } from './plan.ts';
 
 /** What the work waits for, and the flag that bounds that. Without one, waiting would not help. */
 type Pause = Reason & Pick<RolloutColumns, 'timeout'>;
@@ -36,6 +36,10 @@ const ALONE_AFTER = 8 * SECOND;
 const SILENT_AFTER = MINUTE;
 /** For an operation that is called off to let its pod go. */
 const UNWINDING = 3 * SECOND;
+/** What a StatefulSet looks like for a moment while a command replaces it. */
+export const WHILE_REPLACED = ['BeingDeleted', 'TargetNotFound', 'CannotRestart', 'RevisionWouldChange'];
+/** The temporary VolumeSize outlasts this, so the reason is not lost. */
+const REPLACING = 8 * SECOND;
 
 /** One for each target, so that running the command again takes over the work of a run that was killed. */
 export async function handOver(
@@ -66,7 +70,7 @@ export async function carryOut(
   printer: ProgressPrinter,
   signal: AbortSignal,
 ): Promise<void> {
-  if (plan.steps.every(({ method }) => method.kind === 'Done')) return;
+  if (!hasWork(plan)) return;
   const follower = new Follower(cluster, plan, printer);
   try {
     await follower.begin();
@@ -121,6 +125,7 @@ class Follower {
   async follow(signal: AbortSignal): Promise<void> {
     const { clock } = this.#cluster;
     let previous: Pause | undefined;
+    let goneSince: number | undefined;
     while (!signal.aborted) {
       const began = clock.now();
       const pause = await (this.#volumeSize ? this.#look(this.#volumeSize) : this.#workAlone()).catch(asPause);
@@ -129,6 +134,12 @@ class Follower {
       if (previous?.reason === 'AnotherTurn' && previous.message !== pause.message) this.#restartTimeouts();
       previous = pause;
 
+      goneSince = WHILE_REPLACED.includes(pause.reason) ? (goneSince ?? began) : undefined;
+      if (goneSince !== undefined && began < goneSince + REPLACING) {
+        await clock.sleep(POLL_INTERVAL, signal);
+        continue;
+      }
+
       const { message, timeout } = pause;
       if (!timeout) throw new Error(message);
       const limit = this.#plan.approval[timeout];
@@ -136,7 +147,8 @@ class Follower {
         throw new Error(`timed out after ${limit}: ${lowerFirst(message)}`);
       this.#printer.waiting(pause);
       await clock.sleep(this.#printer.pollInterval(POLL_INTERVAL), signal);
-      this.#waited[timeout] += clock.now() - began;
+      // A driver's line always moves, because no slot outlasts a hold.
+      if (pause.reason !== 'DriverBusy') this.#waited[timeout] += clock.now() - began;
     }
     throw new Error('interrupted');
   }
@@ -184,6 +196,7 @@ class Follower {
     this.#progress = latest?.status?.progress;
     if (latest?.metadata.uid !== metadata.uid || latest.spec.size !== spec.size) {
       const { problem, replicas } = await this.#read();
+      if (problem && WHILE_REPLACED.includes(problem.reason)) return problem;
       const message = `VolumeSize ${metadata.name}, which did the work, was deleted or taken over by another resize.`;
       return !problem && replicas.every(isFinished) ? undefined : { reason: 'NotPlanned', message };
     }
@@ -222,13 +235,15 @@ class Follower {
   #tell({ metadata: { uid }, spec: { pod, claims }, status = {} }: VolumeOperation): void {
     const { phase, step, evictionTime, growthTime, reason, message = '' } = status;
     // The time is stored just before the eviction, which may yet be refused.
-    if (evictionTime && step !== 'Evict') this.#happened(`evicted/${uid}`, `Evicted pod ${pod?.name}`);
+    if (evictionTime && step !== 'Evict')
+      this.#happened(`evicted/${uid}`, `${pod?.was === 'Crashed' ? 'Stopped crashed' : 'Evicted'} pod ${pod?.name}`);
     for (const { name, size } of step === 'Expand' || growthTime ? claims : [])
       this.#happened(`raised/${name}`, `Claim ${name} asks for ${size}`);
     if (phase !== 'Succeeded' || !pod) return;
     for (const { name, size } of reason === 'ReplicaReady' ? claims : [])
       this.#happened(`grown/${name}`, `Claim ${name} has ${size}`, 'good');
-    if (message) this.#happened(`ended/${uid}`, message, NOT_BACK.includes(reason ?? '') ? 'warning' : 'good');
+    const tone = NOT_BACK.includes(reason ?? '') ? 'warning' : reason === 'MadeWay' ? 'plain' : 'good';
+    if (message) this.#happened(`ended/${uid}`, message, tone);
   }
 
   async #tellSizes(): Promise<void> {

@@ -1,35 +1,42 @@
 // What a rollout would do, for a person to agree to.
 import type { Reason } from '../../api/reason.ts';
 import type { Approval, Target, VolumeSize } from '../../api/volume-size.ts';
-import { ignoring, isForbidden } from '../../kube/errors.ts';
+import { ignoring, isForbidden, whyRefused } from '../../kube/errors.ts';
+import type { Pod } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { command } from '../../util/text.ts';
 import { describeHeldPodTrap, findStockResizer, RESIZER_FLAG } from '../../volume/driver/stock-resizer.ts';
+import { podStateOf } from '../../volume/pod-state.ts';
 import { isGrowing, sizesOf } from '../../volume/progress.ts';
-import { resizerWontCall, whyNotStopPod, type Candidate } from '../../volume/rollout/checks.ts';
+import { beingDeleted, resizerWontCall, whyNotStopPod, type Candidate } from '../../volume/rollout/checks.ts';
 import { failuresOf } from '../../volume/rollout/growth.ts';
 import { inspect } from '../../volume/rollout/inspect.ts';
 import { decideMethod, roundingWarning, type Method } from '../../volume/rollout/method.ts';
-import { tryEviction, whyRequestsRefused, whyResizerIsDown } from '../../volume/rollout/preflight.ts';
+import { isBudgetRefusal, tryEviction, whyRequestsRefused, whyResizerIsDown } from '../../volume/rollout/preflight.ts';
 import { whyOverQuota } from '../../volume/rollout/quota.ts';
 import { hasSize, infoOf, nameOf, rolloutOf } from '../../volume/rollout/rollout.ts';
 import type { Replica, Rollout, RolloutClient } from '../../volume/rollout/rollout.ts';
-import { inRestartOrder, isLeader, peersOf } from '../../volume/rollout/application.ts';
-import { changesRevision, upFrom } from '../../volume/rollout/workload.ts';
+import { inRestartOrder, isLeader, summaryOfApplication } from '../../volume/rollout/application.ts';
+import { whyNoSuccessor } from '../../volume/rollout/successor.ts';
+import { evict } from '../../volume/rollout/writes.ts';
 import { controllerOf } from '../../volume/stateful-set.ts';
-import { ephemeralClaimsOf } from '../../volume/use.ts';
+import { cautionsOf } from './cautions.ts';
 
 export interface PlannedStep {
   replica: Replica;
   method: Exclude<Method, { kind: 'Refuse' }>;
   /** Its pod is evicted now, or if one is running when its time comes. */
   mayEvict: boolean;
+  /** The one that is restarted, or else any that has the claim. */
+  pod?: Pod;
+  cautions: Reason[];
 }
 
 export interface Plan {
   namespace: string;
   target: Target;
   size: bigint;
+  application: ReturnType<typeof summaryOfApplication>;
   /** It allows no more than the plan shows. */
   approval: Approval;
   /** In the order of their restarts, as things stand. */
@@ -40,6 +47,8 @@ export interface Plan {
 const SUSPICIOUS_FACTOR = 10n;
 /** The CRD allows no more. */
 const MOST_RETRIES = 256;
+/** An approval takes no right to create pods. Without it, the dry runs of a pod are left to the rollout function. */
+const MAY_NOT_CREATE_PODS = 'cannot create resource "pods"';
 
 /** A VolumeSize that is not stored, to see what one would do. */
 export function draftFor(namespace: string, target: Target, size?: bigint, approval?: Approval): VolumeSize {
@@ -53,6 +62,7 @@ export async function makePlan(
   found: Rollout,
   size: bigint,
   terms: Pick<Approval, 'user' | 'timeout' | 'readyTimeout'>,
+  { parallel = false } = {},
 ): Promise<Plan> {
   const { snapshot, operations, now } = found;
   const [{ namespace }, { target }] = [snapshot, found.volumeSize.spec];
@@ -64,30 +74,40 @@ export async function makePlan(
     ...terms,
     time,
     retries,
-    claims: found.replicas.map((replica) => approve({ replica, mayEvict: true })),
+    claims: found.replicas.map((replica) => approve({ replica, mayEvict: true, pod: replica.pods[0] })),
   };
   const draft = rolloutOf(draftFor(namespace, target, size, anything), snapshot, now);
   // A larger request is lowered before the work is handed over.
   const replicas = draft.replicas.map((replica) => ({ ...replica, size }));
   const rollout = await inspect(cluster, { ...draft, replicas, unbound: found.unbound }, { thorough: true });
+  if (rollout.holdsAreOff?.includes(MAY_NOT_CREATE_PODS)) rollout.holdsAreOff = undefined;
 
   const open = replicas.filter((replica) => !hasSize(replica));
   const steps = [...replicas.filter(hasSize), ...inRestartOrder(open, rollout)].map((each) => planStep(each, rollout));
+  for (const step of parallel ? steps : [])
+    step.cautions = step.cautions.filter(({ reason }) => reason !== 'OrderedReady');
   refuseFor(whyOverQuota(replicas, rollout) ?? (await whyRequestsRefused(cluster, open)));
 
   const restarts = steps.flatMap(({ replica, method }) => ('pod' in method ? { replica, pod: method.pod } : []));
   const evictions = steps.flatMap(({ replica, method }) =>
     method.kind === 'Evict' ? { replica, pod: method.pod } : [],
   );
+  for (const restart of restarts) refuseFor(beingDeleted(restart));
   const resizer = await checkOwnResizer(cluster, restarts, rollout);
   const warnings = [
-    ...restarts.flatMap((restart) => restartWarnings(restart, rollout)),
+    ...steps.flatMap(({ cautions }) => cautions.map(({ message }) => message)),
+    ...(await trySuccessor(cluster, evictions, rollout)),
     ...(await tryEvictions(cluster, evictions, rollout)),
     ...resizer.warnings,
     ...sizeWarnings(rollout, size),
   ];
   const approval = { ...terms, time, retries, claims: steps.map(approve), resizerRetries: resizer.retries };
-  return { namespace, target, size, approval, steps, warnings: [...new Set(warnings)] };
+  const application = summaryOfApplication(rollout);
+  return { namespace, target, size, application, approval, steps, warnings: [...new Set(warnings)] };
+}
+
+export function hasWork({ steps }: Plan): boolean {
+  return steps.some(({ method }) => method.kind !== 'Done');
 }
 
 function refuseFor(why: Reason | undefined): void {
@@ -98,12 +118,14 @@ function planStep(replica: Replica, rollout: Rollout): PlannedStep {
   const method = decideMethod(replica, rollout);
   if (method.kind === 'Refuse') throw new Error(method.why.message);
   const mayReturn = replica.expectsPod || replica.pods.some(controllerOf);
-  return { replica, method, mayEvict: method.kind === 'Evict' || (method.kind === 'Free' && mayReturn) };
+  const mayEvict = method.kind === 'Evict' || (method.kind === 'Free' && mayReturn);
+  if (!('pod' in method)) return { replica, method, mayEvict, pod: replica.pods[0], cautions: [] };
+  return { replica, method, mayEvict, pod: method.pod, cautions: cautionsOf({ replica, ...method }, rollout) };
 }
 
-function approve({ replica, mayEvict }: Omit<PlannedStep, 'method'>): Approval['claims'][number] {
-  const { claim, pods } = replica;
-  const podUID = pods[0]?.metadata.uid;
+function approve({ replica, mayEvict, pod }: Omit<PlannedStep, 'method' | 'cautions'>): Approval['claims'][number] {
+  const { claim } = replica;
+  const podUID = pod?.metadata.uid;
   return { name: nameOf(replica), uid: claim.metadata.uid, mayEvict, podUID, failures: failuresOf(claim) || undefined };
 }
 
@@ -120,11 +142,22 @@ export function overriddenBy({ steps }: Plan, { snapshot }: Rollout): string[] {
   );
 }
 
+/** The first pod's successor must be admitted. A cordoned node is only waited for. */
+async function trySuccessor(cluster: RolloutClient, [first]: Candidate[], { snapshot }: Rollout): Promise<string[]> {
+  const why = first && (await whyNoSuccessor(cluster, first.replica, first.pod, snapshot).catch(ignoring(isForbidden)));
+  if (!why || why.message.includes(MAY_NOT_CREATE_PODS)) return [];
+  if (why.reason === 'SuccessorRefused') refuseFor(why);
+  return [why.message];
+}
+
 /** The first eviction must be allowed. A leader's is tried too, since some budgets never let it go. */
 async function tryEvictions(cluster: RolloutClient, evictions: Candidate[], rollout: Rollout): Promise<string[]> {
   const warnings: string[] = [];
   for (const [at, { replica, pod }] of evictions.entries()) {
     if (at > 0 && !isLeader(pod, rollout.last)) continue;
+    // The rollout function deletes such a pod, which the user need not be allowed to do.
+    const isRescued = podStateOf(pod, rollout.now) === 'Crashed';
+    if (isRescued && isBudgetRefusal(await whyRefused(evict(cluster, pod, { dryRun: true })))) continue;
     const refusal = await tryEviction(cluster, replica, pod, rollout, { dryRun: true });
     if (refusal?.reason === 'EvictionForbidden') refuseFor(refusal);
     // While a replica is on its way back, a budget refuses only for now.
@@ -139,27 +172,6 @@ async function tryEvictions(cluster: RolloutClient, evictions: Candidate[], roll
     );
   }
   return warnings;
-}
-
-function restartWarnings({ replica, pod }: Candidate, rollout: Rollout): string[] {
-  const { name } = pod.metadata;
-  const { set } = replica;
-  const peers = peersOf(replica, rollout);
-  const ephemeral = ephemeralClaimsOf(pod);
-  return [
-    peers.length === 0 &&
-      `Pod ${name} is the only replica, so this means downtime until its volume has grown and it is ready again.`,
-    ...peers
-      .filter((peer) => upFrom(peer) > rollout.now)
-      .map(
-        ({ title }) =>
-          `${title.replace(/^./, (letter) => letter.toUpperCase())} is down, and no ready replica is evicted until it is back.`,
-      ),
-    set &&
-      changesRevision(pod, set) &&
-      `The pod template of StatefulSet ${set.metadata.name} has changed, and an evicted pod may come back with the change.`,
-    ephemeral.length > 0 && `The ephemeral volumes of pod ${name} are deleted with it: ${ephemeral.join(', ')}.`,
-  ].filter((warning) => typeof warning === 'string');
 }
 
 /** The driver's own resizer gets stuck only after the driver has refused it, which needs a request raised in use. */

@@ -12,8 +12,13 @@ import { isReady } from '../../volume/pod-state.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import type { Terminal } from '../terminal.ts';
 
-export function showPlan(terminal: Terminal, { target, namespace, size, steps, warnings }: Plan): void {
+export function showPlan(terminal: Terminal, { target, namespace, size, application, steps, warnings }: Plan): void {
   terminal.say(`Plan: grow ${titleOf(target)} in namespace ${namespace} to ${formatBytes(size)}`, 'heading');
+  const { workloads, leader } = application;
+  if (workloads.length > 0)
+    terminal.say(
+      `Application: ${workloads.join(', ')}. ${leader === '<none>' ? 'No leader was found' : `Leader: ${leader}`}.`,
+    );
   terminal.table([
     ['CLAIM', 'CAPACITY', 'STEP'],
     ...steps.map((step) => {
@@ -24,21 +29,23 @@ export function showPlan(terminal: Terminal, { target, namespace, size, steps, w
   for (const warning of warnings) terminal.warn(warning);
 }
 
-export function planAsJson({ target, size, steps, warnings }: Plan): object {
+export function planAsJson({ target, size, application, steps, warnings }: Plan): object {
   return {
     target: titleOf(target),
     size: formatBytes(size),
-    steps: steps.map(({ replica: { claim, pods }, method }) => ({
+    application,
+    steps: steps.map(({ replica: { claim }, method, pod, cautions }) => ({
       claim: claim.metadata.name,
       capacity: formatBytes(sizesOf(claim).capacity),
       way: method.kind,
-      pod: pods[0]?.metadata.name,
+      pod: pod?.metadata.name,
+      cautions: cautions.map(({ reason }) => reason),
     })),
     warnings,
   };
 }
 
-function describeStep({ replica, method, mayEvict }: PlannedStep): string {
+function describeStep({ replica, method, mayEvict, cautions }: PlannedStep): string {
   const { request } = sizesOf(replica.claim);
   const lowering = request > replica.size ? `lower the request from ${formatBytes(request)}, ` : '';
   switch (method.kind) {
@@ -48,8 +55,11 @@ function describeStep({ replica, method, mayEvict }: PlannedStep): string {
       return `${lowering}grow it online; no pod is evicted`;
     case 'Free':
       return `${lowering}grow it while no pod uses it${mayEvict ? '; evict its pod if that is running by then' : ''}`;
-    case 'Evict':
-      return `${lowering}evict ${isReady(method.pod) ? '' : 'unready '}pod ${method.pod.metadata.name}, and hold its replacement while the volume grows (${infoOf(replica)?.maxHold} at most)`;
+    case 'Evict': {
+      const isRescue = cautions.some(({ reason }) => reason === 'Rescue');
+      const stop = isRescue ? 'rescue crashed' : isReady(method.pod) ? 'evict' : 'evict unready';
+      return `${lowering}${stop} pod ${method.pod.metadata.name}, and hold its replacement while the volume grows (${infoOf(replica)?.maxHold} at most)`;
+    }
     case 'Operator':
       return `${lowering}request the size, and wait for you to restart pod ${method.pod.metadata.name}. ${method.advice}`;
   }

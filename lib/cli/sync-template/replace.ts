@@ -34,6 +34,7 @@ export interface TemplateChange {
 interface Saved {
   original: StatefulSet;
   replacement: NewStatefulSet;
+  /** None if only the policy changes. */
   changes: TemplateChange[];
   /** What the set owned. Its controller adopts only pods and revisions, and the claims of pods that exist. */
   dependents: { kind: string; name: string; uid: string; owner: OwnerReference }[];
@@ -43,10 +44,15 @@ const parseSaved = storedJson<Saved>(
   object({
     original: requiredObject({ metadata: requiredObject({ uid: required({ ...STRING, minLength: 1 }) }) }),
     replacement: requiredObject({ spec: requiredObject() }),
-    changes: required({ type: 'array', minItems: 1 }),
+    changes: required({ type: 'array' }),
     dependents: required({ type: 'array' }),
   }),
 );
+
+type Planned = Omit<Saved, 'dependents'>;
+
+/** What to create in a set's place, or why it must stay; undefined if it is right as it is. */
+export type Rewrite = (set: StatefulSet) => Promise<Omit<Planned, 'original'> | string | undefined>;
 
 type Owned = { metadata: Metadata };
 
@@ -65,45 +71,67 @@ const MOST_ATTEMPTS = 5;
 
 /** Resolves with what it changed, or with `dryRun` would change. */
 export async function syncTemplate(session: Session, ref: NamespacedRef, dryRun = false): Promise<TemplateChange[]> {
+  const earlier = await finishInterrupted(session, ref, { dryRun });
+  if (earlier && dryRun) return earlier.changes;
+  // Someone else may have made the set again since an earlier run, from a manifest that lags too.
+  const replaced = await replaceSet(session, ref, (set) => withWantedSizes(session.cluster, set), { dryRun });
+  return (replaced ?? earlier)?.changes ?? [];
+}
+
+async function withWantedSizes(cluster: Cluster, set: StatefulSet): ReturnType<Rewrite> {
+  const sizes = templateSizesOf(set, await readClaims(cluster, set.metadata.namespace));
+  const changes = sizes
+    .filter(({ stored, wanted }) => stored !== wanted)
+    .map(({ template, stored, wanted }) => ({ template, from: formatBytes(stored), to: formatBytes(wanted) }));
+  if (changes.length === 0) return whyNeverSync(set);
+  return whyNeverSync(set) ?? whyNotSyncNow(set) ?? { replacement: replacementOf(set, sizes), changes };
+}
+
+/** Resolves with the replacement that an earlier run had begun, if there is one. */
+export async function finishInterrupted(
+  session: Session,
+  ref: NamespacedRef,
+  { dryRun = false } = {},
+): Promise<Planned | undefined> {
   const { cluster, terminal } = session;
   const [found, earlier] = await Promise.all([cluster.get(STATEFUL_SETS, ref), readSaved(cluster, ref)]);
-  if (earlier && !isUntouched(found, earlier)) {
-    terminal.say(`An earlier run was interrupted${dryRun ? '' : '; finishing it'}.`);
-    if (dryRun) return earlier.changes;
-    await finish(session, ref, earlier);
-    // Someone else may have made the set again, from a manifest that lags too.
-    const more = await syncTemplate(session, ref);
-    return more.length > 0 ? more : earlier.changes;
+  if (!earlier) return undefined;
+  if (isUntouched(found, earlier)) {
+    if (!dryRun) await cleanUp(cluster, ref);
+    return undefined;
   }
+  terminal.say(`An earlier run was interrupted${dryRun ? '' : '; finishing it'}.`);
+  if (!dryRun) await finish(session, ref, earlier);
+  return earlier;
+}
 
-  const planned = await plan(cluster, ref, found);
-  if (dryRun) return planned?.changes ?? [];
-  const saved = planned && (await orphan(session, ref, planned.original.metadata.uid));
+/** Resolves with what it did, or with `dryRun` would do. */
+export async function replaceSet(
+  session: Session,
+  ref: NamespacedRef,
+  rewrite: Rewrite,
+  { dryRun = false } = {},
+): Promise<Planned | undefined> {
+  const planned = await plan(session.cluster, ref, rewrite);
+  if (dryRun || !planned) return planned;
+  const saved = await orphan(session, ref, rewrite, planned.original.metadata.uid);
   if (saved) await finish(session, ref, saved);
-  else if (earlier) await cleanUp(cluster, ref);
-  return saved?.changes ?? [];
+  return saved;
 }
 
 function isUntouched(set: StatefulSet | undefined, { original }: Saved): boolean {
   return set?.metadata.uid === original.metadata.uid && !set.metadata.deletionTimestamp;
 }
 
-/** Undefined if the templates already have the right sizes. Dry runs prove that the user may take every step. */
-async function plan(
-  cluster: Cluster,
-  ref: NamespacedRef,
-  original: StatefulSet | undefined,
-): Promise<Omit<Saved, 'dependents'> | undefined> {
+/** Dry runs prove that the user may take every step. */
+async function plan(cluster: Cluster, ref: NamespacedRef, rewrite: Rewrite): Promise<Planned | undefined> {
+  const original = await cluster.get(STATEFUL_SETS, ref);
   if (!original) throw notFound(STATEFUL_SETS, ref);
-  const sizes = templateSizesOf(original, await readClaims(cluster, ref.namespace));
-  const changes = sizes
-    .filter(({ stored, wanted }) => stored !== wanted)
-    .map(({ template, stored, wanted }) => ({ template, from: formatBytes(stored), to: formatBytes(wanted) }));
-  const why = whyNeverSync(original) ?? (changes.length > 0 ? whyNotSyncNow(original) : undefined);
-  if (why) throw refusal(ref, why);
-  if (changes.length === 0) return undefined;
+  const rewritten = await rewrite(original);
+  if (typeof rewritten === 'string') throw refusal(ref, rewritten);
+  if (!rewritten) return undefined;
 
-  const replacement = replacementOf(original, sizes);
+  const { replacement, changes } = rewritten;
   await Promise.all([
     // The API server finds that the name is taken only after admission and validation have passed.
     cluster.create(STATEFUL_SETS, replacement, { dryRun: true }).catch(ignoring(isConflict)),
@@ -116,13 +144,18 @@ async function plan(
 }
 
 /** Saves the set as it is under the Lease, and deletes that very version. */
-async function orphan({ cluster, terminal }: Session, ref: NamespacedRef, owner: string): Promise<Saved | undefined> {
+async function orphan(
+  { cluster, terminal }: Session,
+  ref: NamespacedRef,
+  rewrite: Rewrite,
+  owner: string,
+): Promise<Saved | undefined> {
   for (let attempt = 1; ; attempt++) {
     const holder = await takeWorkload(cluster, ref, owner);
     if (holder) throw refusal(ref, `${holder} is restarting one of its pods. Run this again once that has finished`);
     let saved: Saved;
     try {
-      const planned = await plan(cluster, ref, await cluster.get(STATEFUL_SETS, ref));
+      const planned = await plan(cluster, ref, rewrite);
       if (!planned) {
         await cleanUp(cluster, ref);
         return undefined;
@@ -174,8 +207,10 @@ async function finish({ cluster, terminal }: Session, ref: NamespacedRef, saved:
         );
     await cleanUp(cluster, ref);
   } catch (error) {
+    // `resize` names its own command.
+    const fix = saved.changes.length > 0 ? ` To finish: ${syncCommandOf(ref)}` : '';
     throw new Error(
-      `${messageOf(error)}\nThe pods keep running, and Secret ${secretOf(ref).name} has the StatefulSet. To finish: ${syncCommandOf(ref)}`,
+      `${messageOf(error)}\nThe pods keep running, and Secret ${secretOf(ref).name} has the StatefulSet.${fix}`,
     );
   }
 }
@@ -251,7 +286,11 @@ async function cleanUp(cluster: Cluster, ref: NamespacedRef): Promise<void> {
 }
 
 /** So that no restart begins. If someone else has the Lease, it resolves with that holder. */
-function takeWorkload(cluster: Cluster, { namespace, name }: NamespacedRef, uid?: string): Promise<string | undefined> {
+export function takeWorkload(
+  cluster: Cluster,
+  { namespace, name }: NamespacedRef,
+  uid?: string,
+): Promise<string | undefined> {
   return takeLease(cluster, namespace, leaseOf({ ...STATEFUL_SETS, name, uid }), { holder: HOLDER });
 }
 

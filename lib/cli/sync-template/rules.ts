@@ -1,5 +1,5 @@
-// What `sync-template` stores, and when it must not.
-import { WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+// What takes a StatefulSet's place, and when nothing must.
+import { POLICY_BEFORE_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { controllerOf, withSize } from '../../volume/stateful-set.ts';
 import { formatWantedSizes } from '../../volume/wanted-size.ts';
@@ -15,12 +15,29 @@ export function whyNeverSync(set: StatefulSet): string | undefined {
   return `it belongs to ${printable(`${operator.kind} ${operator.name}`, 200)}, whose operator would recreate it. Change the size there`;
 }
 
-export function whyNotSyncNow({ metadata, spec, status }: StatefulSet): string | undefined {
-  const { name, namespace, generation = 0, finalizers = [] } = metadata;
-  if (metadata.deletionTimestamp) return 'it is being deleted';
-  if (finalizers.length > 0)
-    return `its finalizers (${printable(finalizers.join(', '))}) would keep it from being replaced. Remove them first`;
+export function whyNotSyncNow(set: StatefulSet): string | undefined {
+  return whyNotDelete(set) ?? whyRevisionIsNeeded(set);
+}
 
+/** An update cannot finish while its pods crash. Only a partition would make a pod from the old revision again. */
+export function whyNotChangePolicy(set: StatefulSet): string | undefined {
+  const { replicas = 1, updateStrategy } = set.spec ?? {};
+  const isScalingDown = !isMadeParallel(set) && (set.status?.replicas ?? 0) > replicas;
+  return (
+    whyNotDelete(set) ??
+    (updateStrategy?.rollingUpdate?.partition ? whyRevisionIsNeeded(set) : undefined) ??
+    (isScalingDown ? 'it is scaling down, and a Parallel one would stop all of its surplus pods at once' : undefined)
+  );
+}
+
+function whyNotDelete({ metadata: { deletionTimestamp, finalizers = [] } }: StatefulSet): string | undefined {
+  if (deletionTimestamp) return 'it is being deleted';
+  if (finalizers.length === 0) return undefined;
+  return `its finalizers (${printable(finalizers.join(', '))}) would keep it from being replaced. Remove them first`;
+}
+
+function whyRevisionIsNeeded({ metadata, spec, status }: StatefulSet): string | undefined {
+  const { name, namespace, generation = 0 } = metadata;
   const { observedGeneration = 0, replicas = 0, updatedReplicas = 0, currentRevision, updateRevision } = status ?? {};
   // A new set knows one revision only. Under OnDelete the controller never moves currentRevision on.
   const revisionsDiffer = currentRevision !== updateRevision && spec?.updateStrategy?.type !== 'OnDelete';
@@ -49,6 +66,23 @@ export function replacementOf({ metadata, spec }: StatefulSet, sizes: TemplateSi
     metadata: { name, namespace, labels, annotations, ownerReferences },
     spec: spec && { ...spec, volumeClaimTemplates },
   };
+}
+
+export type Policy = 'OrderedReady' | 'Parallel';
+
+/** The same set in all else, so that its manifest still applies once the policy is back. */
+export function withPolicy({ metadata, spec }: StatefulSet, podManagementPolicy: Policy): NewStatefulSet {
+  const { name, namespace, labels, ownerReferences } = metadata;
+  const { [POLICY_BEFORE_ANNOTATION]: _, ...annotations } = metadata.annotations ?? {};
+  if (podManagementPolicy === 'Parallel') annotations[POLICY_BEFORE_ANNOTATION] = 'OrderedReady';
+  return {
+    metadata: { name, namespace, labels, annotations, ownerReferences },
+    spec: spec && { ...spec, podManagementPolicy },
+  };
+}
+
+export function isMadeParallel({ metadata }: StatefulSet): boolean {
+  return metadata.annotations?.[POLICY_BEFORE_ANNOTATION] === 'OrderedReady';
 }
 
 export type NewStatefulSet = Pick<StatefulSet, 'spec'> & { metadata: Partial<StatefulSet['metadata']> };

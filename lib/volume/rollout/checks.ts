@@ -5,13 +5,13 @@ import { because } from '../../api/rollout-reasons.ts';
 import type { VolumeOperation } from '../../api/volume-operation.ts';
 import type { VolumeSize } from '../../api/volume-size.ts';
 import { findCondition } from '../../kube/conditions.ts';
-import type { Pod, StatefulSet } from '../../kube/objects.ts';
+import type { Pod } from '../../kube/objects.ts';
 import { parseDuration, SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { command, printable } from '../../util/text.ts';
 import { downFrom, isDown, isTerminating, podStateOf } from '../pod-state.ts';
 import { awaitsNode, isGrowing } from '../progress.ts';
-import { ordinalOf, templateOf, templatesOf } from '../stateful-set.ts';
+import { controllerOf, ordinalOf, templateOf, templatesOf } from '../stateful-set.ts';
 import { isLeader, peersOf, replicatingWith } from './application.ts';
 import { awaitedStep } from './growth.ts';
 import { holderNameOf } from './lease.ts';
@@ -177,7 +177,7 @@ function podMissing(_: Candidate, { operations, snapshot }: Rollout): Reason | u
   return undefined;
 }
 
-function beingDeleted({ replica, pod }: Candidate): Reason | undefined {
+export function beingDeleted({ replica, pod }: Candidate): Reason | undefined {
   const about = (object: string): Reason => because('BeingDeleted', { object, pod: pod.metadata.name });
   if ((replica.set ?? replica.deployment)?.metadata.deletionTimestamp) return about(workloadTitleOf(replica));
   return infoOf(replica)?.isDeleted ? about(`persistentvolume/${replica.claim.spec?.volumeName}`) : undefined;
@@ -268,17 +268,25 @@ function leaderBeforeEdit({ replica, pod }: Candidate, rollout: Rollout): Reason
   return because('LeaderLast', { pod: pod.metadata.name, first: 'any edit of its followers' }, until);
 }
 
-/** Under OrderedReady, a StatefulSet makes no pod until the lower ones are ready. */
+/** A lower pod that is only starting may well get ready alone, so the way out is named once it is down. */
 function wouldNotBeRecreated({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
+  const lower = lowerPeerDown({ replica, pod }, rollout);
+  if (!lower) return undefined;
+  if (!lower.pod || isTerminating(lower.pod) || upFrom(lower) < Infinity) return whyAwaited(lower, pod, upFrom(lower));
+  const givenUp = downFrom(lower.pod);
+  if (!isDown(lower.pod, rollout.now)) return whyAwaited(lower, pod, givenUp > rollout.now ? givenUp : Infinity);
+  const about = { pod: pod.metadata.name, peer: lower.title, trouble: describeTrouble(lower.pod) };
+  return because('OrderedReady', { ...about, fix: howToMakeParallel(replica) });
+}
+
+/** Under OrderedReady, a StatefulSet makes no pod until the lower ones are up. */
+export function lowerPeerDown({ replica, pod }: Candidate, rollout: Rollout): Peer | undefined {
   const { set } = replica;
   if (!set || set.spec?.podManagementPolicy === 'Parallel') return undefined;
-  const { name } = pod.metadata;
-  const lower = peersOf(replica, rollout).find(
-    (peer) => peer.set === set && (peer.ordinal ?? Infinity) < ordinalOf(name) && upFrom(peer) > rollout.now,
+  const ordinal = ordinalOf(pod.metadata.name);
+  return peersOf(replica, rollout).find(
+    (peer) => peer.set === set && (peer.ordinal ?? Infinity) < ordinal && upFrom(peer) > rollout.now,
   );
-  if (!lower || upFrom(lower) < Infinity) return lower && whyAwaited(lower, pod, upFrom(lower));
-  const trouble = describeTrouble(lower.pod);
-  return because('OrderedReady', { pod: name, peer: lower.title, trouble, fix: howToMakeParallel(set) });
 }
 
 /** Nobody is watching if the new revision fails. A crashed pod has nothing to lose, but for its data under a new image. */
@@ -321,8 +329,9 @@ function howToResize({ claim: { metadata }, size, set }: Replica): string {
   return command`kubectl expand resize ${target} ${formatBytes(size)} -n ${metadata.namespace}` + choice;
 }
 
-/** The policy cannot be edited, so the StatefulSet alone is replaced. */
-function howToMakeParallel({ metadata: { name, namespace } }: StatefulSet): string {
-  const patch = '{"spec":{"podManagementPolicy":"Parallel"}}';
-  return command`kubectl get statefulset ${name} -n ${namespace} -o json | kubectl patch --local -f - -p ${patch} -o json | kubectl replace --force --cascade=orphan -f -`;
+/** The policy cannot be edited, so the StatefulSet is replaced, which its operator would undo. */
+export function howToMakeParallel(replica: Replica): string {
+  const operator = replica.set && controllerOf(replica.set);
+  if (operator) return `have ${operator.kind} ${operator.name} give its StatefulSet the podManagementPolicy Parallel.`;
+  return `run this, also beside a running resize: ${howToResize(replica)} --parallel`;
 }

@@ -82,7 +82,7 @@ function budgetCauseOf({ status }: ApiError): string | undefined {
 }
 
 /** The API server answers with a 500 for a pod under two budgets. */
-function isBudgetRefusal(error: unknown): boolean {
+export function isBudgetRefusal(error: unknown): boolean {
   if (!(error instanceof ApiError)) return false;
   return budgetCauseOf(error) !== undefined || error.message.includes('more than one PodDisruptionBudget');
 }

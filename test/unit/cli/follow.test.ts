@@ -4,12 +4,26 @@ import { carryOut } from '../../../lib/cli/resize/follow.ts';
 import { claim } from '../../support/replicas.ts';
 
 /** How a run with a timeout of a minute ends when every read fails so, and how long it waited. */
-async function runWith(error) {
-  let now = 0;
-  const clock = { now: () => now, sleep: async (milliseconds) => void (now += milliseconds) };
-  const fail = () => {
+function runWith(error) {
+  return run(() => {
     throw error;
-  };
+  });
+}
+
+/** The same when its VolumeSize shows each of these reasons for so many seconds, and then one that ends any run. */
+function runThrough(...phases) {
+  return run((now, stored) => {
+    let end = 0;
+    const [reason] = phases.find(([, seconds]) => now < (end += seconds * 1000)) ?? ['GrowthFailed'];
+    return { ...stored, status: { conditions: [{ type: 'Ready', status: 'False', reason, message: reason }] } };
+  });
+}
+
+async function run(read) {
+  let now = 0;
+  let stored;
+  const clock = { now: () => now, sleep: async (milliseconds) => void (now += milliseconds) };
+  const get = () => read(now, stored);
   const plan = {
     namespace: 'shop',
     target: { kind: 'StatefulSet', name: 'db' },
@@ -17,7 +31,7 @@ async function runWith(error) {
     approval: { timeout: '1m', readyTimeout: '1m', claims: [] },
     steps: [{ replica: { claim: claim() }, method: { kind: 'Evict' } }],
   };
-  const cluster = { clock, get: fail, each: fail, list: async () => [], create: async (_, object) => object };
+  const cluster = { clock, get, each: get, list: async () => [], create: async (_, object) => (stored = object) };
   const ended = await carryOut(
     cluster,
     plan,
@@ -36,6 +50,23 @@ test('an outage or throttling is waited for until the timeout, and work that can
     t.true(waited >= 60_000);
   }
 });
+
+for (const [title, phases, ending] of [
+  ['a line for the driver counts towards no timeout', [['DriverBusy', 600]], /^GrowthFailed/],
+  ['any other wait does', [['PodStarting', 600]], /^timed out/],
+  [
+    'a set that is being replaced is waited for',
+    [
+      ['BeingDeleted', 2],
+      ['TargetNotFound', 2],
+      ['CannotRestart', 2],
+    ],
+    /^GrowthFailed/,
+  ],
+  ['one that stays away is not', [['TargetNotFound', 10]], /^TargetNotFound/],
+] as const) {
+  test(title, async (t) => t.regex((await runThrough(...phases)).ended.message, ending));
+}
 
 test('a refusal ends the run at once, and so does a bug, which keeps its stack', async (t) => {
   const [bug, refusal] = [new TypeError('x is undefined'), new ApiError(403, { message: 'forbidden' })];

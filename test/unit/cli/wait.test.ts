@@ -24,8 +24,14 @@ for (const [title, world, expected, target = DB] of [
   ['a restart is under way', { status: reported('Detaching') }, ['Progressing Detaching']],
   ['the window is closed', { status: reported('WindowClosed') }, ['Waiting WindowClosed']],
   ['a person is needed', { status: reported('GrowthFailed') }, ['Stalled GrowthFailed']],
+  ['a pod asks to stay', { status: reported('DoNotDisrupt') }, ['Stalled DoNotDisrupt']],
   [
-    'the same, for one claim of the set',
+    'a resize overrides that',
+    { status: reported('DoNotDisrupt'), others: [volumeSize('resize', { size: '2Gi', ...approval({ count: 1 }) })] },
+    ['Waiting DoNotDisrupt'],
+  ],
+  [
+    'a person is needed for one claim of the set',
     { status: reported('GrowthFailed') },
     ['Stalled GrowthFailed'],
     { kind: 'PersistentVolumeClaim', name: 'data-db-0' },

@@ -1,6 +1,13 @@
 import test from 'ava';
 import { templateSizesOf } from '../../../../lib/cli/sync-template/lag.ts';
-import { replacementOf, restoredManagers, whyNotSyncNow } from '../../../../lib/cli/sync-template/rules.ts';
+import {
+  isMadeParallel,
+  replacementOf,
+  restoredManagers,
+  whyNotChangePolicy,
+  whyNotSyncNow,
+  withPolicy,
+} from '../../../../lib/cli/sync-template/rules.ts';
 import { replicasOf, statefulSet, WISH } from '../../../support/sets.ts';
 
 const ON_DELETE = { updateStrategy: { type: 'OnDelete' } };
@@ -16,6 +23,26 @@ for (const [title, set, why] of [
 ] as const) {
   test(`whether to sync: ${title}`, (t) => t.regex(whyNotSyncNow(statefulSet(set)) ?? '', why));
 }
+
+const PARTITIONED = { updateStrategy: { rollingUpdate: { partition: 1 } } };
+
+for (const [title, set, why] of [
+  ['an update that is stuck', { status: { updateRevision: 'b' } }, /^$/],
+  ['a partition at rest', { spec: PARTITIONED }, /^$/],
+  ['a partition that keeps a revision', { spec: PARTITIONED, status: { updateRevision: 'b' } }, /rolling update/],
+  ['a scale-down', { status: { replicas: 3 } }, /scaling down/],
+  ['being deleted', { metadata: { deletionTimestamp: 'now' } }, /being deleted/],
+] as const) {
+  test(`whether to change the policy: ${title}`, (t) => t.regex(whyNotChangePolicy(statefulSet(set)) ?? '', why));
+}
+
+test('a set that is made Parallel says so, and comes back as it was', (t) => {
+  const set = statefulSet({ wishes: { data: '2Gi' }, spec: { podManagementPolicy: 'OrderedReady' } });
+  const parallel = withPolicy(set, 'Parallel');
+  const back = withPolicy(parallel, 'OrderedReady');
+  t.deepEqual([set, parallel, back].map(isMadeParallel), [false, true, false]);
+  t.deepEqual([back.spec, back.metadata.annotations], [set.spec, set.metadata.annotations]);
+});
 
 for (const [title, wishes, claims, size, wish] of [
   ['a wish that has been met goes', { data: '2Gi' }, ['2Gi', '2Gi'], '2Gi', undefined],
