@@ -77,7 +77,8 @@ export function allowEdits({ cluster, namespace }: World, value: string | null =
 /** Installs the chart with 1Gi in a namespace that allows edits, and resolves when its pods are ready. */
 export async function install(t: ExecutionContext, lab: LabCluster, world: World, tool: Tool, chart = STATEFUL_SET) {
   const { namespace } = world;
-  const first: Values = { size: '1Gi', image: 'app:1', replicas: chart === STATEFUL_SET ? 3 : 1 };
+  const isSet = chart !== DEPLOYMENT;
+  const first: Values = { size: '1Gi', image: 'app:1', replicas: isSet ? 3 : 1 };
   let values = first;
   const variable = TOOLS[tool];
   const folder = newFolder(t);
@@ -111,19 +112,18 @@ export async function install(t: ExecutionContext, lab: LabCluster, world: World
     dryRun: async (change: Partial<Values>) =>
       told(await kubectl('apply', { ...values, ...change }, '--dry-run=server')),
     diff: () => kubectl('diff', values),
-    read: () =>
-      world.read(chart === STATEFUL_SET ? STATEFUL_SETS : CLAIMS, chart === STATEFUL_SET ? named('db') : named('data')),
+    read: () => world.read(isSet ? STATEFUL_SETS : CLAIMS, isSet ? named('db') : named('data')),
     volumeSizes: () => world.cluster.list(VOLUME_SIZES, { namespace }),
     /** Until every replica is ready, and runs the present image. */
     async untilUpdated() {
-      await world.until(chart === STATEFUL_SET ? STATEFUL_SETS : DEPLOYMENTS, named('db'), ({ metadata, status }) => {
+      await world.until(isSet ? STATEFUL_SETS : DEPLOYMENTS, named('db'), ({ metadata, status }) => {
         const counts = [status?.replicas, status?.readyReplicas, status?.updatedReplicas];
         const isSeen = status?.observedGeneration === metadata.generation;
         return isSeen && status.currentRevision === status.updateRevision && counts.every((n) => n === values.replicas);
       });
     },
     async untilGrown(size: string) {
-      const name = chart === STATEFUL_SET ? 'statefulset-db' : 'pvc-data';
+      const name = isSet ? 'statefulset-db' : 'pvc-data';
       await world.until(
         VOLUME_SIZES,
         named(name),
