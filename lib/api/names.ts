@@ -17,7 +17,7 @@ export const TURN_ANNOTATION = 'csi-expander.dev/turn';
 export const PROBE_ANNOTATION = 'csi-expander.dev/probe';
 /** The size that an edit asked for: on a claim a size, and on a StatefulSet a JSON object of sizes by template. */
 export const WANTED_SIZE_ANNOTATION = 'csi-expander.dev/wanted-size';
-/** On a StatefulSet while `resize --parallel` has made it Parallel. The value is the policy to put back. */
+/** On a StatefulSet while `resize --parallel` has made it Parallel. It has the policy and `whenDeleted` to put back. */
 export const POLICY_BEFORE_ANNOTATION = 'csi-expander.dev/pod-management-before';
 /** Names the VolumeSize that last grew the claim. It is never removed: a manifest may still have the old size. */
 export const GROWN_BY_ANNOTATION = 'csi-expander.dev/grown-by';

@@ -26,7 +26,10 @@ const single = (world, options = {}) => LabWorkload.statefulSet(world, { replica
 const endings = async (world) =>
   (await operationsIn(world)).filter(({ status }) => status.evictionTime).map(({ status }) => status.reason);
 const untilGrown = (workload, count) =>
-  eventually('the claims to grow', async () => (await workload.sizes()).filter((sizes) => sizes === '2Gi/2Gi').length === count);
+  eventually(
+    'the claims to grow',
+    async () => (await workload.sizes()).filter((sizes) => sizes === '2Gi/2Gi').length === count,
+  );
 
 test.serial('a pod whose only node is cordoned stays until it could come back', async (t) => {
   const { world } = await newTenant(t, lab);

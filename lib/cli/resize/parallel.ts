@@ -13,8 +13,6 @@ interface Patience {
 }
 
 const POLL_INTERVAL = SECOND / 5;
-/** The garbage collector orphans only the claims that it knows a set to own, and would delete any other. */
-const COLLECTOR_LAG = 2 * SECOND;
 
 /** So that there is a StatefulSet to plan for. */
 export async function resume(session: Session, ref: NamespacedRef): Promise<void> {
@@ -36,10 +34,7 @@ export async function inParallel(
   signal: AbortSignal,
   work?: () => Promise<void>,
 ): Promise<void> {
-  const restore = async (): Promise<void> => {
-    await session.cluster.clock.sleep(COLLECTOR_LAG);
-    await setPolicy(session, ref, 'OrderedReady', timeout);
-  };
+  const restore = (): Promise<void> => setPolicy(session, ref, 'OrderedReady', timeout);
   try {
     if (work) await setPolicy(session, ref, 'Parallel', timeout, signal);
     if (signal.aborted) throw new Error('interrupted');

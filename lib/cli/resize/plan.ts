@@ -6,7 +6,7 @@ import type { Pod } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { command } from '../../util/text.ts';
 import { describeHeldPodTrap, findStockResizer, RESIZER_FLAG } from '../../volume/driver/stock-resizer.ts';
-import { podStateOf } from '../../volume/pod-state.ts';
+import { hasRestarted, isReady, podStateOf } from '../../volume/pod-state.ts';
 import { isGrowing, sizesOf } from '../../volume/progress.ts';
 import { beingDeleted, resizerWontCall, whyNotStopPod, type Candidate } from '../../volume/rollout/checks.ts';
 import { failuresOf } from '../../volume/rollout/growth.ts';
@@ -164,6 +164,8 @@ async function tryEvictions(cluster: RolloutClient, evictions: Candidate[], roll
     const why = whyNotStopPod({ replica, pod }, rollout);
     if (!refusal || (why && why.reason !== 'LeaderLast')) continue;
     const { name } = pod.metadata;
+    // One that runs between two crashes is rescued after the next.
+    if (refusal.reason === 'BudgetRefused' && !isReady(pod) && hasRestarted(pod)) continue;
     if (refusal.reason === 'BudgetRefused') throw new Error(`pod ${name} cannot be evicted. ${refusal.detail}`);
     warnings.push(
       refusal.reason === 'LeaderProtected'

@@ -70,19 +70,29 @@ export function replacementOf({ metadata, spec }: StatefulSet, sizes: TemplateSi
 
 export type Policy = 'OrderedReady' | 'Parallel';
 
-/** The same set in all else, so that its manifest still applies once the policy is back. */
+/**
+ * The same set in all else, so that its manifest still applies once the policy is back. The Parallel one owns no claims:
+ * if it were deleted before the garbage collector knew of them, they would go with it.
+ */
 export function withPolicy({ metadata, spec }: StatefulSet, podManagementPolicy: Policy): NewStatefulSet {
   const { name, namespace, labels, ownerReferences } = metadata;
-  const { [POLICY_BEFORE_ANNOTATION]: _, ...annotations } = metadata.annotations ?? {};
-  if (podManagementPolicy === 'Parallel') annotations[POLICY_BEFORE_ANNOTATION] = 'OrderedReady';
+  const { [POLICY_BEFORE_ANNOTATION]: before = '', ...annotations } = metadata.annotations ?? {};
+  const retention = spec?.persistentVolumeClaimRetentionPolicy;
+  if (podManagementPolicy === 'Parallel')
+    annotations[POLICY_BEFORE_ANNOTATION] = `OrderedReady,${retention?.whenDeleted ?? 'Retain'}`;
+  const whenDeleted = podManagementPolicy === 'OrderedReady' && before.endsWith(',Delete') ? 'Delete' : 'Retain';
   return {
     metadata: { name, namespace, labels, annotations, ownerReferences },
-    spec: spec && { ...spec, podManagementPolicy },
+    spec: spec && {
+      ...spec,
+      podManagementPolicy,
+      ...(retention && { persistentVolumeClaimRetentionPolicy: { ...retention, whenDeleted } }),
+    },
   };
 }
 
 export function isMadeParallel({ metadata }: StatefulSet): boolean {
-  return metadata.annotations?.[POLICY_BEFORE_ANNOTATION] === 'OrderedReady';
+  return metadata.annotations?.[POLICY_BEFORE_ANNOTATION]?.startsWith('OrderedReady') ?? false;
 }
 
 export type NewStatefulSet = Pick<StatefulSet, 'spec'> & { metadata: Partial<StatefulSet['metadata']> };

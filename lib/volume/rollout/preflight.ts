@@ -67,7 +67,9 @@ export async function tryEviction(
     if (cause && isReady(pod) && isLeader(pod, rollout.last) && peersOf(replica, rollout).length > 0)
       return because('LeaderProtected', { pod: name, cause }, until);
     if (cause) {
-      const fix = isReady(pod) ? 'Loosen the budget' : 'Set its unhealthyPodEvictionPolicy to AlwaysAllow';
+      const fix = isReady(pod)
+        ? 'Loosen the budget'
+        : 'Unless the pod crashes and so is rescued, set the unhealthyPodEvictionPolicy to AlwaysAllow';
       const detail = `${cause}. ${fix}; see: ${command`kubectl get pdb -n ${namespace}`}`;
       return { ...because('BudgetRefused', { pod: name, detail }, until), detail };
     }

@@ -37,9 +37,11 @@ for (const [title, set, why] of [
 }
 
 test('a set that is made Parallel says so, and comes back as it was', (t) => {
-  const set = statefulSet({ wishes: { data: '2Gi' }, spec: { podManagementPolicy: 'OrderedReady' } });
+  const spec = { podManagementPolicy: 'OrderedReady', persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete' } };
+  const set = statefulSet({ wishes: { data: '2Gi' }, spec });
   const parallel = withPolicy(set, 'Parallel');
   const back = withPolicy(parallel, 'OrderedReady');
+  t.is(parallel.spec.persistentVolumeClaimRetentionPolicy.whenDeleted, 'Retain');
   t.deepEqual([set, parallel, back].map(isMadeParallel), [false, true, false]);
   t.deepEqual([back.spec, back.metadata.annotations], [set.spec, set.metadata.annotations]);
 });
