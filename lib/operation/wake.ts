@@ -5,7 +5,7 @@ import type { Reason } from '../api/reason.ts';
 import { because } from '../api/rollout-reasons.ts';
 import type { Pod } from '../kube/objects.ts';
 import { parseDuration, SECOND } from '../util/duration.ts';
-import { otherResizeOf, type OtherResize } from '../volume/driver/other-resize.ts';
+import { otherResizeOf, type Failure, type OtherResize } from '../volume/driver/other-resize.ts';
 import { nameOf, type Replica } from '../volume/rollout/rollout.ts';
 import { isMarkedBy } from '../volume/rollout/writes.ts';
 import { hasGate } from '../volume/use.ts';
@@ -21,6 +21,10 @@ type Next = WakeWrite | { kind: 'Pause'; until: number } | { kind: 'GiveUp'; why
 /** The longest that new pods are refused, each time. */
 const GAP = 4 * SECOND;
 const BETWEEN_CALLS = 2 * SECOND;
+/** Its first retries come after 1, 2 and 4 seconds. */
+const OWN_RETRY = 5 * SECOND;
+/** Its default timeout. */
+const USUAL_CALL = 10 * SECOND;
 /** A cloud may show a disk as attached for some seconds after its detach. */
 const PATIENCE = 10 * SECOND;
 
@@ -40,19 +44,51 @@ export function nextToWake(seen: Seen, replica: Replica): Next | undefined {
     const held = replica.pods.find(hasGate);
     if (now < earlier.refuseUntil) return held ? { kind: 'RemoveHeld', pod: held } : send(replica, earlier);
   }
-  // Its events are throttled, so after many tries in use they no longer tell of each.
-  const isFromBefore =
-    planned.wasRaised && !earlier && triedAt + SECOND < Date.parse(operation.status?.detachTime ?? '');
-  if (resize.kind === 'Calling' && !isFromBefore && earlier?.triedAt !== triedAt) return undefined;
-  if (resize.kind === 'Failed' && isHopeless(seen, resize, earlier)) return giveUp(replica, resize);
+  const { failure, cause } = resize.kind === 'Failed' ? resize : { failure: undefined, ...resize.mayBeUntold };
+  const due = failure ? dueAfter(failure, triedAt, earlier) : dueUntold(seen, resize, planned.wasRaised, earlier);
+  if (due === undefined) return undefined;
+  const deadline = deadlineOf(seen, failure, earlier);
+  // A try that may be running gets its time first.
+  if (now >= (failure ? deadline : Math.max(deadline, due)))
+    return giveUp(replica, cause ?? 'Its resizer does not call.');
+  if (now < due) return { kind: 'Pause', until: failure ? Math.min(due, deadline) : due };
 
-  const { meaning = 'Blocked', last = 0 } = resize.kind === 'Failed' ? resize.failure : {};
-  // Only in a later second does the next try show.
-  const due = Math.max(triedAt + SECOND, meaning === 'Blocked' ? 0 : last + BETWEEN_CALLS);
-  if (now < due) return { kind: 'Pause', until: due };
-  const needsGap = meaning === 'Blocked' || meaning === 'Refused';
+  const needsGap = !failure || failure.meaning === 'Blocked' || failure.meaning === 'Refused';
   const wake = { since: earlier?.since ?? now, triedAt, refuseUntil: needsGap ? now + GAP : 0, isSent: !needsGap };
   return { kind: 'Wake', replica, wake };
+}
+
+/** Only a try in a later second shows. Each costs events, so the resizer's own first retries are left to it. */
+function dueAfter({ meaning, last }: Failure, triedAt: number, earlier?: Wake): number {
+  if (meaning === 'Blocked') return triedAt + SECOND;
+  return last + (meaning === 'Refused' || earlier ? BETWEEN_CALLS : OWN_RETRY);
+}
+
+/** When a try of which nothing has been heard is taken to have failed; undefined if it would have been heard of. */
+function dueUntold(
+  { operation }: Seen,
+  resize: Exclude<OtherResize, { kind: 'Idle' }>,
+  wasRaised?: boolean,
+  earlier?: Wake,
+): number | undefined {
+  const { triedAt } = resize;
+  const isFromBefore = wasRaised && triedAt + SECOND < Date.parse(operation.status?.detachTime ?? '');
+  if (isFromBefore || earlier?.triedAt === triedAt) return 0;
+  return 'mayBeUntold' in resize ? triedAt + USUAL_CALL : undefined;
+}
+
+/** From when it is given up. */
+function deadlineOf({ operation: { spec, status } }: Seen, failure?: Failure, earlier?: Wake): number {
+  const evictedAt = Date.parse(status?.evictionTime ?? '');
+  const isOwnTry = earlier !== undefined || !spec.claims.some(({ otherResizer }) => otherResizer?.wasRaised);
+  if (failure?.meaning === 'Infeasible' && isOwnTry) return 0;
+  const since =
+    earlier?.since ?? (isOwnTry && failure && failure.first + SECOND > evictedAt ? failure.first : Infinity);
+  // A try that was blocked, or that nothing was heard of, says nothing about the driver.
+  const patience = failure && failure.meaning !== 'Blocked' ? PATIENCE : 3 * PATIENCE;
+  // Each new pod has a hold of its own, so the operation bounds their sum.
+  const holds = spec.drivers?.map(({ maxHold }) => evictedAt + (parseDuration(maxHold) ?? 0)) ?? [];
+  return Math.min(since + patience, ...holds);
 }
 
 /** A resizer that cannot be woken has the same time for its own retries, from its first failure on the free volume. */
@@ -61,24 +97,13 @@ function awaitOwnRetries({ operation: { status }, now }: Seen, replica: Replica,
   const { first, last } = resize.failure;
   if (last < freeSince) return undefined;
   const until = (first < freeSince ? last : first) + PATIENCE;
-  return now < until ? { kind: 'Pause', until } : giveUp(replica, resize);
+  return now < until ? { kind: 'Pause', until } : giveUp(replica, resize.cause);
 }
 
-function giveUp(replica: Replica, { cause }: Failed): Next {
+function giveUp(replica: Replica, cause: string): Next {
   return { kind: 'GiveUp', why: because('GrowthFailed', { claim: nameOf(replica), cause }) };
 }
 
 function send(replica: Replica, wake: Wake): WakeWrite {
   return { kind: 'Wake', replica, wake: { ...wake, isSent: true } };
-}
-
-function isHopeless({ operation, now }: Seen, { failure }: Failed, earlier?: Wake): boolean {
-  const { drivers = [], claims } = operation.spec;
-  const maxHold = Math.min(...drivers.map((driver) => parseDuration(driver.maxHold) ?? 0));
-  // Each new pod has a hold of its own, so the operation bounds their sum.
-  if (now >= Date.parse(operation.status?.evictionTime ?? '') + maxHold) return true;
-  const isOwnTry = earlier !== undefined || !claims.some(({ otherResizer }) => otherResizer?.wasRaised);
-  if (failure.meaning === 'Infeasible') return isOwnTry;
-  // A blocked try says nothing about the driver.
-  return now >= (earlier?.since ?? Infinity) + (failure.meaning === 'Blocked' ? 2 : 1) * PATIENCE;
 }

@@ -288,22 +288,23 @@ test('a driver that turns out to refuse a volume in use causes no eviction that 
   t.deepEqual([db.stopped, await db.sizes()], [['db-0'], ['2Gi/2Gi']]);
 });
 
-test("a claim that the driver's own resizer was refused for is not evicted in vain", async (t) => {
+test("a claim that the driver's own resizer was refused for is not evicted in vain from an operator", async (t) => {
   const { world, cli } = await newTenant(t, lab, GUARD_ONLY);
-  const db = await LabWorkload.statefulSet(world, { replicas: 1 });
+  const db = await playOperator(t, world, OWNERS.other);
+  const [{ metadata }] = await world.cluster.list(CLAIMS, { namespace: world.namespace });
+  const resize = `resize pvc/${metadata.name} 2Gi --yes`;
   await deployStockResizer(world);
-  t.notRegex((await cli(`${RESIZE} --dry-run`)).stderr, /resizer/);
+  t.notRegex((await cli(`${resize} --dry-run`)).stderr, /resizer/);
 
-  const { metadata } = await db.claim(0);
   await world.cluster.patch(CLAIMS, metadata, { metadata: { annotations: { [POLICY]: 'Defer' } } });
   await world.raise({ metadata }, '2Gi');
-  t.regex((await cli(`${RESIZE} --dry-run`)).stderr, /This may not work: .* --handle-volume-inuse-error=false/);
+  t.regex((await cli(`${resize} --dry-run`)).stderr, /This may not work: .* --handle-volume-inuse-error=false/);
   const refusal = { type: 'ControllerResizeError', status: 'True', message: 'rpc error: code = FailedPrecondition' };
   await world.cluster.patch(CLAIMS, metadata, { status: { conditions: [refusal] } }, { subresource: 'status' });
 
   for (const kubeconfig of [lab.kubeconfig, await tenantUser(lab, world)])
     t.regex(
-      (await cli(RESIZE, { kubeconfig })).stderr,
+      (await cli(resize, { kubeconfig })).stderr,
       /db-0 is left running. Scale its workload to zero.*whenScaled is not Delete[^]*Nothing was/,
     );
   t.deepEqual(db.stopped, []);

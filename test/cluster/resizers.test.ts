@@ -4,8 +4,10 @@ import { join } from 'node:path';
 import { actLikeCloud } from '../../lab/cloud.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { LabWorkload } from '../../lab/workload.ts';
+import { RESIZER_ANNOTATION } from '../../lib/api/names.ts';
 import { OPERATIONS } from '../../lib/api/volume-operation.ts';
 import { ATTACHMENTS, CLAIMS, PODS } from '../../lib/kube/objects.ts';
+import { sleep } from '../../lib/util/sleep.ts';
 import { awaitsNode } from '../../lib/volume/progress.ts';
 import { barrier, newTenant, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
@@ -91,6 +93,19 @@ const STORIES = {
     await world.cluster.delete(OPERATIONS, failed.metadata);
     await size.until('Grown');
     t.deepEqual([await db.sizes(), db.started()], [['2Gi/2Gi'], ['db-0', 'db-0']]);
+  },
+
+  async 'a claim that has failed so often that its events are dropped still grows'(t, world) {
+    actLikeCloud(world.driver, { lingers: 0 });
+    const db = await statefulSet(world);
+    await defer(world, db);
+    for (let tries = 0; tries < 40; tries++) {
+      const annotations = { [RESIZER_ANNOTATION]: `${tries}` };
+      await world.cluster.patch(CLAIMS, (await db.claim(0)).metadata, { metadata: { annotations } });
+      await sleep(200);
+    }
+    await (await declare(world)).until('Grown');
+    t.deepEqual([await db.sizes(), db.started()], [['2Gi/2Gi'], ['db-0']]);
   },
 
   async 'a disk that shows as attached for five seconds grows with one restart'(t, world) {

@@ -39,6 +39,7 @@ export function startStandIn(t: ExecutionContext, world: World, { dropsCondition
   }
 
   async function fail({ metadata: { name, uid } }, state, message) {
+    if (state.eventsLeft-- <= 0) throw new Error(message);
     const lastTimestamp = timestamp(Date.now());
     const known = state.events.get(message);
     const event = {
@@ -46,12 +47,15 @@ export function startStandIn(t: ExecutionContext, world: World, { dropsCondition
       involvedObject: { kind: CLAIMS.kind, namespace, name, uid },
       reason: 'VolumeResizeFailed',
       message,
+      count: 1,
       firstTimestamp: lastTimestamp,
       lastTimestamp,
     };
     state.events.set(
       message,
-      await (known ? cluster.patch(EVENTS, known.metadata, { lastTimestamp }) : cluster.create(EVENTS, event)),
+      await (known
+        ? cluster.patch(EVENTS, known.metadata, { lastTimestamp, count: known.count + 1 })
+        : cluster.create(EVENTS, event)),
     );
     throw new Error(message);
   }
@@ -70,6 +74,8 @@ export function startStandIn(t: ExecutionContext, world: World, { dropsCondition
     if (state.wasRefused && [...node.pods.all()].some(isNamed))
       await fail(claim, state, `Unable to expand ${name} because volume is currently in-use`);
 
+    // It announces each call in an event.
+    state.eventsLeft--;
     const volume = await world.volumeOf(claim);
     const request = {
       volumeId: volume.spec.csi.volumeHandle,
@@ -111,7 +117,12 @@ export function startStandIn(t: ExecutionContext, world: World, { dropsCondition
 
   claims.listeners.add(({ metadata, spec }) => {
     if (metadata.namespace !== namespace) return;
-    const state = states.get(metadata.name) ?? { running: Promise.resolve(), failures: 0, events: new Map() };
+    const state = states.get(metadata.name) ?? {
+      running: Promise.resolve(),
+      failures: 0,
+      eventsLeft: 25,
+      events: new Map(),
+    };
     const asked = `${spec.resources.requests.storage} ${metadata.annotations?.[RESIZER_ANNOTATION]}`;
     states.set(metadata.name, state);
     if (state.asked !== asked) enqueue(metadata.name, state);

@@ -9,8 +9,11 @@ import { awaitsNode, isGrowing, resizePhaseOf } from '../progress.ts';
 export type OtherResize =
   /** It has not begun, or the volume has grown. */
   | { kind: 'Idle' }
-  /** Its call may be running. A write to the claim would fail its last patch, and have it call again. */
-  | { kind: 'Calling'; triedAt: number }
+  /**
+   * Its call may be running. A write to the claim would fail its last patch, and have it call again.
+   * After many failures, another `mayBeUntold`, and the cause is that of the last one that was told.
+   */
+  | { kind: 'Calling'; triedAt: number; mayBeUntold?: { cause: string } }
   /** `cause` has the driver's own words, where they are known. */
   | { kind: 'Failed'; triedAt: number; failure: Failure; cause: string };
 
@@ -20,6 +23,7 @@ export interface Failure {
   /** It may have been repeated since the `first` time. */
   first: number;
   last: number;
+  count: number;
 }
 
 type Meaning =
@@ -40,6 +44,9 @@ const MEANINGS: [RegExp, Meaning][] = [
   [/DeadlineExceeded|Aborted/, 'Unfinished'],
 ];
 
+/** It sends 25 events about a claim, and then one in five minutes. A try that fails costs up to two. */
+const MOST_FAILURES_TOLD = 10;
+
 /** `failures` are those that its events tell of. Without them, a failure may pass for a call. */
 export function otherResizeOf(claim: Claim, failures: Failure[] = []): OtherResize {
   const resizing = conditionOf(claim, 'Resizing');
@@ -52,10 +59,15 @@ export function otherResizeOf(claim: Claim, failures: Failure[] = []): OtherResi
   const known = [...failures, ...(error ? [error] : [])];
   // Times are in seconds. A try that reaches the driver is never blocked in the same one, so the block came later.
   const rank = ({ last, meaning }: Failure): number => last + Number(meaning === 'Blocked');
-  const [failure, ...earlier] = known.sort((a, b) => rank(b) - rank(a));
-  if (!failure || failure.last < triedAt || failure.meaning === 'Unfinished') return { kind: 'Calling', triedAt };
-  const { message } = [failure, ...earlier].find(({ meaning }) => meaning !== 'Blocked') ?? failure;
-  return { kind: 'Failed', triedAt, failure, cause: message };
+  const [failure] = known.sort((a, b) => rank(b) - rank(a));
+  if (!failure) return { kind: 'Calling', triedAt };
+  const cause = (known.find(({ meaning }) => meaning !== 'Blocked') ?? failure).message;
+  if (failure.last >= triedAt)
+    return failure.meaning === 'Unfinished'
+      ? { kind: 'Calling', triedAt }
+      : { kind: 'Failed', triedAt, failure, cause };
+  const isThrottled = failures.reduce((sum, { count }) => sum + count, 0) >= MOST_FAILURES_TOLD;
+  return { kind: 'Calling', triedAt, ...(isThrottled && { mayBeUntold: { cause } }) };
 }
 
 /** From 1.13 on, the claim keeps the driver's last error. */
@@ -75,12 +87,13 @@ export function failureEventsOf(namespace: string, claim?: Claim): Selection {
 }
 
 /** Undefined for an event of our own. */
-export function failureOf({ source, message, firstTimestamp, lastTimestamp }: KubeEvent): Failure | undefined {
-  return source?.component === 'csi-expander' ? undefined : asFailure(message, lastTimestamp, firstTimestamp);
+export function failureOf({ source, message, firstTimestamp, lastTimestamp, count }: KubeEvent): Failure | undefined {
+  return source?.component === 'csi-expander' ? undefined : asFailure(message, lastTimestamp, firstTimestamp, count);
 }
 
-function asFailure(message = '', last?: string, first = last): Failure {
+function asFailure(message = '', last?: string, first = last, count = 1): Failure {
   return {
+    count,
     meaning: MEANINGS.find(([pattern]) => pattern.test(message))?.[1] ?? 'Other',
     message: printable(message, 500),
     first: Date.parse(first ?? '') || 0,

@@ -13,7 +13,7 @@ const woken = (since, triedAt, fields = {}) => ({
 const IN_GAP = woken(0, 5, { refuseUntil: NOW + 1000, isSent: false });
 
 /** The volume has been free for half a minute, and the resizer last tried `tried` seconds ago, and failed `failed` ago. */
-function next({ tried = 5, failed = tried, meaning, wake, pods = [pod(HELD)], evicted = 40, ...planned }) {
+function next({ tried = 5, failed = tried, meaning, wake, pods = [pod(HELD)], evicted = 40, count = 1, ...planned }) {
   const annotations = { 'csi-expander.dev/next': JSON.stringify({ operation: 'op', wake }) };
   const conditions = [{ type: 'Resizing', lastTransitionTime: secondsFromNow(-tried) }];
   const replica = { claim: claim({ request: '2Gi', conditions, metadata: { annotations } }), pods };
@@ -22,7 +22,9 @@ function next({ tried = 5, failed = tried, meaning, wake, pods = [pod(HELD)], ev
     drivers: [{ maxHold: '10m' }],
   };
   const running = operation({ spec, evictionTime: secondsFromNow(-evicted), detachTime: secondsFromNow(-30) });
-  const failures = new Map([['data', meaning && [{ meaning, message: '', first: ago(failed), last: ago(failed) }]]]);
+  const failures = new Map([
+    ['data', meaning && [{ meaning, message: '', first: ago(failed), last: ago(failed), count }]],
+  ]);
   const { kind = 'Nothing', wake: stored } = nextToWake({ operation: running, failures, now: NOW }, replica) ?? {};
   return [kind, stored?.refuseUntil > NOW && 'refusing', stored?.isSent && 'sent'].filter(Boolean).join(' ');
 }
@@ -30,7 +32,12 @@ function next({ tried = 5, failed = tried, meaning, wake, pods = [pod(HELD)], ev
 const ROWS = {
   'a call is left alone': [{}, 'Nothing'],
   'a failure is tried again': [{ meaning: 'Other' }, 'Wake sent'],
-  'but not at once': [{ meaning: 'Other', tried: 1 }, 'Pause'],
+  'but its own first retries come first': [{ meaning: 'Other', tried: 4 }, 'Pause'],
+  'they have ten seconds': [{ meaning: 'Other', tried: 10 }, 'GiveUp'],
+  'after many failures, the next may go untold': [{ meaning: 'Other', tried: 9, failed: 20, count: 10 }, 'Pause'],
+  'it is taken for one after a while': [{ meaning: 'Other', tried: 10, failed: 20, count: 10 }, 'Wake refusing'],
+  'not after a few': [{ meaning: 'Other', tried: 10, failed: 20, count: 9 }, 'Nothing'],
+  'that ends too': [{ meaning: 'Other', tried: 10, failed: 50, count: 10, wake: woken(30, 20) }, 'GiveUp'],
   'a refusal first has new pods refused': [{ meaning: 'Refused' }, 'Wake refusing'],
   'then the held pod goes': [{ meaning: 'Refused', wake: IN_GAP }, 'RemoveHeld'],
   'then the resizer is woken': [{ meaning: 'Refused', wake: IN_GAP, pods: [] }, 'Wake refusing sent'],
