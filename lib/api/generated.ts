@@ -158,7 +158,6 @@ export interface VolumeOperation {
     startTime?: string;
     slotTime?: string;
     evictionTime?: string;
-    detachTime?: string;
     growthTime?: string;
     completionTime?: string;
     retryTime?: string;

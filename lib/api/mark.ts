@@ -15,8 +15,9 @@ export interface Mark {
 
 /** How an operation has another resizer try again. The times are in milliseconds. */
 export interface Wake {
-  /** When it first did so. */
-  since: number;
+  at: number;
+  /** How many earlier wakes it has answered with a try. */
+  count: number;
   /** The time of the try that has failed. */
   triedAt: number;
   /** Until then, or until the next try has begun, new pods of the claim are refused. */
@@ -40,9 +41,17 @@ export function markOf({ metadata }: Claim, now: number): Mark | undefined {
   return size && isLive ? { size, expires, ...(fields?.allPods && { allPods: true }) } : undefined;
 }
 
-const TIME = required(NUMBER);
+const AMOUNT = required(NUMBER);
 const readWake = storedJson<{ wake?: Wake }>(
-  object({ wake: object({ since: TIME, triedAt: TIME, refuseUntil: TIME, isSent: required({ type: 'boolean' }) }) }),
+  object({
+    wake: object({
+      at: AMOUNT,
+      count: AMOUNT,
+      triedAt: AMOUNT,
+      refuseUntil: AMOUNT,
+      isSent: required({ type: 'boolean' }),
+    }),
+  }),
 );
 
 /** That of the claim's mark, even if the mark has expired. */

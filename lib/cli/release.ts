@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
+import { markOf, wakeOf } from '../api/mark.ts';
 import { lockedUntil } from '../api/records.ts';
 import { ignoring, isForbidden } from '../kube/errors.ts';
 import { SECOND } from '../util/duration.ts';
 import { collect } from '../util/shared.ts';
-import { mayBeCalling } from '../volume/driver/other-resize.ts';
-import { refusesPods } from '../volume/holds.ts';
+import { mayBeAtWork, mayBeCalling, otherResizeOf, readFailures } from '../volume/driver/other-resize.ts';
 import { spentHold } from '../volume/progress.ts';
 import { claimsNamedBy } from '../volume/use.ts';
 import { listHeldPods, releasePod } from '../volume/gate.ts';
@@ -23,6 +23,9 @@ export interface Released {
   name: string;
   released: boolean;
 }
+
+/** A refusal, and then its controller's backoff. */
+const LONGEST_ABSENCE = 10 * SECOND;
 
 export function define(command: Command): void {
   addSessionOptions(addNamespaceOption(command))
@@ -50,22 +53,21 @@ async function release(session: Session, words: string[], options: ReleaseOption
   if (failures.length > 0) throw new Error(failures.join('\n'));
 }
 
-/** For a moment, a held pod may be missing because an operation has it refused. Its successor then starts unheld. */
+/** For a moment, a held pod may be missing because an operation has it refused. */
 async function endRefusals({ cluster, scope }: Session, words: string[]): Promise<void> {
-  const isMeant = ({ metadata: { name } }: Claim): boolean =>
-    words.length === 0 || words.some((word) => name.endsWith(`-${word.replace(/.*\//, '')}`));
-  const refusing = await collect(cluster.each(CLAIMS, { namespace: scope }), (claim) =>
-    isMeant(claim) && refusesPods(claim, cluster.clock.now()) ? claim : undefined,
-  ).catch(ignoring(isForbidden));
-  for (const claim of refusing ?? [])
-    await cluster.patch(CLAIMS, claim.metadata, { metadata: { annotations: spentHold(claim) } });
-  for (const word of refusing?.length ? words : [])
-    for (
-      let tries = 0;
-      tries < 10 && !(await cluster.get(PODS, { namespace: scope, name: word.replace(/.*\//, '') }));
-      tries++
-    )
-      await cluster.clock.sleep(SECOND / 2);
+  const { clock } = cluster;
+  const isWoken = (claim: Claim): boolean => Boolean(markOf(claim, clock.now()) && wakeOf(claim));
+  const listed = collect(cluster.each(CLAIMS, { namespace: scope }), (claim) => (isWoken(claim) ? claim : undefined));
+  const woken = (await listed.catch(ignoring(isForbidden))) ?? [];
+  if (woken.length === 0) return;
+  // A pod that is named is waited for. Of the others it is not known which are missing, so their successors start unheld.
+  const until = clock.now() + LONGEST_ABSENCE;
+  for (const name of words.map((word) => word.replace(/.*\//, '')))
+    while (clock.now() < until && !(await cluster.get(PODS, { namespace: scope, name }))) await clock.sleep(SECOND / 5);
+  for (const claim of words.length > 0 ? [] : woken)
+    await cluster
+      .patch(CLAIMS, claim.metadata, { metadata: { annotations: spentHold(claim) } })
+      .catch(ignoring(isForbidden));
 }
 
 /** Prints the outcome for each pod. A failure for one pod does not stop the others from being released. */
@@ -107,7 +109,8 @@ async function warnOfCalls({ cluster, terminal }: Session, pod: Pod): Promise<vo
   for (const name of claimsNamedBy(pod)) {
     // The warning is optional, so a failed read must not fail the release.
     const claim = await cluster.get(CLAIMS, { namespace: pod.metadata.namespace, name }).catch(() => undefined);
-    if (claim && (lockedUntil(claim, cluster.clock.now()) ?? mayBeCalling(claim)))
+    const failures = claim && mayBeCalling(claim) ? await readFailures(cluster, claim).catch(() => []) : [];
+    if (claim && (lockedUntil(claim, cluster.clock.now()) ?? mayBeAtWork(otherResizeOf(claim, failures))))
       terminal.warn(
         `The driver may still be changing the volume of claim ${name}, and may refuse to attach it until it has finished.`,
       );

@@ -1,4 +1,5 @@
 import { markOf } from '../api/mark.ts';
+import { readFailures } from '../volume/driver/other-resize.ts';
 import { pendingClass } from '../volume/progress.ts';
 import { isBelievable, LOCK_MARGIN, waitingReasonOf, writeStatus } from '../api/records.ts';
 import { writeVolume } from '../volume/volume.ts';
@@ -21,6 +22,7 @@ const READS: { [At in keyof CostlyFacts]: (task: Reconciliation) => Promise<Cost
   use: ({ observer, managed }) => observer.use(managed),
   attached: async ({ observer, managed }) =>
     (await observer.attachments(managed.volume)).some(({ settled }) => settled),
+  failures: ({ cluster, managed }) => readFailures(cluster, managed.claim),
   async parameters({ cluster, managed }) {
     const name = pendingClass(managed.claim) ?? '';
     const found =

@@ -1,5 +1,6 @@
 // Runs VolumeOperations: it asks the steps, and makes the one write that they call for. Every write is conditional.
 import { Counter, type Registry } from 'prom-client';
+import { wakeOf } from '../api/mark.ts';
 import { NEXT_ANNOTATION, OPERATION_FINALIZER } from '../api/names.ts';
 import type { Reason } from '../api/reason.ts';
 import { because } from '../api/rollout-reasons.ts';
@@ -28,6 +29,7 @@ import { tryEviction, whyNotRaised } from '../volume/rollout/preflight.ts';
 import { nameOf, rolloutOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
 import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
 import {
+  afterWaking,
   changeClaim,
   evict,
   grownBy,
@@ -144,9 +146,11 @@ class Run {
   #see(stored: VolumeOperation): Seen {
     const fresh = this.#fresh?.version === stored.metadata.resourceVersion ? this.#fresh : undefined;
     const operation = hasEnded(stored) ? stored : { ...stored, status: { ...stored.status, ...this.#noted } };
+    const [read, now] = [this.#view.seenOf(operation, fresh?.snapshot), this.#context.cluster.clock.now()];
     return {
-      ...this.#view.seenOf(operation, fresh?.snapshot),
-      now: this.#context.cluster.clock.now(),
+      ...read,
+      now,
+      heard: this.#view.heardOf(read.replicas, now),
       isFresh: fresh !== undefined,
       review: fresh?.review,
       readAt: this.#readAt,
@@ -350,9 +354,12 @@ class Run {
   }
 
   #unmark(replica: Replica, operation: VolumeOperation): Promise<void> {
-    const hasGivenUp = operation.status?.phase === 'Failed' && otherResizeOf(replica.claim).kind !== 'Idle';
-    const annotations: ClaimChange['annotations'] = isMarkedBy(replica.claim, operation)
-      ? { [NEXT_ANNOTATION]: null, ...(hasGivenUp && spentHold(replica.claim)) }
+    const { claim } = replica;
+    const isOver = otherResizeOf(claim).kind === 'Idle';
+    // Nobody is left to wake the resizer, so the next pod would be held in vain.
+    const hasGivenUp = operation.status?.phase === 'Failed' || wakeOf(claim) !== undefined;
+    const annotations: ClaimChange['annotations'] = isMarkedBy(claim, operation)
+      ? { [NEXT_ANNOTATION]: null, ...(isOver ? afterWaking(claim) : hasGivenUp && spentHold(claim)) }
       : {};
     return this.#change(replica, { annotations, disown: true });
   }

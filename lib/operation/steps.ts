@@ -9,7 +9,7 @@ import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
 import { formatDuration, parseDuration, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
-import { mayBeCalling, otherResizeOf, type Failure } from '../volume/driver/other-resize.ts';
+import { mayBeAtWork, otherResizeOf, type Failure } from '../volume/driver/other-resize.ts';
 import { isReady, isTerminating, podStateOf } from '../volume/pod-state.ts';
 import { awaitsNode, holdIsSpent, isGrowing, sizesOf } from '../volume/progress.ts';
 import { applicationOf } from '../volume/rollout/application.ts';
@@ -50,6 +50,8 @@ export interface Seen {
   detachErrors: Map<string, string>;
   /** What another resizer's events say, by the UID of the claim. */
   failures: Map<string, Failure[]>;
+  /** When that resizer was last heard of, and whether the volume was free by then. */
+  heard: Map<string, { at: number; wasFree: boolean }>;
   /** All of it was read just now. Otherwise it comes from watches, and nothing irreversible may rest on it. */
   isFresh: boolean;
   /** When that was last so. */
@@ -229,10 +231,8 @@ function detach(seen: Seen): Outcome {
   if (isHeld && !seen.operation.status?.held) return { kind: 'Note', status: { held: true } };
 
   const inUse = open.find((each) => usersOf(each).length > 0 || seen.attached.has(each.claim.spec?.volumeName ?? ''));
-  if (inUse) return keepMarks(seen, open, wait(whyAttached(inUse, seen)));
-  const { spec, status } = seen.operation;
-  const needsTime = !status?.detachTime && spec.claims.some(({ otherResizer }) => otherResizer?.wasRaised);
-  return needsTime ? { kind: 'Note', status: { detachTime: new Date(seen.now).toISOString() } } : DONE;
+  const idle = open.filter(({ claim }) => !isInOthersCall(seen, claim));
+  return inUse ? keepMarks(seen, idle, wait(whyAttached(inUse, seen))) : DONE;
 }
 
 function whyAttached(replica: Replica, seen: Seen): Reason {
@@ -261,9 +261,17 @@ function expand(seen: Seen): Outcome {
 }
 
 function awaitDriver(seen: Seen, first: Replica, others: Replica[]): Outcome {
-  const next = [first, ...others].flatMap((replica) => nextToWake(seen, replica) ?? [])[0];
-  if (!next || next.kind === 'Pause') return wait(awaitedStep(first, seen, true), next?.until);
-  return next.kind === 'GiveUp' ? fail(seen, next.why) : next;
+  const open = [first, ...others];
+  const all = open.flatMap((replica) => nextToWake(seen, replica) ?? []);
+  const write = all.find((next) => next.kind === 'Wake' || next.kind === 'RemoveHeld');
+  if (write) return write;
+  const failure = all.find((next) => next.kind === 'GiveUp');
+  // One claim's failure must not let the pod go into the call for another.
+  const isAtWork = (replica: Replica): boolean =>
+    isInOthersCall(seen, replica.claim) && nextToWake(seen, replica)?.kind !== 'GiveUp';
+  if (failure && !open.some(isAtWork)) return fail(seen, failure.why);
+  const pauses = all.flatMap((next) => (next.kind === 'Pause' ? next.until : []));
+  return wait(awaitedStep(first, seen, true), Math.min(...pauses));
 }
 
 /** The planner has raised these. A failure is retried by the expander, and shown by the VolumeSize. */
@@ -346,7 +354,9 @@ function callOff(seen: Seen): Unfinished | undefined {
 }
 
 function isInOthersCall({ attached, failures }: Seen, claim: Claim): boolean {
-  return !attached.has(claim.spec?.volumeName ?? '') && mayBeCalling(claim, failures.get(claim.metadata.uid));
+  return (
+    !attached.has(claim.spec?.volumeName ?? '') && mayBeAtWork(otherResizeOf(claim, failures.get(claim.metadata.uid)))
+  );
 }
 
 /** What the attacher or another resizer has said, as a sentence to append. */

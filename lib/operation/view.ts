@@ -15,8 +15,9 @@ import {
 } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { printable } from '../util/text.ts';
-import { failureEventsOf, failureOf, type Failure } from '../volume/driver/other-resize.ts';
+import { failureEventsOf, failureOf, otherResizeOf, type Failure } from '../volume/driver/other-resize.ts';
 import { isTerminating } from '../volume/pod-state.ts';
+import { usersOf } from '../volume/rollout/method.ts';
 import { mostWanted, type Replica, type RolloutClient } from '../volume/rollout/rollout.ts';
 import { labelsReadBy, Snapshot, type Objects } from '../volume/rollout/snapshot.ts';
 import { trimClaim, trimOperation, trimPod, trimVolumeSize } from '../volume/rollout/trim.ts';
@@ -43,6 +44,7 @@ export class View {
   readonly #detachErrors = new Map<string, string>();
   /** By the UID of their claim, the latest of each meaning. */
   readonly #failures = new Map<string, Failure[]>();
+  readonly #heard = new Map<string, { news: string; at: number; wasFree: boolean }>();
 
   constructor(cluster: OperationClient, operation: VolumeOperation, snapshot: Snapshot) {
     this.operation = this.#planned = trimOperation(operation);
@@ -138,6 +140,20 @@ export class View {
       this.#failures,
     ];
     return { operation, snapshot, replicas, pod: running, attached, detachErrors, failures };
+  }
+
+  /** Notes when each claim's resizer was last heard of, since its own clock may be wrong. */
+  heardOf(replicas: Replica[], now: number): Seen['heard'] {
+    for (const { claim } of this.isOpen ? replicas : []) {
+      const { uid } = claim.metadata;
+      const resize = otherResizeOf(claim, this.#failures.get(uid));
+      const [before, news] = [this.#heard.get(uid), `${resize.kind} ${'triedAt' in resize && resize.triedAt}`];
+      const isFree = usersOf({ claim, pods: this.#snapshot.podsOf(claim.metadata.name) }).length === 0;
+      const wasFree =
+        before !== undefined && isFree && ![...this.#attachments.values()].includes(claim.spec?.volumeName ?? '');
+      if (news !== before?.news) this.#heard.set(uid, { news, at: now, wasFree });
+    }
+    return this.#heard;
   }
 
   async #follow(resource: Resource<Stored>, version: string, selection: WatchSelection): Promise<void> {

@@ -1,11 +1,12 @@
 // After a failure, another resizer backs off for up to five minutes. After a refusal it also makes no call while any pod
 // names the claim, even a held one. So the held pod is removed, its successor is refused, and the resizer is woken.
+// Its clock only orders its tries. Every wait here is by our own.
 import { wakeOf, type Wake } from '../api/mark.ts';
 import type { Reason } from '../api/reason.ts';
 import { because } from '../api/rollout-reasons.ts';
 import type { Pod } from '../kube/objects.ts';
 import { parseDuration, SECOND } from '../util/duration.ts';
-import { otherResizeOf, type Failure, type OtherResize } from '../volume/driver/other-resize.ts';
+import { otherResizeOf, type Meaning, type OtherResize } from '../volume/driver/other-resize.ts';
 import { nameOf, type Replica } from '../volume/rollout/rollout.ts';
 import { isMarkedBy } from '../volume/rollout/writes.ts';
 import { hasGate } from '../volume/use.ts';
@@ -15,95 +16,93 @@ export type WakeWrite =
   /** Stores `wake` in the claim's mark. If that is sent, the same write makes the resizer try again. */
   { kind: 'Wake'; replica: Replica; wake: Wake } | { kind: 'RemoveHeld'; pod: Pod };
 
-type Failed = OtherResize & { kind: 'Failed' };
-type Next = WakeWrite | { kind: 'Pause'; until: number } | { kind: 'GiveUp'; why: Reason };
+export type Next = WakeWrite | { kind: 'Pause'; until: number } | { kind: 'GiveUp'; why: Reason };
+
+/** What to do about a try, once nothing has been heard for `after`. The operation fails after `mostWakes`. */
+interface Response {
+  after: number;
+  needsGap?: boolean;
+  mostWakes: number;
+}
 
 /** The longest that new pods are refused, each time. */
 const GAP = 4 * SECOND;
-const BETWEEN_CALLS = 2 * SECOND;
-/** Its first retries come after 1, 2 and 4 seconds. */
-const OWN_RETRY = 5 * SECOND;
+/** Its own first retries come after 1, 2 and 4 seconds. */
+const OWN_RETRIES = 5 * SECOND;
 /** Its default timeout. */
 const USUAL_CALL = 10 * SECOND;
-/** A cloud may show a disk as attached for some seconds after its detach. */
-const PATIENCE = 10 * SECOND;
+
+/** Five wakes outlast a cloud that shows a disk as attached for ten seconds after its detach. */
+const RESPONSES: Record<Meaning | 'Untold', Response> = {
+  Refused: { after: 2 * SECOND, needsGap: true, mostWakes: 5 },
+  Blocked: { after: 2 * SECOND, needsGap: true, mostWakes: 8 },
+  Other: { after: 2 * SECOND, mostWakes: 5 },
+  Infeasible: { after: 0, mostWakes: 1 },
+  Unfinished: { after: OWN_RETRIES, mostWakes: Infinity },
+  Unrecorded: { after: 2 * SECOND, mostWakes: Infinity },
+  Untold: { after: USUAL_CALL, needsGap: true, mostWakes: 3 },
+};
 
 /** What a raised claim needs, once its volume is free; undefined if its resizer needs no help. */
 export function nextToWake(seen: Seen, replica: Replica): Next | undefined {
   const { operation, now } = seen;
   const { claim } = replica;
   const planned = operation.spec.claims.find(({ name }) => name === nameOf(replica))?.otherResizer;
-  const earlier = isMarkedBy(claim, operation) ? wakeOf(claim) : undefined;
   const resize = otherResizeOf(claim, seen.failures.get(claim.metadata.uid));
   if (!planned || resize.kind === 'Idle') return undefined;
-  if (!planned.mayWake) return resize.kind === 'Failed' ? awaitOwnRetries(seen, replica, resize) : undefined;
-  const { triedAt } = resize;
+  const earlier = isMarkedBy(claim, operation) ? wakeOf(claim) : undefined;
+  if (earlier?.triedAt === resize.triedAt && now < earlier.at + (earlier.isSent ? USUAL_CALL : GAP))
+    return goOn(replica, earlier);
 
-  if (earlier?.triedAt === triedAt) {
-    if (earlier.isSent) return undefined;
-    const held = replica.pods.find(hasGate);
-    if (now < earlier.refuseUntil) return held ? { kind: 'RemoveHeld', pod: held } : send(replica, earlier);
+  const meaning = meaningOf(resize, earlier);
+  const heard = seen.heard.get(claim.metadata.uid) ?? { at: now, wasFree: false };
+  // A try from before the volume was free says nothing about the driver.
+  const isOld = planned.wasRaised && !earlier && !heard.wasFree;
+  if (!meaning || (isOld && !planned.mayWake)) return undefined;
+
+  const { after, needsGap, mostWakes } = responseTo(meaning, planned, earlier);
+  const due = isOld && meaning !== 'Untold' ? now : heard.at + after;
+  const isAnswered = earlier?.isSent && earlier.triedAt !== resize.triedAt;
+  const count = (earlier?.count ?? 0) + Number(isAnswered ?? false);
+  if (now < due) return { kind: 'Pause', until: due };
+  if (count >= mostWakes || now >= endOfHolds(seen)) {
+    const why = because('GrowthFailed', { claim: nameOf(replica), cause: resize.cause ?? '' });
+    return meaning === 'Unfinished' ? undefined : { kind: 'GiveUp', why };
   }
-  const { failure, cause } = resize.kind === 'Failed' ? resize : { failure: undefined, ...resize.mayBeUntold };
-  const due = failure ? dueAfter(failure, triedAt, earlier) : dueUntold(seen, resize, planned.wasRaised, earlier);
-  if (due === undefined) return undefined;
-  const deadline = deadlineOf(seen, failure, earlier);
-  // A try that may be running gets its time first.
-  if (now >= (failure ? deadline : Math.max(deadline, due)))
-    return giveUp(replica, cause ?? 'Its resizer does not call.');
-  if (now < due) return { kind: 'Pause', until: failure ? Math.min(due, deadline) : due };
-
-  const needsGap = !failure || failure.meaning === 'Blocked' || failure.meaning === 'Refused';
-  const wake = { since: earlier?.since ?? now, triedAt, refuseUntil: needsGap ? now + GAP : 0, isSent: !needsGap };
+  const wake = { at: now, count, triedAt: resize.triedAt, refuseUntil: needsGap ? now + GAP : 0, isSent: !needsGap };
   return { kind: 'Wake', replica, wake };
 }
 
-/** Only a try in a later second shows. Each costs events, so the resizer's own first retries are left to it. */
-function dueAfter({ meaning, last }: Failure, triedAt: number, earlier?: Wake): number {
-  if (meaning === 'Blocked') return triedAt + SECOND;
-  return last + (meaning === 'Refused' || earlier ? BETWEEN_CALLS : OWN_RETRY);
+/** The rest of a wake that has begun. */
+function goOn(replica: Replica, wake: Wake): Next {
+  if (wake.isSent) return { kind: 'Pause', until: wake.at + USUAL_CALL };
+  const held = replica.pods.find(hasGate);
+  return held ? { kind: 'RemoveHeld', pod: held } : { kind: 'Wake', replica, wake: { ...wake, isSent: true } };
 }
 
-/** When a try of which nothing has been heard is taken to have failed; undefined if it would have been heard of. */
-function dueUntold(
-  { operation }: Seen,
-  resize: Exclude<OtherResize, { kind: 'Idle' }>,
-  wasRaised?: boolean,
+/** Undefined for a call that is running, and whose end would be heard of. */
+function meaningOf(resize: Exclude<OtherResize, { kind: 'Idle' }>, earlier?: Wake): keyof typeof RESPONSES | undefined {
+  if (resize.kind === 'Failed') return resize.failure.meaning;
+  // Until a gap, each try after a blocked one is blocked too.
+  if (resize.wasBlocked && !earlier) return 'Blocked';
+  return resize.mayBeUntold ? 'Untold' : undefined;
+}
+
+/** Each try costs events. So where the resizer still retries soon by itself, or cannot be woken, that is all it gets. */
+function responseTo(
+  meaning: keyof typeof RESPONSES,
+  { mayWake, wasRaised }: { mayWake?: boolean; wasRaised?: boolean },
   earlier?: Wake,
-): number | undefined {
-  const { triedAt } = resize;
-  const isFromBefore = wasRaised && triedAt + SECOND < Date.parse(operation.status?.detachTime ?? '');
-  if (isFromBefore || earlier?.triedAt === triedAt) return 0;
-  return 'mayBeUntold' in resize ? triedAt + USUAL_CALL : undefined;
+): Response {
+  const usual = RESPONSES[meaning];
+  const isFresh = !wasRaised && !earlier;
+  if (meaning === 'Infeasible' && (isFresh || !mayWake)) return { after: 0, mostWakes: 0 };
+  if (mayWake && !(isFresh && meaning === 'Other')) return usual;
+  return { after: usual.mostWakes === Infinity || meaning === 'Untold' ? Infinity : OWN_RETRIES, mostWakes: 0 };
 }
 
-/** From when it is given up. */
-function deadlineOf({ operation: { spec, status } }: Seen, failure?: Failure, earlier?: Wake): number {
-  const evictedAt = Date.parse(status?.evictionTime ?? '');
-  const isOwnTry = earlier !== undefined || !spec.claims.some(({ otherResizer }) => otherResizer?.wasRaised);
-  if (failure?.meaning === 'Infeasible' && isOwnTry) return 0;
-  const since =
-    earlier?.since ?? (isOwnTry && failure && failure.first + SECOND > evictedAt ? failure.first : Infinity);
-  // A try that was blocked, or that nothing was heard of, says nothing about the driver.
-  const patience = failure && failure.meaning !== 'Blocked' ? PATIENCE : 3 * PATIENCE;
-  // Each new pod has a hold of its own, so the operation bounds their sum.
-  const holds = spec.drivers?.map(({ maxHold }) => evictedAt + (parseDuration(maxHold) ?? 0)) ?? [];
-  return Math.min(since + patience, ...holds);
-}
-
-/** A resizer that cannot be woken has the same time for its own retries, from its first failure on the free volume. */
-function awaitOwnRetries({ operation: { status }, now }: Seen, replica: Replica, resize: Failed): Next | undefined {
-  const freeSince = Date.parse(status?.detachTime ?? status?.evictionTime ?? '') - SECOND;
-  const { first, last } = resize.failure;
-  if (last < freeSince) return undefined;
-  const until = (first < freeSince ? last : first) + PATIENCE;
-  return now < until ? { kind: 'Pause', until } : giveUp(replica, resize.cause);
-}
-
-function giveUp(replica: Replica, cause: string): Next {
-  return { kind: 'GiveUp', why: because('GrowthFailed', { claim: nameOf(replica), cause }) };
-}
-
-function send(replica: Replica, wake: Wake): WakeWrite {
-  return { kind: 'Wake', replica, wake: { ...wake, isSent: true } };
+/** Each new pod has a hold of its own, so the operation bounds their sum. */
+function endOfHolds({ operation: { spec, status } }: Seen): number {
+  const maxHolds = spec.drivers?.map(({ maxHold }) => parseDuration(maxHold) ?? 0) ?? [];
+  return Date.parse(status?.evictionTime ?? '') + Math.min(...maxHolds);
 }

@@ -5,18 +5,16 @@ import type { Observer } from './observer.ts';
 import { isGrowing } from './progress.ts';
 import { conditionOf, lockedUntil } from '../api/records.ts';
 import type { Reader } from '../kube/cluster.ts';
-import { EVENTS } from '../kube/objects.ts';
 import { durationOf } from '../api/plugin.ts';
 import { SECOND } from '../util/duration.ts';
-import { ignoring, isForbidden } from '../kube/errors.ts';
-import { collect } from '../util/shared.ts';
-import { failureEventsOf, failureOf, otherResizeOf } from './driver/other-resize.ts';
+import { mayBeAtWork, otherResizeOf, readFailures } from './driver/other-resize.ts';
 import { isShared, whyNoHold, type ClaimVerdict } from './holds.ts';
 
 /** Each costs reads, and a tenant chooses how many a pod names. */
 const MOST_CLAIMS_JUDGED = 16;
 /** As long as our own few tries take. Its first retries come after 1, 2 and 4 seconds too. */
 const OTHER_RESIZERS_TRIES = 8 * SECOND;
+const LONGEST_DETACH = 60 * SECOND;
 
 /** Whether each of the named claims holds a pod. Those that are gone or at rest are left out. */
 export async function judgeClaims(
@@ -46,25 +44,23 @@ export async function judgeOtherResize(
 ): Promise<ClaimVerdict> {
   const { claim, managed, noHold } = verdict;
   if (noHold || !managed || otherResizeOf(claim).kind === 'Idle') return verdict;
-  const events = cluster.each(EVENTS, failureEventsOf(claim.metadata.namespace, claim));
-  const resize = otherResizeOf(claim, await collect(events, failureOf).catch(ignoring(isForbidden)));
+  const resize = otherResizeOf(claim, await readFailures(cluster, claim));
   const isFree = async (): Promise<boolean> => (await observer.use(managed)).kind === 'Free';
-  if (resize.kind === 'Calling') {
+  if (mayBeAtWork(resize)) {
     const isOverdue = now >= heldSince + durationOf(managed.plugin, 'maxHold');
     return { ...verdict, isCalling: isOverdue && (await isFree()) };
   }
   // Under a mark, the operation has the resizer try again.
-  if (resize.kind === 'Idle' || markOf(claim, now)) return verdict;
+  if (resize.kind !== 'Failed' || resize.failure.meaning === 'Unrecorded' || markOf(claim, now)) return verdict;
 
   const { meaning, first, last } = resize.failure;
   const waiting = conditionOf(claim, WAITING_CONDITION);
   const freeSince = waiting?.reason === 'OtherResizer' ? Date.parse(waiting.lastTransitionTime ?? '') : undefined;
   const counts = (time: number): boolean =>
     time > Math.max(heldSince, freeSince ?? 0) && time + OTHER_RESIZERS_TRIES <= now;
-  // Where we have not seen since when the volume is free, a refusal may be from before that.
-  const hasFailed =
-    meaning === 'Blocked'
-      ? last >= heldSince
-      : [first, last].some(counts) && (freeSince !== undefined || (meaning !== 'Refused' && (await isFree())));
+  // Where we have not seen since when the volume is free, an early refusal may be from before that.
+  const isTelling = async (): Promise<boolean> =>
+    freeSince !== undefined || ((meaning !== 'Refused' || last > heldSince + LONGEST_DETACH) && (await isFree()));
+  const hasFailed = meaning === 'Blocked' ? last >= heldSince : [first, last].some(counts) && (await isTelling());
   return hasFailed ? { ...verdict, noHold: 'DriverFailed', cause: resize.cause } : verdict;
 }

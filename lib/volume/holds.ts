@@ -114,7 +114,7 @@ function callEnd({ claim, managed, noHold, isCalling }: ClaimVerdict, expiry: nu
 
 /** Whether the mark has new pods refused, so that another resizer calls again. A tenant can write one, so it is brief. */
 export function refusesPods(claim: Claim, now: number): boolean {
-  const { refuseUntil = 0, triedAt } = wakeOf(claim) ?? {};
+  const { refuseUntil = 0, triedAt } = (markOf(claim, now) && wakeOf(claim)) ?? {};
   const resize = otherResizeOf(claim);
   return now < refuseUntil && refuseUntil <= now + LONGEST_REFUSAL && 'triedAt' in resize && resize.triedAt === triedAt;
 }

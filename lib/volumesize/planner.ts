@@ -2,7 +2,7 @@
 import { markOf } from '../api/mark.ts';
 import { NEXT_ANNOTATION, WAITING_CONDITION, WHEN_IN_USE_BEFORE_ANNOTATION } from '../api/names.ts';
 import type { Reason } from '../api/reason.ts';
-import { conditionOf, waitingReasonOf } from '../api/records.ts';
+import { conditionOf, readRecord, waitingReasonOf } from '../api/records.ts';
 import { because, columnsOf } from '../api/rollout-reasons.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
@@ -232,8 +232,9 @@ export function untidyClaims({ replicas, operations }: Rollout, { atOnce = false
   const isAtRest = (claim: Claim): boolean =>
     !isGrowing(claim) ||
     awaitsNode(claim) ||
-    (!mayBeCalling(claim) &&
-      (waitingReasonOf(claim) === 'InUse' || conditionOf(claim, 'ControllerResizeError') !== undefined));
+    waitingReasonOf(claim) === 'InUse' ||
+    otherResizeOf(claim).kind === 'Failed' ||
+    readRecord(claim, 'Retry') !== undefined;
   const isUntidy = (claim: Claim): boolean =>
     WHEN_IN_USE_BEFORE_ANNOTATION in (claim.metadata.annotations ?? {}) ||
     (ownsRequest(claim) && (atOnce || isAtRest(claim)));

@@ -160,10 +160,6 @@ spec:
                     format: date-time,
                   }
                 evictionTime: { description: When the pod was evicted., type: string, format: date-time }
-                detachTime:
-                  description: When its volumes were free. It is set only where another resizer may have been refused before.
-                  type: string
-                  format: date-time
                 growthTime: { description: When all of its volumes had grown., type: string, format: date-time }
                 completionTime: { description: When it ended., type: string, format: date-time }
                 retryTime:

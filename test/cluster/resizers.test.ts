@@ -9,6 +9,7 @@ import { OPERATIONS } from '../../lib/api/volume-operation.ts';
 import { ATTACHMENTS, CLAIMS, PODS } from '../../lib/kube/objects.ts';
 import { sleep } from '../../lib/util/sleep.ts';
 import { awaitsNode } from '../../lib/volume/progress.ts';
+import { waitsFor } from '../support/claims.ts';
 import { barrier, newTenant, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { useLab } from '../support/lab.ts';
@@ -36,8 +37,8 @@ const RESIZERS = folder
 const codesOf = ({ driver }) => driver.expansions.map(({ code }) => code);
 
 /** With `started`, the pods that have had a node since it was first ready. */
-async function statefulSet(world, replicas = 1) {
-  const db = await LabWorkload.statefulSet(world, { replicas });
+async function statefulSet(world, replicas = 1, templates?) {
+  const db = await LabWorkload.statefulSet(world, { replicas, templates });
   const first = new Set([...world.node.pods.all()].map(({ metadata }) => metadata.uid));
   const started = new Map();
   world.node.pods.listeners.add(({ metadata: { namespace, name, uid }, spec }) => {
@@ -47,8 +48,8 @@ async function statefulSet(world, replicas = 1) {
 }
 
 /** Raises the claim of db-0 in use, and waits until the resizer has been refused, and has backed off. */
-async function defer(world, db) {
-  const claim = await world.raise(await db.claim(0), '2Gi');
+async function defer(world, db, template?) {
+  const claim = await world.raise(await db.claim(0, template), '2Gi');
   await eventually('a try that is blocked', async () =>
     (await world.eventsOf(claim)).some(({ message }) => message.includes('currently in-use')),
   );
@@ -59,6 +60,20 @@ const STORIES = {
     actLikeCloud(world.driver, PROMPT);
     await world.until(CLAIMS, await world.raise(await world.claim(), '2Gi'), awaitsNode);
     t.deepEqual(codesOf(world), ['OK']);
+  },
+
+  async "explain quotes the driver's refusal of a free claim"(t, world, cli) {
+    actLikeCloud(world.driver, { refusal: 'the project has no quota left' });
+    const { metadata } = await world.raise(await world.claim(), '2Gi');
+    const { message } = await eventually(
+      'the failure',
+      async () => {
+        const report = JSON.parse((await cli(`explain ${metadata.name} -o json`)).stdout);
+        return report.state === 'ControllerResizeError' && report;
+      },
+      { interval: 1500 },
+    );
+    t.regex(message, /the project has no quota left/);
   },
 
   async 'a rollout gets one call for each volume'(t, world) {
@@ -73,6 +88,7 @@ const STORIES = {
     actLikeCloud(world.driver);
     const db = await statefulSet(world);
     await defer(world, db);
+    await waitsFor(world, await db.claim(0), 'InUse');
     await (await declare(world)).until('Grown');
     t.deepEqual(
       [await db.sizes(), db.started(), codesOf(world).filter((code) => code === 'OK')],
@@ -119,12 +135,28 @@ const STORIES = {
 for (const [resizer, start] of RESIZERS) {
   for (const [title, story] of Object.entries(STORIES)) {
     test(`beside ${resizer}, ${title}`, async (t) => {
-      const { world } = await newTenant(t, lab, GUARD_ONLY);
+      const { world, cli } = await newTenant(t, lab, GUARD_ONLY);
       await start(t, world);
-      await story(t, world);
+      await story(t, world, cli);
     });
   }
 }
+
+test("both deferred claims of a pod grow in one restart, and none keeps the resizer's annotation", async (t) => {
+  const { world } = await newTenant(t, lab, GUARD_ONLY);
+  await RESIZERS[0][1](t, world);
+  actLikeCloud(world.driver, { delay: 1500 });
+  const db = await statefulSet(world, 1, ['data', 'wal']);
+  await Promise.all([defer(world, db), defer(world, db, 'wal')]);
+
+  await (
+    await declare(world, { target: { kind: 'PersistentVolumeClaim', selector: { matchLabels: { app: 'db' } } } })
+  ).until('Grown');
+
+  t.deepEqual([await db.sizes(), db.started()], [['2Gi/2Gi', '2Gi/2Gi'], ['db-0']]);
+  for (const template of ['data', 'wal'])
+    t.is((await db.claim(0, template)).metadata.annotations[RESIZER_ANNOTATION], undefined);
+});
 
 test('a detach that keeps failing is quoted, also once the hold has expired', async (t) => {
   const { world } = await newTenant(t, lab, { plugin: { expansion: { maxHold: '8s' } } });
@@ -162,8 +194,10 @@ test('pods are refused only until the stored deadline or a release, and never in
   const conditions = [{ type: 'Resizing', status: 'True', lastTransitionTime: new Date(0).toISOString() }];
   await world.cluster.patch(CLAIMS, claim.metadata, { status: { conditions } }, { subresource: 'status' });
   const refuseFor = (seconds) => {
-    const wake = { since: 0, triedAt: 0, refuseUntil: Date.now() + seconds * 1000, isSent: true };
-    const annotations = { 'csi-expander.dev/next': JSON.stringify({ wake }) };
+    const wake = { at: 0, count: 0, triedAt: 0, refuseUntil: Date.now() + seconds * 1000, isSent: true };
+    const annotations = {
+      'csi-expander.dev/next': JSON.stringify({ size: '2Gi', expires: new Date(Date.now() + 45_000), wake }),
+    };
     return world.cluster.patch(CLAIMS, claim.metadata, { metadata: { annotations } });
   };
   const spec = {

@@ -12,6 +12,7 @@ import type { Use } from '../../volume/use.ts';
 import { isExplainedBySidecar } from '../../expansion/rules/facts.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
+import { otherResizeOf, storedFailureOf, type Failure } from '../../volume/driver/other-resize.ts';
 import { describeStale } from '../../volume/driver/heartbeat.ts';
 import { formatBytes } from '../../util/quantity.ts';
 
@@ -31,6 +32,8 @@ export interface ClaimFacts {
   /** Whether any pod has the volume, which takes fewer rights than `use`. */
   hasPods?: boolean;
   attached?: boolean;
+  /** What another resizer's events say. */
+  failures?: Failure[];
   /** The API server has said that the claim's class does not allow expansion. */
   refusedByClass?: boolean;
   /** The right that was lacking for the rest. */
@@ -148,12 +151,15 @@ function obstacleOf({ claim, now, expansion, use, attached }: ClaimFacts, asked?
 function fromConditions(facts: ClaimFacts): GrowthReason | undefined {
   const { claim } = facts;
   const waiting = conditionOf(claim, WAITING_CONDITION);
+  const resize = otherResizeOf(claim, facts.failures);
+  const failed = resize.kind === 'Failed' ? because('ControllerResizeError', false, resize.cause) : undefined;
+  if (failed && (!waiting || ['OtherResizer', 'Marked'].includes(waiting.reason ?? '')) && !facts.hasPods)
+    return failed;
   if (waiting && !isOutdated(waiting.reason, facts))
     return because(waiting.reason ?? 'Waiting', false, waiting.message ?? '');
-  if (!isGrowing(claim)) return undefined;
-  const error = conditionOf(claim, 'ControllerResizeError');
-  if (error) return because(error.type, false, error.message ?? '');
-  return conditionOf(claim, 'Resizing') && because('Resizing', true, 'A resizer is resizing the volume.');
+  if (resize.kind !== 'Idle') return failed ?? because('Resizing', true, 'A resizer is resizing the volume.');
+  const error = storedFailureOf(claim);
+  return error && because('ControllerResizeError', false, error.message);
 }
 
 /** Whether the live facts show that a stored Waiting reason no longer applies. */

@@ -1,5 +1,6 @@
 // Reads what a diagnosis rests on, as far as the user's rights go.
 import pLimit from 'p-limit';
+import { mayBeCalling, readFailures } from '../../volume/driver/other-resize.ts';
 import { probeGuard } from '../../volume/dry-runs.ts';
 import { expansionInfoOf } from '../../volume/expansion-info.ts';
 import { markOf } from '../../api/mark.ts';
@@ -32,7 +33,7 @@ export async function findResizes(
     if (isGrowing(claim) || markOf(claim, cluster.clock.now())) claims.push(claim);
   const observer = new Observer(cluster);
   return pLimit(CONCURRENT_READS).map(claims, async (claim) => {
-    const facts = await readFacts(observer, claim, nextSizeOf(claim), cluster.clock.now());
+    const facts = await readFacts(cluster, observer, claim, nextSizeOf(claim), cluster.clock.now());
     return { facts, diagnosis: diagnose(facts) };
   });
 }
@@ -42,7 +43,7 @@ export async function inspectClaim(cluster: Cluster, claim: Claim, size: bigint)
   const now = cluster.clock.now();
   if (!isBound(claim)) return { claim, now };
   const observer = new Observer(cluster);
-  const facts = await readFacts(observer, claim, size, now);
+  const facts = await readFacts(cluster, observer, claim, size, now);
   if (facts.expansion) return facts;
 
   const probed = await probeGuard(cluster, claim, size);
@@ -54,8 +55,14 @@ export async function inspectClaim(cluster: Cluster, claim: Claim, size: bigint)
   return { ...facts, expansion: probed.answer, use };
 }
 
-async function readFacts(observer: Observer, claim: Claim, size: bigint, now: number): Promise<ClaimFacts> {
-  const facts: ClaimFacts = { claim, now };
+async function readFacts(
+  cluster: Cluster,
+  observer: Observer,
+  claim: Claim,
+  size: bigint,
+  now: number,
+): Promise<ClaimFacts> {
+  const facts: ClaimFacts = { claim, now, failures: mayBeCalling(claim) ? await readFailures(cluster, claim) : [] };
   try {
     const managed = await observer.managed(claim);
     const expansion = expansionInfoOf(managed, size, now);

@@ -2,7 +2,8 @@ import { markOf } from '../../api/mark.ts';
 import { modeOf } from '../../volume/mode.ts';
 import { PRE_RESIZE_CAPACITY_ANNOTATION } from '../../api/names.ts';
 import { awaitsNode, markedSize, pendingSize, resizePhaseOf, sizesOf } from '../../volume/progress.ts';
-import { explain, explainBlockage } from '../../volume/reasons.ts';
+import { otherResizeOf } from '../../volume/driver/other-resize.ts';
+import { explain, explainBlockage, type ClaimReason } from '../../volume/reasons.ts';
 import { waitingReasonOf } from '../../api/records.ts';
 import { whyRequestUnsuitable } from '../../volume/size-limits.ts';
 import { awaitsMigration } from '../../volume/volume.ts';
@@ -22,6 +23,8 @@ import {
   type WorkResult,
 } from './facts.ts';
 import { pendingRetry } from './retry.ts';
+
+const REFUSED_WITHIN = 10 * SECOND;
 
 /** What to do about a claim's size, when no lock is live. */
 export function decideExpansion(facts: ExpansionFacts): ReadAction | WorkResult | Expand {
@@ -62,7 +65,8 @@ export function decideExpansion(facts: ExpansionFacts): ReadAction | WorkResult 
       if (hasGrownUnrecorded(facts, size) && driver.kind === 'Connected')
         return { kind: 'Expand', size, mode: 'Online', nodeOnly: true };
       if (markOf(claim, now)) return answerMark(facts, size);
-      return waitOn(explainBlockage({ because: mode.because, use, claim, size: formatBytes(request), now }));
+      const why = explainBlockage({ because: mode.because, use, claim, size: formatBytes(request), now });
+      return delegated && why.reason === 'InUse' ? sayOnceRefused(facts, why) : waitOn(why);
     }
   }
   if (mode.kind === 'AttachedOnly') {
@@ -92,6 +96,14 @@ export function decideExpansion(facts: ExpansionFacts): ReadAction | WorkResult 
   // With no controller nothing has grown yet, so a request that was lowered after the node's refusal can be followed.
   const lowered = nodeOnly && resizePhaseOf(claim) === 'NodeResizeInfeasible' && request < size;
   return { kind: 'Expand', size: lowered ? request : size, mode: mode.kind, nodeOnly };
+}
+
+/** Another resizer calls even in use, and nothing is written until its event says that the try is over. */
+function sayOnceRefused({ claim, failures, now }: ExpansionFacts, why: ClaimReason): ReadAction | WorkResult {
+  const resize = otherResizeOf(claim, failures);
+  if (resize.kind !== 'Calling' || waitingReasonOf(claim) === why.reason) return waitOn(why);
+  if (!failures) return read('failures');
+  return waitOn(why, now < resize.triedAt + REFUSED_WITHIN ? now + SECOND : undefined);
 }
 
 /** A rollout evicts no pod until it has this answer, which proves that the call can follow. */

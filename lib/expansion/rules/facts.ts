@@ -1,3 +1,4 @@
+import type { Failure } from '../../volume/driver/other-resize.ts';
 import type { Mode } from '../../volume/mode.ts';
 import { WAITING_CONDITION } from '../../api/names.ts';
 import type { Policy } from '../../volume/policy.ts';
@@ -22,6 +23,8 @@ export interface CostlyFacts {
   driver: Driver;
   use: Use;
   attached: boolean;
+  /** What another resizer's events say. */
+  failures: Failure[];
   /** The parameters of the pending attributes class; null if there is no such class. */
   parameters: Record<string, string> | null;
 }

@@ -98,7 +98,7 @@ export function volumeFinished(volume: PersistentVolume, claim: Claim, outcome: 
 /** The write that says why nothing is happening, and clears what no longer applies. */
 export function rested(facts: ExpansionFacts, { expansion, modification }: ClaimResult): Claim {
   const { claim, driver, isGuardOnly, isSidecar, now } = facts;
-  if ((isGuardOnly || driver?.kind === 'Delegated') && mayBeCalling(claim)) return claim;
+  if ((isGuardOnly || driver?.kind === 'Delegated') && mayBeCalling(claim, facts.failures)) return claim;
   // The other resizer may be a sidecar of ours, which writes its own Waiting condition.
   const isOurs = !isExplainedBySidecar(claim) && rowOf(REASONS, waitingReasonOf(claim))?.alsoDelegated;
   if (expansion.kind === 'Leave') return isOurs ? withoutConditions(claim, WAITING_CONDITION) : claim;

@@ -1,19 +1,26 @@
 // All that is known of what another resizer has done with a claim. It holds for csi-resizer from 1.4 on.
 // Each of its tries begins by dating the condition Resizing. Before 1.13, only an event says that one has failed.
 import { conditionOf, readRecord } from '../../api/records.ts';
-import type { Selection } from '../../kube/cluster.ts';
-import type { Claim, KubeEvent } from '../../kube/objects.ts';
+import type { Reader, Selection } from '../../kube/cluster.ts';
+import { ignoring, isForbidden } from '../../kube/errors.ts';
+import { EVENTS, type Claim, type KubeEvent } from '../../kube/objects.ts';
+import { collect } from '../../util/shared.ts';
 import { printable } from '../../util/text.ts';
 import { awaitsNode, isGrowing, resizePhaseOf } from '../progress.ts';
 
 export type OtherResize =
   /** It has not begun, or the volume has grown. */
   | { kind: 'Idle' }
-  /**
-   * Its call may be running. A write to the claim would fail its last patch, and have it call again.
-   * After many failures, another `mayBeUntold`, and the cause is that of the last one that was told.
-   */
-  | { kind: 'Calling'; triedAt: number; mayBeUntold?: { cause: string } }
+  /** Its call may be running. A write to the claim would fail its last patch, and have it call again. */
+  | {
+      kind: 'Calling';
+      triedAt: number;
+      /** Of the last failure that was told. */
+      cause?: string;
+      wasBlocked?: boolean;
+      /** It has failed so often that its events may be dropped. */
+      mayBeUntold?: boolean;
+    }
   /** `cause` has the driver's own words, where they are known. */
   | { kind: 'Failed'; triedAt: number; failure: Failure; cause: string };
 
@@ -26,7 +33,7 @@ export interface Failure {
   count: number;
 }
 
-type Meaning =
+export type Meaning =
   /** It has made no call, because the driver had refused an earlier one, and a pod names the claim. */
   | 'Blocked'
   /** The driver takes the volume to be attached. The next try is blocked if any pod names the claim. */
@@ -35,13 +42,16 @@ type Meaning =
   | 'Infeasible'
   /** The driver may still be at work. */
   | 'Unfinished'
+  /** The volume has grown, but the resizer could not say so on the claim. */
+  | 'Unrecorded'
   | 'Other';
 
 const MEANINGS: [RegExp, Meaning][] = [
   [/volume is currently in-use/, 'Blocked'],
-  [/FailedPrecondition/, 'Refused'],
-  [/InvalidArgument|OutOfRange|NotFound|Unimplemented/, 'Infeasible'],
-  [/DeadlineExceeded|Aborted/, 'Unfinished'],
+  [/^[^=]*code = FailedPrecondition/, 'Refused'],
+  [/^[^=]*code = (InvalidArgument|OutOfRange|NotFound)/, 'Infeasible'],
+  [/^[^=]*code = (DeadlineExceeded|Aborted|Canceled)/, 'Unfinished'],
+  [/^(mark PVC|(error )?updating (capacity of )?PV)/i, 'Unrecorded'],
 ];
 
 /** It sends 25 events about a claim, and then one in five minutes. A try that fails costs up to two. */
@@ -62,12 +72,9 @@ export function otherResizeOf(claim: Claim, failures: Failure[] = []): OtherResi
   const [failure] = known.sort((a, b) => rank(b) - rank(a));
   if (!failure) return { kind: 'Calling', triedAt };
   const cause = (known.find(({ meaning }) => meaning !== 'Blocked') ?? failure).message;
-  if (failure.last >= triedAt)
-    return failure.meaning === 'Unfinished'
-      ? { kind: 'Calling', triedAt }
-      : { kind: 'Failed', triedAt, failure, cause };
-  const isThrottled = failures.reduce((sum, { count }) => sum + count, 0) >= MOST_FAILURES_TOLD;
-  return { kind: 'Calling', triedAt, ...(isThrottled && { mayBeUntold: { cause } }) };
+  if (failure.last >= triedAt) return { kind: 'Failed', triedAt, failure, cause };
+  const mayBeUntold = failures.reduce((sum, { count }) => sum + count, 0) >= MOST_FAILURES_TOLD;
+  return { kind: 'Calling', triedAt, cause, wasBlocked: failure.meaning === 'Blocked', mayBeUntold };
 }
 
 /** From 1.13 on, the claim keeps the driver's last error. */
@@ -78,6 +85,17 @@ export function storedFailureOf(claim: Claim): Failure | undefined {
 
 export function mayBeCalling(claim: Claim, failures?: Failure[]): boolean {
   return otherResizeOf(claim, failures).kind === 'Calling';
+}
+
+/** A deadline cancels nothing in the driver, so the volume must stay detached after that too. */
+export function mayBeAtWork(resize: OtherResize): boolean {
+  return resize.kind === 'Calling' || (resize.kind === 'Failed' && resize.failure.meaning === 'Unfinished');
+}
+
+/** None for a user who may not list events. */
+export async function readFailures(cluster: Reader, claim: Claim): Promise<Failure[]> {
+  const events = cluster.each(EVENTS, failureEventsOf(claim.metadata.namespace, claim));
+  return (await collect(events, failureOf).catch(ignoring(isForbidden))) ?? [];
 }
 
 /** The events from which `failureOf` reads: those of one claim, or else of all. */

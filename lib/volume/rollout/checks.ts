@@ -10,7 +10,7 @@ import { parseDuration, SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { command } from '../../util/text.ts';
 import { downFrom, isDown, isTerminating, podStateOf } from '../pod-state.ts';
-import { storedFailureOf } from '../driver/other-resize.ts';
+import { otherResizeOf, storedFailureOf } from '../driver/other-resize.ts';
 import { awaitsNode, resizePhaseOf } from '../progress.ts';
 import { controllerOf, ordinalOf, templateOf, templatesOf } from '../stateful-set.ts';
 import { isLeader, peersOf, replicatingWith } from './application.ts';
@@ -152,12 +152,13 @@ export function mayWakeResizer(replica: Replica): boolean {
 
 /** A pod does not stop for a resizer that has failed, and that an operation could not have call again. */
 export function resizerWontCall({ replica, pod }: Candidate): Reason | undefined {
-  const failure = infoOf(replica)?.guardOnly ? storedFailureOf(replica.claim) : undefined;
-  if (!failure) return undefined;
+  if (!infoOf(replica)?.guardOnly || otherResizeOf(replica.claim).kind === 'Idle') return undefined;
+  // Before 1.13 the claim keeps no error, but a try on a volume in use can only have been refused.
+  const failure = storedFailureOf(replica.claim);
   const isSlowed = resizePhaseOf(replica.claim) === 'ControllerResizeInfeasible' && isRaised(replica);
   if (!isSlowed && (mayWakeResizer(replica) || replica.volumeSize?.spec.approval?.resizerRetries)) return undefined;
   const about = { claim: nameOf(replica), pod: pod.metadata.name };
-  if (failure.meaning === 'Refused') return because('ResizerRefused', about);
+  if (!failure || failure.meaning === 'Refused') return because('ResizerRefused', about);
   // It backs off for minutes. The plan warns a person of that.
   if (isApproved({ replica, pod })) return undefined;
   return because('ResizerFailed', { ...about, cause: failure.message, fix: howToResize(replica) });

@@ -1,6 +1,6 @@
 // How far a raised claim has come, by what the expander, another resizer and the kubelet have written on it.
 import { howToFree, operatorsOwnRestart } from '../advice.ts';
-import { otherResizeOf } from '../driver/other-resize.ts';
+import { otherResizeOf, storedFailureOf } from '../driver/other-resize.ts';
 import { PREFIX, WAITING_CONDITION } from '../../api/names.ts';
 import { awaitsNode, holdIsSpent, resizePhaseOf, sizesOf } from '../progress.ts';
 import { explain } from '../reasons.ts';
@@ -47,7 +47,7 @@ export function whyGrowthFailed(
   if (waiting?.reason === 'Unsupported' || waiting?.reason === 'InvalidVolume') return failed(waiting.message);
   if (!isRestarting || !holdIsSpent(claim)) return undefined;
   const expired = conditionOf(claim, `${PREFIX}HoldSpent`)?.reason === 'Expired';
-  const detail = conditionOf(claim, 'ControllerResizeError')?.message ?? waiting?.message ?? '';
+  const detail = storedFailureOf(claim)?.message ?? waiting?.message ?? '';
   return failed(`The hold has ended before the volume grew: ${NO_HOLD[expired ? 'Expired' : 'Spent']}. ${detail}`);
 }
 
@@ -72,7 +72,7 @@ export function awaitedStep(replica: Replica, seen: Pick<Rollout, 'snapshot' | '
     return because('Growing', { claim: name, held, detail: resize.kind === 'Failed' ? resize.cause : undefined });
   const awaitsDetach = sizesOf(claim).request < size || ['InUse', 'Attached', 'Marked'].includes(waiting?.reason ?? '');
   if (offline && awaitsDetach) return because('Detaching', { claim: name, held });
-  const detail = waiting?.message ?? conditionOf(claim, 'ControllerResizeError')?.message;
+  const detail = waiting?.message ?? storedFailureOf(claim)?.message;
   return because('Growing', { claim: name, held, detail });
 }
 

@@ -13,7 +13,7 @@ import type { Wake } from '../../api/mark.ts';
 import { sizesOf } from '../progress.ts';
 import { readRecord } from '../../api/records.ts';
 import type { Client, WriteOptions } from '../../kube/cluster.ts';
-import { isOurRequest, ownsRequest } from '../../kube/field-manager.ts';
+import { FIELD_MANAGER, isOurRequest, ownsRequest } from '../../kube/field-manager.ts';
 import { CLAIMS, PODS, type Claim, type Pod } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { storedJson } from '../../api/stored.ts';
@@ -64,7 +64,11 @@ export function holdAgain(claim: Claim, now: number): Annotations {
 
 /** csi-resizer looks at a claim again when this annotation changes. Only for an in-tree volume does its value matter. */
 export function waking({ metadata }: Claim): Annotations {
-  return { [RESIZER_ANNOTATION]: metadata.annotations?.[RESIZER_ANNOTATION] ? null : 'csi-expander' };
+  return { [RESIZER_ANNOTATION]: metadata.annotations?.[RESIZER_ANNOTATION] ? null : FIELD_MANAGER };
+}
+
+export function afterWaking({ metadata }: Claim): Annotations {
+  return metadata.annotations?.[RESIZER_ANNOTATION] === FIELD_MANAGER ? { [RESIZER_ANNOTATION]: null } : {};
 }
 
 /** Tells admission that a manifest with a smaller request is only out of date. */

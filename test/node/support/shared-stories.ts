@@ -12,6 +12,7 @@ import {
   growAfterDenial,
   growByVolumeSize,
   growCrashingReplica,
+  growRefusedClaim,
   growStatefulSet,
   proveWebhooks,
   removeBridge,
@@ -95,6 +96,9 @@ export function sharedStories(install: Install, { untilAtZero, onDowntime }: Var
     growAfterDeferral(t, direct, install, pauses),
   );
   together('growth is denied and then succeeds, on a driver with no attachments', (t) => growAfterDenial(t, direct));
+
+  if (install.guardOnly)
+    together('a claim that its resizer was refused for grows with one restart', (t) => growRefusedClaim(t, driver));
 
   // A guard-only install does not probe a driver, and gives it no bridge.
   if (!install.guardOnly) {

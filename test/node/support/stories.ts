@@ -149,6 +149,25 @@ export async function growCrashingReplica(t: ExecutionContext, driver: LoopDrive
   t.is([...downtimes.keys()][0], 'db-1');
 }
 
+/** The driver's own resizer has been refused, and on its default flags makes no call while any pod names the claim. */
+export async function growRefusedClaim(t: ExecutionContext, driver: LoopDriver): Promise<void> {
+  const claim = claimOf('db-0');
+  const tenant = await Tenant.create(t, driver, [claim]);
+  await tenant.allowHolds();
+  await tenant.create(tenant.statefulSet({ replicas: 1 }));
+  await tenant.ready('db-0');
+  const before = await tenant.disk('db-0');
+  await tenant.kubectl('annotate', 'pvc', claim, 'csi-expander.dev/when-in-use=Defer');
+  t.is((await tenant.raise(claim)).code, 0);
+  await until('a refusal', async () => (await tenant.callsFor(claim)).includes('refused'));
+
+  await expander('resize', '-n', tenant.namespace, 'statefulset/db', BIG, '--yes');
+
+  t.log(await expander('history', '-n', tenant.namespace));
+  await tenant.assertGrown(t, 'db-0', claim, before);
+  t.deepEqual(await tenant.callsFor(claim), ['refused', 'grew']);
+}
+
 export async function declareSize(tenant: Tenant): Promise<void> {
   const spec = { target: { kind: 'StatefulSet', name: 'db' }, size: BIG };
   await tenant.create({ apiVersion: 'csi-expander.dev/v1alpha1', kind: 'VolumeSize', metadata: { name: 'db' }, spec });

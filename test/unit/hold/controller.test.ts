@@ -141,7 +141,7 @@ for (const [title, pod, claims, expected] of [
   ],
   ['under a mark, that is left to the operation', { age: 20, events: repeated() }, [IN_TURN], kept(2)],
   ['but it extends no hold', { age: 600, events: repeated() }, [IN_TURN], lifted('Expired', 'spend c0 Expired lifted')],
-  ['as a call that timed out does', { age: 600, events: repeated('DeadlineExceeded') }, [IN_TURN], kept(1)],
+  ['as a call that timed out does', { age: 600, events: repeated('code = DeadlineExceeded') }, [IN_TURN], kept(1)],
   [
     'a call on an attached volume extends none',
     { age: 600, isAttached: true },
@@ -155,7 +155,18 @@ for (const [title, pod, claims, expected] of [
     lifted('DriverFailed', 'spend c0 DriverFailed lifted'),
   ],
   ['the volume has yet to detach', { age: 20, events: repeated(), isAttached: true }, [ALONE], kept(2)],
-  ['its refusal may be from before the detach', { age: 20, events: repeated('FailedPrecondition') }, [ALONE], kept(2)],
+  [
+    'its refusal may be from before the detach',
+    { age: 20, events: repeated('code = FailedPrecondition') },
+    [ALONE],
+    kept(2),
+  ],
+  [
+    'a later one is not',
+    { age: 70, events: repeated('code = FailedPrecondition') },
+    [ALONE],
+    lifted('DriverFailed', 'spend c0 DriverFailed lifted'),
+  ],
   [
     'it makes no call while the pod exists',
     { age: 20, events: repeated('volume is currently in-use'), isAttached: true },

@@ -121,7 +121,10 @@ spec:
       expression: >-
         variables.annotationsAfter.filter(key, size(variables.owners) > 0 &&
         !variables.owners.exists(owner, ('f:' + key) in owner[?'f:annotations'].orValue({})))
-    - { name: ourAnnotations, expression: "['volume.kubernetes.io/node-expansion-not-required', 'csi-expander.dev/hold-spent']" }
+    - {
+        name: ourAnnotations,
+        expression: "['volume.kubernetes.io/node-expansion-not-required', 'csi-expander.dev/hold-spent']",
+      }
   validations:
     - message: csi-expander may not change a claim's phase or access modes
       reason: Forbidden

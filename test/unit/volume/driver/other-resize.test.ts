@@ -7,6 +7,8 @@ const raised = (...conditions) => claim({ request: '2Gi', conditions });
 const event = (ago, message, component?) => ({ message, lastTimestamp: secondsFromNow(-ago), source: { component } });
 const [REFUSED, BLOCKED] = ['code = FailedPrecondition', 'the volume is currently in-use'];
 
+const NESTED = 'rpc error: code = Internal desc = code = NotFound';
+
 /** The state, and after a failure its meaning and its cause. */
 const ROWS = {
   'it has not begun': [raised(), [], 'Idle'],
@@ -17,13 +19,25 @@ const ROWS = {
   'an event says that it has failed': [raised(tried(5)), [event(5, 'Internal')], 'Failed', 'Other', 'Internal'],
   'that is our own event': [raised(tried(5)), [event(5, 'Internal', 'csi-expander')], 'Calling'],
   'that was an earlier try': [raised(tried(5)), [event(6, 'Internal')], 'Calling'],
-  'the call has only timed out': [raised(tried(5)), [event(1, 'code = DeadlineExceeded')], 'Calling'],
+  'the call has only timed out': [
+    raised(tried(5)),
+    [event(1, 'code = DeadlineExceeded')],
+    'Failed',
+    'Unfinished',
+    'code = DeadlineExceeded',
+  ],
+  "the driver's words name another code": [raised(tried(5)), [event(1, NESTED)], 'Failed', 'Other', NESTED],
+  'only the record has failed': [raised(tried(5)), [event(1, 'Mark PVC')], 'Failed', 'Unrecorded', 'Mark PVC'],
   'a condition says so': [
-    raised(tried(5), { type: 'ControllerResizeError', lastTransitionTime: secondsFromNow(-4), message: 'OutOfRange' }),
+    raised(tried(5), {
+      type: 'ControllerResizeError',
+      lastTransitionTime: secondsFromNow(-4),
+      message: 'code = OutOfRange',
+    }),
     [],
     'Failed',
     'Infeasible',
-    'OutOfRange',
+    'code = OutOfRange',
   ],
   "a blocked try keeps the driver's words": [
     raised(tried(5)),
@@ -40,6 +54,6 @@ for (const [title, [given, events, ...expected]] of Object.entries(ROWS)) {
       given,
       events.flatMap((each) => failureOf(each) ?? []),
     );
-    t.deepEqual([kind, failure?.meaning, cause].filter(Boolean), expected);
+    t.deepEqual(failure ? [kind, failure.meaning, cause] : [kind], expected);
   });
 }

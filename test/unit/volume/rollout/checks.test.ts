@@ -79,6 +79,10 @@ const ROWS = {
     'ResizerFailed',
   ],
   'it has been refused an in-tree volume': [resizerSaid('code = FailedPrecondition'), 'ResizerRefused'],
+  'an old release has only begun': [
+    resizerSaid('', {}, true, { conditions: [{ type: 'Resizing' }] }),
+    'ResizerRefused',
+  ],
   'it is known to try again': [resizerSaid('code = FailedPrecondition', approval({ resizerRetries: true }))],
   'it has failed with another code': [resizerSaid('Internal'), 'ResizerFailed'],
   'a person may accept its backoff': [resizerSaid('Internal', approval())],

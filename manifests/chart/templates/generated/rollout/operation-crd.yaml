@@ -97,7 +97,8 @@ spec:
                         type: object
                         properties:
                           mayWake: { description: Whether it is made to try again after a failure., type: boolean }
-                          wasRaised: { description: Whether the request was raised before the operation., type: boolean }
+                          wasRaised:
+                            { description: Whether the request was raised before the operation., type: boolean }
                 steps:
                   description: The steps in their order, from Hold, Evict, Detach, Expand and Start. Releases may add others.
                   type: array
@@ -162,10 +163,6 @@ spec:
                     format: date-time,
                   }
                 evictionTime: { description: When the pod was evicted., type: string, format: date-time }
-                detachTime:
-                  description: When its volumes were free. It is set only where another resizer may have been refused before.
-                  type: string
-                  format: date-time
                 growthTime: { description: When all of its volumes had grown., type: string, format: date-time }
                 completionTime: { description: When it ended., type: string, format: date-time }
                 retryTime:
