@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { eventually } from '../../lab/eventually.ts';
 import { reservePort } from '../../lab/ports.ts';
-import { LabWorkload } from '../../lab/workload.ts';
+import { APP, LabWorkload } from '../../lab/workload.ts';
 import { World } from '../../lab/world.ts';
 import { sleep } from '../../lib/util/sleep.ts';
 import { ATTACHMENTS, CLAIMS, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
@@ -90,7 +90,7 @@ class Tenant {
   async update(tally, referee) {
     await sleep(this.dice.below(4000));
     const image = `app:${this.gibibytes}`;
-    const template = { spec: { containers: [{ name: 'app', image }] } };
+    const template = { spec: { containers: [{ ...APP, image }] } };
     referee.images.set(`${this.world.namespace}/db`, image);
     await this.world.cluster.patch(STATEFUL_SETS, this.db.ref, { spec: { template } });
     tally.add('rolling updates');

@@ -40,6 +40,7 @@ export class RolloutReferee {
   readonly #growths = new Map<string, Map<string, number>>();
   /** By the UID of the pod, when the last operation for it ended. */
   readonly #ends = new Map<string, number>();
+  readonly #interrupted = new Set<string>();
   /** By "namespace size", when an operation first failed. */
   readonly #failures = new Map<string, number>();
 
@@ -58,12 +59,14 @@ export class RolloutReferee {
   judge(tally: Tally, maxRestarts: number) {
     const violations: string[] = [];
     const seen = new Set<string>();
-    for (const { namespace, pod, at, size = '', state, isEviction, beside } of this.#stops) {
+    for (const { namespace, pod, uid, at, size = '', state, isEviction, beside } of this.#stops) {
       const title = `${namespace}/${pod} for ${size}`;
       const check = (holds: unknown, violation: string) => holds || violations.push(`${title}: ${violation}`);
       tally.add(isEviction ? 'evictions' : 'deletions');
       check(!seen.has(title), 'stopped twice');
-      seen.add(title);
+      // If the webhook was down as its successor was created, the restart has to be repeated.
+      if (this.#interrupted.has(uid)) tally.add('restarts that were not held');
+      else seen.add(title);
       check(state, 'stopped while it was starting');
       check(isEviction || state === 'CrashLooping', `deleted while it was ${state}`);
       check(at < (this.#failures.get(`${namespace} ${size}`) ?? Infinity), 'stopped after a failure');
@@ -131,6 +134,7 @@ export class RolloutReferee {
   #hearEnd({ metadata, spec, status }: VolumeOperation) {
     const [at, key] = [Number(metadata.resourceVersion), `${metadata.namespace} ${spec.claims[0]?.size}`];
     if (spec.pod) this.#ends.set(spec.pod.uid, at);
+    if (spec.pod && status?.reason === 'Interrupted') this.#interrupted.add(spec.pod.uid);
     if (status?.phase === 'Failed' && !this.#failures.has(key)) this.#failures.set(key, at);
   }
 }

@@ -196,14 +196,14 @@ export type Snapshots = (namespace: string, notBefore?: number) => Promise<Snaps
 export function shareSnapshots(cluster: Reader & { clock: Clock }): Snapshots {
   const { clock } = cluster;
   const recent = new Map<string, { begunAt: number; snapshot: Snapshot }>();
-  async function forgetSoon(namespace: string): Promise<void> {
+  async function forgetSoon(namespace: string, begunAt: number): Promise<void> {
     await clock.sleep(LONGEST_REUSE);
-    recent.delete(namespace);
+    if (recent.get(namespace)?.begunAt === begunAt) recent.delete(namespace);
   }
   const read = shareFreshReads(async (namespace) => {
     const begunAt = clock.now();
     const snapshot = await readSnapshot(cluster, namespace);
-    if (!recent.has(namespace)) void forgetSoon(namespace);
+    void forgetSoon(namespace, begunAt);
     recent.set(namespace, { begunAt, snapshot });
     return snapshot;
   });
