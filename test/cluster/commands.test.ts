@@ -146,6 +146,7 @@ test('check lists unguarded drivers, rival resizers, the in-use flag, old certif
     /^warning: .*Deployment \w+\/csi runs without --handle-volume-inuse-error=false/m,
   );
   t.notRegex(about(`driver ${mended.driverName}`), /warning|unproven|failed/);
+  t.regex(about(`driver ${mended.driverName}`), /runs csi-resizer 2\.1\.0\.$/m);
   t.regex(about('Secret csi-expander/csi-expander-webhook-tls'), /^warning: The certificate expires/);
   t.regex(about('Secret csi-expander/csi-expander-client-tls'), /^failed: The certificate expired/);
   t.regex(

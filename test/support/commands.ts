@@ -80,7 +80,7 @@ export async function deployStockResizer(
   const labels = { app: 'csi' };
   const containers = [
     { name: 'driver', image: 'driver', args: [`--name=${imitates ?? driverName}`] },
-    { name: 'resizer', image: 'sig-storage/csi-resizer:v2', args },
+    { name: 'resizer', image: 'sig-storage/csi-resizer:v2.1.0@sha256:0', args },
   ];
   const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: { containers } } };
   const { metadata } = await cluster.create(DEPLOYMENTS, { metadata: { namespace, name: 'csi' }, spec });
