@@ -1,3 +1,5 @@
+import { readdirSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { sleep } from '../lib/util/sleep.ts';
 import { hasGate } from '../lib/volume/use.ts';
 import { ATTACHMENTS } from '../lib/kube/objects.ts';
@@ -13,7 +15,7 @@ import { LabWorkload } from '../lab/workload.ts';
 import { World } from '../lab/world.ts';
 import { addPlugin, CONTENDER, startFunction, startResizer, startSource } from './contenders.ts';
 import { memoryOf, newWorld, times, type Bench, type Scenario } from './harness.ts';
-import { figure, spread } from './report.ts';
+import { figure, spread, type Row } from './report.ts';
 
 const HOLDS = { 'csi-expander.dev/hold': 'enabled' };
 const OFFLINE = { advertises: ['OFFLINE' as const], nodeExpansionRequired: true };
@@ -41,7 +43,9 @@ async function rollOut({ lab }: Bench, worlds: World[]): Promise<void> {
   await eventually('the rollouts to end', isGrown, { timeout: 15 * MINUTE, interval: SECOND });
 }
 
-const INSTALLS: Record<string, (bench: Bench, world: World) => Promise<Program[]>> = {
+type Install = (bench: Bench, world: World) => Promise<Program[]>;
+
+const INSTALLS: Record<string, Install> = {
   async standalone(bench, world) {
     await addPlugin(bench, world);
     return [await startWebhooks(bench, 'run')];
@@ -51,46 +55,67 @@ const INSTALLS: Record<string, (bench: Bench, world: World) => Promise<Program[]
     const [expand, rollout] = [await startFunction(bench, 'expand'), await startFunction(bench, 'rollout')];
     return [expand, rollout, await startWebhooks(bench, 'admit'), await startSource(bench, { expand, rollout })];
   },
-  async 'guard-only, with csi-resizer'(bench, world) {
-    await addPlugin(bench, world, { endpoints: undefined, expansion: { mode: 'Offline' } });
-    return [await startWebhooks(bench, 'run'), await startResizer(bench, 'peer', world.driver)];
-  },
 };
 
-/** For each replica: from its attachment's end to the call, plus from the call's end to the lifting of its gate. */
-async function shares(bench: Bench, world: World): Promise<number[]> {
-  await LabWorkload.statefulSet(world);
+/** The releases in the folder CSI_RESIZERS_DIR, or else the peer. */
+function resizersOf({ peer }: Bench): string[] {
+  const folder = process.env.CSI_RESIZERS_DIR;
+  return folder ? readdirSync(folder).map((name) => join(folder, name)) : [peer ?? []].flat();
+}
+
+async function guardOnly(bench: Bench, world: World): Promise<Program[]> {
+  await addPlugin(bench, world, { endpoints: undefined, expansion: { mode: 'Offline', whenInUse: 'Defer' } });
+  return [await startWebhooks(bench, 'run'), await startResizer(bench, 'peer', world.driver)];
+}
+
+/** For each replica: from its attachment's end to the call, plus from the call's end until a new pod has no gate. */
+async function shares(bench: Bench, world: World, { isDeferred = false } = {}): Promise<number[]> {
+  const db = await LabWorkload.statefulSet(world, { replicas: isDeferred ? 1 : 3 });
+  if (isDeferred) {
+    await world.raise(await db.claim(0), '2Gi');
+    await eventually('the refusal', () => world.driver.expansions[0]?.code);
+  }
   const [freed, lifted, ending] = [[] as number[], [] as number[], new AbortController()];
   const asked = new Map<string, number>();
   world.behavior.detaches = (claim) => {
     if (!asked.has(claim)) asked.set(claim, Date.now());
     return Date.now() - (asked.get(claim) ?? 0) > DETACH_TIME;
   };
-  const held = new Set<string>();
+  const seen = new Set(world.node.pods.all().map(({ metadata }) => metadata.uid));
   world.node.pods.listeners.add((pod) => {
-    if (hasGate(pod)) held.add(pod.metadata.uid);
-    else if (held.delete(pod.metadata.uid)) lifted.push(Date.now());
+    if (hasGate(pod) || seen.has(pod.metadata.uid)) return;
+    seen.add(pod.metadata.uid);
+    lifted.push(Date.now());
   });
   const onChange = (change: string): unknown => change === 'DELETED' && freed.push(Date.now());
   const options = { signal: ending.signal, log: createLogger('bench', 'warn') };
   void watch(world.cluster, ATTACHMENTS, { onGap: () => {}, onChange }, options);
   await rollOut(bench, [world]).finally(() => ending.abort());
-  return world.driver.expansions.map(
-    ({ startedAt, endedAt = NaN }, at) => (startedAt - (freed[at] ?? NaN) + (lifted[at] ?? NaN) - endedAt) / SECOND,
-  );
+  return world.driver.expansions
+    .filter(({ code }) => code === 'OK')
+    .map(
+      ({ startedAt, endedAt = NaN }, at) => (startedAt - (freed[at] ?? NaN) + (lifted[at] ?? NaN) - endedAt) / SECOND,
+    );
 }
 
 export const outage: Scenario = {
   controllers: true,
   async *run(bench) {
-    for (const [name, start] of Object.entries(INSTALLS)) {
-      if (name.includes('csi-resizer') && !bench.peer) continue;
+    async function measure(start: Install, peer?: string, isDeferred?: boolean): Promise<number[]> {
       const world = await newTenant(bench, await newWorld(bench, OFFLINE), 'db');
-      const programs = await start(bench, world);
-      const samples = await shares(bench, world);
-      await Promise.all(programs.map((program) => program.kill()));
-      const met = samples.every((seconds) => seconds < 1);
-      yield { work: `Our share of a replica's outage, ${name}`, ours: spread(samples, 's'), target: '< 1 s', met };
+      const programs = await start({ ...bench, peer }, world);
+      return shares(bench, world, { isDeferred }).finally(() => Promise.all(programs.map((each) => each.kill())));
+    }
+    const rowOf = (name: string, samples: number[]): Row => ({
+      work: `Our share of a replica's outage, ${name}`,
+      ours: spread(samples, 's'),
+      target: '< 1 s',
+      met: samples.every((seconds) => seconds < 1),
+    });
+    for (const [name, start] of Object.entries(INSTALLS)) yield rowOf(name, await measure(start));
+    for (const peer of resizersOf(bench)) {
+      yield rowOf(`guard-only, beside ${basename(peer)}`, await measure(guardOnly, peer));
+      yield rowOf(`beside ${basename(peer)}, once it has been refused`, await measure(guardOnly, peer, true));
     }
   },
 };
