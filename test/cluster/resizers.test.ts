@@ -25,14 +25,14 @@ const GUARD_ONLY = { plugin: { endpoints: undefined, expansion: { mode: 'Offline
 const PROMPT = { lingers: 0, hiccups: 0 };
 const folder = process.env.CSI_RESIZERS_DIR;
 const RESIZERS = folder
-  ? readdirSync(folder).map((name) => [
-      `csi-resizer ${name}`,
-      (t, world) => startCsiResizer(t, lab, world, { program: join(folder, name) }),
-    ])
-  : Object.entries(GENERATIONS).map(([name, habits]) => [
-      `a stand-in for ${name}`,
-      (t, world) => startStandIn(t, world, habits),
-    ]);
+  ? readdirSync(folder).map((name) => ({
+      resizer: `csi-resizer ${name}`,
+      start: (t, world) => startCsiResizer(t, lab, world, { program: join(folder, name) }),
+    }))
+  : Object.entries(GENERATIONS).map(([name, habits]) => ({
+      resizer: `a stand-in for ${name}`,
+      start: async (t, world) => startStandIn(t, world, habits),
+    }));
 
 const codesOf = ({ driver }) => driver.expansions.map(({ code }) => code);
 
@@ -132,7 +132,7 @@ const STORIES = {
   },
 };
 
-for (const [resizer, start] of RESIZERS) {
+for (const { resizer, start } of RESIZERS) {
   for (const [title, story] of Object.entries(STORIES)) {
     test(`beside ${resizer}, ${title}`, async (t) => {
       const { world, cli } = await newTenant(t, lab, GUARD_ONLY);
