@@ -144,7 +144,7 @@ for (const { resizer, start } of RESIZERS) {
 
 test("both deferred claims of a pod grow in one restart, and none keeps the resizer's annotation", async (t) => {
   const { world } = await newTenant(t, lab, GUARD_ONLY);
-  await RESIZERS[0][1](t, world);
+  await RESIZERS[0].start(t, world);
   actLikeCloud(world.driver, { delay: 1500 });
   const db = await statefulSet(world, 1, ['data', 'wal']);
   await Promise.all([defer(world, db), defer(world, db, 'wal')]);
