@@ -45,9 +45,9 @@ export async function apiServerFlags(
     '--service-account-issuer=https://kubernetes.default.svc',
     '--authorization-mode=RBAC',
     '--allow-privileged',
-    // Before Kubernetes 1.34, VolumeAttributesClasses are off by default.
-    '--feature-gates=VolumeAttributesClass=true',
-    '--runtime-config=storage.k8s.io/v1beta1=true',
+    // VolumeAttributesClasses are off by default before Kubernetes 1.34, and MutatingAdmissionPolicies before 1.36.
+    '--feature-gates=VolumeAttributesClass=true,MutatingAdmissionPolicy=true',
+    '--runtime-config=storage.k8s.io/v1beta1=true,admissionregistration.k8s.io/v1beta1=true',
     // Even a Service's address stays on this machine.
     '--service-cluster-ip-range=127.1.0.0/24',
     '--endpoint-reconciler-type=none',
