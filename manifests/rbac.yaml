@@ -40,6 +40,7 @@ metadata:
 rules:
   - { apiGroups: [''], resources: [persistentvolumes, namespaces], verbs: [get] }
   - { apiGroups: [''], resources: [persistentvolumeclaims, pods], verbs: [get, list] }
+  - { apiGroups: [''], resources: [resourcequotas, limitranges], verbs: [list] }
   - { apiGroups: [apps], resources: [statefulsets], verbs: [list] }
   - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list] }
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch] }

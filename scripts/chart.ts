@@ -16,6 +16,7 @@ const FOLDERS: [folder: string, condition?: string][] = [
   ['manifests/certificates', 'eq .Values.certificates.provider "managed"'],
   ['manifests/cert-manager', 'eq .Values.certificates.provider "cert-manager"'],
   ['manifests/adoption', '.Values.adoption.enabled'],
+  ['manifests/mutating-policy', 'include "csi-expander.mutatingPolicyVersion" .'],
   ['manifests/usage', '.Values.usage.enabled'],
   ['manifests/prometheus', '.Values.prometheus.enabled'],
   ['knative', '.Values.knative.enabled'],
@@ -29,6 +30,8 @@ const CONDITIONS: Record<string, string> = { NetworkPolicy: '.Values.networkPoli
 /** By kind, the template in _helpers.tpl that adds to an object's metadata. */
 const METADATA: Record<string, string> = {
   CustomResourceDefinition: 'csi-expander.keep',
+  MutatingAdmissionPolicy: 'csi-expander.keep',
+  MutatingAdmissionPolicyBinding: 'csi-expander.keep',
   ValidatingWebhookConfiguration: 'csi-expander.injectAuthority',
   MutatingWebhookConfiguration: 'csi-expander.injectAuthority',
   PodMonitor: 'csi-expander.monitorLabels',
@@ -41,6 +44,7 @@ const REPLACEMENTS: [RegExp, string][] = [
   [/(?<=namespace: )csi-expander(?![\w.-])/g, '{{ quote .Release.Namespace }}'],
   [/(?<=namespace == '|serviceaccount:)csi-expander(?=['/:])/g, '{{ .Release.Namespace }}'],
   [/(?<=\.)csi-expander(?=\.svc)/g, '{{ .Release.Namespace }}'],
+  [/(?<=^apiVersion: )admissionregistration\S+v1beta1$/gm, '{{ include "csi-expander.mutatingPolicyVersion" . }}'],
   [/(?<=namespace: )cert-manager$/gm, '{{ quote .Values.certificates.certManagerNamespace }}'],
 ];
 

@@ -14,6 +14,7 @@ export interface AdmissionRequest {
   subResource?: string;
   namespace?: string;
   dryRun?: boolean;
+  options?: { fieldManager?: string };
   userInfo?: { username?: string; groups?: string[] };
   object?: unknown;
   oldObject?: unknown;
@@ -53,6 +54,7 @@ const REVIEW_SCHEMA = object({
     operation: required(STRING),
     subResource: STRING,
     namespace: STRING,
+    options: { ...object({ fieldManager: { ...STRING, maxLength: 128 } }), nullable: true },
     userInfo: object({ username: STRING, groups: arrayOf(STRING) }),
   }),
 });
@@ -91,9 +93,10 @@ export function withServer(verdict: Verdict, server: () => Server): Verdict {
   return { ...verdict, warnings: [...warnings, SERVER_PREFIX + JSON.stringify(server())] };
 }
 
-/** Sets some annotations, and keeps the others. */
-export function annotate({ metadata }: { metadata: Metadata }, annotations: Record<string, string>): object {
-  return { op: 'add', path: '/metadata/annotations', value: { ...metadata.annotations, ...annotations } };
+/** Sets some annotations, removes those that are undefined, and keeps the others. It is empty if nothing would change. */
+export function annotate({ metadata }: { metadata: Metadata }, changes: Record<string, string | undefined>): object[] {
+  const isSame = Object.entries(changes).every(([key, value]) => metadata.annotations?.[key] === value);
+  return isSame ? [] : [{ op: 'add', path: '/metadata/annotations', value: { ...metadata.annotations, ...changes } }];
 }
 
 /** `at` is the path of a claim template, or empty for a claim. */

@@ -77,6 +77,7 @@ export function admissionRoutes(context: AdmissionContext): Record<string, Handl
     '/validate': route('validate', 'this volume can grow now', validate),
     '/mutate': route('mutate', 'this pod should wait for a volume to grow', mutate),
     '/edit-claim': route('edit-claim', 'this request should be kept or replaced', editClaim),
+    '/follow-templates': route('follow-templates', 'this write changes a wanted size', editTemplates),
     // Admitted as it is, the edit would get a 422, on which some tools delete the StatefulSet.
     '/edit-templates': route('edit-templates', 'the claims can grow', editTemplates, { failsClosed: true }),
   };

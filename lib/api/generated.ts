@@ -86,6 +86,7 @@ export interface VolumeSize {
     observedGeneration?: number;
     target?: string;
     size?: string;
+    acceptedSize?: string;
     application?: { workloads?: string[]; leader?: string };
     auto?: {
       size?: string;

@@ -19,10 +19,18 @@ export const TURN_ANNOTATION = 'csi-expander.dev/turn';
 export const PROBE_ANNOTATION = 'csi-expander.dev/probe';
 /** The size that an edit asked for: on a claim a size, and on a StatefulSet a JSON object of sizes by template. */
 export const WANTED_SIZE_ANNOTATION = 'csi-expander.dev/wanted-size';
+/** Who made that edit, and when: on a claim an Edit, and on a StatefulSet a JSON object of them by template. */
+export const EDIT_ANNOTATION = 'csi-expander.dev/edit';
+/** On a VolumeSize, StatefulSet or claim: a person approves growth up to this size. */
+export const CONFIRM_ANNOTATION = 'csi-expander.dev/confirm';
 /** On a StatefulSet while `resize --parallel` has made it Parallel. It has the policy and `whenDeleted` to put back. */
 export const POLICY_BEFORE_ANNOTATION = 'csi-expander.dev/pod-management-before';
-/** Names the VolumeSize that last grew the claim. It is never removed: a manifest may still have the old size. */
+/** Names what last grew the claim. It is never removed: a manifest may still have the old size. */
 export const GROWN_BY_ANNOTATION = 'csi-expander.dev/grown-by';
+/** The request that a VolumeSize last set, and so may lower again. */
+export const RAISED_TO_ANNOTATION = 'csi-expander.dev/raised-to';
+/** What the claim's template was declared to have when we last sized the claim. */
+export const DECLARED_SIZE_ANNOTATION = 'csi-expander.dev/declared-size';
 
 /** Setting it changes a pod's resourceVersion, so that an eviction which is still on its way fails. */
 export const SPARED_ANNOTATION = 'csi-expander.dev/spared';
@@ -31,6 +39,8 @@ export const SPARED_ANNOTATION = 'csi-expander.dev/spared';
 export const OPERATION_FINALIZER = 'csi-expander.dev/restart';
 
 export const WAITING_CONDITION = 'csi-expander.dev/Waiting';
+/** Exists only during admission: see lib/admission/edits/sent.ts. */
+export const SENT_CONDITION = 'csi-expander.dev/Sent';
 
 export const HOLD_NAMESPACE_LABEL = 'csi-expander.dev/hold';
 export const EDITS_NAMESPACE_LABEL = 'csi-expander.dev/edits';

@@ -80,6 +80,16 @@ export const ROLLOUT_REASONS = {
       'A claim has less than it requests, and a VolumeSize that only recommends restarts no pod. Set spec.size, or remove spec.auto.recommendOnly.',
     AS_ASKED,
   ),
+  Unconfirmed: stalled(
+    ({ size, cause, fix }: Cause & { size: string; fix: string }) =>
+      `Nothing grows to ${size} until a person confirms it. ${cause} To confirm it: ${fix}`,
+    ON_CHANGE,
+  ),
+  EditPending: wait(
+    'timeout',
+    ({ until }: { until: string }) => `the rest of the edit's apply, or its rollback, until ${until}`,
+    ON_CHANGE,
+  ),
 
   Unmanaged: stalled(
     ({ claim }: OfClaim) =>
@@ -151,8 +161,8 @@ export const ROLLOUT_REASONS = {
   ),
   UpdateInProgress: wait(
     'readyTimeout',
-    ({ workload, namespace }: { workload: string; namespace: string }) =>
-      `the update of ${workload} to finish. See: ${command`kubectl rollout status ${workload} -n ${namespace}`}`,
+    ({ workload, namespace, until }: { workload: string; namespace: string; until?: string }) =>
+      `the update of ${workload} to finish${until ? ` or to be rolled back, until ${until} at the latest` : ''}. See: ${command`kubectl rollout status ${workload} -n ${namespace}`}`,
   ),
   PeerDown: wait(
     'readyTimeout',

@@ -56,4 +56,5 @@ const CLAIM_TEMPLATE = object({
 export const STATEFUL_SET_SCHEMA = object({
   metadata: requiredObject({ ...IDENTITY, namespace: required(NAME), ownerReferences: arrayOf(object()) }),
   spec: requiredObject({ volumeClaimTemplates: arrayOf(CLAIM_TEMPLATE) }),
+  status: object({ conditions: arrayOf(object({ message: STRING })) }),
 });

@@ -12,7 +12,15 @@ import { lowerFirst, printable } from '../util/text.ts';
 import { REASONS } from '../volume/reasons.ts';
 import { standingFailure } from '../volume/rollout/checks.ts';
 import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
-import { isFinished, isRaised, nameOf, rolloutOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
+import {
+  hasAllItWants,
+  isFinished,
+  isRaised,
+  nameOf,
+  rolloutOf,
+  type Replica,
+  type Rollout,
+} from '../volume/rollout/rollout.ts';
 import { readSnapshot, type Snapshot } from '../volume/rollout/snapshot.ts';
 import { isSameTarget } from '../volume/rollout/target.ts';
 import { isGenerated, isLasting } from '../volume/rollout/wanted.ts';
@@ -110,7 +118,7 @@ export function pendingOfTarget(
       ...resizes.filter(({ spec }) => spec.approval?.claims.some(({ name }) => names.has(name))),
     ];
     const uncovered = replicas.filter(
-      (replica) => snapshot.covering(nameOf(replica)).length === 0 && !isFinished(replica),
+      (replica) => snapshot.covering(nameOf(replica)).length === 0 && !hasAllItWants(replica),
     );
     return [
       ...[...new Set([...covering, ...naming])].flatMap((volumeSize) => pendingOf(volumeSize, snapshot, now)),
@@ -138,11 +146,13 @@ function pendingOf(volumeSize: VolumeSize, snapshot: Snapshot, now: number): Pen
       .filter((each) => !isGenerated(each));
     if (declared.length > 0) return [...new Set(declared)].flatMap((each) => pendingOf(each, snapshot, now));
   }
-  // Its operation may just have been deleted, for a retry.
-  const isInDoubt = reason === 'GrowthFailed' && !standingFailure(rollout);
+  // Its operation may just have been deleted, for a retry, or its size confirmed.
+  const isInDoubt =
+    (reason === 'GrowthFailed' && !standingFailure(rollout)) ||
+    (reason === 'Unconfirmed' && !replicas.some(({ unconfirmed }) => unconfirmed));
   const kind = OVERRIDDEN.includes(reason) && isBeingResized(rollout) ? 'Waiting' : columnsOf(reason).kind;
   if (isCurrent && status === 'False') return [{ reason, message, kind, isInDoubt }];
-  if (isCurrent && status === 'True' && replicas.every(isFinished)) return [];
+  if (isCurrent && status === 'True' && replicas.every(hasAllItWants)) return [];
   return [
     {
       kind: 'Waiting',
@@ -159,6 +169,7 @@ function isBeingResized({ volumeSize, snapshot, replicas }: Rollout): boolean {
 
 /** A request that was raised in the ordinary way needs no VolumeSize. */
 function pendingOfClaim(replica: Replica, snapshot: Snapshot, now: number): Pending {
+  if (replica.unconfirmed) return { ...replica.unconfirmed, kind: 'Stalled' };
   if (!isRaised(replica))
     return {
       kind: 'Waiting',

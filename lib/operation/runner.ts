@@ -32,10 +32,10 @@ import {
   afterWaking,
   changeClaim,
   evict,
-  grownBy,
   holdAgain,
   isMarkedBy,
   marking,
+  raising,
   spare,
   waking,
   type ClaimChange,
@@ -326,13 +326,13 @@ class Run {
     await this.#view.nextChange(now + SECOND, signal);
   }
 
-  async #raise(replica: Replica, { pod, now }: Seen): Promise<void> {
+  async #raise(replica: Replica, { pod, snapshot, now }: Seen): Promise<void> {
     const { onEvent, signal } = this.#context;
     try {
       await this.#change(replica, {
         request: replica.size,
         defer: pod !== undefined,
-        annotations: grownBy(replica.volumeSize),
+        annotations: raising(replica, snapshot),
       });
       onEvent(raisedEvent(replica));
     } catch (error) {

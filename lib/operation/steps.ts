@@ -14,6 +14,7 @@ import { isReady, isTerminating, podStateOf } from '../volume/pod-state.ts';
 import { awaitsNode, holdIsSpent, isGrowing, sizesOf } from '../volume/progress.ts';
 import { applicationOf } from '../volume/rollout/application.ts';
 import { whyNotStopPod } from '../volume/rollout/checks.ts';
+import { whyEditWaits } from '../volume/rollout/edit-wait.ts';
 import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
 import { decideMethod, usersOf } from '../volume/rollout/method.ts';
 import { cameToNothing, hasEnded, startOf, type RESTART_STEPS } from '../volume/rollout/operations.ts';
@@ -400,6 +401,8 @@ function followCorrection(seen: Seen, open: Replica[]): Outcome | undefined {
       return cancel(seen, 'other sizes are wanted now');
     if (!review) return REVIEW;
     const inspected = [...review.replicas, ...review.siblings].find((each) => nameOf(each) === nameOf(wanted));
+    // A larger size may have come with an upgrade that is yet to be rolled back.
+    if (wanted.size > size && whyEditWaits(wanted, review)) continue;
     if (!inspected || !infoOf(inspected)?.unsuitable) return { kind: 'Resize', replica: wanted };
   }
   return undefined;

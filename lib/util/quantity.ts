@@ -36,6 +36,10 @@ export function formatBytes(bytes: bigint): string {
   return binary.length <= decimal.length ? binary : decimal;
 }
 
+export function largest(sizes: bigint[]): bigint {
+  return sizes.reduce((a, b) => (a > b ? a : b), 0n);
+}
+
 /** A measurement for people, to about three digits: "1.5Gi", "320Mi". */
 export function roughBytes(bytes: number): string {
   const power = BINARY_SUFFIXES.findLastIndex((_, at) => bytes >= 1024 ** (at + 1)) + 1;

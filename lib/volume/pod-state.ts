@@ -60,6 +60,13 @@ export function crashingContainersOf({ status }: Pod): ContainerStatus[] {
   return [...initContainerStatuses.filter((each) => !hasSucceeded(each)), ...containerStatuses].filter(isCrashing);
 }
 
+/** Also while it runs between two crashes. */
+export function hasCrashedLately(pod: Pod, now: number): boolean {
+  const isBetween = ({ restartCount, lastState }: ContainerStatus): boolean =>
+    restartCount > 1 && now - timeOf(lastState?.terminated?.finishedAt) < CRASHES_WITHIN;
+  return crashingContainersOf(pod).length > 0 || statusesOf(pod).some(isBetween);
+}
+
 function isCrashing({ state, lastState }: ContainerStatus): boolean {
   if (state?.waiting) return state.waiting.reason === 'CrashLoopBackOff';
   // The kubelet shows a container as terminated for part of each back-off.

@@ -1,6 +1,7 @@
 // How a StatefulSet names and sizes its claims.
-import type { Metadata, StatefulSet } from '../kube/objects.ts';
+import type { Claim, Metadata, StatefulSet } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
+import { isBound } from './progress.ts';
 
 export type OwnerReference = NonNullable<Metadata['ownerReferences']>[number];
 export type ClaimTemplate = NonNullable<NonNullable<StatefulSet['spec']>['volumeClaimTemplates']>[number];
@@ -18,6 +19,11 @@ export function templateOf({ metadata, spec }: StatefulSet, claim: string): stri
   return spec?.volumeClaimTemplates
     ?.map((template) => template.metadata?.name)
     .find((name) => claim === `${name}-${metadata.name}-${ordinalOf(claim)}`);
+}
+
+/** Those of these claims that have a volume, and are from this template. */
+export function claimsFrom(set: StatefulSet, template: string, claims: Claim[]): Claim[] {
+  return claims.filter((claim) => isBound(claim) && templateOf(set, claim.metadata.name) === template);
 }
 
 /** Whether the set, at its present scale, has a pod for the claim. */

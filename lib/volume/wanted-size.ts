@@ -1,15 +1,42 @@
-// The wanted-size annotation. The webhook writes it when an edit asks for a size that cannot go into the spec yet, such
-// as a bigger volumeClaimTemplate. A tenant can also write one by hand.
+// The annotations wanted-size and edit. The webhook writes them when an edit asks for a size that cannot go into the spec
+// yet, such as a bigger volumeClaimTemplate. A tenant can also write them by hand.
 import { storedJson } from '../api/stored.ts';
-import { object } from '../http/schema.ts';
+import { object, required, STRING } from '../http/schema.ts';
 import type { Claim, Metadata, StatefulSet } from '../kube/objects.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { parseSize } from '../api/annotations.ts';
-import { EDITS_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../api/names.ts';
+import { EDIT_ANNOTATION, EDITS_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../api/names.ts';
 import { controllerOf, templatesOf } from './stateful-set.ts';
 
 /** By the name of the template. */
 export type WantedSizes = Map<string, bigint>;
+
+/** It outlasts its wanted size, and then shows that the edit was cancelled. A wanted size from format 2 has none. */
+export interface Edit {
+  /** manifests/mutating-policy looks for these two as text, so they come first. */
+  declarative: boolean;
+  /** The field manager that asked. Some tools send none. */
+  manager: string;
+  size: string;
+  /** Absent if the size is from format 2. Nothing then waits. */
+  time?: string;
+  /** The size that another manager had asked for, and may well send again. */
+  replaced?: string;
+  /** A pod of its claims was crash-looping at that time. */
+  wasCrashing?: boolean;
+}
+
+const BOOLEAN = { type: 'boolean' };
+const EDIT_SCHEMA = object({
+  declarative: required(BOOLEAN),
+  manager: required(STRING),
+  size: required(STRING),
+  time: STRING,
+  replaced: STRING,
+  wasCrashing: BOOLEAN,
+});
+const readEdit = storedJson<Edit>(EDIT_SCHEMA);
+const readTemplateEdits = storedJson<Record<string, Edit>>({ type: 'object', additionalProperties: EDIT_SCHEMA });
 
 export const EDITS_ENABLED = `${EDITS_NAMESPACE_LABEL}=enabled`;
 
@@ -36,8 +63,25 @@ export function wantedSizesOf(set: StatefulSet): WantedSizes {
   );
 }
 
+export function editOf({ metadata }: Claim): Edit | undefined {
+  return readEdit(metadata.annotations?.[EDIT_ANNOTATION]);
+}
+
+/** By the name of the template. */
+export function editsOf({ metadata }: StatefulSet): Map<string, Edit> {
+  return new Map(Object.entries(readTemplateEdits(metadata.annotations?.[EDIT_ANNOTATION]) ?? {}));
+}
+
+/** What the set's manifest last said of the template. */
+export function declaredSizeOf(set: StatefulSet, template: string): bigint {
+  return wantedSizesOf(set).get(template) ?? templatesOf(set).find(({ name }) => name === template)?.size ?? 0n;
+}
+
 /** The value of the annotation, which is the same for the same wanted sizes. */
 export function formatWantedSizes(sizes: WantedSizes): string {
-  const sorted = [...sizes].sort(([a], [b]) => (a < b ? -1 : 1));
-  return JSON.stringify(Object.fromEntries(sorted.map(([name, size]) => [name, formatBytes(size)])));
+  return formatByTemplate(Array.from(sizes, ([name, size]) => [name, formatBytes(size)]));
+}
+
+export function formatByTemplate(values: Iterable<[string, unknown]>): string {
+  return JSON.stringify(Object.fromEntries([...values].sort(([a], [b]) => (a < b ? -1 : 1))));
 }

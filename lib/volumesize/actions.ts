@@ -44,7 +44,7 @@ import {
 import { whyNoSuccessor } from '../volume/rollout/successor.ts';
 import { titleOf } from '../volume/rollout/target.ts';
 import { isUp } from '../volume/rollout/workload.ts';
-import { changeClaim, grownBy, holdAgain } from '../volume/rollout/writes.ts';
+import { changeClaim, holdAgain, raising } from '../volume/rollout/writes.ts';
 import { claimsWithOldMarks, plan, planUninspected, untidyClaims, wait, type Action, type Wait } from './planner.ts';
 
 export type Restart = Extract<Action, { kind: 'Restart' }>;
@@ -78,11 +78,11 @@ export async function raise(
   const why = await whyRequestsRefused(cluster, toBeTried(replicas, rollout));
   const outcome = { raised: [] as Replica[], refusal: why && wait(why) };
   await forEach(why ? [] : replicas, async (replica) => {
-    const { claim, size, volumeSize } = replica;
+    const { claim, size } = replica;
     const info = infoOf(replica);
     // A volume that was free is raised without Defer, so that the webhook denies the raise if it is in use again.
     const defer = info?.kind === 'Offline' && info.inUse !== false;
-    const annotations = { ...holdAgain(claim, rollout.now), ...grownBy(volumeSize) };
+    const annotations = { ...holdAgain(claim, rollout.now), ...raising(replica, rollout.snapshot) };
     try {
       await changeClaim(cluster, claim, { request: size, defer, annotations });
       outcome.raised.push(replica);

@@ -12,7 +12,7 @@ import { normal, warning, type NewEvent, type Recorder } from '../runtime/record
 import { WaitingGauge } from '../runtime/waiting.ts';
 import { MINUTE, parseDuration, SECOND } from '../util/duration.ts';
 import { REASONS } from '../volume/reasons.ts';
-import { roundingWarning } from '../volume/rollout/method.ts';
+import { decideMethod, roundingWarning } from '../volume/rollout/method.ts';
 import { hasEnded, isActive, ownerNameOf, raisedEvent, reasonOf, type Runner } from '../volume/rollout/operations.ts';
 import { nameOf, rolloutOf, type Rollout, type RolloutClient } from '../volume/rollout/rollout.ts';
 import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
@@ -130,7 +130,9 @@ export class RolloutController implements Controller {
 
     const { raised, refusal } = await raise(cluster, action.replicas, rollout);
     for (const replica of raised) this.#record(rollout.volumeSize, raisedEvent(replica));
-    await recordGrowth(cluster, raised, rollout);
+    // A request that was only lowered gets its record from the restart.
+    const growing = raised.filter((replica) => decideMethod(replica, rollout).kind !== 'Evict');
+    await recordGrowth(cluster, growing, rollout);
     return refusal ? this.#rest(refusal, rollout) : requeueAt(cluster.clock.now() + SECOND / 10);
   }
 

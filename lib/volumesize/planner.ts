@@ -8,7 +8,7 @@ import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
 import { mayBeCalling, otherResizeOf } from '../volume/driver/other-resize.ts';
 import { isDown } from '../volume/pod-state.ts';
-import { awaitsNode, isGrowing } from '../volume/progress.ts';
+import { awaitsNode, isGrowing, sizesOf } from '../volume/progress.ts';
 import { inRestartOrder } from '../volume/rollout/application.ts';
 import {
   standingFailure,
@@ -17,6 +17,7 @@ import {
   whyNotStopPod,
   whySuspended,
 } from '../volume/rollout/checks.ts';
+import { whyEditWaits } from '../volume/rollout/edit-wait.ts';
 import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
 import { decideMethod, type Method } from '../volume/rollout/method.ts';
 import { isActive } from '../volume/rollout/operations.ts';
@@ -62,6 +63,8 @@ export function planUninspected(rollout: Rollout): Standstill | undefined {
   if (problem) return wait(problem);
 
   const open = replicas.filter((replica) => !isFinished(replica));
+  const withheld = replicas.filter(({ unconfirmed }) => unconfirmed);
+  if (open.length === 0 && withheld[0]?.unconfirmed) return wait(withheld[0].unconfirmed, ...withheld);
   if (open.length === 0) return unbound[0] ? wait(because('Unbound', { claim: unbound[0] })) : { kind: 'Done' };
   if (suspend) return wait(because('Suspended', { volumeSize: volumeSize.metadata.name }));
 
@@ -87,6 +90,9 @@ export function plan(rollout: Rollout, refused: Pod[] = []): Action {
     if ('pod' in method) restarts.set(replica, method);
     else inPlace.push(replica);
   }
+  // The first size would otherwise be tried again at any restart, however long ours has to wait.
+  const corrected = [...inPlace, ...restarts.keys()].filter(({ claim, size }) => sizesOf(claim).request > size);
+  if (corrected.length > 0) return { kind: 'Raise', replicas: corrected };
   const overQuota = whyOverQuota(rollout.replicas, rollout);
   if (overQuota) return wait(overQuota);
 
@@ -112,14 +118,16 @@ function mayRaise(replica: Replica, rollout: Rollout): boolean {
 /** A volume that is free only during another's restart may be attached again at any moment. */
 function whyNotRaise(replica: Replica, rollout: Rollout): Reason | undefined {
   return (
-    whySuspended(replica, rollout) ?? (infoOf(replica)?.kind === 'Offline' ? whyAnotherRestarts(rollout) : undefined)
+    whySuspended(replica, rollout) ??
+    whyEditWaits(replica, rollout) ??
+    (infoOf(replica)?.kind === 'Offline' ? whyAnotherRestarts(rollout) : undefined)
   );
 }
 
 /** Another workload's failure holds back only restarts. */
 function awaitRetry(inPlace: Replica[], needsRestart: boolean, rollout: Rollout): Wait | undefined {
   const why = whyFailedBefore(rollout);
-  const claims = standingFailure(rollout)?.spec.claims.map(({ name }) => name) ?? [];
+  const claims = (why && standingFailure(rollout)?.spec.claims.map(({ name }) => name)) ?? [];
   const isOwn = rollout.replicas.some((replica) => claims.includes(nameOf(replica)));
   if (why && (needsRestart || isOwn)) return { kind: 'Wait', why, claims };
   for (const replica of inPlace) {

@@ -1,5 +1,6 @@
 // Which VolumeSizes a change concerns, whether it comes from a watch or from a CloudEvent.
-import { TURN_ANNOTATION } from '../api/names.ts';
+import { parseSize } from '../api/annotations.ts';
+import { CONFIRM_ANNOTATION, TURN_ANNOTATION } from '../api/names.ts';
 import { columnsOf } from '../api/rollout-reasons.ts';
 import { OPERATIONS, type VolumeOperation } from '../api/volume-operation.ts';
 import { VOLUME_SIZES, type Target, type VolumeSize, type WindowSpec } from '../api/volume-size.ts';
@@ -147,7 +148,7 @@ export class RolloutRouter implements SourceRouter {
     const { metadata, status } = (object ?? {}) as Partial<VolumeSize>;
     const [before, asked] = [
       this.#asked.get(keyOf(ref)),
-      `${metadata?.uid}/${metadata?.generation}/${status?.auto?.size}`,
+      `${metadata?.uid}/${metadata?.generation}/${status?.auto?.size}/${parseSize(metadata?.annotations?.[CONFIRM_ANNOTATION]?.trim())}`,
     ];
     if (deleted) this.#asked.delete(keyOf(ref));
     else this.#asked.set(keyOf(ref), asked);

@@ -3,12 +3,14 @@ import type { AutoStatus, VolumeSize, VolumeSizeStatus } from '../api/volume-siz
 import { findCondition, setCondition } from '../kube/conditions.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import type { NamespacedRef } from '../kube/objects.ts';
-import { formatBytes } from '../util/quantity.ts';
+import { formatBytes, largest } from '../util/quantity.ts';
+import { describeStanding, standingSizeOf } from '../volume/correction.ts';
 import { sizesOf } from '../volume/progress.ts';
 import { summaryOfApplication } from '../volume/rollout/application.ts';
-import { hasSize, isFinished, nameOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
+import { hasAllItWants, hasSize, nameOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
 import { titleOf } from '../volume/rollout/target.ts';
-import { autoStatusOf } from '../volume/rollout/wanted.ts';
+import { acceptedSizeOf } from '../volume/rollout/unconfirmed.ts';
+import { askedSize, autoStatusOf, cancelledSizeOf, editedSizeOf } from '../volume/rollout/wanted.ts';
 import { isGrowingInPlace, planUninspected, untidyClaims, whyUnfinished, type Standstill } from './planner.ts';
 
 export type ReadyCondition = NonNullable<VolumeSizeStatus['conditions']>[number];
@@ -81,10 +83,10 @@ export function statusOf(volumeSize: VolumeSize, standstill: Standstill, rollout
     type: 'Ready',
     status: standstill.kind === 'Done' ? 'True' : 'False',
     reason,
-    message,
+    message: [whyAnotherSize(rollout), message].filter(Boolean).join(' '),
     observedGeneration,
   };
-  const progress = `${replicas.filter(isFinished).length}/${claims.length}`;
+  const progress = `${replicas.filter(hasAllItWants).length}/${claims.length}`;
   // A temporary VolumeSize expires by this condition's time, which begins again with each `resize` and each grown claim.
   const isAnew = spec.approval && (!currentConditionOf(volumeSize) || progress !== status?.progress);
   return {
@@ -92,6 +94,7 @@ export function statusOf(volumeSize: VolumeSize, standstill: Standstill, rollout
     observedGeneration,
     target: titleOf(spec.target),
     size: size === undefined ? undefined : formatBytes(size),
+    acceptedSize: formatBytes(acceptedSizeOf(volumeSize)),
     // Once all is done this is a record, which a failover need not change.
     application: standstill.kind === 'Done' ? status?.application : summaryOfApplication(rollout),
     progress,
@@ -110,11 +113,27 @@ export function isSettled(rollout: Rollout): boolean {
 
 function stateOf(replica: Replica, standstill: Standstill, rollout: Rollout): string {
   if (standstill.kind === 'Wait' && standstill.claims.includes(nameOf(replica))) return standstill.why.reason;
-  if (isFinished(replica)) return 'Grown';
+  if (hasAllItWants(replica)) return 'Grown';
   return isGrowingInPlace(replica, rollout) ? whyUnfinished(replica, rollout).reason : 'Queued';
 }
 
-function describeDone({ size, replicas }: Rollout): { reason: string; message: string } {
+/** Why a claim grows to more than is asked for now. One claim stands for all. */
+function whyAnotherSize({ replicas, snapshot }: Rollout): string | undefined {
+  for (const { claim, source } of replicas.filter((replica) => !hasSize(replica) && !replica.unconfirmed)) {
+    const asked = snapshot.covering(claim.metadata.name).map((each) => askedSize(each) ?? 0n);
+    const size = source !== 'Resize' && standingSizeOf(claim, largest([editedSizeOf(claim, snapshot), ...asked]));
+    if (size) return describeStanding(claim, size);
+  }
+  return undefined;
+}
+
+function describeDone({ size, replicas, snapshot }: Rollout): { reason: string; message: string } {
+  const cancelled = replicas.flatMap(({ claim }) => cancelledSizeOf(claim, snapshot) ?? []);
+  if (cancelled[0] && size === undefined)
+    return {
+      reason: 'Cancelled',
+      message: `The edit to ${formatBytes(cancelled[0])} was cancelled, and ${cancelled.length} of ${replicas.length} claims have not grown to it.`,
+    };
   if (size === undefined) return { reason: 'Grown', message: 'Every claim has what it asks for.' };
   const quantity = formatBytes(size);
   if (replicas.every(({ claim }) => sizesOf(claim).request > size))

@@ -1,84 +1,133 @@
-// The requests of claims in a namespace that allows edits.
+// A write to a claim that may become a wanted size, that has one, or that we have grown.
+import { EDIT_ANNOTATION, GROWN_BY_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+import { sendsOnlyDifferences } from '../../kube/field-manager.ts';
+import type { Claim, Metadata } from '../../kube/objects.ts';
+import { formatBytes } from '../../util/quantity.ts';
 import { describeUse } from '../../volume/advice.ts';
+import { isConfirmed, isSuspicious } from '../../volume/confirmation.ts';
+import { wasGrown } from '../../volume/correction.ts';
 import { modeOf } from '../../volume/mode.ts';
-import { GROWN_BY_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
 import type { ManagedClaim } from '../../volume/observer.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { whyUnsuitable } from '../../volume/size-limits.ts';
-import { templateOf } from '../../volume/stateful-set.ts';
 import type { Use } from '../../volume/use.ts';
-import { wantedSizesOf, wantedSizeOf } from '../../volume/wanted-size.ts';
-import type { Claim, Metadata, StatefulSet } from '../../kube/objects.ts';
-import { formatBytes } from '../../util/quantity.ts';
+import { allowsEdits, editOf, wantedSizeOf } from '../../volume/wanted-size.ts';
 import { annotate, setRequest, type Verdict } from '../review.ts';
-import { howToFollow, namespaceWarnings } from './template-rules.ts';
+import { noteSent } from './sent.ts';
+import { afterOtherSize, afterStoredSize, type Wanted, type Write } from './wanted-rules.ts';
+import { confirmationWarning, howToFollow, namespaceWarnings, standingWarnings } from './warnings.ts';
 
 export interface RequestEdit {
+  /** As it was sent. */
   claim: Claim;
   old: Claim;
-  /** Read only for a raise. */
+  write: Write;
+  /** Read only for a raise that `isNewRaise`. */
   managed?: ManagedClaim;
-  /** These two are read only if the raise `mayRestart`. */
+  /** The rest is read only if that `mayBecomeWanted`. */
   use?: Use;
   namespace?: { metadata: Metadata };
+  wasCrashing?: boolean;
 }
 
-/** A claim that names where its data comes from must fit that. */
-export function isBlank({ spec }: Claim): boolean {
-  return !spec?.volumeName && !spec?.selector && !spec?.dataSource && !spec?.dataSourceRef;
+/** A wanted size that was accepted once is accepted again, whatever has changed since. */
+export function isNewRaise(claim: Claim, old: Claim): boolean {
+  const { request } = sizesOf(claim);
+  return request > sizesOf(old).request && request !== wantedSizeOf(old);
 }
 
-/** Gives a replica's new claim the size that its StatefulSet wants. */
-export function decideNewClaim(claim: Claim, set: StatefulSet): Verdict | undefined {
-  const template = templateOf(set, claim.metadata.name);
-  const wanted = template === undefined ? undefined : wantedSizesOf(set).get(template);
-  if (!wanted || wanted <= sizesOf(claim).request || !isBlank(claim)) return undefined;
-  return {
-    kind: 'recorded',
-    patch: [setRequest(formatBytes(wanted))],
-    warnings: [`The claim asks for ${formatBytes(wanted)}, which StatefulSet ${set.metadata.name} wants for it.`],
-  };
-}
-
-/** Whether the raise becomes a wanted size if the volume is in use. What can never grow is left for others to refuse. */
-export function mayRestart(managed: ManagedClaim): boolean {
-  const { claim, volume, plugin, policy, storageClass } = managed;
+/** What can never grow is left for others to refuse. */
+export function mayBecomeWanted(managed: ManagedClaim): boolean {
+  const { claim, volume, policy, storageClass } = managed;
   const { request } = sizesOf(claim);
   if (policy.whenInUse !== 'Restart' || !storageClass?.allowVolumeExpansion || volume.problem) return false;
-  if (whyUnsuitable(managed, request)) return false;
-  return request > volume.capacity && modeOf(managed, request, plugin.status?.expansionMode).kind === 'Offline';
+  if (request <= volume.capacity || whyUnsuitable(managed, request)) return false;
+  return isOffline(managed) || needsConfirmation(claim, volume.capacity);
 }
 
-export function decideRequest({ claim, old, managed, use, namespace: labelled }: RequestEdit): Verdict {
-  const { name, namespace } = claim.metadata;
-  const [asked, { request, capacity }] = [sizesOf(claim).request, sizesOf(old)];
-  const keep = setRequest(old.spec?.resources?.requests?.storage);
-  const record = annotate(claim, { [WANTED_SIZE_ANNOTATION]: formatBytes(asked) });
+function isOffline(managed: ManagedClaim): boolean {
+  return modeOf(managed, sizesOf(managed.claim).request, managed.plugin.status?.expansionMode).kind === 'Offline';
+}
 
-  // The validating webhook's denial says what a restart would lose.
-  const isRestartable = use && use.kind !== 'Free' && (use.kind !== 'Pods' || use.losses.length === 0);
-  if (asked > request && managed && mayRestart(managed) && isRestartable) {
+function needsConfirmation(claim: Claim, capacity: bigint): boolean {
+  const { request } = sizesOf(claim);
+  return isSuspicious(request, capacity) && !isConfirmed(request, [claim]);
+}
+
+export function decideRequest(edit: RequestEdit): Verdict {
+  const { claim, old, write } = edit;
+  const { name } = claim.metadata;
+  const [sent, { request, capacity }] = [sizesOf(claim).request, sizesOf(old)];
+  const before = { size: wantedSizeOf(old), edit: editOf(old) };
+  const stored = old.spec?.resources?.requests?.storage;
+  const keep = (spelling = stored): object[] => [setRequest(spelling), noteSent([formatBytes(sent)])];
+
+  if (sent === request) {
+    const after = write.isByHand ? { ...before, size: wantedSizeOf(claim) } : afterStoredSize(before, request, write);
+    const isCancelled = after.size === undefined && (before.size ?? 0n) > request;
+    const cancelled = `The edit of claim ${name} to ${formatBytes(before.size ?? 0n)} is cancelled.`;
+    return { kind: 'admitted', patch: record(edit, after), warnings: isCancelled ? [cancelled] : [] };
+  }
+
+  const after = afterOtherSize(before, sent, write);
+  const why = sent > request ? whyKept(edit) : undefined;
+  if (why) {
+    // The same size in other digits, so that a rollback differs from it, and is sent.
+    const spelling = sendsOnlyDifferences(write.manager, claim) ? `${request}e0` : stored;
+    const wasCrashing = edit.wasCrashing || after.edit?.wasCrashing;
+    const kept = `Claim ${name} keeps its request of ${formatBytes(request)} for now, and csi-expander records that you want ${formatBytes(sent)}.`;
     return {
       kind: 'recorded',
-      patch: [keep, record],
-      warnings: [
-        `Claim ${name} keeps its request of ${formatBytes(request)} for now, and csi-expander records that you want ${formatBytes(asked)}. The pod restarts and the volume grows in between, or its VolumeSize says why not. The volume must be free, and is in use by ${describeUse(use)}.`,
-        ...namespaceWarnings(labelled, true),
-        howToFollow(`pvc/${name}`, namespace),
-      ],
+      patch: [...keep(spelling), ...record(edit, { ...after, edit: after.edit && { ...after.edit, wasCrashing } })],
+      warnings: [kept, ...why, howToFollow('pvc', claim.metadata, after.edit)],
     };
   }
 
-  // An earlier wanted size must not outlive the edit that replaces it.
-  const replace = wantedSizeOf(old) === undefined ? [] : [record];
-  const wasGrown = replace.length > 0 || old.metadata.annotations?.[GROWN_BY_ANNOTATION] !== undefined;
+  // An earlier wanted size must not outlive the edit that replaces it. Another writer's old manifest is no such edit.
+  const isBehind = sent < request && sent <= capacity;
+  const isOthers = isBehind && before.edit !== undefined && before.edit.manager !== write.manager;
+  const replaced = record(edit, before.size === undefined || isOthers ? before : after);
   // The API server also refuses to lower a request to the very capacity.
-  if (asked >= request || asked > capacity || !wasGrown) return { kind: 'admitted', patch: replace };
+  if (!isBehind || (before.size === undefined && !wasGrown(old))) {
+    const warnings = sent < request ? standingWarnings([{ ...old, spec: claim.spec }], sent) : [];
+    return { kind: 'admitted', patch: replaced, warnings };
+  }
   return {
     kind: 'recorded',
-    patch: [keep, ...replace],
+    patch: [...keep(), ...replaced],
     warnings: [
-      `Claim ${name} keeps its request of ${formatBytes(request)}: a VolumeSize has grown it, and a volume cannot shrink to ${formatBytes(asked)}. To stop this warning, set ${formatBytes(request)} in your manifest.`,
+      `Claim ${name} keeps its request of ${formatBytes(request)}: csi-expander has grown it, and a volume cannot shrink to ${formatBytes(sent)}. To stop this warning, set ${formatBytes(request)} in your manifest.`,
     ],
   };
+}
+
+/** What the writer is told of a raise that becomes a wanted size. Undefined if the raise goes through. */
+function whyKept({ claim, old, managed, use, namespace }: RequestEdit): string[] | undefined {
+  if (!isNewRaise(claim, old)) return [];
+  if (!managed || !use || !allowsEdits(namespace) || !mayBecomeWanted(managed)) return undefined;
+  // The validating webhook's denial says what a restart would lose.
+  const restarts = isOffline(managed) && use.kind !== 'Free';
+  if (restarts && use.kind === 'Pods' && use.losses.length > 0) return undefined;
+  const { capacity } = managed.volume;
+  const warnings = [
+    ...(needsConfirmation(claim, capacity)
+      ? [confirmationWarning('pvc', claim.metadata, sizesOf(claim).request, capacity)]
+      : []),
+    ...(restarts
+      ? [
+          `The pod restarts and the volume grows in between, or its VolumeSize says why not. The volume must be free, and is in use by ${describeUse(use)}.`,
+          ...namespaceWarnings(namespace, true),
+        ]
+      : []),
+  ];
+  return warnings.length > 0 ? warnings : undefined;
+}
+
+/** It also puts back what a write of the whole claim has dropped. */
+function record({ claim, old }: RequestEdit, { size, edit }: Wanted): object[] {
+  return annotate(claim, {
+    ...(size !== wantedSizeOf(claim) && { [WANTED_SIZE_ANNOTATION]: size ? formatBytes(size) : undefined }),
+    ...(edit && { [EDIT_ANNOTATION]: JSON.stringify(edit) }),
+    ...(!wasGrown(claim) && { [GROWN_BY_ANNOTATION]: old.metadata.annotations?.[GROWN_BY_ANNOTATION] }),
+  });
 }

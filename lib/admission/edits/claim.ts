@@ -1,14 +1,21 @@
-import { sizesOf } from '../../volume/progress.ts';
 import { NEW_CLAIM_SCHEMA } from '../../api/schema.ts';
 import { checker } from '../../http/schema.ts';
 import { ownsRequest } from '../../kube/field-manager.ts';
-import { CLAIMS, NAMESPACES, STATEFUL_SETS, type Claim } from '../../kube/objects.ts';
+import { CLAIMS, LIMIT_RANGES, NAMESPACES, RESOURCE_QUOTAS, STATEFUL_SETS } from '../../kube/objects.ts';
+import type { Claim, StatefulSet } from '../../kube/objects.ts';
+import { sizesOf } from '../../volume/progress.ts';
+import { templateOf } from '../../volume/stateful-set.ts';
+import { allowsEdits } from '../../volume/wanted-size.ts';
 import { ADMITTED, checkClaim, probeAnswer, probeOf, type Review, type Verdict } from '../review.ts';
-import { decideNewClaim, decideRequest, isBlank, mayRestart } from './claim-rules.ts';
+import { decideRequest, isNewRaise, mayBecomeWanted } from './claim-rules.ts';
+import { readCrashingClaims } from './crashing.ts';
+import { decideNewClaim, isBlank, startingSizesOf } from './new-claim-rules.ts';
+import { claimAsSent } from './sent.ts';
+import { writeOf } from './wanted-rules.ts';
 
 const checkNewClaim = checker<Claim>('claim', NEW_CLAIM_SCHEMA);
 
-/** Rewrites a claim's request. It only reads, so a dry run is the same. The webhooks' selectors pick the namespaces. */
+/** Rewrites a claim's request. It only reads, so a dry run is the same. */
 export async function editClaim(review: Review): Promise<Verdict> {
   const { kind, operation, subResource } = review.request;
   if (kind.kind !== CLAIMS.kind || subResource) return ADMITTED;
@@ -16,28 +23,52 @@ export async function editClaim(review: Review): Promise<Verdict> {
   return operation === 'UPDATE' ? changeRequest(review) : ADMITTED;
 }
 
-async function sizeNewClaim({ request, cluster, signal }: Review): Promise<Verdict> {
-  const claim = checkNewClaim(request.object);
+async function sizeNewClaim(review: Review): Promise<Verdict> {
+  const { request, cluster, observer, signal } = review;
+  const [claim, { namespace }] = [checkNewClaim(request.object), request];
   if (probeOf(request, claim) !== undefined) return probeAnswer({});
-  if (!request.namespace || !isBlank(claim)) return ADMITTED;
-  for await (const set of cluster.each(STATEFUL_SETS, { namespace: request.namespace, signal })) {
-    const verdict = decideNewClaim(claim, set);
-    if (verdict) return verdict;
-  }
-  return ADMITTED;
+  const set = namespace && isBlank(claim) ? await findMaker(review, namespace, claim) : undefined;
+  if (!namespace || !set) return ADMITTED;
+
+  const [claims, labelled] = await Promise.all([
+    observer.claims(namespace, undefined, signal),
+    cluster.get(NAMESPACES, { name: namespace }, { signal }),
+  ]);
+  const facts = { claim, set, claims, allowsEdits: allowsEdits(labelled) };
+  const sizes = startingSizesOf(facts);
+  if (sizes.length === 0) return ADMITTED;
+  const [quotas, ranges] = await Promise.all([
+    cluster.list(RESOURCE_QUOTAS, { namespace, signal }),
+    cluster.list(LIMIT_RANGES, { namespace, signal }),
+  ]);
+  return decideNewClaim(facts, sizes, { quotas, ranges });
 }
 
-async function changeRequest({ request, observer, cluster, signal }: Review): Promise<Verdict> {
-  const [claim, old] = [checkClaim(request.object), checkClaim(request.oldObject)];
-  const [asked, stored] = [sizesOf(claim).request, sizesOf(old).request];
-  // managedFields is updated before admission, so it identifies a rollout's own raise, which must pass unchanged.
-  if (asked === stored || ownsRequest(claim) || probeOf(request, claim) !== undefined) return ADMITTED;
+async function findMaker(
+  { cluster, signal }: Review,
+  namespace: string,
+  claim: Claim,
+): Promise<StatefulSet | undefined> {
+  for await (const set of cluster.each(STATEFUL_SETS, { namespace, signal }))
+    if (templateOf(set, claim.metadata.name) !== undefined) return set;
+  return undefined;
+}
 
-  const managed = asked > stored ? await observer.managed({ ...claim, status: old.status }, signal) : undefined;
-  if (!managed || !mayRestart(managed)) return decideRequest({ claim, old });
-  const [use, namespace] = await Promise.all([
+async function changeRequest(review: Review): Promise<Verdict> {
+  const { request, observer, cluster, now, signal } = review;
+  const [claim, old] = [claimAsSent(checkClaim(request.object)), checkClaim(request.oldObject)];
+  const { name, namespace } = claim.metadata;
+  // managedFields is updated before admission, so it identifies a rollout's own raise, which must pass unchanged.
+  const isOurs = sizesOf(claim).request !== sizesOf(old).request && ownsRequest(claim);
+  if (isOurs || probeOf(request, claim) !== undefined) return ADMITTED;
+
+  const edit = { claim, old, write: writeOf(claim, old, request.options?.fieldManager ?? '', now) };
+  const managed = isNewRaise(claim, old) ? await observer.managed({ ...claim, status: old.status }, signal) : undefined;
+  if (!managed || !mayBecomeWanted(managed)) return decideRequest(edit);
+  const [use, labelled, crashing] = await Promise.all([
     observer.use(managed, signal),
-    cluster.get(NAMESPACES, { name: claim.metadata.namespace }, { signal }),
+    cluster.get(NAMESPACES, { name: namespace }, { signal }),
+    readCrashingClaims(review, namespace),
   ]);
-  return decideRequest({ claim, old, managed, use, namespace });
+  return decideRequest({ ...edit, managed, use, namespace: labelled, wasCrashing: crashing.includes(name) });
 }

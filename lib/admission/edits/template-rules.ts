@@ -1,25 +1,32 @@
 // An edit of the sizes in a StatefulSet's claim templates, which the API server would refuse.
 import { isDeepStrictEqual } from 'node:util';
+import { EDIT_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+import { keyOf, type Claim, type Metadata, type StatefulSet, type StorageClass } from '../../kube/objects.ts';
+import { formatBytes, largest } from '../../util/quantity.ts';
+import { printable } from '../../util/text.ts';
+import { isConfirmed, isSuspicious } from '../../volume/confirmation.ts';
 import { modeOf } from '../../volume/mode.ts';
-import { HOLD_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
 import type { ManagedClaim } from '../../volume/observer.ts';
+import { sizesOf } from '../../volume/progress.ts';
 import { whyUnsuitable, type SizeLimits } from '../../volume/size-limits.ts';
-import { controllerOf, templatesOf, withSize, type ClaimTemplate } from '../../volume/stateful-set.ts';
-import { allowsEdits, EDITS_ENABLED, formatWantedSizes, wantedSizesOf } from '../../volume/wanted-size.ts';
-import { keyOf, type Metadata, type StatefulSet, type StorageClass } from '../../kube/objects.ts';
-import { command, printable } from '../../util/text.ts';
-import { formatBytes } from '../../util/quantity.ts';
+import { claimsFrom, controllerOf, isScaledTo, templatesOf, withSize } from '../../volume/stateful-set.ts';
+import type { ClaimTemplate } from '../../volume/stateful-set.ts';
+import { editsOf, formatByTemplate, formatWantedSizes, wantedSizesOf } from '../../volume/wanted-size.ts';
 import { annotate, setRequest, type Verdict } from '../review.ts';
+import { noteSent } from './sent.ts';
+import { afterOtherSize, afterStoredSize, type Wanted, type Write } from './wanted-rules.ts';
+import { confirmationWarning, howToFollow, namespaceWarnings, standingWarnings } from './warnings.ts';
 
+/** What a write does to one template. */
 export interface SizeEdit {
   index: number;
   name: string;
   /** As it is stored. */
   template: ClaimTemplate;
   stored: bigint;
-  wanted: bigint;
-  /** It differs from the wanted size that is recorded. */
-  isNew: boolean;
+  sent: bigint;
+  before: Wanted;
+  after: Wanted;
 }
 
 /** What one StorageClass means for the claims of a template that have it, or will. */
@@ -34,82 +41,136 @@ export interface Storage {
 }
 
 export interface TemplateFacts {
+  /** As it was sent. */
   set: StatefulSet;
-  old: StatefulSet;
   edits: SizeEdit[];
   /** By the name of the template, for the edits that `needsStorage`. */
   storage: Map<string, Storage[]>;
-  /** Absent if no wanted size is new. */
+  /** The rest is read only if a wanted size changes. */
+  claims: Claim[];
+  /** The names of the claims whose pods are crash-looping. */
+  crashing: string[];
   namespace?: { metadata: Metadata };
 }
 
-/** None unless the templates differ in size alone, and no operator owns the set. */
-export function sizeEditsOf(set: StatefulSet, old: StatefulSet): SizeEdit[] {
+const FIXED_FIELDS = ['selector', 'serviceName', 'podManagementPolicy'] as const;
+
+/** One for each stored template. There are none if an operator owns the set. */
+export function sizeEditsOf(set: StatefulSet, old: StatefulSet, write: Write): SizeEdit[] {
   const [after, before] = [templatesOf(set), templatesOf(old)];
-  const sizeless = (all: typeof after): ClaimTemplate[] => all.map(({ template }) => withSize(template, ''));
-  if (controllerOf(set) || !isDeepStrictEqual(sizeless(after), sizeless(before))) return [];
-  if ([...after, ...before].some(({ size }) => size === 0n)) return [];
-  const recorded = wantedSizesOf(old);
-  return before.flatMap(({ name, size: stored, template }, index) => {
-    const wanted = after[index]?.size ?? stored;
-    return wanted === stored ? [] : { index, name, template, stored, wanted, isNew: wanted !== recorded.get(name) };
+  if (controllerOf(set) || [...after, ...before].some(({ size }) => size === 0n)) return [];
+  const [sizes, records] = [wantedSizesOf(old), editsOf(old)];
+  const edits = before.map(({ name, size: stored, template }, index): SizeEdit => {
+    const sent = after.find((each) => each.name === name)?.size ?? stored;
+    const wanted = { size: sizes.get(name), edit: records.get(name) };
+    const next = sent === stored ? afterStoredSize(wanted, stored, write) : afterOtherSize(wanted, sent, write);
+    return { index, name, template, stored, sent, before: wanted, after: next };
+  });
+  if (!write.isByHand || edits.some(isResized)) return edits;
+  // All that is left is to tell a rollback, which the policy may have carried out already.
+  const kept = wantedSizesOf(set);
+  return edits.map((edit) => ({ ...edit, after: { ...edit.before, size: kept.get(edit.name) } }));
+}
+
+/** A set that is made again with a larger template, as Argo CD's and Flux's `force` do it, asks for what an edit would. */
+export function editsOfReplacement(set: StatefulSet, claims: Claim[], write: Write): SizeEdit[] {
+  const [sizes, records] = [wantedSizesOf(set), editsOf(set)];
+  return templatesOf(set).map(({ name, size, template }, index) => {
+    const before = { size: sizes.get(name), edit: records.get(name) };
+    const isBehind = (claim: Claim): boolean =>
+      isScaledTo(set, claim.metadata.name) && sizesOf(claim).request < size && sizesOf(claim).capacity < size;
+    const asks = !controllerOf(set) && (before.size ?? 0n) < size && claimsFrom(set, name, claims).some(isBehind);
+    return {
+      index,
+      name,
+      template,
+      stored: size,
+      sent: size,
+      before,
+      after: asks ? afterOtherSize({}, size, write) : before,
+    };
   });
 }
 
+function isResized({ stored, sent }: SizeEdit): boolean {
+  return sent !== stored;
+}
+
+export function isNew({ before, after }: SizeEdit): boolean {
+  return after.size !== before.size;
+}
+
 /** A wanted size that was accepted once is accepted again, whatever has changed since. */
-export function needsStorage({ isNew, stored, wanted }: SizeEdit): boolean {
-  return isNew && wanted > stored;
+export function needsStorage(edit: SizeEdit): boolean {
+  return isNew(edit) && edit.sent > edit.stored;
+}
+
+/** The API server's own refusal would not say which field it means, and the size would get the blame. */
+export function whyNotOnlySizes(set: StatefulSet, old: StatefulSet, edits: SizeEdit[]): Verdict | undefined {
+  const fixedPartOf = (each: StatefulSet): object => ({
+    ...Object.fromEntries(FIXED_FIELDS.map((field) => [field, each.spec?.[field]])),
+    volumeClaimTemplates: templatesOf(each).map(({ template }) => withSize(template, '')),
+  });
+  const field = edits.some(isResized) ? firstDifference(fixedPartOf(set), fixedPartOf(old), 'spec') : undefined;
+  if (!field) return undefined;
+  const denial = `StatefulSet ${keyOf(set.metadata)} can take the new size, but this write also changes ${field}, which Kubernetes does not allow. Keep that as it is, or delete the StatefulSet with --cascade=orphan and apply it again.`;
+  return { kind: 'denied', denial: printable(denial, 2000) };
+}
+
+function firstDifference(a: unknown, b: unknown, path: string): string | undefined {
+  if (isDeepStrictEqual(a, b)) return undefined;
+  const [ours, theirs] = [a ?? {}, b ?? {}] as Record<string, unknown>[];
+  if (typeof ours !== 'object' || typeof theirs !== 'object') return path;
+  if (Array.isArray(a) && Array.isArray(b) && a.length !== b.length) return path;
+  const pathTo = (key: string): string => (Array.isArray(a ?? b) ? `${path}[${key}]` : `${path}.${key}`);
+  return Object.keys({ ...ours, ...theirs })
+    .map((key) => firstDifference(ours[key], theirs[key], pathTo(key)))
+    .find(Boolean);
 }
 
 export function decideTemplates(facts: TemplateFacts): Verdict {
-  const { set, old, edits, storage } = facts;
-  for (const { name, wanted } of edits) {
-    const [cause] = (storage.get(name) ?? []).flatMap((each) => whyUnreachable(each, wanted) ?? []);
-    const denial = `template ${name} of StatefulSet ${keyOf(set.metadata)} cannot grow to ${formatBytes(wanted)}: ${cause}`;
+  const { set, edits, storage } = facts;
+  for (const { name, sent } of edits) {
+    const [cause] = (storage.get(name) ?? []).flatMap((each) => whyUnreachable(each, sent) ?? []);
+    const denial = `template ${name} of StatefulSet ${keyOf(set.metadata)} cannot grow to ${formatBytes(sent)}: ${cause}`;
     if (cause) return { kind: 'denied', denial: printable(denial, 2000) };
   }
-  const recorded = new Map([...wantedSizesOf(old), ...edits.map(({ name, wanted }) => [name, wanted] as const)]);
-  const { name, namespace } = set.metadata;
+  const resized = edits.filter(isResized);
+  const patch = [
+    ...resized.map(({ index, template }) => setRequest(requestOf(template), `/spec/volumeClaimTemplates/${index}`)),
+    ...annotate(set, annotationsFor(facts)),
+    ...(resized.length > 0 ? [noteSent(templatesOf(set).map(({ template }) => requestOf(template)))] : []),
+  ];
+  const told = edits.filter((edit) => isResized(edit) || isNew(edit));
+  const asked = told.find(({ after }) => after.size !== undefined);
+  const restarts = told.some((edit) => isOffline(edit, facts));
+  const warnings = [
+    ...told.flatMap((edit) => [describeEdit(edit, facts), ...cautionsOf(edit, facts)]),
+    ...(asked ? namespaceWarnings(facts.namespace, restarts) : []),
+    ...(asked ? [howToFollow('statefulset', set.metadata, asked.after.edit)] : []),
+  ];
+  return { kind: asked ? 'recorded' : 'admitted', patch, warnings };
+}
+
+function requestOf({ spec }: ClaimTemplate): string | undefined {
+  return spec?.resources?.requests?.storage;
+}
+
+function annotationsFor({ set, edits, claims, crashing }: TemplateFacts): Record<string, string | undefined> {
+  const sizes = new Map(edits.flatMap(({ name, after }) => (after.size ? [[name, after.size] as const] : [])));
+  const records = edits.flatMap((each): [string, object][] => {
+    const { name, before, after } = each;
+    const wasCrashing = claimsFrom(set, name, claims).some(({ metadata }) => crashing.includes(metadata.name));
+    return after.edit
+      ? [[name, after.edit !== before.edit && wasCrashing ? { ...after.edit, wasCrashing } : after.edit]]
+      : [];
+  });
+  // A value that was written by hand stays as it is spelled.
+  const isSame = isDeepStrictEqual(sizes, wantedSizesOf(set));
   return {
-    kind: 'recorded',
-    patch: [
-      ...edits.map(({ index, template }) =>
-        setRequest(template.spec?.resources?.requests?.storage, `/spec/volumeClaimTemplates/${index}`),
-      ),
-      annotate(set, { [WANTED_SIZE_ANNOTATION]: formatWantedSizes(recorded) }),
-    ],
-    warnings: [
-      ...edits.map((edit) => describeEdit(edit, facts)),
-      ...namespaceWarnings(
-        facts.namespace,
-        edits.some((edit) => isOffline(edit, facts)),
-      ),
-      howToFollow(`statefulset/${name}`, namespace),
-    ],
+    ...(!isSame && { [WANTED_SIZE_ANNOTATION]: sizes.size > 0 ? formatWantedSizes(sizes) : undefined }),
+    ...(records.length > 0 && { [EDIT_ANNOTATION]: formatByTemplate(records) }),
   };
-}
-
-export function howToFollow(target: string, namespace: string): string {
-  const follow = command`kubectl expand status -n ${namespace}`;
-  const cancel = command`kubectl expand cancel ${target} -n ${namespace}`;
-  return `Follow it with: ${follow}. Setting the old size again does not cancel it. To cancel it: ${cancel}`;
-}
-
-/** What the namespace lacks for a wanted size to be carried out. */
-export function namespaceWarnings(namespace: { metadata: Metadata } | undefined, restarts: boolean): string[] {
-  if (!namespace) return [];
-  const { name, labels } = namespace.metadata;
-  const fix = (label: string): string => command`kubectl label namespace ${name} ${label} --overwrite`;
-  const warnings: string[] = [];
-  if (!allowsEdits(namespace))
-    warnings.push(
-      `Namespace ${name} no longer allows edits, so the claims grow only if they still have a VolumeSize. An administrator can run: ${fix(EDITS_ENABLED)}`,
-    );
-  if (restarts && labels?.[HOLD_NAMESPACE_LABEL] !== 'enabled')
-    warnings.push(
-      `No pod restarts, and no volume in use grows, until namespace ${name} allows holds. An administrator can run: ${fix(`${HOLD_NAMESPACE_LABEL}=enabled`)}`,
-    );
-  return warnings;
 }
 
 function whyUnreachable(
@@ -126,17 +187,32 @@ function whyUnreachable(
 }
 
 function describeEdit(edit: SizeEdit, facts: TemplateFacts): string {
-  const { name, stored, wanted, isNew } = edit;
-  const recorded = `Template ${name} of StatefulSet ${facts.set.metadata.name} stays at ${formatBytes(stored)}, and csi-expander ${isNew ? 'records' : 'has already recorded'} that you want ${formatBytes(wanted)}.`;
-  if (wanted < stored) return `${recorded} No volume shrinks, and new claims get ${formatBytes(stored)}.`;
+  const { name, stored, before, after } = edit;
+  const template = `${name} of StatefulSet ${facts.set.metadata.name}`;
+  if (after.size === undefined)
+    return `The edit of template ${template} to ${formatBytes(before.size ?? stored)} is cancelled. No other claim is raised for it, and no volume shrinks.`;
+  const state = after.size === stored ? 'has' : 'stays at';
+  const recorded = `Template ${template} ${state} ${formatBytes(stored)}, and csi-expander ${isNew(edit) ? 'records' : 'has already recorded'} that you want ${formatBytes(after.size)}.`;
+  if (after.size < stored) return `${recorded} No volume shrinks, and new claims get ${formatBytes(stored)}.`;
   const how = isOffline(edit, facts)
     ? ', and their pods restart for that, one at a time'
     : ', with a restart only where a volume must be free';
   return `${recorded} Smaller claims grow to that size${how}. New claims start at it, and none shrinks.`;
 }
 
-function isOffline({ name, wanted }: SizeEdit, { storage }: TemplateFacts): boolean {
+function cautionsOf(edit: SizeEdit, { set, claims: all }: TemplateFacts): string[] {
+  const { name, stored, before, after } = edit;
+  const [claims, size = 0n] = [claimsFrom(set, name, all), after.size];
+  const capacity = largest(claims.map((claim) => sizesOf(claim).capacity)) || stored;
+  const waits = isNew(edit) && isSuspicious(size, capacity) && !isConfirmed(size, [set]);
+  return [
+    ...(waits ? [confirmationWarning('statefulset', set.metadata, size, capacity)] : []),
+    ...(size < (before.size ?? 0n) ? standingWarnings(claims, size) : []),
+  ];
+}
+
+function isOffline({ name, sent }: SizeEdit, { storage }: TemplateFacts): boolean {
   return (storage.get(name) ?? []).some(
-    ({ sample }) => sample && modeOf(sample, wanted, sample.plugin.status?.expansionMode).kind === 'Offline',
+    ({ sample }) => sample && modeOf(sample, sent, sample.plugin.status?.expansionMode).kind === 'Offline',
   );
 }

@@ -1,46 +1,72 @@
-import { classNameOf } from '../../volume/policy.ts';
-import { isBound, sizesOf } from '../../volume/progress.ts';
+import { PLUGINS } from '../../api/plugin.ts';
 import { STATEFUL_SET_SCHEMA } from '../../api/schema.ts';
-import { sizeLimitsOf } from '../../volume/size-limits.ts';
-import { templateOf } from '../../volume/stateful-set.ts';
 import { checker } from '../../http/schema.ts';
+import { FIELD_MANAGER } from '../../kube/field-manager.ts';
 import { NAMESPACES, STATEFUL_SETS, STORAGE_CLASSES } from '../../kube/objects.ts';
 import type { Claim, StatefulSet, StorageClass } from '../../kube/objects.ts';
-import { PLUGINS } from '../../api/plugin.ts';
+import { classNameOf } from '../../volume/policy.ts';
+import { sizesOf } from '../../volume/progress.ts';
+import { sizeLimitsOf } from '../../volume/size-limits.ts';
+import { claimsFrom } from '../../volume/stateful-set.ts';
 import { ADMITTED, type Review, type Verdict } from '../review.ts';
-import { decideTemplates, needsStorage, sizeEditsOf, type SizeEdit, type Storage } from './template-rules.ts';
+import { readCrashingClaims } from './crashing.ts';
+import { setAsSent } from './sent.ts';
+import {
+  decideTemplates,
+  editsOfReplacement,
+  isNew,
+  needsStorage,
+  sizeEditsOf,
+  whyNotOnlySizes,
+} from './template-rules.ts';
+import type { SizeEdit, Storage } from './template-rules.ts';
+import { writeOf } from './wanted-rules.ts';
 
 const checkSet = checker<StatefulSet>('StatefulSet', STATEFUL_SET_SCHEMA);
 const DEFAULT_CLASS_ANNOTATION = 'storageclass.kubernetes.io/is-default-class';
 
-/** Turns an edit of a claim template's size into a wanted size. It only reads, so a dry run is the same. */
+/** Turns an edit of a claim template's size into a wanted size, and back. It only reads, so a dry run is the same. */
 export async function editTemplates(review: Review): Promise<Verdict> {
-  const { request, cluster, signal } = review;
-  if (request.kind.kind !== STATEFUL_SETS.kind || request.operation !== 'UPDATE' || request.subResource)
-    return ADMITTED;
-  const [set, old] = [checkSet(request.object), checkSet(request.oldObject)];
-  const edits = sizeEditsOf(set, old);
-  if (edits.length === 0) return ADMITTED;
+  const { request, observer, now, signal } = review;
+  if (request.kind.kind !== STATEFUL_SETS.kind || request.subResource) return ADMITTED;
+  const [set, manager] = [setAsSent(checkSet(request.object)), request.options?.fieldManager ?? ''];
+  const readClaims = (): Promise<Claim[]> => observer.claims(set.metadata.namespace, undefined, signal);
 
-  const [namespace, storage] = await Promise.all([
-    edits.some(({ isNew }) => isNew)
-      ? cluster.get(NAMESPACES, { name: set.metadata.namespace }, { signal })
-      : undefined,
-    Promise.all(
-      edits.filter(needsStorage).map(async (edit) => [edit.name, await readStorage(review, set, edit)] as const),
-    ),
+  if (request.operation === 'CREATE') {
+    // Our own commands replace a set too, and ask for nothing by that.
+    if (set.metadata.managedFields?.some((entry) => entry.manager === FIELD_MANAGER)) return ADMITTED;
+    const claims = await readClaims();
+    const edits = editsOfReplacement(set, claims, writeOf(set, set, manager, now));
+    return edits.some(isNew) ? decide(review, set, edits, claims) : ADMITTED;
+  }
+  const old = checkSet(request.oldObject);
+  const edits = sizeEditsOf(set, old, writeOf(set, old, manager, now));
+  if (edits.length === 0) return ADMITTED;
+  return whyNotOnlySizes(set, old, edits) ?? decide(review, set, edits, edits.some(isNew) ? await readClaims() : []);
+}
+
+async function decide(review: Review, set: StatefulSet, edits: SizeEdit[], claims: Claim[]): Promise<Verdict> {
+  const { cluster, signal } = review;
+  const name = set.metadata.namespace;
+  const asks = edits.some((edit) => isNew(edit) && edit.after.size !== undefined);
+  const storageOf = async (edit: SizeEdit): Promise<[string, Storage[]]> => [
+    edit.name,
+    await readStorage(review, edit, claimsFrom(set, edit.name, claims)),
+  ];
+  const [namespace, crashing, storage] = await Promise.all([
+    asks ? cluster.get(NAMESPACES, { name }, { signal }) : undefined,
+    asks ? readCrashingClaims(review, name) : [],
+    Promise.all(edits.filter(needsStorage).map(storageOf)),
   ]);
-  return decideTemplates({ set, old, edits, namespace, storage: new Map(storage) });
+  return decideTemplates({ set, edits, claims, crashing, namespace, storage: new Map(storage) });
 }
 
 /** Uses the claims' own classes, since the default class may have changed. With no claims, uses the template's. */
-async function readStorage(review: Review, set: StatefulSet, edit: SizeEdit): Promise<Storage[]> {
+async function readStorage(review: Review, edit: SizeEdit, claims: Claim[]): Promise<Storage[]> {
   const { observer, cluster, signal } = review;
-  const all = await observer.claims(set.metadata.namespace, undefined, signal);
-  const claims = all.filter((claim) => isBound(claim) && templateOf(set, claim.metadata.name) === edit.name);
   if (claims.length === 0) return [await readFutureStorage(review, edit)];
 
-  const smaller = claims.filter((claim) => sizesOf(claim).request < edit.wanted);
+  const smaller = claims.filter((claim) => sizesOf(claim).request < edit.sent);
   const samples = new Map(smaller.map((claim) => [classNameOf(claim), claim]));
   return Promise.all(
     Array.from(samples, async ([className, claim]) => {

@@ -1,4 +1,5 @@
 // `resize --detach` leaves the work to a VolumeSize that stays.
+import { CONFIRM_ANNOTATION } from '../../api/names.ts';
 import type { Client } from '../../kube/cluster.ts';
 import { ignoring, isNotFound } from '../../kube/errors.ts';
 import { formatBytes } from '../../util/quantity.ts';
@@ -16,15 +17,17 @@ export async function declareSize(
   const all = await cluster.list(VOLUME_SIZES, { namespace }).catch(ignoring(isNotFound));
   if (!all) throw new Error('this cluster has no VolumeSize resource, as beside the sidecar: leave out --detach');
   const spec = { size: formatBytes(size) };
+  // Its user has seen the plan.
+  const annotations = { [CONFIRM_ANNOTATION]: spec.size };
   const known = findVolumeSize(all, target);
   if (known) {
     const { uid } = known.metadata;
-    return cluster.patch(VOLUME_SIZES, known.metadata, { metadata: { uid }, spec }, options);
+    return cluster.patch(VOLUME_SIZES, known.metadata, { metadata: { uid, annotations }, spec }, options);
   }
   const name = [target.name, target.template].filter(Boolean).join('-').slice(0, 240);
   const isTaken = all.some(({ metadata }) => metadata.name === name);
   const metadata = isTaken ? { namespace, generateName: `${name}-` } : { namespace, name };
-  return cluster.create(VOLUME_SIZES, { metadata, spec: { target, ...spec } }, options);
+  return cluster.create(VOLUME_SIZES, { metadata: { ...metadata, annotations }, spec: { target, ...spec } }, options);
 }
 
 /** A person's comes first. Changing the automatic one that it supersedes would restart pods outside its window. */

@@ -2,9 +2,11 @@
 import type { Reason } from '../../api/reason.ts';
 import type { Approval, Target, VolumeSize } from '../../api/volume-size.ts';
 import { ignoring, isForbidden, whyRefused } from '../../kube/errors.ts';
+import { terraformsEntryOf } from '../../kube/field-manager.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { command } from '../../util/text.ts';
+import { describeTerraformTrap } from '../../volume/confirmation.ts';
 import { describeHeldPodTrap, findStockResizer, RESIZER_FLAG } from '../../volume/driver/stock-resizer.ts';
 import { hasRestarted, isReady, podStateOf } from '../../volume/pod-state.ts';
 import { isGrowing, resizePhaseOf, sizesOf } from '../../volume/progress.ts';
@@ -219,6 +221,8 @@ function sizeWarnings({ replicas, scaledDown, unbound }: Rollout, size: bigint):
   const warnings = [roundingWarning(replicas) ?? []].flat();
   if (replicas.some(({ claim }) => size > sizesOf(claim).capacity * SUSPICIOUS_FACTOR))
     warnings.push(`${quantity} is more than ${SUSPICIOUS_FACTOR} times the present size, and a volume never shrinks.`);
+  for (const { claim } of replicas.filter((replica) => !hasSize(replica) && terraformsEntryOf(replica.claim)))
+    warnings.push(describeTerraformTrap(claim.metadata.name));
   for (const { claim } of replicas.filter((replica) => hasSize(replica) && isGrowing(replica.claim))) {
     const asked = formatBytes(sizesOf(claim).request);
     warnings.push(

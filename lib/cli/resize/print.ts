@@ -76,7 +76,7 @@ export function whatIsLeft({ size, steps }: Plan): string[] {
     const owner = pod && controllerOf(pod);
     const operator =
       owner && owner.kind !== 'ReplicaSet' && !set ? `, or the resource behind ${owner.kind} ${owner.name}` : '';
-    return [`${inGit}${operator}): an apply with the old size will be refused.`];
+    return [`${inGit}${operator}). Until then, csi-expander keeps the new size when the old one is applied.`];
   }
   const declared = template.spec?.resources?.requests?.storage ?? '';
   const wish = wantedSizesOf(set).get(name);

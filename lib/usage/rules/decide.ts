@@ -1,5 +1,6 @@
 // Whether a target grows, and to what size. Growth costs money and cannot be undone, so in doubt it waits.
 import { nearestSize, type SizeLimits } from '../../volume/size-limits.ts';
+import { findCondition } from '../../kube/conditions.ts';
 import type { NamespacedRef } from '../../kube/objects.ts';
 import { autoSize, autoStatusOf, askedSize } from '../../volume/rollout/wanted.ts';
 import type { AutoSpec, GrowthCause } from '../../api/volume-size.ts';
@@ -136,7 +137,10 @@ function guessAtGrowth(
 function sizeUnderWay({ volumeSize: object, claims }: UsageFacts): bigint | undefined {
   // The rollout's own figure may lag behind the spec, and may have other sources than the spec.
   const reported = object.status?.observedGeneration === object.metadata.generation ? object.status?.size : undefined;
-  const wanted = largest([askedSize(object) ?? 0n, parseBytes(reported ?? '') ?? 0n], (size) => size) ?? 0n;
+  // A typo that waits for a person must not keep a disk that fills from growing.
+  const isWithheld = findCondition(object.status?.conditions, 'Ready')?.reason === 'Unconfirmed';
+  const sizes = isWithheld ? [autoSize(object)] : [askedSize(object), parseBytes(reported ?? '')];
+  const wanted = largest(sizes, (size) => size ?? 0n) ?? 0n;
   const goals = claims.flatMap(({ capacity, request, volumeSize = capacity, hasPod }) => {
     const goal = hasPod && wanted > request ? wanted : request;
     return goal > (hasPod ? capacity : volumeSize) ? goal : [];

@@ -1,6 +1,6 @@
 // Which workloads are one application, which of its pods replicate the same data, and which of them lead.
 import type { V1LabelSelector } from '@kubernetes/client-node';
-import type { Pod, StatefulSet } from '../../kube/objects.ts';
+import type { Deployment, Pod, StatefulSet } from '../../kube/objects.ts';
 import { matchesSelector } from '../../kube/selector.ts';
 import { firstFew } from '../../util/text.ts';
 import { mayBeHeld } from '../holds.ts';
@@ -139,6 +139,15 @@ function membersOf({ objects: { sets, deployments, pods } }: Snapshot): Member[]
     members.get(title)?.pods.push(pod);
   }
   return [...members.values()];
+}
+
+/** The members, and the workloads without claims that are deployed with them, such as a web server. */
+export function workloadsBeside({ members }: Application, sets: StatefulSet[], deployments: Deployment[]): Member[] {
+  const ties = new Set(members.flatMap(tiesOf));
+  return [
+    ...sets.map((set) => ({ title: `statefulset/${set.metadata.name}`, set, pods: [] })),
+    ...deployments.map((deployment) => ({ title: `deployment/${deployment.metadata.name}`, deployment, pods: [] })),
+  ].filter((workload) => tiesOf(workload).some((tie) => ties.has(tie)));
 }
 
 /** It has no claim, but a vote. */

@@ -14,6 +14,7 @@ import { otherResizeOf, storedFailureOf } from '../driver/other-resize.ts';
 import { awaitsNode, resizePhaseOf } from '../progress.ts';
 import { controllerOf, ordinalOf, templateOf, templatesOf } from '../stateful-set.ts';
 import { isLeader, peersOf, replicatingWith } from './application.ts';
+import { whyEditWaits } from './edit-wait.ts';
 import { awaitedStep } from './growth.ts';
 import { holderNameOf } from './lease.ts';
 import { decideMethod } from './method.ts';
@@ -52,6 +53,7 @@ const CHECKS: Check[] = [
   notInThePlan,
   ({ replica, pod }, rollout) => whySuspended(replica, rollout, pod),
   (_, rollout) => whyFailedBefore(rollout),
+  ({ replica }, rollout) => whyEditWaits(replica, rollout),
   resizerWontCall,
   earlierGrowthUnfinished,
   (_, rollout) => whyAnotherRestarts(rollout),

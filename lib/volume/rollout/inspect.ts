@@ -4,7 +4,8 @@ import type { Reason } from '../../api/reason.ts';
 import { waitingReasonOf } from '../../api/records.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import { ignoring, isForbidden, missingRight } from '../../kube/errors.ts';
-import { REPLICA_SETS, RESOURCE_QUOTAS } from '../../kube/objects.ts';
+import { DEPLOYMENTS, REPLICA_SETS, RESOURCE_QUOTAS } from '../../kube/objects.ts';
+import { collect } from '../../util/shared.ts';
 import { probeGuard, whyHoldsAreOff } from '../dry-runs.ts';
 import { expansionInfoOf, type ExpansionInfo } from '../expansion-info.ts';
 import { Observer } from '../observer.ts';
@@ -13,10 +14,12 @@ import { classNameOf } from '../policy.ts';
 import { isGrowing, sizesOf } from '../progress.ts';
 import { ownerOf } from '../use.ts';
 import { inRestartOrder } from './application.ts';
+import { mayWaitForUpgrade } from './edit-wait.ts';
 import { usersOf } from './method.ts';
 import { REQUESTS_AT_ONCE, requestRefusal } from './preflight.ts';
 import { increaseOf } from './quota.ts';
 import { infoOf, nameOf, needsDriver, type Replica, type Rollout, type RolloutClient } from './rollout.ts';
+import { trimWorkload } from './trim.ts';
 
 /**
  * Before the first change every claim is inspected. After it, unless this is `thorough`, the next claim to restart
@@ -42,14 +45,17 @@ export async function inspect(cluster: RolloutClient, rollout: Rollout, { thorou
   );
 
   const needsHolds = rollout.replicas.some((replica) => infoOf(replica)?.kind === 'Offline' && replica.pods.length > 0);
-  const [holdsAreOff, quotas] = await Promise.all([
+  const [holdsAreOff, quotas, deployments] = await Promise.all([
     needsHolds ? whyHoldsAreOff(cluster, namespace) : undefined,
     // A dry run answers for one claim.
     open.filter((replica) => increaseOf(replica) > 0n).length > 1
       ? cluster.list(RESOURCE_QUOTAS, { namespace }).catch(ignoring(isForbidden))
       : undefined,
+    open.some((replica) => mayWaitForUpgrade(replica, rollout.now))
+      ? collect(cluster.each(DEPLOYMENTS, { namespace }), trimWorkload)
+      : undefined,
   ]);
-  return { ...rollout, holdsAreOff, quotas };
+  return { ...rollout, holdsAreOff, quotas, deployments };
 }
 
 /** The same for claims that only wait for the restart of a ready pod, and would grow in the same way. */

@@ -5,7 +5,8 @@ import { because } from '../../api/rollout-reasons.ts';
 import type { VolumeOperation } from '../../api/volume-operation.ts';
 import type { Approval, VolumeSize } from '../../api/volume-size.ts';
 import type { Client, Cluster } from '../../kube/cluster.ts';
-import type { Claim, Pod, ResourceQuota } from '../../kube/objects.ts';
+import type { Claim, Deployment, Pod, ResourceQuota } from '../../kube/objects.ts';
+import { largest } from '../../util/quantity.ts';
 import type { ExpansionInfo } from '../expansion-info.ts';
 import { awaitsNode, isBound, sizesOf } from '../progress.ts';
 import { isScaledTo, templateOf } from '../stateful-set.ts';
@@ -15,7 +16,7 @@ import { leasesFor, type LeaseRef } from './lease.ts';
 import { startOf } from './operations.ts';
 import type { Snapshot, Workload } from './snapshot.ts';
 import { targetNotFound, titleOf } from './target.ts';
-import { askedSize, editedSizeOf, largest, templateSizeOf, sizeWantedFor, type WantedSize } from './wanted.ts';
+import { askedSize, editedSizeOf, templateSizeOf, sizeWantedFor, type WantedSize } from './wanted.ts';
 
 export type RolloutClient = Client & Pick<Cluster, 'clock'>;
 
@@ -55,8 +56,10 @@ export interface Rollout {
   leases: LeaseRef[];
   /** Its application's, oldest first. */
   operations: VolumeOperation[];
-  /** These two come from `inspect`. */
+  /** The rest comes from `inspect`. */
   quotas?: ResourceQuota[];
+  /** All of the namespace, while an edit may wait for one. */
+  deployments?: Deployment[];
   /** Why no new pod of the namespace would be held. */
   holdsAreOff?: string;
 }
@@ -208,6 +211,11 @@ export function needsDriver(replica: Pick<Replica, 'claim' | 'size'>): boolean {
 /** Nothing is left to do or to wait for. A file system that no pod is about to mount counts as that. */
 export function isFinished(replica: Replica): boolean {
   return hasSize(replica) || (volumeHasGrown(replica) && replica.pods.length === 0 && !replica.expectsPod);
+}
+
+/** It is finished, and no larger size waits for a person. */
+export function hasAllItWants(replica: Replica): boolean {
+  return isFinished(replica) && !replica.unconfirmed;
 }
 
 /** Undefined if it was not inspected, or the driver has no plugin. */

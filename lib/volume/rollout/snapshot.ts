@@ -97,6 +97,11 @@ export class Snapshot {
     return this.#makers.get(stemOf(claim))?.set;
   }
 
+  /** The claims whose names differ from this one's only in the ordinal. */
+  namedLike({ metadata }: Claim): Claim[] {
+    return this.#withStem(stemOf(metadata.name));
+  }
+
   /** The claims that a target means, with those that a scaled-down replica has left behind. */
   select(target: Target): (ClaimSelection & { claims: Claim[] }) | Reason {
     const { set, deployment } = this.#workloads.get(`${target.kind}/${target.name}`) ?? {};

@@ -1,9 +1,16 @@
 // A tenant chooses how big its objects are, so a snapshot keeps only what the rules read.
 import type { V1LabelSelector } from '@kubernetes/client-node';
-import { FOR_WISH_LABEL, SPARED_ANNOTATION, TURN_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+import {
+  CONFIRM_ANNOTATION,
+  EDIT_ANNOTATION,
+  FOR_WISH_LABEL,
+  SPARED_ANNOTATION,
+  TURN_ANNOTATION,
+  WANTED_SIZE_ANNOTATION,
+} from '../../api/names.ts';
 import type { VolumeOperation } from '../../api/volume-operation.ts';
 import type { VolumeSize } from '../../api/volume-size.ts';
-import { OUR_REQUEST, ownsRequest } from '../../kube/field-manager.ts';
+import { OUR_REQUEST, ownsRequest, terraformsEntryOf } from '../../kube/field-manager.ts';
 import { PODS, type Claim, type Deployment, type Pod, type StatefulSet } from '../../kube/objects.ts';
 import { slimClaim } from '../indexes.ts';
 import { controllerOf } from '../stateful-set.ts';
@@ -15,7 +22,13 @@ type PodSpec = NonNullable<Pod['spec']>;
 
 const LONGEST_VALUE = 4096;
 const WORKLOAD_LABELS = new Set(APPLICATION_LABELS);
-const WORKLOAD_ANNOTATIONS = new Set([WANTED_SIZE_ANNOTATION, RELEASE_ANNOTATION, SAFE_TO_EVICT]);
+const WORKLOAD_ANNOTATIONS = new Set([
+  WANTED_SIZE_ANNOTATION,
+  EDIT_ANNOTATION,
+  CONFIRM_ANNOTATION,
+  RELEASE_ANNOTATION,
+  SAFE_TO_EVICT,
+]);
 
 export function labelKeysOf({ matchLabels = {}, matchExpressions = [] }: V1LabelSelector = {}): string[] {
   return [...Object.keys(matchLabels), ...matchExpressions.map(({ key }) => key)];
@@ -23,7 +36,8 @@ export function labelKeysOf({ matchLabels = {}, matchExpressions = [] }: V1Label
 
 export function trimVolumeSize({ metadata, spec, status }: VolumeSize): VolumeSize {
   const labels = only(metadata.labels, new Set([FOR_WISH_LABEL]));
-  return { metadata: { ...trimMetadata(metadata), labels }, spec, status };
+  const annotations = only(metadata.annotations, new Set([CONFIRM_ANNOTATION]));
+  return { metadata: { ...trimMetadata(metadata), labels, annotations }, spec, status };
 }
 
 export function trimOperation({ metadata, spec, status }: VolumeOperation): VolumeOperation {
@@ -39,7 +53,7 @@ export function trimClaim(claim: Claim, labelKeys: Set<string>): Claim {
     labels: only(claim.metadata.labels, labelKeys),
     annotations: { ...annotations, ...only(claim.metadata.annotations, new Set([TURN_ANNOTATION])) },
     ownerReferences: controller && controller.kind !== PODS.kind ? [...ownerReferences, controller] : ownerReferences,
-    managedFields: ownsRequest(claim) ? [OUR_REQUEST] : undefined,
+    managedFields: [ownsRequest(claim) ? OUR_REQUEST : [], terraformsEntryOf(claim) ?? []].flat(),
   };
   return { ...slim, metadata };
 }

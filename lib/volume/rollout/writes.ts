@@ -1,9 +1,11 @@
 // Every change that a rollout makes to a claim or a pod. Each is conditional on the version that the decision saw.
 import {
+  DECLARED_SIZE_ANNOTATION,
   GROWN_BY_ANNOTATION,
   HOLD_AGAIN_ANNOTATION,
   HOLD_SPENT_ANNOTATION,
   NEXT_ANNOTATION,
+  RAISED_TO_ANNOTATION,
   RESIZER_ANNOTATION,
   SPARED_ANNOTATION,
   WHEN_IN_USE_ANNOTATION,
@@ -18,8 +20,11 @@ import { CLAIMS, PODS, type Claim, type Pod } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { storedJson } from '../../api/stored.ts';
 import type { VolumeOperation } from '../../api/volume-operation.ts';
-import type { VolumeSize } from '../../api/volume-size.ts';
 import { object, STRING } from '../../http/schema.ts';
+import { templateOf } from '../stateful-set.ts';
+import { declaredSizeOf } from '../wanted-size.ts';
+import type { Replica } from './rollout.ts';
+import type { Snapshot } from './snapshot.ts';
 
 type Annotations = Record<string, string | null>;
 
@@ -71,10 +76,16 @@ export function afterWaking({ metadata }: Claim): Annotations {
   return metadata.annotations?.[RESIZER_ANNOTATION] === FIELD_MANAGER ? { [RESIZER_ANNOTATION]: null } : {};
 }
 
-/** Tells admission that a manifest with a smaller request is only out of date. */
-export function grownBy(volumeSize: VolumeSize | undefined): Annotations {
-  if (!volumeSize || volumeSize.spec.approval) return {};
-  return { [GROWN_BY_ANNOTATION]: `volumesize/${volumeSize.metadata.name}` };
+/** What goes with a raise. Admission learns from it that a manifest with a smaller request is only out of date. */
+export function raising({ claim, size, volumeSize, source }: Replica, snapshot: Snapshot): Annotations {
+  const set = snapshot.makerOf(claim.metadata.name);
+  const declared = set && declaredSizeOf(set, templateOf(set, claim.metadata.name) ?? '');
+  const asker = volumeSize?.spec.approval ? undefined : volumeSize;
+  return {
+    [GROWN_BY_ANNOTATION]: asker ? `volumesize/${asker.metadata.name}` : source.toLowerCase(),
+    [RAISED_TO_ANNOTATION]: source === 'Resize' ? null : formatBytes(size),
+    ...(declared && { [DECLARED_SIZE_ANNOTATION]: formatBytes(declared) }),
+  };
 }
 
 export async function changeClaim(

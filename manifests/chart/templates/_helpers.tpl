@@ -66,7 +66,16 @@ securityContext:
 
 {{/* The rest add to the metadata of objects in generated/. */}}
 
-{{/* Deleting a CRD would delete every plugin and VolumeSize with it. */}}
+{{/* The newest apiVersion of MutatingAdmissionPolicy that the cluster serves, if any. */}}
+{{- define "csi-expander.mutatingPolicyVersion" -}}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" -}}
+admissionregistration.k8s.io/v1
+{{- else if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy" -}}
+admissionregistration.k8s.io/v1beta1
+{{- end -}}
+{{- end }}
+
+{{/* Deleting a CRD would delete every plugin and VolumeSize with it. The uninstall's hook decides about the mutating policies. */}}
 {{- define "csi-expander.keep" -}}
 annotations: { helm.sh/resource-policy: keep }
 {{- end }}

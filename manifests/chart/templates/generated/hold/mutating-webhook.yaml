@@ -35,6 +35,37 @@ webhooks:
 
   # The rest are for edits: see docs/architecture.md. Those that fail closed match only writes which the API server would
   # refuse anyway, but with a 422, on which Flux's `force` and some operators delete the object.
+
+  # This one sees a rollback, and a write that ../mutating-policy has let through.
+  - name: rollbacks.edits.csi-expander.dev
+    clientConfig:
+      service: { namespace: {{ quote .Release.Namespace }}, name: csi-expander-webhook, port: 443, path: /follow-templates }
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    rules:
+      - operations: [UPDATE]
+        apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [statefulsets]
+        scope: Namespaced
+    matchConditions:
+      - &has-a-wish
+        name: has-a-wish
+        expression: "'csi-expander.dev/wanted-size' in oldObject.metadata.?annotations.orValue({})"
+      - name: sizes-are-the-same
+        expression: >-
+          object.spec.?volumeClaimTemplates.orValue([]).map(t, quantity(t.?spec.?resources.?requests.?storage.orValue('0'))) ==
+          oldObject.spec.?volumeClaimTemplates.orValue([]).map(t, quantity(t.?spec.?resources.?requests.?storage.orValue('0')))
+      - name: may-concern-the-wish
+        expression: >-
+          !('csi-expander.dev/wanted-size' in object.metadata.?annotations.orValue({})) ||
+          object.metadata.annotations['csi-expander.dev/wanted-size'] != oldObject.metadata.annotations['csi-expander.dev/wanted-size'] ||
+          object.?status.?conditions.orValue([]).exists(condition, condition.type == 'csi-expander.dev/Sent') ||
+          oldObject.metadata.annotations[?'csi-expander.dev/edit'].orValue('')
+          .contains('{"declarative":true,"manager":"' + dyn(request).options.?fieldManager.orValue('') + '"')
+
   - name: templates.edits.csi-expander.dev
     clientConfig:
       service: { namespace: {{ quote .Release.Namespace }}, name: csi-expander-webhook, port: 443, path: /edit-templates }
@@ -56,10 +87,10 @@ webhooks:
         name: sizes-differ
         expression: >-
           has(object.spec.volumeClaimTemplates) && has(oldObject.spec.volumeClaimTemplates) &&
-          object.spec.volumeClaimTemplates.map(t, t.?metadata.?name.orValue('')) ==
-          oldObject.spec.volumeClaimTemplates.map(t, t.?metadata.?name.orValue('')) &&
-          object.spec.volumeClaimTemplates.map(t, quantity(t.?spec.?resources.?requests.?storage.orValue('0'))) !=
-          oldObject.spec.volumeClaimTemplates.map(t, quantity(t.?spec.?resources.?requests.?storage.orValue('0')))
+          object.spec.volumeClaimTemplates.exists(sent, oldObject.spec.volumeClaimTemplates.exists(stored,
+          sent.?metadata.?name == stored.?metadata.?name &&
+          quantity(sent.?spec.?resources.?requests.?storage.orValue('0')) !=
+          quantity(stored.?spec.?resources.?requests.?storage.orValue('0'))))
       - &has-no-operator
         name: has-no-operator
         expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))'
@@ -82,9 +113,30 @@ webhooks:
         resources: [statefulsets]
         scope: Namespaced
     matchConditions:
-      - name: has-a-wish
-        expression: "'csi-expander.dev/wanted-size' in oldObject.metadata.?annotations.orValue({})"
+      - *has-a-wish
       - *sizes-differ
+      - *has-no-operator
+
+  # A set that is deleted and made again with a larger template asks for the same as an edit.
+  - name: replacements.edits.csi-expander.dev
+    clientConfig:
+      service: { namespace: {{ quote .Release.Namespace }}, name: csi-expander-webhook, port: 443, path: /follow-templates }
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    namespaceSelector:
+      matchLabels:
+        csi-expander.dev/edits: enabled
+    rules:
+      - operations: [CREATE]
+        apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [statefulsets]
+        scope: Namespaced
+    matchConditions:
+      - name: has-templates
+        expression: has(object.metadata.name) && has(object.spec.volumeClaimTemplates)
       - *has-no-operator
 
   - name: new-claims.edits.csi-expander.dev
@@ -95,9 +147,6 @@ webhooks:
     # A claim that starts at the template's size is grown like the others.
     failurePolicy: Ignore
     timeoutSeconds: 5
-    namespaceSelector:
-      matchLabels:
-        csi-expander.dev/edits: enabled
     rules:
       - operations: [CREATE]
         apiGroups: ['']
@@ -126,12 +175,43 @@ webhooks:
         resources: [persistentvolumeclaims]
         scope: Namespaced
     matchConditions:
-      - name: request-changes
-        expression: object.spec.resources.requests.storage != oldObject.spec.resources.requests.storage
-      - name: above-the-capacity-or-replaces-a-wish
+      - name: request-grows
         expression: >-
-          'csi-expander.dev/wanted-size' in oldObject.metadata.?annotations.orValue({}) ||
-          quantity(object.spec.resources.requests.storage).isGreaterThan(quantity(oldObject.status.capacity.storage))
+          quantity(object.spec.?resources.?requests.?storage.orValue('0'))
+          .isGreaterThan(quantity(oldObject.spec.resources.requests.storage))
+      - name: has-no-wish
+        expression: "!('csi-expander.dev/wanted-size' in oldObject.metadata.?annotations.orValue({}))"
+
+  # A claim that has a wanted size, or that we have grown, is looked after in any namespace.
+  - name: known-claims.edits.csi-expander.dev
+    clientConfig:
+      service: { namespace: {{ quote .Release.Namespace }}, name: csi-expander-webhook, port: 443, path: /edit-claim }
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    rules:
+      - operations: [UPDATE]
+        apiGroups: ['']
+        apiVersions: [v1]
+        resources: [persistentvolumeclaims]
+        scope: Namespaced
+    matchConditions:
+      - &known-to-us
+        name: known-to-us
+        expression: >-
+          oldObject.metadata.?annotations.orValue({})
+          .exists(key, key in ['csi-expander.dev/grown-by', 'csi-expander.dev/wanted-size'])
+      - name: may-concern-us
+        expression: >-
+          ['csi-expander.dev/grown-by', 'csi-expander.dev/wanted-size']
+          .exists(key, key in oldObject.metadata.annotations && !(key in object.metadata.?annotations.orValue({}))) ||
+          object.?status.?conditions.orValue([]).exists(condition, condition.type == 'csi-expander.dev/Sent') ||
+          quantity(object.spec.resources.requests.storage).isLessThan(quantity(oldObject.spec.resources.requests.storage)) ||
+          ('csi-expander.dev/wanted-size' in oldObject.metadata.annotations &&
+          (object.spec.resources.requests.storage != oldObject.spec.resources.requests.storage ||
+          oldObject.metadata.annotations[?'csi-expander.dev/edit'].orValue('')
+          .contains('{"declarative":true,"manager":"' + dyn(request).options.?fieldManager.orValue('') + '"')))
 
   - name: grown-claims.edits.csi-expander.dev
     clientConfig:
@@ -140,9 +220,6 @@ webhooks:
     sideEffects: None
     failurePolicy: Fail
     timeoutSeconds: 5
-    namespaceSelector:
-      matchLabels:
-        csi-expander.dev/edits: enabled
     rules:
       - operations: [UPDATE]
         apiGroups: ['']
@@ -150,10 +227,7 @@ webhooks:
         resources: [persistentvolumeclaims]
         scope: Namespaced
     matchConditions:
-      - name: grown-by-us
-        expression: >-
-          oldObject.metadata.?annotations.orValue({})
-          .exists(key, key in ['csi-expander.dev/grown-by', 'csi-expander.dev/wanted-size'])
+      - *known-to-us
       - name: request-shrinks
         expression: >-
           quantity(object.spec.?resources.?requests.?storage.orValue('0'))

@@ -254,6 +254,11 @@ spec:
                 size:
                   description: The size that the claims grow to. An edit or automatic growth can raise it above spec.size.
                   type: string
+                acceptedSize:
+                  description: >-
+                    The size or limit that this VolumeSize had under version 0.1.0, or else 0. Growth up to it needs no
+                    confirmation.
+                  type: string
                 application:
                   description: What was taken as the application, when the claims last had to grow.
                   type: object

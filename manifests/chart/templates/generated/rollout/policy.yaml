@@ -45,11 +45,13 @@ spec:
         variables.before.spec.all(field, field in variables.after.spec) &&
         variables.after.spec.all(field, field == 'resources' ||
         (field in variables.before.spec && variables.after.spec[field] == variables.before.spec[field]))
-    - message: csi-expander may not lower a claim's request
+    - message: csi-expander may not lower a claim's request, unless it has raised it to that
       reason: Forbidden
       expression: >-
         !quantity(variables.after.spec.resources.requests.storage)
-        .isLessThan(quantity(variables.before.spec.resources.requests.storage))
+        .isLessThan(quantity(variables.before.spec.resources.requests.storage)) ||
+        quantity(variables.annotationsBefore[?'csi-expander.dev/raised-to'].orValue('0'))
+        .compareTo(quantity(variables.before.spec.resources.requests.storage)) == 0
     - message: csi-expander may change only its own annotations on a claim, and the one that wakes a resizer
       reason: Forbidden
       expression: >-

@@ -1,0 +1,44 @@
+// What the writer of an edit is told, whether it was of a template or of a claim.
+import { HOLD_NAMESPACE_LABEL } from '../../api/names.ts';
+import type { Claim, Metadata, NamespacedRef } from '../../kube/objects.ts';
+import { formatBytes } from '../../util/quantity.ts';
+import { command } from '../../util/text.ts';
+import { describeSuspicion, howToConfirm } from '../../volume/confirmation.ts';
+import { describeStanding, standingSizeOf } from '../../volume/correction.ts';
+import { allowsEdits, EDITS_ENABLED, type Edit } from '../../volume/wanted-size.ts';
+
+export function howToFollow(kind: string, { name, namespace }: NamespacedRef, edit: Edit | undefined): string {
+  const follow = command`kubectl expand wait ${`${kind}/${name}`} -n ${namespace}`;
+  const cancel = command`kubectl expand cancel ${`${kind}/${name}`} -n ${namespace}`;
+  return `Follow it with: ${follow}. To take it back, ${edit?.declarative ? 'roll back, or run' : 'run'}: ${cancel}`;
+}
+
+export function confirmationWarning(kind: string, ref: NamespacedRef, size: bigint, capacity: bigint): string {
+  return `Nothing grows to ${formatBytes(size)} yet: ${describeSuspicion(size, capacity)} Correct it, or confirm it: ${howToConfirm(kind, ref, size)}`;
+}
+
+/** After a size has been lowered or taken back. One claim stands for all. */
+export function standingWarnings(claims: Claim[], wanted: bigint): string[] {
+  for (const claim of claims) {
+    const size = standingSizeOf(claim, wanted);
+    if (size) return [describeStanding(claim, size)];
+  }
+  return [];
+}
+
+/** What the namespace lacks for a wanted size to be carried out. */
+export function namespaceWarnings(namespace: { metadata: Metadata } | undefined, restarts: boolean): string[] {
+  if (!namespace) return [];
+  const { name, labels } = namespace.metadata;
+  const fix = (label: string): string => command`kubectl label namespace ${name} ${label} --overwrite`;
+  const warnings: string[] = [];
+  if (!allowsEdits(namespace))
+    warnings.push(
+      `Namespace ${name} no longer allows edits, so the claims grow only if they still have a VolumeSize. An administrator can run: ${fix(EDITS_ENABLED)}`,
+    );
+  if (restarts && labels?.[HOLD_NAMESPACE_LABEL] !== 'enabled')
+    warnings.push(
+      `No pod restarts, and no volume in use grows, until namespace ${name} allows holds. An administrator can run: ${fix(`${HOLD_NAMESPACE_LABEL}=enabled`)}`,
+    );
+  return warnings;
+}
