@@ -3,19 +3,19 @@ import type { ExecutionContext } from 'ava';
 import { eventually } from '../../lab/eventually.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { ATTACHMENTS, CLAIMS, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
-import { newTenant, useInstall } from '../support/commands.ts';
+import { newTenant } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
-import { newWorld, useLab } from '../support/lab.ts';
-import { DEPLOYMENT, install, TOOLS, WISH, type Tool } from '../support/releases.ts';
+import { POLICY_MODES } from '../support/edits.ts';
+import { newWorld } from '../support/lab.ts';
+import { DEPLOYMENT, install, TOOLS, useEdits, WISH, type Tool } from '../support/releases.ts';
 
-const lab = useLab({ controllers: true });
-useInstall(lab);
+const lab = useEdits();
 
 const all = (count: number, size: string) => Array(count).fill(`${size}/${size}`);
 
-async function statefulSetStory(t: ExecutionContext, tool: Tool) {
+async function statefulSetStory(t: ExecutionContext, tool: Tool, hasPolicy: boolean) {
   const { world } = await newTenant(t, lab);
-  const release = await install(t, lab, world, tool);
+  const release = await install(t, lab, world, tool, undefined, { hasPolicy });
   const { db } = release;
 
   t.regex(await release.apply({ size: '2Gi', image: 'app:2' }), /stays at 1Gi.*want 2Gi.*restart.*one at a time/);
@@ -28,9 +28,15 @@ async function statefulSetStory(t: ExecutionContext, tool: Tool) {
   t.deepEqual(await db.sizes(), all(4, '2Gi'));
   t.deepEqual([db.stopped.length, world.driver.expansions.length], [6, 3], 'the fourth was born at its size');
 
+  // The 15 seconds of this edit are still running when it is rolled back to the one before.
+  t.is((await release.attempt({ size: '3Gi' })).code, 0);
+  await release.rollBack(3, { size: '2Gi', image: 'app:2', replicas: 4 });
+  t.is((await release.read()).metadata.annotations[WISH], '{"data":"2Gi"}');
+  await release.untilGrown('2Gi');
+
   await release.rollBack();
   await release.untilUpdated();
-  t.deepEqual(await db.sizes(), all(4, '2Gi'));
+  t.deepEqual([await db.sizes(), (await release.read()).metadata.annotations[WISH]], [all(4, '2Gi'), undefined]);
   t.deepEqual(db.stopped.slice(6), ['db-3', 'db-2', 'db-1', 'db-0'], 'for the scale and the image alone');
 
   await release.apply({ size: '3Gi' });
@@ -41,9 +47,9 @@ async function statefulSetStory(t: ExecutionContext, tool: Tool) {
   t.is((await release.read()).metadata.annotations[WISH], '{"data":"3Gi"}');
 }
 
-async function deploymentStory(t: ExecutionContext, tool: Tool) {
+async function deploymentStory(t: ExecutionContext, tool: Tool, hasPolicy: boolean) {
   const { world } = await newTenant(t, lab);
-  const release = await install(t, lab, world, tool, DEPLOYMENT);
+  const release = await install(t, lab, world, tool, DEPLOYMENT, { hasPolicy });
   const { db } = release;
 
   t.regex(await release.apply({ size: '2Gi', image: 'app:2' }), /keeps its request of 1Gi.*want 2Gi.*pod restarts/);
@@ -51,7 +57,7 @@ async function deploymentStory(t: ExecutionContext, tool: Tool) {
   t.deepEqual(await db.sizes(), ['2Gi/2Gi']);
 
   db.forget();
-  t.regex(await release.rollBack(), /keeps its request of 2Gi: a VolumeSize has grown it/);
+  t.regex(await release.rollBack(), /keeps its request of 2Gi: csi-expander has grown it/);
   await release.untilUpdated();
   t.deepEqual([await db.sizes(), db.stopped.length], [['2Gi/2Gi'], 1], 'for the image alone');
 
@@ -65,8 +71,11 @@ for (const [tool, variable] of Object.entries(TOOLS)) {
   const isMissing = variable && !process.env[variable];
   if (isMissing && process.env.CI) throw new Error(`CI must run every test, but ${variable} is not set`);
   const [define, note] = isMissing ? [test.skip ?? test, ` (NOT RUN: set ${variable})`] : [test, ''];
-  define(`${tool}: a StatefulSet is raised, scaled, rolled back and raised again${note}`, statefulSetStory, tool);
-  define(`${tool}: a Deployment's claim is raised, rolled back and raised again${note}`, deploymentStory, tool);
+  for (const [mode, hasPolicy] of POLICY_MODES) {
+    const story = 'is raised, rolled back and raised again';
+    define(`${tool}, ${mode}: a StatefulSet ${story}${note}`, statefulSetStory, tool, hasPolicy);
+    define(`${tool}, ${mode}: a Deployment's claim ${story}${note}`, deploymentStory, tool, hasPolicy);
+  }
 }
 
 // The lab's own node, which these stories rest on.

@@ -4,14 +4,13 @@ import { succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
 import { CLAIMS, CONFIG_MAPS, LEASES, PODS, SECRETS, STATEFUL_SETS, STORAGE_CLASSES } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
-import { newTenant, tenantUser, useInstall } from '../support/commands.ts';
+import { newTenant, tenantUser } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
-import { useLab } from '../support/lab.ts';
-import { allowEdits, DEPLOYMENT, install, STATEFUL_SET, WISH } from '../support/releases.ts';
+import { ageEdits, bindPolicy, POLICY_MODES } from '../support/edits.ts';
+import { allowEdits, DEPLOYMENT, install, STATEFUL_SET, useEdits, WISH } from '../support/releases.ts';
 import { declare, GROWN, UNTOUCHED } from '../support/rollouts.ts';
 
-const lab = useLab({ controllers: true });
-useInstall(lab);
+const lab = useEdits();
 
 const SERVER_SIDE = 'kubectl apply --server-side';
 const ONLINE = { driver: { advertises: ['ONLINE'] } };
@@ -37,18 +36,22 @@ const labelTakesEffect = (world) =>
     ),
   );
 
-async function newRelease(t, { tool = SERVER_SIDE, chart = STATEFUL_SET, ...options } = {}) {
+async function newRelease(t, { tool = SERVER_SIDE, chart = STATEFUL_SET, hasPolicy = false, ...options } = {}) {
   const tenant = await newTenant(t, lab, options);
-  return { ...tenant, release: await install(t, lab, tenant.world, tool, chart) };
+  return { ...tenant, release: await install(t, lab, tenant.world, tool, chart, { hasPolicy }) };
+}
+
+function testBothWays(title: string, body) {
+  for (const [mode, hasPolicy] of POLICY_MODES) test(`${mode}: ${title}`, (t) => body(t, hasPolicy));
 }
 
 for (const tool of ['kubectl apply', SERVER_SIDE]) {
-  test(`${tool}: a dry run starts nothing, an online driver restarts nothing, and a repeat changes nothing`, async (t) => {
-    const { release } = await newRelease(t, { tool, ...ONLINE });
+  testBothWays(`${tool}: a dry run starts nothing, an online driver restarts nothing, and a repeat changes nothing`, async (t, hasPolicy) => {
+    const { release } = await newRelease(t, { hasPolicy, tool, ...ONLINE });
     const foretold = await release.dryRun({ size: '2Gi' });
     t.deepEqual([wishOf(await release.read()), await release.volumeSizes()], [undefined, []]);
     t.is(await release.apply({ size: '2Gi' }), foretold);
-    t.regex(foretold, /kubectl expand status.*does not cancel it.*kubectl expand cancel statefulset\/db -n /);
+    t.regex(foretold, /kubectl expand wait.*roll back, or run: kubectl expand cancel statefulset\/db -n /);
 
     await release.untilGrown('2Gi');
     const set = await release.read();
@@ -61,7 +64,7 @@ for (const tool of ['kubectl apply', SERVER_SIDE]) {
   });
 }
 
-test('other changes, other namespaces and an operator’s set get the API server’s own refusal', async (t) => {
+test('another change beside the size is named; other namespaces and an operator’s set get the API server’s own refusal', async (t) => {
   const { world } = await newTenant(t, lab);
   const db = await LabWorkload.statefulSet(world, { replicas: 0 });
   const OWN = /^422 StatefulSet.apps "db" is invalid: spec: Forbidden/;
@@ -70,12 +73,18 @@ test('other changes, other namespaces and an operator’s set get the API server
   await allowEdits(world);
   await labelTakesEffect(world);
   const [template] = (await world.cluster.get(STATEFUL_SETS, db.ref)).spec.volumeClaimTemplates;
-  for (const change of [
-    { op: 'replace', path: '/spec/volumeClaimTemplates/0/spec/storageClassName', value: 'other' },
-    { op: 'replace', path: '/spec/volumeClaimTemplates/0/metadata/name', value: 'other' },
-    { op: 'add', path: '/spec/volumeClaimTemplates/-', value: { ...template, metadata: { name: 'more' } } },
-  ])
-    t.regex(await refusalOf(setSize(world, '2Gi', change)), OWN);
+  const TEMPLATES = '/spec/volumeClaimTemplates';
+  for (const [path, value, field] of [
+    [`${TEMPLATES}/0/spec/storageClassName`, 'other', 'volumeClaimTemplates[0].spec.storageClassName'],
+    [`${TEMPLATES}/0/metadata/labels`, { chart: '2' }, 'volumeClaimTemplates[0].metadata.labels.chart'],
+    [`${TEMPLATES}/-`, { ...template, metadata: { name: 'more' } }, 'volumeClaimTemplates'],
+    ['/spec/serviceName', 'other', 'serviceName'],
+  ]) {
+    const refusal = await refusalOf(setSize(world, '2Gi', { op: 'add', path, value }));
+    t.true(refusal.startsWith('403 ') && refusal.includes(`also changes spec.${field}, which`), refusal);
+  }
+  const renamed = { op: 'replace', path: `${TEMPLATES}/0/metadata/name`, value: 'other' };
+  t.regex(await refusalOf(setSize(world, '2Gi', renamed)), OWN);
 
   const { metadata } = await world.cluster.create(CONFIG_MAPS, { metadata: db.ref });
   const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'db', uid: metadata.uid, controller: true }];
@@ -110,8 +119,8 @@ for (const [how, stop, wish] of [
   ],
   ['a smaller size', ({ release }) => release.apply({ size: '512Mi' }), '{"data":"512Mi"}'],
 ] as const) {
-  test(`${how} stops the replicas that have not had their turn`, async (t) => {
-    const { world, release, cli } = await newRelease(t);
+  testBothWays(`${how} stops the replicas that have not had their turn`, async (t, hasPolicy) => {
+    const { world, release, cli } = await newRelease(t, { hasPolicy });
     const kubeconfig = await tenantUser(lab, world);
     let stopped = false;
     world.behavior.state = (_, [claim]) =>
@@ -128,8 +137,8 @@ for (const [how, stop, wish] of [
   });
 }
 
-test('a wish uses the VolumeSize that its target has, gives way to a later one, and makes a deleted one again', async (t) => {
-  const { world, release } = await newRelease(t, { holds: false });
+testBothWays('a wish uses the VolumeSize that its target has, gives way to a later one, and makes a deleted one again', async (t, hasPolicy) => {
+  const { world, release } = await newRelease(t, { hasPolicy, holds: false });
   t.regex(await release.apply({ size: '2Gi' }), /No pod restarts.*until namespace \S+ allows holds/);
   const states = async () =>
     (await release.volumeSizes())
@@ -150,14 +159,15 @@ test('a wish uses the VolumeSize that its target has, gives way to a later one, 
   t.deepEqual([await release.db.sizes(), release.db.stopped], [UNTOUCHED, []]);
 });
 
-test('each of two templates has its own wish, which is still served once the label has gone', async (t) => {
+testBothWays('each of two templates has its own wish, which is still served once the label has gone', async (t, hasPolicy) => {
   const { world } = await newTenant(t, lab, ONLINE);
-  await allowEdits(world);
+  await Promise.all([allowEdits(world), hasPolicy && bindPolicy(world)]);
   const db = await LabWorkload.statefulSet(world, { replicas: 1, templates: ['data', 'wal'] });
   await labelTakesEffect(world);
   await setSize(world, '2Gi');
   const both = await setSize(world, '1Gi', { op: 'replace', path: SIZE.replace('0', '1'), value: '3Gi' });
   t.is(wishOf(both), '{"data":"2Gi","wal":"3Gi"}');
+  await ageEdits(world);
   await eventually('both to grow', async () => (await db.sizes()).join() === '2Gi/2Gi,3Gi/3Gi');
 
   // Its data must fit the source, so a claim that names one keeps its size.
@@ -174,6 +184,7 @@ test('each of two templates has its own wish, which is still served once the lab
 
   await allowEdits(world, null);
   t.is(wishOf(await setSize(world, '4Gi')), '{"data":"4Gi","wal":"3Gi"}');
+  await ageEdits(world);
   await eventually('it to grow again', async () => (await db.sizes('data')).join() === '4Gi/4Gi');
 });
 
@@ -200,8 +211,8 @@ test('a claim is denied without Restart or without the label, and each denial na
   t.regex(await refusalOf(world.raise(claim, '512Mi')), /^422 /);
 });
 
-test('a claim’s wish keeps to its Deployment’s VolumeSize, and a manifest may stay behind after both have gone', async (t) => {
-  const { world, release, cli } = await newRelease(t, { chart: DEPLOYMENT });
+testBothWays('a claim’s wish keeps to its Deployment’s VolumeSize, and a manifest may stay behind after both have gone', async (t, hasPolicy) => {
+  const { world, release, cli } = await newRelease(t, { hasPolicy, chart: DEPLOYMENT });
   const own = await declare(world, { target: { kind: 'Deployment', name: 'db' }, size: undefined, suspend: true });
   await release.apply({ size: '2Gi' });
   t.is((await own.until('Suspended')).size, '2Gi');
@@ -217,8 +228,8 @@ test('a claim’s wish keeps to its Deployment’s VolumeSize, and a manifest ma
   t.deepEqual([await release.db.sizes(), wishOf(await release.read())], [['2Gi/2Gi'], undefined]);
 });
 
-test('a typo’s wish is replaced by a size that the volume already has', async (t) => {
-  const { world, release } = await newRelease(t, { chart: DEPLOYMENT });
+testBothWays('a typo’s wish is replaced by a size that the volume already has', async (t, hasPolicy) => {
+  const { world, release } = await newRelease(t, { hasPolicy, chart: DEPLOYMENT });
   const own = await declare(world, { target: { kind: 'Deployment', name: 'db' }, size: undefined, suspend: true });
   await release.apply({ size: '100Gi' });
   await own.until('Suspended');

@@ -1,7 +1,7 @@
 // One small application, and the tools that people deploy it with.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { ExecutionContext } from 'ava';
+import test, { type ExecutionContext } from 'ava';
 import type { LabCluster } from '../../lab/cluster.ts';
 import { succeeded, type Outcome } from '../../lab/program.ts';
 import { APP, LabWorkload } from '../../lab/workload.ts';
@@ -9,8 +9,10 @@ import type { World } from '../../lab/world.ts';
 import { EDITS_NAMESPACE_LABEL } from '../../lib/api/names.ts';
 import { CLAIMS, DEPLOYMENTS, NAMESPACES, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
+import { useInstall } from './commands.ts';
+import { ageEdits, bindPolicy, installMutatingPolicy } from './edits.ts';
 import { helmOf, HELMS } from './helm.ts';
-import { newFolder } from './lab.ts';
+import { newFolder, useLab } from './lab.ts';
 
 export { WISH } from './sets.ts';
 
@@ -70,15 +72,35 @@ export const DEPLOYMENT: Chart = (world, values) => [
   ),
 ];
 
+/** One replica that keeps its image, and beside it a web server that has the chart's. */
+export const withWebServer: Chart = (world, values) => {
+  const [set] = STATEFUL_SET(world, { ...values, image: 'db:1' });
+  const [release, web] = [{ 'app.kubernetes.io/instance': 'db' }, { app: 'web' }];
+  const template = { metadata: { labels: web }, spec: { containers: [{ ...APP, image: values.image }] } };
+  const spec = { selector: { matchLabels: web }, strategy: { type: 'Recreate' }, template };
+  return [
+    { ...set, metadata: { name: 'db', labels: release } },
+    { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web', labels: release }, spec },
+  ];
+};
+
+/** The file's cluster, with the real controllers, `run`, and the policy for the releases that ask for it. */
+export function useEdits() {
+  const lab = useLab({ controllers: true });
+  test.serial.before('install the policy', () => installMutatingPolicy(lab));
+  useInstall(lab);
+  return lab;
+}
+
 export function allowEdits({ cluster, namespace }: World, value: string | null = 'enabled') {
   return cluster.patch(NAMESPACES, { name: namespace }, { metadata: { labels: { [EDITS_NAMESPACE_LABEL]: value } } });
 }
 
 /** Installs the chart with 1Gi in a namespace that allows edits, and resolves when its pods are ready. */
-export async function install(t: ExecutionContext, lab: LabCluster, world: World, tool: Tool, chart = STATEFUL_SET) {
+export async function install(t: ExecutionContext, lab: LabCluster, world: World, tool: Tool, chart = STATEFUL_SET, { hasPolicy = false } = {}) {
   const { namespace } = world;
   const isSet = chart !== DEPLOYMENT;
-  const first: Values = { size: '1Gi', image: 'app:1', replicas: isSet ? 3 : 1 };
+  const first: Values = { size: '1Gi', image: 'app:1', replicas: chart === STATEFUL_SET ? 3 : 1 };
   let values = first;
   const variable = TOOLS[tool];
   const folder = newFolder(t);
@@ -88,25 +110,28 @@ export async function install(t: ExecutionContext, lab: LabCluster, world: World
   const helm = (...args: string[]) => helmOf(variable!, folder, lab.kubeconfig)(...args, '-n', namespace);
 
   if (variable) writeChart(join(folder, 'chart'), chart, world);
-  const attempt = (change: Partial<Values>): Promise<Outcome> => {
+  const attempt = (change: Partial<Values>, ...flags: string[]): Promise<Outcome> => {
     const next = { ...values, ...change };
     const settings = Object.entries(next).map(([key, value]) => `--set=${key}=${value}`);
-    return variable ? helm('upgrade', '--install', 'db', join(folder, 'chart'), ...settings) : kubectl('apply', next);
+    return variable ? helm('upgrade', '--install', 'db', join(folder, 'chart'), ...settings, ...flags) : kubectl('apply', next);
   };
   const told = (outcome: Outcome) => (succeeded(outcome), outcome.stderr);
 
+  const generated = named(isSet ? 'statefulset-db' : 'pvc-data');
   const release = {
     db: new LabWorkload(world, 'db'),
     attempt,
-    /** Resolves with the warnings. */
+    /** Resolves with the warnings. An edit is spared its first wait. */
     async apply(change: Partial<Values> = {}) {
       const warnings = told(await attempt(change));
       values = { ...values, ...change };
+      if (/records that you want/.test(warnings)) await ageEdits(world);
       return warnings;
     },
-    async rollBack() {
-      values = first;
-      return told(await (variable ? helm('rollback', 'db', '1') : attempt({})));
+    /** To the install, or to a later revision with these values. */
+    async rollBack(revision = 1, change: Partial<Values> = {}) {
+      values = { ...first, ...change };
+      return told(await (variable ? helm('rollback', 'db', `${revision}`) : attempt({})));
     },
     /** These two are for kubectl only. */
     dryRun: async (change: Partial<Values>) =>
@@ -122,11 +147,15 @@ export async function install(t: ExecutionContext, lab: LabCluster, world: World
         return isSeen && status.currentRevision === status.updateRevision && counts.every((n) => n === values.replicas);
       });
     },
+    /** The Ready condition of the VolumeSize that an edit has created, once it has this reason. */
+    async until(reason: string) {
+      const { status } = await world.until(VOLUME_SIZES, generated, (now) => now.status?.conditions?.[0].reason === reason);
+      return status.conditions[0];
+    },
     async untilGrown(size: string) {
-      const name = isSet ? 'statefulset-db' : 'pvc-data';
       await world.until(
         VOLUME_SIZES,
-        named(name),
+        generated,
         ({ status }) => status?.size === size && status.conditions?.[0].status === 'True',
       );
       await release.untilUpdated();
@@ -136,7 +165,7 @@ export async function install(t: ExecutionContext, lab: LabCluster, world: World
     return { metadata: { namespace, name } };
   }
 
-  await Promise.all([allowEdits(world), world.defaultClass()]);
+  await Promise.all([allowEdits(world), world.defaultClass(), hasPolicy && bindPolicy(world)]);
   await release.apply();
   await release.untilUpdated();
   await release.db.untilReady(Number(first.replicas));

@@ -7,18 +7,20 @@ import { CLAIMS, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { OPERATIONS } from '../../lib/api/volume-operation.ts';
 import { startOf } from '../../lib/volume/rollout/operations.ts';
 import { VOLUME_SIZES, type VolumeSize, type VolumeSizeSpec } from '../../lib/api/volume-size.ts';
+import { ageEdits } from './edits.ts';
 
 export const UNTOUCHED = ['1Gi/1Gi', '1Gi/1Gi', '1Gi/1Gi'];
 export const GROWN = ['2Gi/2Gi', '2Gi/2Gi', '2Gi/2Gi'];
 /** It opens for a second, half a year from now. */
 export const CLOSED = { schedule: `0 0 1 ${((new Date().getUTCMonth() + 6) % 12) + 1} *`, duration: '1s' };
 
-/** Raises every template of StatefulSet db, as an apply would. */
+/** Raises every template of StatefulSet db, as an apply would, and spares that its first wait. */
 export async function edit(world, db, storage) {
   const { spec } = await world.read(STATEFUL_SETS, { metadata: db.ref });
   const path = (at) => `/spec/volumeClaimTemplates/${at}/spec/resources/requests/storage`;
   const patch = spec.volumeClaimTemplates.map((_, at) => ({ op: 'replace', path: path(at), value: storage }));
   await world.cluster.patch(STATEFUL_SETS, db.ref, patch);
+  await ageEdits(world);
 }
 
 /** These pods' disks are full. It resolves when they are down. */

@@ -1,0 +1,54 @@
+// What the tests of edits share: the mutating policy, and a way past an edit's first wait.
+import { eventually } from '../../lab/eventually.ts';
+import type { LabCluster } from '../../lab/cluster.ts';
+import type { World } from '../../lab/world.ts';
+import { EDIT_ANNOTATION, GROWN_BY_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../lib/api/names.ts';
+import { CLAIMS, NAMESPACES, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
+
+const BINDINGS = resource('admissionregistration.k8s.io/v1beta1', 'MutatingAdmissionPolicyBinding');
+const NAMES = ['csi-expander-keeps-templates', 'csi-expander-keeps-requests'];
+const WITH_POLICY = { 'test.csi-expander.dev/policy': 'bound' };
+
+/** The words for a title, and whether the policy is bound. */
+export const POLICY_MODES = [
+  ['without the policy', false],
+  ['with the policy', true],
+] as const;
+
+/** Installs the shipped policies for the namespaces that `bindPolicy` names, so that one cluster tests both ways. */
+export async function installMutatingPolicy(lab: LabCluster) {
+  await lab.apply('mutating-policy/templates.yaml', 'mutating-policy/requests.yaml');
+  const matchResources = { namespaceSelector: { matchLabels: WITH_POLICY } };
+  for (const name of NAMES) await lab.admin.patch(BINDINGS, { name }, { spec: { matchResources } });
+
+  // The last binding is in effect once it puts back an annotation where it is bound, and nowhere else.
+  for (const [name, labels] of Object.entries({ unbound: {}, bound: WITH_POLICY })) {
+    await lab.admin.create(NAMESPACES, { metadata: { name, labels } });
+    const annotations = { [GROWN_BY_ANNOTATION]: 'canary' };
+    const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    await lab.admin.create(CLAIMS, { metadata: { namespace: name, name: 'canary', annotations }, spec });
+  }
+  const isKept = async (namespace: string) => {
+    const patch = { metadata: { annotations: null } };
+    const { metadata } = await lab.admin.patch(CLAIMS, { namespace, name: 'canary' }, patch, { dryRun: true });
+    return metadata.annotations !== undefined;
+  };
+  await eventually('the policy to take effect', async () => (await isKept('bound')) && !(await isKept('unbound')));
+}
+
+export function bindPolicy({ cluster, namespace }: World) {
+  return cluster.patch(NAMESPACES, { name: namespace }, { metadata: { labels: WITH_POLICY } });
+}
+
+/** Makes the namespace's edits older, by default by their first wait. */
+export async function ageEdits({ cluster, namespace }: World, milliseconds = 15_000) {
+  for (const kind of [STATEFUL_SETS, CLAIMS])
+    for (const { metadata } of await cluster.list(kind, { namespace })) {
+      const { [EDIT_ANNOTATION]: record, [WANTED_SIZE_ANNOTATION]: wanted } = metadata.annotations ?? {};
+      const aged = record?.replaceAll(/(?<="time":")[^"]+/g, (time) =>
+        Date.parse(time) > Date.now() - milliseconds ? new Date(Date.now() - milliseconds).toISOString() : time,
+      );
+      if (wanted && aged !== record)
+        await cluster.patch(kind, metadata, { metadata: { annotations: { [EDIT_ANNOTATION]: aged } } });
+    }
+}
