@@ -67,7 +67,7 @@ const COMMANDS: Record<string, Entry> = {
   release: { summary: 'let held pods start now', load: () => import('../lib/cli/release.ts') },
   check: { summary: 'check that the install works', load: () => import('../lib/cli/check/command.ts') },
   'prepare-uninstall': {
-    summary: 'remove the webhooks and release held pods, unless a template is out of date',
+    summary: 'remove the webhooks and release held pods, unless a later deploy would then be refused',
     load: () => import('../lib/cli/prepare-uninstall.ts'),
   },
   serve: { summary: 'run one function', subcommands: FUNCTIONS },

@@ -1,13 +1,13 @@
 import { describeUse, howToFree } from '../volume/advice.ts';
 import { modeOf } from '../volume/mode.ts';
-import { WHEN_IN_USE_ANNOTATION } from '../api/names.ts';
+import { HOLD_NAMESPACE_LABEL, WHEN_IN_USE_ANNOTATION } from '../api/names.ts';
 import type { ManagedClaim } from '../volume/observer.ts';
 import { sizesOf } from '../volume/progress.ts';
 import { explain } from '../volume/reasons.ts';
 import { whyUnsuitable } from '../volume/size-limits.ts';
-import type { InUse, Use } from '../volume/use.ts';
-import { EDITS_ENABLED } from '../volume/wanted-size.ts';
-import { keyOf, type Claim } from '../kube/objects.ts';
+import type { Use } from '../volume/use.ts';
+import { allowsEdits, EDITS_ENABLED } from '../volume/wanted-size.ts';
+import { keyOf, type Metadata } from '../kube/objects.ts';
 import { command, printable } from '../util/text.ts';
 import { formatBytes } from '../util/quantity.ts';
 import type { Verdict } from './review.ts';
@@ -17,14 +17,15 @@ export interface Growth {
   managed: ManagedClaim;
   /** The user's name and groups. */
   requester: string[];
-  /** The claim before the edit. */
-  stored: Claim;
   now: number;
   use?: Use;
+  /** Only for the advice, and so read only if a pod has the volume. */
+  namespace?: { metadata: Metadata };
 }
 
 /** The verdict on a raised request, or `look` if the caller must first read whether the volume is in use. */
-export function decideGrowth({ managed, requester, stored, now, use }: Growth): Verdict | { kind: 'look' } {
+export function decideGrowth(growth: Growth): Verdict | { kind: 'look' } {
+  const { managed, requester, now, use, namespace } = growth;
   const { claim, volume, plugin, policy } = managed;
   const { request } = sizesOf(claim);
   const verdict = (kind: Verdict['kind'], ...warnings: string[]): Verdict => ({
@@ -58,8 +59,12 @@ export function decideGrowth({ managed, requester, stored, now, use }: Growth): 
   const defers = policy.whenInUse === 'Defer' || policy.deferFor.some((who) => requester.includes(who));
   const because = mode.kind === 'Offline' ? mode.because : 'its StorageClass cannot be read';
   const obstacle = `${because}, and the volume is in use by ${describeUse(use)}`;
+  const allowsHolds = namespace && namespace.metadata.labels?.[HOLD_NAMESPACE_LABEL] === 'enabled';
   const nextStep =
-    mode.kind === 'Offline' ? howToFree({ use, claim: defers ? claim : stored, size, now }) : mode.why.message;
+    mode.kind === 'Offline'
+      ? ((defers ? undefined : howToMendRestart(growth)) ??
+        howToFree({ use, claim, size, now, isDenied: !defers, allowsHolds }))
+      : mode.why.message;
   if (defers) {
     return verdict(
       'deferred',
@@ -67,22 +72,19 @@ export function decideGrowth({ managed, requester, stored, now, use }: Growth): 
       nextStep,
     );
   }
-  const denial = `${cannotGrow} now: ${obstacle}. ${howToRetry(use, managed)}${nextStep}`;
+  const denial = `${cannotGrow} now: ${obstacle}. ${nextStep}`;
   return { ...verdict('denied'), denial: printable(denial, 2000) };
 }
 
-function howToRetry(use: InUse, { claim, policy }: ManagedClaim): string {
-  // Freeing the volume would delete data, so no retry is suggested.
-  if (use.kind === 'Pods' && use.losses.length > 0) return '';
-  const retry = use.kind === 'Pods' ? 'Retry when the volume is free' : 'Retry when the volume has detached';
-  const wait = `${retry}, or annotate the claim with ${WHEN_IN_USE_ANNOTATION}=Defer to have the request wait.`;
-  if (policy.whenInUse !== 'Restart') {
-    const [pod, ...others] = use.kind === 'Pods' ? use.pods : [];
-    // Restart is offered only where it can work: a pod without an owner would not come back.
-    if (!pod?.owner || others.length > 0) return `${wait} `;
-    return `${wait} With ${WHEN_IN_USE_ANNOTATION}=Restart, in a namespace labelled ${EDITS_ENABLED}, this edit restarts the pod for you. `;
-  }
-  // Where Restart works, the mutating webhook has taken the raise out before it gets here.
+/** Where Restart works, the mutating webhook has taken the raise out before it gets here. */
+function howToMendRestart({ managed: { claim, policy }, use, namespace }: Growth): string | undefined {
+  if (policy.whenInUse !== 'Restart' || use?.kind !== 'Pods' || use.losses.length > 0) return undefined;
+  const [pod, ...others] = use.pods;
+  // No label would have such a pod restarted.
+  if (!pod.owner || pod.owner.kind === 'Job' || others.length > 0) return undefined;
+  const acts = `${WHEN_IN_USE_ANNOTATION}=Restart acts as Deny`;
+  if (!namespace || allowsEdits(namespace))
+    return `${acts}, because the webhook for edits did not see this edit. An administrator can find the cause with: kubectl expand check`;
   const label = command`kubectl label namespace ${claim.metadata.namespace} ${EDITS_ENABLED} --overwrite`;
-  return `Restart acts as Deny unless the namespace allows edits (${label}) and the webhook for edits answers (kubectl expand check). ${wait} `;
+  return `${acts} unless the namespace allows edits. Retry once an administrator has run: ${label}`;
 }

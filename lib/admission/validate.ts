@@ -1,12 +1,13 @@
 import { sizesOf } from '../volume/progress.ts';
-import { CLAIMS } from '../kube/objects.ts';
+import { ignoring, isForbidden, isOutage } from '../kube/errors.ts';
+import { CLAIMS, NAMESPACES } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { decideGrowth, type Growth } from './decide.ts';
 import { expansionInfoOf } from '../volume/expansion-info.ts';
 import { ADMITTED, checkClaim, probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
 
 /** Judges a change to a claim. It only reads, so a dry run is the same. */
-export async function validate({ request, observer, now, signal }: Review): Promise<Verdict> {
+export async function validate({ request, cluster, observer, now, signal }: Review): Promise<Verdict> {
   if (request.kind.kind !== CLAIMS.kind || request.operation !== 'UPDATE' || request.subResource) return ADMITTED;
   const [claim, old] = [checkClaim(request.object), checkClaim(request.oldObject)];
   if (sizesOf(claim).request <= sizesOf(old).request) return ADMITTED;
@@ -20,10 +21,14 @@ export async function validate({ request, observer, now, signal }: Review): Prom
   }
   if (!managed) return ADMITTED;
   const { username = '', groups = [] } = request.userInfo ?? {};
-  const growth: Growth = { managed, requester: [username, ...groups], stored: old, now };
+  const growth: Growth = { managed, requester: [username, ...groups], now };
   for (;;) {
     const verdict = decideGrowth(growth);
     if (verdict.kind !== 'look') return verdict;
     growth.use = await observer.use(managed, signal);
+    if (growth.use.kind === 'Pods')
+      growth.namespace = await cluster
+        .get(NAMESPACES, { name: claim.metadata.namespace }, { signal })
+        .catch(ignoring(isForbidden, isOutage));
   }
 }

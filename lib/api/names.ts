@@ -36,6 +36,8 @@ export const HOLD_NAMESPACE_LABEL = 'csi-expander.dev/hold';
 export const EDITS_NAMESPACE_LABEL = 'csi-expander.dev/edits';
 /** On a VolumeSize that `rollout` has made. manifests/rollout/policy.yaml lets it make none without. */
 export const FOR_WISH_LABEL = 'csi-expander.dev/for-wish';
+/** On the Secret in which a command has saved a StatefulSet that it replaces. */
+export const SAVED_LABEL = 'csi-expander.dev/saved';
 /** On a CSIPlugin that adoption has made. manifests/adoption/policy.yaml lets it write none without. */
 export const ADOPTED_LABEL = 'csi-expander.dev/adopted';
 /** What adoption last wrote under `expansion`, as JSON. */

@@ -1,10 +1,12 @@
 // What a VolumeSize or a VolumeOperation can wait for. docs/why-is-it-waiting.md has a row for each.
-import { command } from '../util/text.ts';
+import { asSentence, command } from '../util/text.ts';
 import { reasonsOf, rowOf, type Columns } from './reason.ts';
 
 export interface RolloutColumns extends Columns {
   /** The flag of `resize` that bounds the wait. */
   timeout?: 'timeout' | 'readyTimeout';
+  /** Hours of it are no sign of trouble: it was asked for, harms nobody, or is the wait of another VolumeSize. */
+  mayLast?: boolean;
 }
 
 type Message<Details> = (details: Details) => string;
@@ -17,9 +19,10 @@ export const SCALING_WARNING =
 
 const STALLED: RolloutColumns = { kind: 'Stalled', event: 'Warning', retry: 'Poll' };
 const ON_CHANGE = { retry: 'OnChange' } as const;
-const AS_ASKED = { ...ON_CHANGE, event: 'Normal' } as const;
+const MAY_LAST = { mayLast: true } as const;
+const AS_ASKED = { ...ON_CHANGE, ...MAY_LAST, event: 'Normal' } as const;
 
-function stalled<Details>(message: Message<Details>, columns?: Partial<Columns>): Row<Details> {
+function stalled<Details>(message: Message<Details>, columns?: Partial<RolloutColumns>): Row<Details> {
   return { ...STALLED, ...columns, message };
 }
 
@@ -32,7 +35,7 @@ function step<Details>(timeout: Timeout, awaited: Message<Details>): Row<Details
   return { kind: 'Progressing', retry: 'Poll', timeout, message: (details) => `Waiting for ${awaited(details)}` };
 }
 
-function wait<Details>(timeout: Timeout, awaited: Message<Details>, columns?: Partial<Columns>): Row<Details> {
+function wait<Details>(timeout: Timeout, awaited: Message<Details>, columns?: Partial<RolloutColumns>): Row<Details> {
   return { ...step(timeout, awaited), kind: 'Waiting', event: 'Normal', ...columns };
 }
 
@@ -63,7 +66,7 @@ export const ROLLOUT_REASONS = {
       `The window cannot be read: ${cause}. Give five cron fields, such as "0 2 * * 6", and a time zone such as Europe/Berlin.`,
     ON_CHANGE,
   ),
-  NoClaims: stalled(({ cause }: Cause) => `There is nothing to grow yet: ${cause}.`),
+  NoClaims: stalled(({ cause }: Cause) => `There is nothing to grow yet: ${cause}.`, MAY_LAST),
   Unbound: wait('readyTimeout', ({ claim }: OfClaim) => `claim ${claim} to be created and bound to a volume`),
   Suspended: stalled(
     ({ volumeSize }: OfVolumeSize) => `Nothing begins until spec.suspend is removed from volumesize/${volumeSize}.`,
@@ -73,7 +76,7 @@ export const ROLLOUT_REASONS = {
     'timeout',
     ({ volumeSize }: OfVolumeSize) =>
       `VolumeSize ${volumeSize}, which has the same claims. This one was created automatically after an edit, and can be deleted.`,
-    ON_CHANGE,
+    AS_ASKED,
   ),
   RecommendOnly: stalled<object>(
     () =>
@@ -140,14 +143,11 @@ export const ROLLOUT_REASONS = {
   ),
   NotPlanned: stalled(({ cause }: Cause) => `${cause} Run the command again to get a new plan.`),
 
-  WindowClosed: wait(
-    'readyTimeout',
-    ({ opens }: { opens: string }) => `the window, which opens at ${opens}`,
-    ON_CHANGE,
-  ),
+  WindowClosed: wait('readyTimeout', ({ opens }: { opens: string }) => `the window, which opens at ${opens}`, AS_ASKED),
   AnotherTurn: wait(
     'timeout',
     ({ holder }: { holder: string }) => `${holder} to finish, because only one replica restarts at a time`,
+    MAY_LAST,
   ),
   UpdateInProgress: wait(
     'readyTimeout',
@@ -162,11 +162,12 @@ export const ROLLOUT_REASONS = {
   Settling: wait(
     'readyTimeout',
     ({ peer, until }: { peer: string; until: string }) => `${peer} to settle, until ${until}`,
-    ON_CHANGE,
+    AS_ASKED,
   ),
   LeaderLast: wait(
     'readyTimeout',
     ({ pod, first }: OfPod & { first: string }) => `${first}, because pod ${pod} is the leader and goes last`,
+    MAY_LAST,
   ),
   PodStarting: wait(
     'readyTimeout',
@@ -202,6 +203,7 @@ export const ROLLOUT_REASONS = {
     'timeout',
     ({ driver }: { driver: string }) =>
       `other restarts of driver ${driver}, whose CSIPlugin limits them with spec.expansion.maxRestarts`,
+    MAY_LAST,
   ),
   OrderedReady: wait(
     'readyTimeout',
@@ -251,6 +253,7 @@ export const ROLLOUT_REASONS = {
     'readyTimeout',
     ({ claim }: OfClaim) =>
       `a pod to use claim ${claim}: its volume has grown, and its file system grows when a pod mounts it`,
+    MAY_LAST,
   ),
   Starting: step('readyTimeout', ({ pod, trouble }: OfPod & { trouble: string }) => `${pod}, which ${trouble}`),
 
@@ -272,7 +275,9 @@ export const ROLLOUT_REASONS = {
     ({ claim, fix }: OfClaim & { fix: string }) =>
       `The volume of claim ${claim} has grown, but its pod has not come back, so no other pod is evicted. If the pod was removed on purpose, resume with: ${fix}`,
   ),
-  GrowthFailed: stalled(({ claim, cause }: OfClaim & Cause) => `The volume of claim ${claim} did not grow. ${cause}`),
+  GrowthFailed: stalled(
+    ({ claim, cause }: OfClaim & Cause) => `The volume of claim ${claim} did not grow. ${asSentence(cause)}`,
+  ),
 };
 
 export const because = reasonsOf(ROLLOUT_REASONS);

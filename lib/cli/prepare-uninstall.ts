@@ -5,13 +5,22 @@ import { OPERATIONS } from '../api/volume-operation.ts';
 import { listIfServed, type Cluster } from '../kube/cluster.ts';
 import { sleep } from '../util/sleep.ts';
 import { CONFIGURATION, WEBHOOK_CONFIGURATIONS } from '../certs/stores.ts';
-import { findGrownClaims, findLags, type GrownClaim, type Lag } from './sync-template/lag.ts';
+import { findGrownClaims, findLags, lagsBehindEdit, type GrownClaim, type Lag } from './sync-template/lag.ts';
 import { listHeldPods } from '../volume/gate.ts';
 import { ignoring, isNotFound } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
 import { SECOND } from '../util/duration.ts';
+import {
+  DELETE_MUTATING_POLICIES,
+  deleteMutatingPolicies,
+  KEEPS_REQUESTS,
+  KEEPS_TEMPLATES,
+  readMutatingPolicies,
+  type MutatingPolicies,
+} from './mutating-policies.ts';
 import { releasePods } from './release.ts';
 import { addSessionOptions, inSession, type Session, type SessionOptions } from './session.ts';
+import { findUnfinished } from './unfinished.ts';
 
 interface Options extends SessionOptions {
   ignoreLaggingTemplates?: boolean;
@@ -28,12 +37,12 @@ export function define(command: Command): void {
 
 async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Options): Promise<void> {
   const { cluster, terminal } = session;
-  // If no size edit is recorded, the manifest matches the stored template, and still applies after the uninstall.
-  const findLagging = async (): Promise<Lag[]> =>
-    (await findLags(cluster)).filter(({ templateLags, wished }) => templateLags && wished);
-  const lagging = ignoreLaggingTemplates ? [] : await findLagging();
+  const policies = await readMutatingPolicies(cluster);
+  const keepsTemplates = policies.bound.includes(KEEPS_TEMPLATES);
+  const mayLag = keepsTemplates || ignoreLaggingTemplates;
+  const lagging = mayLag ? [] : (await findLags(cluster)).filter(lagsBehindEdit);
   if (lagging.length > 0) {
-    terminal.result({ statefulSets: lagging, claims: [], pods: [] });
+    terminal.result({ statefulSets: lagging, claims: [], pods: [], unfinished: [], policies: policies.bound });
     throw new Error(refusal('the uninstall has stopped, and nothing was changed', lagging));
   }
 
@@ -50,20 +59,45 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
   const last = await releaseAll();
   await removeFinalizers(cluster);
   // Until the webhooks had gone, an edit could still be recorded.
-  const statefulSets = await findLagging();
+  const lags = await findLags(cluster);
+  const statefulSets = lags.filter(lagsBehindEdit);
   const claims = await findGrownClaims(cluster);
-  terminal.result({ statefulSets, claims, pods: [...first.items, ...last.items] });
-  for (const claim of claims) terminal.warn(describeClaim(claim));
-  if (ignoreLaggingTemplates) for (const lag of statefulSets) terminal.warn(describe(lag));
+  const unfinished = await findUnfinished(cluster, lags);
+  const left = await leaveOrDelete(session, policies, statefulSets, claims);
+  terminal.result({ statefulSets, claims, pods: [...first.items, ...last.items], unfinished, policies: left });
+  for (const { message } of unfinished) terminal.warn(`Growth is left unfinished: ${message}`);
+  if (!left.includes(KEEPS_REQUESTS)) for (const claim of claims) terminal.warn(describeClaim(claim));
+  if (ignoreLaggingTemplates && !keepsTemplates) for (const lag of statefulSets) terminal.warn(describe(lag));
   if (last.failures.length > 0) throw new Error(last.failures.join('\n'));
   terminal.say('No pod is held.');
-  if (statefulSets.length > 0 && !ignoreLaggingTemplates)
+  if (statefulSets.length > 0 && !mayLag)
     throw new Error(
       refusal(
         'the uninstall has stopped, because a size was edited while it ran. The webhooks are already removed',
         statefulSets,
       ),
     );
+}
+
+/** Resolves with the policies that stay, because a manifest may need them. */
+async function leaveOrDelete(
+  { cluster, terminal }: Session,
+  { apiVersion, bound }: MutatingPolicies,
+  statefulSets: Lag[],
+  claims: GrownClaim[],
+): Promise<string[]> {
+  if (apiVersion && statefulSets.length + claims.length === 0) {
+    await deleteMutatingPolicies(cluster, apiVersion);
+    for (const name of bound) terminal.say(`mutatingadmissionpolicy/${name} removed`);
+    return [];
+  }
+  if (bound.length === 0) return [];
+  terminal.say(`These mutating policies stay, and need no pod: ${bound.join(', ')}. Manifests may depend on them:`);
+  for (const lag of statefulSets) terminal.say(`  ${describe(lag)}`);
+  for (const claim of claims)
+    terminal.say(`  Claim ${keyOf(claim)} has grown to ${claim.request}. Declare that in its manifest.`);
+  terminal.say(`Once that is done, remove them with: ${DELETE_MUTATING_POLICIES}`);
+  return bound;
 }
 
 /** Nobody would be left to remove them, and a namespace with such an operation could not be deleted. */
@@ -87,7 +121,7 @@ function refusal(outcome: string, lags: Lag[]): string {
   return [
     `${outcome}. Without csi-expander, the API server would refuse the next apply of these StatefulSets, and some tools then delete the object:`,
     ...lags.map(describe),
-    'Fix them, and uninstall again. To uninstall anyway, run "kubectl expand prepare-uninstall --ignore-lagging-templates", and then "helm uninstall" with --no-hooks.',
+    'Fix them, each or with "kubectl expand sync-template --all -A", and uninstall again. To uninstall anyway, run "kubectl expand prepare-uninstall --ignore-lagging-templates", and then "helm uninstall" with --no-hooks.',
     'To keep the install, run "helm rollback" to its current revision, or Helm will refuse to upgrade it.',
   ].join('\n');
 }

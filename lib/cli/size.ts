@@ -1,4 +1,5 @@
 // Sizes as people type them, which is looser than what Kubernetes reads, and stricter where it would mislead.
+import { HOW_TO_SHRINK } from '../volume/advice.ts';
 import { isGrowing, sizesOf } from '../volume/progress.ts';
 import type { Claim } from '../kube/objects.ts';
 import { command, printable } from '../util/text.ts';
@@ -19,7 +20,7 @@ export function readSize(text: string): TypedSize {
   const refuse = (cause: string): Error => new Error(`the size "${printable(text, 40)}" ${cause}`);
   const [, sign, number = '', letter = '', binary, byte] = SIZE.exec(text.trim()) ?? [];
   if (sign === undefined) throw refuse('cannot be read: give a number and a unit, such as 20Gi, 1.5Ti or +5Gi');
-  if (sign === '-') throw refuse('is negative, and a volume cannot shrink');
+  if (sign === '-') throw refuse(`is negative, and a volume cannot shrink. ${HOW_TO_SHRINK}`);
 
   const upper = letter.toUpperCase();
   if (letter === 'm' && !binary && !byte)
@@ -51,7 +52,7 @@ export function resolveSize(title: string, claims: Claim[], typed: TypedSize): b
     if (typed.bytes >= smallest) return typed.bytes;
     const fix = command`To add that much, write ${`+${formatBytes(typed.bytes)}`}.`;
     throw new Error(
-      `${formatBytes(typed.bytes)} is less than the ${formatBytes(smallest)} that ${title} has, and a volume cannot shrink. ${typed.caution ?? fix}`,
+      `${formatBytes(typed.bytes)} is less than the ${formatBytes(smallest)} that ${title} has, and a volume cannot shrink. ${typed.caution ?? fix} ${HOW_TO_SHRINK}`,
     );
   }
   const present = sizes.map(({ request, capacity }) => (request > capacity ? request : capacity));

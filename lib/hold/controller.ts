@@ -18,6 +18,7 @@ import { Queue } from '../runtime/queue.ts';
 import { normal, warning } from '../runtime/recorder.ts';
 import { SECOND, timestamp } from '../util/duration.ts';
 import { isHeld, liftGate, listHeldPods } from '../volume/gate.ts';
+import { whyHoldEnded } from '../volume/advice.ts';
 import { decideHold, NO_HOLD, type ClaimVerdict, type HoldDecision } from '../volume/holds.ts';
 import { judgeClaims, judgeOtherResize } from '../volume/hold-verdicts.ts';
 
@@ -131,7 +132,9 @@ export class HoldController implements Controller {
     this.#lifted.inc({ reason: why });
     const event = why === 'NothingPending' || why === 'NotOffline' ? normal : warning;
     const cause = verdicts.find((verdict) => verdict.cause)?.cause;
-    const message = `The pod may start: ${NO_HOLD[why]}${cause ? ` (${cause})` : ''}.`;
+    const spent = why === 'Spent' ? verdicts.find(({ noHold }) => noHold === why) : undefined;
+    const stored = spent && !cause ? whyHoldEnded(spent.claim) : undefined;
+    const message = `The pod may start: ${NO_HOLD[why]}${cause ? ` (${cause})` : ''}.${stored ? ` ${stored}` : ''}`;
     this.#context.recorder.record(PODS, pod.metadata, { ...event('HoldLifted', message), once: true });
   }
 }

@@ -9,6 +9,7 @@ import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
 import { formatDuration, parseDuration, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
+import { asSentence } from '../util/text.ts';
 import { mayBeAtWork, otherResizeOf, type Failure } from '../volume/driver/other-resize.ts';
 import { isReady, isTerminating, podStateOf } from '../volume/pod-state.ts';
 import { awaitsNode, holdIsSpent, isGrowing, sizesOf } from '../volume/progress.ts';
@@ -375,8 +376,10 @@ function whyNoGrowth(seen: Seen, open: Replica[]): Outcome | undefined {
     const earlier = operation.spec.claims.find(({ name }) => name === nameOf(replica))?.failures;
     const failure = whyGrowthFailed(claim, { now, earlier, isRestarting: true });
     const detail = detailOf(replica, seen);
-    if (failure)
-      return fail(seen, failure.message.includes(detail) ? failure : { ...failure, message: failure.message + detail });
+    if (failure) {
+      const message = failure.message.includes(detail) ? failure.message : asSentence(failure.message + detail);
+      return fail(seen, { ...failure, message });
+    }
 
     const isUnheld = (pod: Pod): boolean => (isRaised(replica) ? Boolean(pod.spec?.nodeName) : !hasGate(pod));
     const early = pods.find((pod) => !isTerminating(pod) && isUnheld(pod))?.metadata.name;

@@ -31,6 +31,11 @@ export function lowerFirst(text: string): string {
   return text.replace(/^[A-Z](?=[a-z]*\b)/, (letter) => letter.toLowerCase());
 }
 
+/** Other people's words may lack the full stop that keeps the next sentence apart. */
+export function asSentence(text: string): string {
+  return text.trim().replace(/[^.!?]$/, '$&.');
+}
+
 export function fromBase64(base64?: string | null): string {
   return Buffer.from(base64 ?? '', 'base64').toString();
 }

@@ -77,7 +77,7 @@ export const REASONS = {
   ),
   UnsuitableSize: stalled(
     ({ driver, rule, size, better }: { driver: string; rule: string; size: string; better?: string }) =>
-      `The driver ${driver} ${rule}, so it would never reach ${size}. ${better ? `Use ${better}.` : 'The volume cannot grow any further.'}`,
+      `The driver ${driver} ${rule}, so ${better ? `it would never reach ${size}. Use ${better}` : 'the volume cannot grow any further'}.`,
     { event: 'Warning', alsoDelegated: true },
   ),
   Unsupported: stalled(

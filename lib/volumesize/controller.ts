@@ -6,7 +6,7 @@ import { VOLUME_SIZES, type VolumeSize } from '../api/volume-size.ts';
 import { setCondition } from '../kube/conditions.ts';
 import { ApiError, ignoring, isConflict, isNotFound, isOutage } from '../kube/errors.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
-import { CLAIMS } from '../kube/objects.ts';
+import { CLAIMS, type NamespacedRef } from '../kube/objects.ts';
 import { requeueAt, type Change, type Controller, type Key, type Request, type Result } from '../runtime/controller.ts';
 import { normal, warning, type NewEvent, type Recorder } from '../runtime/recorder.ts';
 import { WaitingGauge } from '../runtime/waiting.ts';
@@ -18,6 +18,7 @@ import { nameOf, rolloutOf, type Rollout, type RolloutClient } from '../volume/r
 import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
 import { createRestart, nextAction, prune, raise, recordGrowth, tryRestarts, type Restart } from './actions.ts';
 import { wait, type Standstill, type Wait } from './planner.ts';
+import { ProgressGauge } from './progress-gauge.ts';
 import type { RolloutRouter } from './router.ts';
 import { currentConditionOf, readyConditionOf, statusOf, type ReadyCondition } from './status.ts';
 
@@ -50,6 +51,7 @@ export class RolloutController implements Controller {
   readonly watches: Controller['watches'];
   readonly #context: RolloutContext;
   readonly #waiting: WaitingGauge;
+  readonly #progress: ProgressGauge;
 
   constructor(context: RolloutContext) {
     this.watches = context.router.watches;
@@ -59,6 +61,7 @@ export class RolloutController implements Controller {
       help: 'VolumeSizes that this instance last saw not ready, by reason.',
     };
     this.#waiting = new WaitingGauge(context.registry, waiting, Object.keys({ ...REASONS, ...ROLLOUT_REASONS }));
+    this.#progress = new ProgressGauge(context.registry);
   }
 
   keysFor(change: Change): Promise<Key[]> {
@@ -97,7 +100,7 @@ export class RolloutController implements Controller {
     const { cluster, runner } = this.#context;
     const volumeSize = snapshot.volumeSize(name);
     const read = volumeSize && rolloutOf(volumeSize, snapshot, cluster.clock.now());
-    if (!read) this.#waiting.set({ namespace: snapshot.namespace, name }, undefined);
+    if (!read) this.#measure({ namespace: snapshot.namespace, name }, undefined);
 
     const { operations } = snapshot.objects;
     const history = operations.filter((each) => ownerNameOf(each) === name);
@@ -185,8 +188,9 @@ export class RolloutController implements Controller {
 
   async #report(volumeSize: VolumeSize, standstill: Standstill, rollout: Rollout): Promise<VolumeSize> {
     const { metadata, status } = volumeSize;
-    this.#waiting.set(metadata, standstill.kind === 'Wait' ? standstill.why.reason : undefined);
-    const patch = mergePatch({ status }, { status: statusOf(volumeSize, standstill, rollout) });
+    const next = statusOf(volumeSize, standstill, rollout);
+    this.#measure(metadata, standstill.kind === 'Wait' ? standstill.why.reason : undefined, next);
+    const patch = mergePatch({ status }, { status: next });
     if (!patch) return volumeSize;
     const reported = await this.#patchStatus(volumeSize, patch);
 
@@ -201,7 +205,7 @@ export class RolloutController implements Controller {
 
   async #reportFailure(volumeSize: VolumeSize, error: ApiError): Promise<void> {
     const { reason, message } = because('RequestFailed', { cause: error.message });
-    this.#waiting.set(volumeSize.metadata, reason);
+    this.#measure(volumeSize.metadata, reason, volumeSize.status);
     // The message may differ each time.
     if (currentConditionOf(volumeSize)?.reason === reason) return;
     const ready = {
@@ -218,6 +222,11 @@ export class RolloutController implements Controller {
     );
     await this.#patchStatus(volumeSize, { status: { conditions } });
     this.#record(volumeSize, warning(reason, message));
+  }
+
+  #measure(ref: NamespacedRef, reason: string | undefined, status?: VolumeSize['status']): void {
+    this.#waiting.set(ref, reason);
+    this.#progress.set(ref, reason, status);
   }
 
   #patchStatus({ metadata }: VolumeSize, patch: object): Promise<VolumeSize> {

@@ -3,7 +3,7 @@ import { connect } from 'node:tls';
 import test from 'ava';
 import { X509Certificate } from 'node:crypto';
 import { withRecord, writeStatus } from '../../lib/api/records.ts';
-import { ATTACHMENTS, CLAIMS, PODS } from '../../lib/kube/objects.ts';
+import { ATTACHMENTS, CLAIMS, NAMESPACES, PODS } from '../../lib/kube/objects.ts';
 import { accountUser } from '../../lab/cluster.ts';
 import { succeeded } from '../../lab/program.ts';
 import { newWorld, startFunction, useLab } from '../support/lab.ts';
@@ -51,10 +51,18 @@ test('the denial names the claim, both sizes, the driver, the user of the volume
     `claim ${world.namespace}/data-db-0 cannot grow from 1Gi to 5Gi`,
     `driver ${world.driverName} only supports offline expansion`,
     'pod db-0 (StatefulSet db) on node worker-7',
+    `kubectl label namespace ${world.namespace} csi-expander.dev/hold=enabled`,
     `kubectl expand resize statefulset/db 5Gi -n ${world.namespace}`,
   ]) {
     t.true(said.includes(part), `${part} in ${said}`);
   }
+
+  const labels = { 'csi-expander.dev/hold': 'enabled', 'csi-expander.dev/edits': 'enabled' };
+  await lab.admin.patch(NAMESPACES, { name: world.namespace }, { metadata: { labels } });
+  t.regex(
+    (await ask(claim, '5Gi')).said,
+    /on node worker-7\. Grow it one replica at a time: kubectl expand resize statefulset\/db 5Gi -n \w+\n$/,
+  );
   t.true((await admit.metric('csi_expander_admission_verdicts_total', { verdict: 'denied' })) >= 1);
 });
 

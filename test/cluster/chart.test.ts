@@ -6,16 +6,13 @@ import { untilPoliciesInEffect } from '../../lab/canary.ts';
 import { runCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { succeeded } from '../../lab/program.ts';
-import {
-  EDITS_NAMESPACE_LABEL,
-  GATE,
-  GROWN_BY_ANNOTATION,
-  HELD_LABEL,
-  WANTED_SIZE_ANNOTATION,
-} from '../../lib/api/names.ts';
+import { GATE, GROWN_BY_ANNOTATION, HELD_LABEL, WANTED_SIZE_ANNOTATION } from '../../lib/api/names.ts';
 import { CLAIMS, NAMESPACES, PODS, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/api/plugin.ts';
+import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
+import { MUTATING_POLICIES } from '../../lib/cli/mutating-policies.ts';
 import { CHART, helmOf, HELMS } from '../support/helm.ts';
+import { commandIn, paste } from '../support/commands.ts';
 import { newFolder, newWorld, useLab } from '../support/lab.ts';
 import { STATEFUL_SET } from '../support/releases.ts';
 
@@ -23,8 +20,31 @@ const lab = useLab({ manifests: [] });
 
 const JOBS = resource('batch/v1', 'Job', 'jobs');
 const WEBHOOKS = 'validatingwebhookconfigurations,mutatingwebhookconfigurations';
+const POLICIES = 'mutatingadmissionpolicies,mutatingadmissionpolicybindings';
 const kubectl = async (...args: string[]) => succeeded(await lab.kubectl(args));
 const list = async (...args: string[]) => JSON.parse(await kubectl('get', ...args, '--output=json')).items;
+
+/** The commands go by the names alone, so these match nothing. */
+async function bindPolicies() {
+  const served = (kind: string) => resource('admissionregistration.k8s.io/v1beta1', kind);
+  const resourceRules = [
+    { operations: ['UPDATE'], apiGroups: ['example.com'], apiVersions: ['v1'], resources: ['none'] },
+  ];
+  const mutations = [{ patchType: 'JSONPatch', jsonPatch: { expression: '[JSONPatch{op: "remove", path: "/spec"}]' } }];
+  for (const name of MUTATING_POLICIES) {
+    const spec = { matchConstraints: { resourceRules }, mutations, reinvocationPolicy: 'Never' };
+    await lab.admin.create(served('MutatingAdmissionPolicy'), { metadata: { name }, spec });
+    await lab.admin.create(served('MutatingAdmissionPolicyBinding'), {
+      metadata: { name },
+      spec: { policyName: name },
+    });
+  }
+}
+
+async function grownClaim(world) {
+  const { metadata } = await world.claim({ name: 'files', size: '2Gi' });
+  return lab.admin.patch(CLAIMS, metadata, { metadata: { annotations: { [GROWN_BY_ANNOTATION]: 'files' } } });
+}
 
 /** Runs the hook's command under its account, and reports to Helm as the Job's controller would. */
 async function playJob(namespace: string, meanwhile = async (_kubeconfig: string) => {}) {
@@ -57,7 +77,10 @@ function laterChart(t) {
 }
 
 for (const [version, variable] of Object.entries(HELMS)) {
-  const title = `${version} installs and upgrades, stops an uninstall while a template lags, and then leaves only its Job`;
+  // An uninstall takes five seconds, so each Helm has one of the two endings.
+  const keepsLagging = variable === 'HELM4_BIN';
+  const ending = keepsLagging ? 'leaves the policies that accept it' : 'leaves only its Job once none does';
+  const title = `${version} installs and upgrades, stops an uninstall while a template lags, and ${ending}`;
   if (!process.env[variable]) {
     test.skip(`${title} (NOT RUN: set ${variable})`, () => {});
     continue;
@@ -99,6 +122,7 @@ for (const [version, variable] of Object.entries(HELMS)) {
     const metadata = { namespace: world.namespace, name: 'db', annotations };
     await lab.admin.create(STATEFUL_SETS, { ...set, metadata });
 
+    await kubectl('delete', POLICIES, '--all');
     const [stopped, refusal] = await Promise.all([
       helm('uninstall', 'grow'),
       playJob(namespace, async (kubeconfig) => {
@@ -112,13 +136,11 @@ for (const [version, variable] of Object.entries(HELMS)) {
     t.is((await list(WEBHOOKS)).length, 2);
     t.is((await world.read(PODS, pods[0])).spec.schedulingGates.length, 2);
 
-    // A claim that was grown with no edit makes the template lag too, and stops nothing.
-    await lab.admin.patch(STATEFUL_SETS, metadata, { metadata: { annotations: null } });
+    await bindPolicies();
+    // A claim that was grown with no edit makes the template lag too, and no manifest minds that.
     await world.claim({ name: 'data-db-0', size: '2Gi' });
-    const files = await world.claim({ name: 'files', size: '2Gi' });
-    await lab.admin.patch(CLAIMS, files.metadata, { metadata: { annotations: { [GROWN_BY_ANNOTATION]: 'files' } } });
-    const edits = { metadata: { labels: { [EDITS_NAMESPACE_LABEL]: 'enabled' } } };
-    await lab.admin.patch(NAMESPACES, { name: world.namespace }, edits);
+    const files = keepsLagging && (await grownClaim(world));
+    if (!keepsLagging) await lab.admin.patch(STATEFUL_SETS, metadata, { metadata: { annotations: null } });
     const [removed, log] = await Promise.all([
       helm('uninstall', 'grow'),
       playJob(namespace),
@@ -129,7 +151,14 @@ for (const [version, variable] of Object.entries(HELMS)) {
     ]);
     succeeded(log);
     succeeded(removed);
-    t.regex(log.stderr, new RegExp(`Warning: Claim ${world.namespace}/files has grown to 2Gi`));
+    t.notRegex(log.stderr, /refuses the old size/);
+    if (files) {
+      t.is((await list(POLICIES)).length, 4);
+      t.regex(log.stdout, /policies stay.*\n +StatefulSet \w+\/db: .*\n +Claim \w+\/files has grown to 2Gi/);
+      succeeded(await paste(t, lab, commandIn(log.stdout.slice(log.stdout.indexOf('Once that is done')))));
+      await lab.admin.delete(STATEFUL_SETS, metadata);
+    }
+    t.deepEqual(await list(POLICIES), []);
     t.like(await list('jobs', `--namespace=${namespace}`), [{ metadata: { name: 'csi-expander-uninstall' } }]);
     for (const pod of pods) t.deepEqual((await world.read(PODS, pod)).spec.schedulingGates, [otherGate]);
     const kinds = `${WEBHOOKS},validatingadmissionpolicies,clusterroles,clusterrolebindings,serviceaccounts,deployments`;
@@ -139,11 +168,15 @@ for (const [version, variable] of Object.entries(HELMS)) {
     t.like(await world.read(PLUGINS, plugin), { metadata: { uid: plugin.metadata.uid } });
     succeeded(await helm('uninstall', 'grow', '--no-hooks'));
     t.deepEqual(await list(WEBHOOKS), []);
+    await kubectl('delete', POLICIES, '--all');
   });
 }
 
-test.serial('an edit that is recorded while the webhooks go stops the uninstall too', async (t) => {
+test.serial('without the policies, a late edit stops the uninstall too, and what is at risk is named', async (t) => {
   const world = await newWorld(t, lab);
+  await world.raise(await grownClaim(world), '3Gi');
+  const spec = { target: { kind: 'PersistentVolumeClaim', name: 'files' }, size: '3Gi' };
+  await lab.admin.create(VOLUME_SIZES, { metadata: { namespace: world.namespace, name: 'files' }, spec });
   const held = { node: null, labels: { [HELD_LABEL]: 'true' }, spec: { schedulingGates: [{ name: GATE }] } };
   const pod = await world.pod(held);
   const [set] = STATEFUL_SET(world, { size: '1Gi', image: 'app:1', replicas: 1 });
@@ -157,4 +190,10 @@ test.serial('an edit that is recorded while the webhooks go stops the uninstall 
   ]);
   t.is(code, 1);
   t.regex(stderr, /webhooks are already removed[^]*sync-template statefulset\/db/);
+  for (const warning of [
+    `Claim ${world.namespace}/files has grown to 3Gi. Declare that in its manifest: the API server now refuses`,
+    `Growth is left unfinished: VolumeSize ${world.namespace}/files has not finished growing pvc/files to 3Gi`,
+    `Growth is left unfinished: PersistentVolumeClaim ${world.namespace}/files has 2Gi and requests 3Gi`,
+  ])
+    t.true(stderr.includes(`Warning: ${warning}`), stderr);
 });

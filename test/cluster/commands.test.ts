@@ -278,6 +278,19 @@ test('explain goes by the size, the class and the mode', async (t) => {
   t.regex(missing.stderr, /^error: there is no PersistentVolumeClaim "nothing" in namespace/);
 });
 
+test('without a size, explain asks about the least growth that the driver takes', async (t) => {
+  const { world, cli } = await newTenant(t, lab, { plugin: { expansion: { sizeStep: '1Gi', maxSize: '4Gi' } } });
+  await world.pod({ claims: [await world.claim({ name: 'used' })], owner: OWNER });
+  await world.claim({ name: 'largest', size: '4Gi' });
+  for (const kubeconfig of [lab.kubeconfig, await tenantUser(lab, world)]) {
+    const [used, largest] = await Promise.all(
+      ['used', 'largest'].map((name) => cli(`explain ${name}`, { kubeconfig })),
+    );
+    t.regex(used.stdout, /no \(InUse\)\nDetails: .*resize pvc\/used SIZE -n \w+\n$/);
+    t.regex(largest.stdout, /no \(UnsuitableSize\)\n.*no size above 4Gi, so the volume cannot grow any further\.\n$/);
+  }
+});
+
 test('a claim with no class, or with one that does not exist, cannot grow', async (t) => {
   const { world, cli } = await newTenant(t, lab);
   await world.claim({ name: 'classless', spec: { storageClassName: '' } });

@@ -21,6 +21,8 @@ import { useLab } from '../support/lab.ts';
 const HARMLESS = new Set([
   // The default is the namespace that the webhooks point to, or else csi-expander. The release refuses any other.
   'csi-expander certs flags --namespace default was "csi-expander", and is null',
+  // The name may be left out only with --all.
+  'csi-expander sync-template arguments was "<x...>", and is "[x...]"',
 ]);
 
 /** Recorded manifests that are gone. CHANGELOG.md says what to use instead. */

@@ -12,6 +12,7 @@ import {
 import { withHoldSpent } from '../../lib/volume/progress.ts';
 import { hasGate } from '../../lib/volume/use.ts';
 import { ATTACHMENTS, CLAIMS, EVENTS, PODS, VOLUMES } from '../../lib/kube/objects.ts';
+import { runCli } from '../../lab/cli.ts';
 import { deliver, objectEvent, pingEvent } from '../../lab/cloudevents.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { reservePort } from '../../lab/ports.ts';
@@ -184,14 +185,14 @@ test('a driver that fails four times lifts the hold, and none follows until the 
   const { world, claim, pod, newPod } = await held(t);
   world.driver.always(EXPAND, { code: 'INTERNAL' });
   await hint(claim);
-  t.regex(await lifted(world, pod), /the expansion failed/);
+  t.regex(await lifted(world, pod), /the expansion failed.*The driver failed with INTERNAL/);
   t.is(world.driver.expansions.length, 4);
   t.false(hasGate(await newPod()));
   const started = await world.pod({ claims: [claim], owner: { kind: 'StatefulSet', name: 'db' } });
   await hint(claim);
   t.regex(
     (await waitsFor(world, claim, 'InUse')).message!,
-    /the next pod would not wait for it.*resize pvc\/data-0 2Gi/,
+    /the next pod would not wait for it.*INTERNAL.*resize pvc\/data-0 2Gi/,
   );
   await world.remove(PODS, started);
   await world.raise(claim, '3Gi');
@@ -312,6 +313,11 @@ test('a policy that refuses to record the new size is a reason with a backoff, a
   t.regex((await waitsFor(world, claim, 'VolumeUpdateRefused')).message!, /this test forbids it.*Next try/);
   await hint(claim);
   t.is(world.driver.expansions.length, 1);
+
+  await world.pod({ claims: [claim], owner: { kind: 'StatefulSet', name: 'db' } });
+  const { stdout } = await runCli(['explain', 'data-0', '-n', world.namespace], { kubeconfig: lab.kubeconfig });
+  t.regex(stdout, /An earlier hold ended .*refused to record that on volume .*this test forbids it.*\. To retry: /);
+  t.is(stdout.match(/kubectl expand resize/g).length, 1);
 });
 
 test('no call starts for a pod that is overdue, so two claims that hang in turn do not hold it for good', async (t) => {

@@ -1,12 +1,21 @@
 // `resize`, beside the real controller manager and scheduler.
 import { LabWorkload } from '../../lab/workload.ts';
 import { succeeded } from '../../lab/program.ts';
-import { CLAIMS, LEASES, PODS } from '../../lib/kube/objects.ts';
+import { CLAIMS, LEASES, PODS, SECRETS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
-import { barrier, deployStockResizer, newTenant, tenantUser, useInstall } from '../support/commands.ts';
+import {
+  barrier,
+  commandIn,
+  deployStockResizer,
+  newTenant,
+  paste,
+  tenantUser,
+  useInstall,
+} from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { useLab } from '../support/lab.ts';
 import { OWNERS, playOperator } from '../support/operator.ts';
+import { WISH } from '../support/releases.ts';
 import { downUntilGrown, GROWN, operationsIn, ourAnnotations, UNTOUCHED } from '../support/rollouts.ts';
 
 const lab = useLab({ controllers: true });
@@ -360,3 +369,51 @@ for (const [cause, row] of Object.entries(HOPELESS)) {
     t.deepEqual([db.stopped, await db.sizes()], [[], UNTOUCHED.slice(1)]);
   });
 }
+
+test('sync-template --all stores each edit, or the resize beyond it, and goes on after a failure', async (t) => {
+  const { world, cli } = await newTenant(t, lab, { driver: { advertises: ['ONLINE'] } });
+  const { namespace, cluster } = world;
+  const db = await LabWorkload.statefulSet(world, { replicas: 1, templates: ['data', 'wal'] });
+  for (const name of ['blocked', 'idle', 'unedited']) await LabWorkload.statefulSet(world, { name, replicas: 0 });
+  const change = (name: string, metadata: object) => cluster.patch(STATEFUL_SETS, { namespace, name }, { metadata });
+  await change('blocked', { finalizers: ['example.com/backup'] });
+  for (const name of ['blocked', 'db', 'idle']) await change(name, { annotations: { [WISH]: '{"data":"4Gi"}' } });
+  for (const claim of await cluster.list(CLAIMS, { namespace })) await world.raise(claim, '6Gi');
+  const stored = async () =>
+    (await cluster.list(STATEFUL_SETS, { namespace })).map(({ spec }) =>
+      spec.volumeClaimTemplates.map((template) => template.spec.resources.requests.storage).join(),
+    );
+  const kubeconfig = await tenantUser(lab, world);
+
+  const [status, dry] = await Promise.all([cli('status'), cli('sync-template --all --dry-run', { kubeconfig })]);
+  t.regex(status.stdout, /^db +data +1Gi +6Gi .*Declare 6Gi in its manifest/m);
+  t.regex(dry.stdout, /^statefulset\/db in \w+: template data changed from 1Gi to 6Gi \(dry run\)$/m);
+  t.deepEqual([dry.code, await stored()], [1, ['1Gi', '1Gi,1Gi', '1Gi', '1Gi']]);
+
+  const { code, stdout, stderr } = await cli('sync-template --all -o json', { kubeconfig });
+  t.like(JSON.parse(stdout).items, [
+    { name: 'blocked', changes: [] },
+    { name: 'db', changes: [{ template: 'data', from: '1Gi', to: '6Gi' }], error: undefined },
+    { name: 'idle', changes: [{ to: '4Gi' }], error: undefined },
+  ]);
+  t.regex(stderr, /Warning: The last edit of StatefulSet \w+\/db asked for 4Gi\. Declare 6Gi/);
+  t.regex(stderr, /1 of 3 StatefulSets failed:\n.*blocked is left as it is: its finalizers/);
+  t.deepEqual([code, await stored(), db.stopped], [1, ['1Gi', '6Gi,1Gi', '4Gi', '1Gi'], []]);
+
+  await change('blocked', { finalizers: null, annotations: null });
+  t.regex(succeeded(await cli('sync-template --all')), /^No template lags behind an edit in namespace/);
+
+  // What a run leaves if it is killed between the deletion and the creation.
+  const original = await cluster.get(STATEFUL_SETS, { namespace, name: 'idle' });
+  const replacement = { metadata: {}, spec: original.spec };
+  const saved = { original, replacement, changes: [{ template: 'data', from: '1Gi', to: '4Gi' }], dependents: [] };
+  await cluster.delete(STATEFUL_SETS, original.metadata);
+  await cluster.create(SECRETS, {
+    metadata: { namespace, name: 'csi-expander-saved-idle', labels: { 'csi-expander.dev/saved': 'true' } },
+    stringData: { 'saved.json': JSON.stringify(saved) },
+  });
+  const missing = await cli('sync-template --all');
+  t.deepEqual([missing.code, (await stored()).length], [1, 3]);
+  succeeded(await paste(t, lab, commandIn(missing.stderr)));
+  t.deepEqual([await stored(), await cluster.list(SECRETS, { namespace })], [['1Gi', '6Gi,1Gi', '4Gi', '1Gi'], []]);
+});

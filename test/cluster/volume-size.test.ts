@@ -168,11 +168,18 @@ test('a failure stops the rollout after one eviction, and the command that it na
   t.regex(message, /data-db-1 did not grow.*the pool is full.*No more pods are evicted/);
   t.deepEqual([db.stopped, await db.sizes()], [['db-1'], ['1Gi/1Gi', '2Gi/1Gi']]);
   await eventually('the warning', async () => (await eventNames(world, size.object)).includes('Warning GrowthFailed'));
+  const series = new RegExp(
+    `^csi_expander_waiting_volume_size_progress{volumesize_namespace="${world.namespace}".*`,
+    'm',
+  );
+  const served = async () => series.exec(await (await fetch(`${install.run.url}/metrics`)).text())?.[0] ?? '';
+  t.regex(await served(), /volumesize="db"} 0$/);
 
   world.driver.always('ControllerExpandVolume', {});
   succeeded(await paste(t, lab, commandIn(message.slice(message.indexOf('To retry')))));
   await size.until('Grown');
   t.deepEqual(db.stopped, ['db-1', 'db-1', 'db-0']);
+  t.is(await served(), '');
 });
 
 test('what makes no sense gets a clear message, and changes nothing', async (t) => {

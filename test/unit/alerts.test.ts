@@ -4,6 +4,7 @@ import { Registry } from 'prom-client';
 import { admissionRoutes } from '../../lib/admission/routes.ts';
 import { measureCalls } from '../../lib/csi/metrics.ts';
 import { HealthMetrics } from '../../lib/health/metrics.ts';
+import { ProgressGauge } from '../../lib/volumesize/progress-gauge.ts';
 import { testWith } from '../support/lab.ts';
 import { RULES, testRules } from '../support/promtool.ts';
 
@@ -12,6 +13,9 @@ const healthy = (pod) => `csi_expander_plugin_healthy{driver="d",pod="${pod}"}`;
 const stale = (pod) => `csi_expander_plugin_health_stale{driver="d",pod="${pod}"}`;
 const SWEEP = 'csi_expander_health_last_sweep_timestamp_seconds{pod="a"}';
 const WAITING = 'csi_expander_waiting_claims{reason="InUse"}';
+const progress = (pod) =>
+  `csi_expander_waiting_volume_size_progress{volumesize_namespace="shop",volumesize="db",pod="${pod}"}`;
+const DB = { volumesize_namespace: 'shop', volumesize: 'db' };
 const calls = (code) => `csi_expander_driver_calls_total{driver="d",method="ControllerExpandVolume",code="${code}"}`;
 const UNSURE = 'csi_expander_admission_verdicts_total{webhook="validate",verdict="unsure"}';
 const SKIPPED = 'apiserver_admission_webhook_fail_open_count{name="hold.csi-expander.dev"}';
@@ -44,6 +48,20 @@ const CASES: Record<string, [title: string, series: Record<string, string>, minu
       { reason: 'InUse' },
     ],
     ['it has grown', { [WAITING]: '1x30 0x40' }, 65],
+  ],
+  VolumeSizeStuck: [
+    ['nothing grows', { [progress('a')]: '0x70' }, 65, DB],
+    [
+      'rollout is mostly at zero, and comes back as another pod',
+      {
+        [progress('a')]: '1 stale _ _ _ '.repeat(6).trim(),
+        [progress('b')]: `_x30 ${'1 stale _ _ _ '.repeat(9).trim()}`,
+      },
+      65,
+      DB,
+    ],
+    ['a long rollout grows a claim now and then', { [progress('a')]: '0x40 1x40 2x40' }, 120],
+    ['it has finished, or waits for its window', { [progress('a')]: '0x45 stale' }, 65],
   ],
   DriverCallsFailing: [
     ['calls keep failing', { [calls('INTERNAL')]: '0+1x40' }, 35, { ...DRIVER, code: 'INTERNAL' }],
@@ -128,4 +146,26 @@ test('health turns stale in the metrics with no further ping', async (t) => {
     'plugin_health_stale{driver="unchecked"} 1',
     'health_last_sweep_timestamp_seconds 5',
   ]);
+});
+
+test('only a wait that should end names its VolumeSize, and no namespace crowds out another', async (t) => {
+  const registry = new Registry();
+  const gauge = new ProgressGauge(registry);
+  for (let at = 0; at < 100; at++) gauge.set({ namespace: 'crowd', name: `db-${at}` }, 'TargetNotFound');
+  for (const reason of [
+    'GrowthFailed',
+    'BudgetRefused',
+    'Backoff',
+    'WindowClosed',
+    'Suspended',
+    'AnotherTurn',
+    undefined,
+  ]) {
+    const ref = { namespace: 'shop', name: reason ?? 'done' };
+    gauge.set(ref, 'Growing');
+    gauge.set(ref, reason, { states: { Grown: 2 } });
+  }
+  const served = await registry.metrics();
+  t.is(served.match(/"crowd"/g).length, 20);
+  t.deepEqual(served.match(/(?<="shop",volumesize=).*/g), ['"GrowthFailed"} 2', '"BudgetRefused"} 2', '"Backoff"} 2']);
 });

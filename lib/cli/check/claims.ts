@@ -1,12 +1,10 @@
 import { needsAttention } from '../../usage/rules/reasons.ts';
-import { sizesOf } from '../../volume/progress.ts';
 import { summaryOf } from '../../volumesize/status.ts';
 import { findResizes, listVolumeSizes, whyNoHoldHelps } from '../explain/inspect.ts';
 import { findCrashes } from '../explain/usage.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isForbidden } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { findLags } from '../sync-template/lag.ts';
 import { about, type Finding } from './finding.ts';
 
 /** Finds deferred resizes that would wait for ever, because restarting the pod does not complete them. */
@@ -16,7 +14,7 @@ export async function checkClaims(cluster: Cluster): Promise<Finding[]> {
     const { claim, missingRight } = facts;
     const subject = about(`claim ${keyOf(claim.metadata)}`);
     if (missingRight) return [about('claims').unproven(`You lack the right to ${missingRight}.`)];
-    const why = diagnosis.reason === 'InUse' ? await whyNoHoldHelps(cluster, claim, sizesOf(claim).request) : undefined;
+    const why = diagnosis.reason === 'InUse' ? await whyNoHoldHelps(cluster, facts) : undefined;
     if (why)
       findings.push(subject.warning(`Its resize is deferred, and restarting its pod will not complete it: ${why}`));
   }
@@ -38,8 +36,4 @@ export async function checkUsage(cluster: Cluster): Promise<Finding[]> {
   ];
   if (findings.length > 0 || watched.length === 0) return findings;
   return [about('usage').ok('No VolumeSize with spec.auto reports a problem.')];
-}
-
-export async function checkStatefulSets(cluster: Cluster): Promise<Finding[]> {
-  return (await findLags(cluster)).map((lag) => about(`StatefulSet ${keyOf(lag)}`).warning(lag.message));
 }

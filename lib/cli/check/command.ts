@@ -3,13 +3,14 @@ import type { Cluster } from '../../kube/cluster.ts';
 import { missingRight } from '../../kube/errors.ts';
 import { SECOND } from '../../util/duration.ts';
 import { checkCertificates } from './certificates.ts';
-import { checkClaims, checkStatefulSets, checkUsage } from './claims.ts';
+import { checkClaims, checkUsage } from './claims.ts';
 import { checkClasses, checkDrivers } from './drivers.ts';
 import { about, type Finding } from './finding.ts';
 import { addSessionOptions, inSession, type SessionOptions } from '../session.ts';
 import type { Terminal, Tone } from '../terminal.ts';
 import { checkFunctions } from './functions.ts';
 import { checkPolicies } from './policies.ts';
+import { checkStatefulSets } from './stateful-sets.ts';
 import { checkEdits, checkGuard, checkHolds } from './webhooks.ts';
 
 const CHECKS: Record<string, (cluster: Cluster) => Promise<Finding[]>> = {

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { sizesOf } from '../../volume/progress.ts';
-import { diagnose, nextSizeOf, stateFields } from './diagnose.ts';
+import { diagnose, stateFields } from './diagnose.ts';
 import { findVolumeSizesOf, inspectClaim, whyNoHoldHelps } from './inspect.ts';
 import { readUsage, type DiskUsage } from './usage.ts';
 import { ignoring, isForbidden } from '../../kube/errors.ts';
@@ -30,10 +30,9 @@ async function explain(session: Session, words: string[]): Promise<void> {
   const typed = rest.length > 0 ? readSize(rest.join(' ')) : undefined;
   const claim = await getNamed(session, CLAIMS, name);
   const asked = typed && resolveSize(`pvc/${name}`, [claim], typed);
-  const size = asked ?? nextSizeOf(claim);
 
   const [facts, volumeSizes, usage] = await Promise.all([
-    inspectClaim(cluster, claim, size),
+    inspectClaim(cluster, claim, asked),
     findVolumeSizesOf(cluster, claim),
     readUsage(cluster, claim.metadata.namespace, claim).then(({ items }) => items[0]),
   ]);
@@ -41,7 +40,7 @@ async function explain(session: Session, words: string[]): Promise<void> {
   const diagnosis = diagnose(facts, asked);
   const noHold =
     diagnosis.reason === 'InUse' && expansion
-      ? await whyNoHoldHelps(cluster, claim, size).catch(ignoring(isForbidden))
+      ? await whyNoHoldHelps(cluster, facts).catch(ignoring(isForbidden))
       : undefined;
 
   const { request, capacity } = sizesOf(claim);
@@ -80,7 +79,8 @@ async function explain(session: Session, words: string[]): Promise<void> {
     field('Mode', crossesLater ? `Online, but Offline past ${report.offlineWhenCrossing}` : report.mode);
     field('Can grow now', `${canGrowNow === null ? 'unknown' : canGrowNow ? 'yes' : 'no'} (${state})`);
     field('Details', message);
-    field('Needs action', noHold);
+    // The details of a spent hold say it already.
+    if (!message.toLowerCase().includes(noHold?.toLowerCase() ?? '')) field('Needs action', noHold);
     for (const each of report.volumeSizes) {
       field('VolumeSize', `${each.name}${each.size ? ` wants ${each.size}` : ''} (${each.state}). ${each.message}`);
       if (each.auto && !(crash && each.auto.message === crash))

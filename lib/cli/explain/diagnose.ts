@@ -8,6 +8,7 @@ import { classNameOf } from '../../volume/policy.ts';
 import { awaitsNode, isBound, isGrowing, resizePhaseOf, sizesOf } from '../../volume/progress.ts';
 import { explain, explainBlockage, type ClaimReason } from '../../volume/reasons.ts';
 import { conditionOf, lockedUntil, waitingReasonOf } from '../../api/records.ts';
+import { nearestSize } from '../../volume/size-limits.ts';
 import type { Use } from '../../volume/use.ts';
 import { isExplainedBySidecar } from '../../expansion/rules/facts.ts';
 import type { Claim } from '../../kube/objects.ts';
@@ -26,6 +27,8 @@ export interface GrowthReason extends Reason {
 export interface ClaimFacts {
   claim: Claim;
   now: number;
+  /** That which `expansion` is about. */
+  size: bigint;
   managed?: ManagedClaim;
   expansion?: ExpansionInfo;
   use?: Use;
@@ -57,10 +60,10 @@ export function stateFields({
   return { state: reason, canGrowNow, message };
 }
 
-/** The size to ask about when the user gave none: the request, or else the least growth there is. */
-export function nextSizeOf(claim: Claim): bigint {
+/** The size to ask about when the user gave none: the request, or else the least growth that the driver takes. */
+export function nextSizeOf(claim: Claim, sizeStep?: bigint): bigint {
   const { request, capacity } = sizesOf(claim);
-  return request > capacity ? request : capacity + 1n;
+  return request > capacity ? request : nearestSize(capacity + 1n, { sizeStep });
 }
 
 /** `asked` is a size that the user has in mind. Live facts override the claim's conditions, which may be stale. */
@@ -136,15 +139,17 @@ function stepUnderWay({ claim, now }: ClaimFacts): GrowthReason | undefined {
   return because('FileSystemResizePending', true, message);
 }
 
-function obstacleOf({ claim, now, expansion, use, attached }: ClaimFacts, asked?: bigint): GrowthReason | undefined {
+function obstacleOf(facts: ClaimFacts, asked?: bigint): GrowthReason | undefined {
+  const { claim, now, expansion, use, attached, failures } = facts;
   if (!expansion || expansion.kind === 'Unmanaged' || (isGrowing(claim) && awaitsNode(claim))) return undefined;
   if (expansion.problem) return blocked(expansion.problem);
-  if (expansion.unsuitable && (asked !== undefined || isGrowing(claim))) return blocked(expansion.unsuitable);
+  if (expansion.unsuitable) return blocked(expansion.unsuitable);
   if (expansion.kind === 'AttachedOnly' && attached === false) return blocked(explain('NotAttached', expansion));
   if (expansion.kind !== 'Offline' || !use || use.kind === 'Free') return undefined;
   const mark = markOf(claim, now);
   if (mark) return blocked(explain('Marked', { size: formatBytes(mark.size) }));
-  return blocked(explainBlockage({ because: expansion.because, use, claim, size: sizeWord(claim, asked), now }));
+  const size = sizeWord(claim, asked);
+  return blocked(explainBlockage({ because: expansion.because, use, claim, size, now, failures }));
 }
 
 /** What the expander, or another resizer, has written on the claim. */

@@ -6,18 +6,18 @@ import { expansionInfoOf } from '../../volume/expansion-info.ts';
 import { markOf } from '../../api/mark.ts';
 import { Observer } from '../../volume/observer.ts';
 import { holdIsSpent, isBound, isGrowing, sizesOf } from '../../volume/progress.ts';
-import { NO_HOLD } from '../../volume/holds.ts';
+import { describeSpentHold } from '../../volume/advice.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isForbidden, isNotFound, missingRight } from '../../kube/errors.ts';
 import { CLAIMS, type Claim } from '../../kube/objects.ts';
-import { command, lowerFirst } from '../../util/text.ts';
+import { lowerFirst } from '../../util/text.ts';
 import { inspect } from '../../volume/rollout/inspect.ts';
 import { decideMethod } from '../../volume/rollout/method.ts';
 import { rolloutOf } from '../../volume/rollout/rollout.ts';
 import { readSnapshot } from '../../volume/rollout/snapshot.ts';
 import { draftFor } from '../resize/plan.ts';
 import { VOLUME_SIZES, type VolumeSize } from '../../api/volume-size.ts';
-import { formatBytes } from '../../util/quantity.ts';
+import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import { diagnose, nextSizeOf, type ClaimFacts, type GrowthReason } from './diagnose.ts';
 
 /** Concurrent reads share their list requests. */
@@ -33,40 +33,40 @@ export async function findResizes(
     if (isGrowing(claim) || markOf(claim, cluster.clock.now())) claims.push(claim);
   const observer = new Observer(cluster);
   return pLimit(CONCURRENT_READS).map(claims, async (claim) => {
-    const facts = await readFacts(cluster, observer, claim, nextSizeOf(claim), cluster.clock.now());
+    const facts = await readFacts(cluster, observer, claim);
     return { facts, diagnosis: diagnose(facts) };
   });
 }
 
 /** If the user may edit the claim but not read its volume, a dry run gets the missing facts from the webhook. */
-export async function inspectClaim(cluster: Cluster, claim: Claim, size: bigint): Promise<ClaimFacts> {
-  const now = cluster.clock.now();
-  if (!isBound(claim)) return { claim, now };
+export async function inspectClaim(cluster: Cluster, claim: Claim, asked?: bigint): Promise<ClaimFacts> {
+  if (!isBound(claim)) return { claim, now: cluster.clock.now(), size: asked ?? nextSizeOf(claim) };
   const observer = new Observer(cluster);
-  const facts = await readFacts(cluster, observer, claim, size, now);
+  const facts = await readFacts(cluster, observer, claim, asked);
   if (facts.expansion) return facts;
 
-  const probed = await probeGuard(cluster, claim, size);
+  const probed = await probeGuard(cluster, claim, facts.size);
   if (probed.kind === 'Refused') return { ...facts, refusedByClass: /must support resize/.test(probed.error.message) };
   if (probed.kind !== 'Answered') return facts;
+  // Only the answer has told the driver's step.
+  const step = probed.answer.kind === 'Unmanaged' ? undefined : parseBytes(probed.answer.sizeStep ?? '');
+  const size = asked ?? nextSizeOf(claim, step);
+  if (size !== facts.size) return inspectClaim(cluster, claim, size);
   const pods = facts.hasPods ? await observer.pods(claim) : [];
   const isFree = 'inUse' in probed.answer && probed.answer.inUse === false;
   const use = (await observer.useBy(pods, claim)) ?? (isFree ? { kind: 'Free', held: [] } : undefined);
   return { ...facts, expansion: probed.answer, use };
 }
 
-async function readFacts(
-  cluster: Cluster,
-  observer: Observer,
-  claim: Claim,
-  size: bigint,
-  now: number,
-): Promise<ClaimFacts> {
-  const facts: ClaimFacts = { claim, now, failures: mayBeCalling(claim) ? await readFailures(cluster, claim) : [] };
+async function readFacts(cluster: Cluster, observer: Observer, claim: Claim, asked?: bigint): Promise<ClaimFacts> {
+  const now = cluster.clock.now();
+  const failures = mayBeCalling(claim) ? await readFailures(cluster, claim) : [];
+  const facts: ClaimFacts = { claim, now, size: asked ?? nextSizeOf(claim), failures };
   try {
     const managed = await observer.managed(claim);
+    const size = asked ?? nextSizeOf(claim, managed?.policy.sizeStep);
     const expansion = expansionInfoOf(managed, size, now);
-    Object.assign(facts, { managed, expansion });
+    Object.assign(facts, { managed, size, expansion });
     if (managed && expansion.kind === 'Offline') facts.use = await observer.use(managed);
     if (managed && expansion.kind === 'AttachedOnly')
       facts.attached = (await observer.attachments(managed.volume)).some(({ settled }) => settled);
@@ -77,8 +77,11 @@ async function readFacts(
   return facts;
 }
 
-/** Why restarting the pod of a claim that is in use would not grow it to `size`; undefined if it would. */
-export async function whyNoHoldHelps(cluster: Cluster, claim: Claim, size: bigint): Promise<string | undefined> {
+/** Why restarting the pod of a claim that is in use would not grow it; undefined if it would. */
+export async function whyNoHoldHelps(
+  cluster: Cluster,
+  { claim, size, failures }: ClaimFacts,
+): Promise<string | undefined> {
   const { name, namespace } = claim.metadata;
   const target = { kind: 'PersistentVolumeClaim' as const, name };
   const snapshot = await readSnapshot(cluster, namespace, target);
@@ -86,8 +89,7 @@ export async function whyNoHoldHelps(cluster: Cluster, claim: Claim, size: bigin
   const method = rollout.replicas[0] && decideMethod(rollout.replicas[0], rollout);
   if (method?.kind === 'Refuse') return lowerFirst(method.why.message);
   if (size !== sizesOf(claim).request || !holdIsSpent(claim)) return undefined;
-  const resize = command`kubectl expand resize ${`pvc/${name}`} ${formatBytes(size)} -n ${namespace}`;
-  return `claim ${name} no longer holds new pods: ${NO_HOLD.Spent}. To retry: ${resize}`;
+  return lowerFirst(describeSpentHold({ claim, size: formatBytes(size), failures }));
 }
 
 /** Undefined if the cluster has no such resource, or the user may not read it. */

@@ -8,6 +8,7 @@ import { formatDuration } from '../../util/duration.ts';
 import { errorFields } from '../../util/errors.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { command, lowerFirst, shellWord } from '../../util/text.ts';
+import { HOW_TO_SHRINK } from '../../volume/advice.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { rolloutOf, type Rollout } from '../../volume/rollout/rollout.ts';
 import { readSnapshot } from '../../volume/rollout/snapshot.ts';
@@ -56,7 +57,11 @@ export function define(command: Command): void {
     )
     .configureOutput({
       outputError: (text, write) =>
-        write(/unknown option '-\d/.test(text) ? 'error: the size is negative, and a volume cannot shrink\n' : text),
+        write(
+          /unknown option '-\d/.test(text)
+            ? `error: the size is negative, and a volume cannot shrink. ${HOW_TO_SHRINK}\n`
+            : text,
+        ),
     })
     .action(async (first: string, words: string[], options: ResizeOptions) => {
       const { template } = options;

@@ -81,7 +81,7 @@ export function whatIsLeft({ size, steps }: Plan): string[] {
   const declared = template.spec?.resources?.requests?.storage ?? '';
   const wish = wantedSizesOf(set).get(name);
   if ((parseBytes(declared) ?? 0n) >= size || (wish ?? 0n) >= size) return [];
-  // sync-template stores the size of the last edit, so that edit must be replaced first.
+  // The manifest comes first: after sync-template, its old size would pass for a lowered one.
   if (wish)
     return [
       `The last edit of StatefulSet ${set.metadata.name} asked for ${formatBytes(wish)}, so a new replica would start smaller.`,

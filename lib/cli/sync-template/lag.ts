@@ -1,11 +1,12 @@
 // Where a StatefulSet's stored template, its wanted size and its claims disagree.
 import { GROWN_BY_ANNOTATION } from '../../api/names.ts';
+import { largest } from '../../volume/rollout/wanted.ts';
 import { readClaims } from '../../volume/observer.ts';
 import { isBound, sizesOf } from '../../volume/progress.ts';
 import { controllerOf, isScaledTo, ordinalOf, templateOf, templatesOf } from '../../volume/stateful-set.ts';
-import { EDITS_ENABLED, wantedSizesOf } from '../../volume/wanted-size.ts';
+import { wantedSizesOf } from '../../volume/wanted-size.ts';
 import type { Reader } from '../../kube/cluster.ts';
-import { NAMESPACES, STATEFUL_SETS, type Claim, type NamespacedRef, type StatefulSet } from '../../kube/objects.ts';
+import { CLAIMS, STATEFUL_SETS, type Claim, type NamespacedRef, type StatefulSet } from '../../kube/objects.ts';
 import { command, firstFew, printable } from '../../util/text.ts';
 import { formatBytes } from '../../util/quantity.ts';
 
@@ -14,7 +15,7 @@ export interface TemplateSizes {
   stored: bigint;
   /** From the wanted-size annotation. */
   edited?: bigint;
-  /** What the template should say: the wanted size, or else the largest request of its claims. */
+  /** What the template should say. */
   wanted: bigint;
   /** Those of scaled-down replicas too. */
   claims: Claim[];
@@ -29,6 +30,8 @@ export interface Lag extends NamespacedRef {
   wanted: string;
   /** An edit asked for the size, so that without csi-expander the same edit is refused. */
   wished: boolean;
+  /** The size that it asked for, which the claims may have outgrown since. */
+  edited?: string;
   templateLags: boolean;
   laggingClaims: string[];
   message: string;
@@ -39,10 +42,20 @@ export function templateSizesOf(set: StatefulSet, all: Claim[]): TemplateSizes[]
   return templatesOf(set).map(({ name: template, size: stored }) => {
     const own = all.filter((claim) => templateOf(set, claim.metadata.name) === template);
     const claims = own.filter(isBound);
-    const largest = claims.map((claim) => sizesOf(claim).request).reduce((a, b) => (a > b ? a : b), stored);
     const edited = edits.get(template);
-    return { template, stored, edited, wanted: edited ?? largest, claims, hasUnbound: claims.length < own.length };
+    const wanted = sizeToStore(set, claims, stored, edited);
+    return { template, stored, edited, wanted, claims, hasUnbound: claims.length < own.length };
   });
+}
+
+function sizeToStore(set: StatefulSet, claims: Claim[], stored: bigint, edited?: bigint): bigint {
+  const requestsOf = (some: Claim[]): bigint[] => some.map((claim) => sizesOf(claim).request);
+  if (edited === undefined) return largest([stored, ...requestsOf(claims)]);
+  // Lowering the template, and rebuilding the replicas, is the way to shrink.
+  if (edited <= stored) return edited;
+  // The edit is out of date once every replica has gone beyond it, as after `resize`.
+  const requests = requestsOf(claims.filter(({ metadata }) => isScaledTo(set, metadata.name)));
+  return largest([edited, requests.reduce((a, b) => (a < b ? a : b), requests[0] ?? 0n)]);
 }
 
 export function lagsOf(set: StatefulSet, all: Claim[]): Lag[] {
@@ -55,14 +68,18 @@ export function lagsOf(set: StatefulSet, all: Claim[]): Lag[] {
     // An operator keeps its own templates.
     const templateLags = stored !== wanted && !controllerOf(set);
     if (!templateLags && laggingClaims.length === 0) return [];
-    const sizes = { stored: formatBytes(stored), wanted: formatBytes(wanted) };
+    const sizes = {
+      stored: formatBytes(stored),
+      wanted: formatBytes(wanted),
+      edited: edited === undefined ? undefined : formatBytes(edited),
+    };
     const lag = { namespace, name, template, ...sizes, wished: edited !== undefined, templateLags, laggingClaims };
     return { ...lag, message: printable(describeLag(lag, templatesOf(set).length > 1), 2000) };
   });
 }
 
 function describeLag(lag: Omit<Lag, 'message'>, hasSeveral: boolean): string {
-  const { name, namespace, template, stored, wanted, wished, templateLags, laggingClaims } = lag;
+  const { name, namespace, template, stored, wanted, wished, edited, templateLags, laggingClaims } = lag;
   const sentences: string[] = [];
   if (laggingClaims.length > 0) {
     const resize = command`kubectl expand resize ${`statefulset/${name}`} ${wanted} -n ${namespace}`;
@@ -72,14 +89,20 @@ function describeLag(lag: Omit<Lag, 'message'>, hasSeveral: boolean): string {
     sentences.push(`These claims have less than ${wanted}: ${firstFew(laggingClaims)} (${next}).`);
   }
   if (templateLags) {
+    const beyond = edited === wanted ? '' : `, but its claims have since been raised to ${wanted}`;
     const truth = wished
-      ? `an edit asked for ${wanted}`
+      ? `an edit asked for ${edited}${beyond}`
       : `a claim has ${wanted}, so a new replica would start smaller`;
     sentences.push(
       `Template ${template} says ${stored}, and ${truth}. Declare ${wanted} in its manifest, and store that with: ${syncCommandOf(lag)}`,
     );
   }
   return sentences.join(' ');
+}
+
+/** Its manifest has a size that the API server alone would refuse. Without an edit, the manifest matches the template. */
+export function lagsBehindEdit({ templateLags, wished }: Lag): boolean {
+  return templateLags && wished;
 }
 
 export function syncCommandOf({ name, namespace }: NamespacedRef): string {
@@ -103,7 +126,7 @@ export interface GrownClaim extends NamespacedRef {
   request: string;
 }
 
-/** Claims whose manifests may still have the old size, which only our webhook accepts. A template's claims have none. */
+/** Claims whose manifests may still have the old size, which the API server alone refuses. A template's claims have none. */
 export function grownClaimsOf(sets: StatefulSet[], claims: Claim[]): GrownClaim[] {
   return claims.flatMap((claim) => {
     const { namespace, name, annotations } = claim.metadata;
@@ -112,11 +135,15 @@ export function grownClaimsOf(sets: StatefulSet[], claims: Claim[]): GrownClaim[
   });
 }
 
+/** In every namespace, since one may have lost its label after the growth. */
 export async function findGrownClaims(cluster: Reader): Promise<GrownClaim[]> {
   const grown: GrownClaim[] = [];
-  for (const { metadata } of await cluster.list(NAMESPACES, { labelSelector: EDITS_ENABLED })) {
-    const sets = await cluster.list(STATEFUL_SETS, { namespace: metadata.name });
-    grown.push(...grownClaimsOf(sets, await readClaims(cluster, metadata.name)));
+  let known: { namespace: string; sets: StatefulSet[] } | undefined;
+  for await (const claim of cluster.each(CLAIMS)) {
+    const { namespace } = claim.metadata;
+    if (grownClaimsOf([], [claim]).length === 0) continue;
+    if (known?.namespace !== namespace) known = { namespace, sets: await cluster.list(STATEFUL_SETS, { namespace }) };
+    grown.push(...grownClaimsOf(known.sets, [claim]));
   }
   return grown;
 }

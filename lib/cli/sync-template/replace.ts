@@ -1,5 +1,6 @@
 // Replaces a StatefulSet and keeps its pods. Each step follows from what the cluster holds, so a run may end anywhere.
 import { createHash } from 'node:crypto';
+import { SAVED_LABEL } from '../../api/names.ts';
 import { storedJson } from '../../api/stored.ts';
 import { object, required, requiredObject, STRING } from '../../http/schema.ts';
 import type { Cluster } from '../../kube/cluster.ts';
@@ -69,22 +70,39 @@ const SAVED_KEY = 'saved.json';
 const ORPHAN_TIMEOUT = 2 * MINUTE;
 const MOST_ATTEMPTS = 5;
 
-/** Resolves with what it changed, or with `dryRun` would change. */
-export async function syncTemplate(session: Session, ref: NamespacedRef, dryRun = false): Promise<TemplateChange[]> {
+/** Resolves with what it changed, or with `dryRun` would change. `onlyEdited` leaves the templates that no edit is about. */
+export async function syncTemplate(
+  session: Session,
+  ref: NamespacedRef,
+  { dryRun = false, onlyEdited = false },
+): Promise<TemplateChange[]> {
   const earlier = await finishInterrupted(session, ref, { dryRun });
   if (earlier && dryRun) return earlier.changes;
   // Someone else may have made the set again since an earlier run, from a manifest that lags too.
-  const replaced = await replaceSet(session, ref, (set) => withWantedSizes(session.cluster, set), { dryRun });
+  const replaced = await replaceSet(session, ref, (set) => withWantedSizes(session.cluster, set, onlyEdited), {
+    dryRun,
+  });
   return (replaced ?? earlier)?.changes ?? [];
 }
 
-async function withWantedSizes(cluster: Cluster, set: StatefulSet): ReturnType<Rewrite> {
-  const sizes = templateSizesOf(set, await readClaims(cluster, set.metadata.namespace));
+async function withWantedSizes(cluster: Cluster, set: StatefulSet, onlyEdited: boolean): ReturnType<Rewrite> {
+  const all = templateSizesOf(set, await readClaims(cluster, set.metadata.namespace));
+  const sizes = all.map((each) => (onlyEdited && !each.edited ? { ...each, wanted: each.stored } : each));
   const changes = sizes
     .filter(({ stored, wanted }) => stored !== wanted)
     .map(({ template, stored, wanted }) => ({ template, from: formatBytes(stored), to: formatBytes(wanted) }));
   if (changes.length === 0) return whyNeverSync(set);
   return whyNeverSync(set) ?? whyNotSyncNow(set) ?? { replacement: replacementOf(set, sizes), changes };
+}
+
+/** The sets whose templates an earlier run had begun to change. Such a set may be missing. */
+export async function findInterrupted(cluster: Cluster, namespace?: string): Promise<NamespacedRef[]> {
+  const secrets = await cluster.list(SECRETS, { namespace, labelSelector: SAVED_LABEL }).catch(ignoring(isForbidden));
+  return (secrets ?? []).flatMap(({ metadata, data }) => {
+    const saved = parseSaved(fromBase64(data?.[SAVED_KEY]));
+    const ref = { namespace: metadata.namespace, name: String(saved?.original.metadata.name) };
+    return saved?.changes.length && secretOf(ref).name === metadata.name ? ref : [];
+  });
 }
 
 /** Resolves with the replacement that an earlier run had begun, if there is one. */
@@ -265,7 +283,8 @@ function secretOf({ name, namespace }: NamespacedRef): NamespacedRef {
 }
 
 async function save(cluster: Cluster, ref: NamespacedRef, saved: Saved): Promise<void> {
-  const [metadata, stringData] = [secretOf(ref), { [SAVED_KEY]: JSON.stringify(saved) }];
+  const metadata = { ...secretOf(ref), labels: { [SAVED_LABEL]: 'true' } };
+  const stringData = { [SAVED_KEY]: JSON.stringify(saved) };
   const created = await cluster.create(SECRETS, { metadata, stringData }).catch(ignoring(isConflict));
   if (!created) await cluster.patch(SECRETS, metadata, { stringData });
 }

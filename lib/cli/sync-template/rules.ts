@@ -50,8 +50,9 @@ function whyRevisionIsNeeded({ metadata, spec, status }: StatefulSet): string | 
 export function replacementOf({ metadata, spec }: StatefulSet, sizes: TemplateSizes[]): NewStatefulSet {
   const { name, namespace, labels, ownerReferences } = metadata;
   // A wanted size stays while any claim differs from it, so that growth goes on, and a second run finds nothing to do.
-  const open = sizes.flatMap(({ template, edited, claims, hasUnbound }) =>
-    edited &&
+  // One that the replicas have outgrown goes, or it would pass for a lowered size.
+  const open = sizes.flatMap(({ template, edited, wanted, claims, hasUnbound }) =>
+    edited === wanted &&
     (hasUnbound || claims.some((claim) => sizesOf(claim).request !== edited || sizesOf(claim).capacity < edited))
       ? [[template, edited] as const]
       : [],

@@ -8,7 +8,7 @@ import { findCondition } from '../../kube/conditions.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { parseDuration, SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { command } from '../../util/text.ts';
+import { asSentence, command } from '../../util/text.ts';
 import { downFrom, isDown, isTerminating, podStateOf } from '../pod-state.ts';
 import { otherResizeOf, storedFailureOf } from '../driver/other-resize.ts';
 import { awaitsNode, resizePhaseOf } from '../progress.ts';
@@ -123,7 +123,10 @@ export function whyFailedBefore(rollout: Rollout): Reason | undefined {
   if (!failed) return undefined;
   const { reason, message } = reasonOf(failed);
   if (rollout.volumeSize.spec.approval) return { reason, message };
-  return { reason, message: `${message} No more pods are evicted for this size. To retry: ${howToDelete(failed)}` };
+  return {
+    reason,
+    message: `${asSentence(message)} No more pods are evicted for this size. To retry: ${howToDelete(failed)}`,
+  };
 }
 
 /** A failure stands until its operation is deleted, its size is no longer wanted, or `resize` has tried again. */

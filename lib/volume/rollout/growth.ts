@@ -1,16 +1,15 @@
 // How far a raised claim has come, by what the expander, another resizer and the kubelet have written on it.
-import { howToFree, operatorsOwnRestart } from '../advice.ts';
+import { howToFree, operatorsOwnRestart, whyHoldEnded } from '../advice.ts';
 import { otherResizeOf, storedFailureOf } from '../driver/other-resize.ts';
-import { PREFIX, WAITING_CONDITION } from '../../api/names.ts';
+import { WAITING_CONDITION } from '../../api/names.ts';
 import { awaitsNode, holdIsSpent, resizePhaseOf, sizesOf } from '../progress.ts';
-import { explain } from '../reasons.ts';
+import { explain, REASONS } from '../reasons.ts';
 import { conditionOf, lockedUntil } from '../../api/records.ts';
-import type { Reason } from '../../api/reason.ts';
+import { rowOf, type Reason } from '../../api/reason.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import { controllerOf } from '../stateful-set.ts';
 import { hasGate } from '../use.ts';
 import { currentRetry, hasGivenUp } from '../retries.ts';
-import { NO_HOLD } from '../holds.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { formatBytes } from '../../util/quantity.ts';
@@ -46,9 +45,11 @@ export function whyGrowthFailed(
   const waiting = conditionOf(claim, WAITING_CONDITION);
   if (waiting?.reason === 'Unsupported' || waiting?.reason === 'InvalidVolume') return failed(waiting.message);
   if (!isRestarting || !holdIsSpent(claim)) return undefined;
-  const expired = conditionOf(claim, `${PREFIX}HoldSpent`)?.reason === 'Expired';
-  const detail = storedFailureOf(claim)?.message ?? waiting?.message ?? '';
-  return failed(`The hold has ended before the volume grew: ${NO_HOLD[expired ? 'Expired' : 'Spent']}. ${detail}`);
+  // A wait for the volume to be free is what followed the hold, and has advice of its own.
+  const obstacle = retry || rowOf(REASONS, waiting?.reason)?.awaitsUse ? undefined : waiting?.message;
+  return failed(
+    ['The hold has ended before the volume grew.', whyHoldEnded(claim), obstacle].filter(Boolean).join(' '),
+  );
 }
 
 /** What a claim that needs no eviction, or no more, waits for. `offline` says that its volume must be free. */

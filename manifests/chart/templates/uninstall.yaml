@@ -17,13 +17,20 @@ kind: ClusterRole
 metadata:
   name: csi-expander-uninstall
 rules:
-  - { apiGroups: [''], resources: [namespaces], verbs: [list] }
   - { apiGroups: [apps], resources: [statefulsets], verbs: [list] }
   - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, list] }
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [csi-expander]
     verbs: [delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    resourceNames: [csi-expander-keeps-templates, csi-expander-keeps-requests]
+    verbs: [delete]
+  - { apiGroups: [csi-expander.dev], resources: [volumesizes], verbs: [list] }
   - { apiGroups: [csi-expander.dev], resources: [volumeoperations], verbs: [list, patch] }
   # With `obey`, the policy csi-expander-only-lifts-holds narrows the patch.
   - { apiGroups: [''], resources: [pods], verbs: [get, list, patch] }

@@ -6,20 +6,60 @@ const advertises = (expansionMode) => ({ plugin: { status: { expansionMode } } }
 const UNREADABLE = { unreadable: { reason: 'StorageClassMissing', message: 'Create the class again.' } };
 const DOOMED = { ...IN_USE, losses: [{ pod: 'db-0', claim: 'wal', cause: 'Deleted' }] };
 const OWNED = { ...IN_USE, pods: [{ ...IN_USE.pods[0], owner: { kind: 'Deployment', name: 'db', group: 'apps' } }] };
+const owned = (kind, fields = {}) => ({
+  ...IN_USE,
+  pods: [{ ...OWNED.pods[0], owner: { kind, name: 'db' }, ...fields }],
+});
+const labelled = (...names) => ({
+  metadata: { labels: Object.fromEntries(names.map((name) => [`csi-expander.dev/${name}`, 'enabled'])) },
+});
+const BOTH = labelled('hold', 'edits');
+const RESTART = { whenInUse: 'Restart' };
 const ATTACHED = { kind: 'Attachments', attachments: [{ name: 'va', node: 'a' }] };
 const DEFERRED = /^Growth of shop\/data to 3Gi is deferred until the volume is free, and cannot be cancelled/;
 
 // Each row lists all that the user is told: the denial, and then every warning.
-for (const [title, { use, ...world }, kind, ...told] of [
+for (const [title, { use, namespace, ...world }, kind, ...told] of [
   ['an online driver', advertises('Online'), 'admitted'],
   ['a driver that must have the volume attached', { policy: { mode: 'AttachedOnly' } }, 'admitted'],
   ['a request within the capacity', { volume: 3n }, 'admitted'],
   ['a driver that has not been heard', advertises(undefined), 'unsure', /has not answered a probe/],
   ['an offline driver', {}, 'look'],
   ['offline and free', { use: FREE }, 'admitted'],
-  ['offline and in use', { use: IN_USE }, 'denied', /^claim shop\/data cannot grow from 1Gi to 3Gi.*pod db-0.*=Defer/],
-  ['a pod with no owner is not offered Restart', { use: IN_USE }, 'denied', /request wait\. Stop the pod/],
-  ['a pod with an owner is', { use: OWNED }, 'denied', /=Restart, in a namespace labelled .* restarts the pod for you/],
+  ['offline and in use', { use: IN_USE }, 'denied', /^claim shop\/data cannot grow from 1Gi to 3Gi.*pod db-0/],
+  ['a pod with no owner', { use: IN_USE }, 'denied', /node a\. Retry when the volume is free\. Stop the pod/],
+  ['a Job', { use: owned('Job'), policy: RESTART }, 'denied', /a\. Retry when the volume is free\. Wait for the Job/],
+  [
+    'both labels',
+    { use: owned('StatefulSet'), namespace: BOTH },
+    'denied',
+    /node a\. This replaces the pod, and grows the volume in between: kubectl expand resize pvc\/data 3Gi -n shop$/,
+  ],
+  [
+    'no label for holds',
+    { use: OWNED, namespace: labelled('edits') },
+    'denied',
+    /node a\. An administrator must first allow holds \(kubectl label namespace shop \S+hold=enabled --overwrite\).*resize pvc/,
+  ],
+  [
+    'Restart, and no label for edits',
+    { use: OWNED, policy: RESTART, namespace: labelled('hold') },
+    'denied',
+    /node a\. \S+=Restart acts as Deny unless [^:]*: kubectl label namespace shop \S+edits=enabled --overwrite$/,
+  ],
+  [
+    'Restart, and both labels',
+    { use: OWNED, policy: RESTART, namespace: BOTH },
+    'denied',
+    /node a\. \S+=Restart acts as Deny, because the webhook [^:]*: kubectl expand check$/,
+  ],
+  [
+    "an operator's pod, deferred",
+    { use: owned('StrimziPodSet'), policy: { whenInUse: 'Defer' }, namespace: BOTH },
+    'deferred',
+    DEFERRED,
+    /^The next pod waits for the volume to grow\. Have Strimzi restart it/,
+  ],
   ['offline and attached', { use: ATTACHED }, 'denied', /Retry when the volume has detached.*volumeattachment va$/],
   ['a pod that keeps a deleted claim', { use: DOOMED }, 'denied', /on node a. Do not stop pod db-0/],
   ['Defer', { use: IN_USE, policy: { whenInUse: 'Defer' } }, 'deferred', DEFERRED, /kubectl delete pod/],
@@ -45,8 +85,7 @@ for (const [title, { use, ...world }, kind, ...told] of [
   ['an ignored annotation', { use: FREE, policy: { warnings: ['it is ignored'] } }, 'admitted', /^it is ignored$/],
 ] as const) {
   test(`a raised request: ${title}`, (t) => {
-    const stored = facts({ request: '1Gi' }).claim;
-    const verdict = decideGrowth({ managed: facts(world), requester: ['flux', 'gitops'], stored, use, now: NOW });
+    const verdict = decideGrowth({ managed: facts(world), requester: ['flux', 'gitops'], use, namespace, now: NOW });
     const said = [verdict.denial, ...(verdict.warnings ?? [])].filter(Boolean);
     t.deepEqual([verdict.kind, said.length], [kind, told.length], said.join('\n'));
     told.forEach((pattern, index) => t.regex(said[index], pattern));

@@ -8,7 +8,7 @@ const STRIMZI = { kind: 'StrimziPodSet', name: 'kafka' };
 const TEMPLATED = { name: 'data-db-0', claims: ['data-db-0'], owner: SET };
 const BY_CLAIM = /kubectl expand resize pvc\/data 3Gi -n shop$/;
 
-for (const [title, { name = 'data', claim, losses = [], ...pod }, advice] of [
+for (const [title, { name = 'data', claim, losses = [], failures, ...pod }, advice] of [
   ['a bare pod', {}, /kubectl delete pod db-0 -n shop$/],
   ["a StatefulSet's template", TEMPLATED, /kubectl expand resize statefulset\/db 3Gi -n shop$/],
   ['one of two templates', { ...TEMPLATED, claims: ['wal-db-0', 'data-db-0'] }, /db 3Gi -n shop --template data$/],
@@ -38,7 +38,21 @@ for (const [title, { name = 'data', claim, losses = [], ...pod }, advice] of [
     { owner: { kind: 'VirtualMachineInstance', name: 'vm', group: 'kubevirt.io' } },
     /virtctl restart vm -n shop$/,
   ],
-  ['a spent hold', { owner: STRIMZI, claim: { stored: [STORED.spent] } }, /^An earlier hold ended/],
+  ['a spent hold', { owner: STRIMZI, claim: { stored: [STORED.spent] } }, /^An earlier hold ended[^.]*\. To retry/],
+  [
+    'a hold that a failure has spent',
+    { owner: SET, claim: { stored: [STORED.spent, STORED.backoff] } },
+    /wait for it\. m\. To retry: kubectl expand resize pvc\/data 3Gi -n shop$/,
+  ],
+  [
+    'one that another resizer has spent, and told of only in an event',
+    {
+      owner: SET,
+      claim: { stored: [STORED.spent], conditions: [{ type: 'Resizing' }] },
+      failures: [{ meaning: 'Other', message: 'no quota', last: NOW }],
+    },
+    /own resizer has failed: no quota\. To retry/,
+  ],
   ['an ephemeral volume', { owner: SET, claims: [] }, /raise the size in the pod's template/],
   ['a pod that is ending', { terminatingAt: NOW }, /^The pod is terminating.*describe node a$/],
   ['a pod on a dead node', { terminatingAt: NOW - 60_000 }, /long past its grace period, and may never end.*node a$/],
@@ -50,7 +64,10 @@ for (const [title, { name = 'data', claim, losses = [], ...pod }, advice] of [
 ] as const) {
   test(`the advice for ${title}`, (t) => {
     const use = { kind: 'Pods', pods: [{ ...POD, ...pod }], losses };
-    t.regex(howToFree({ use, claim: facts({ ...claim, metadata: { name } }).claim, size: '3Gi', now: NOW }), advice);
+    t.regex(
+      howToFree({ use, claim: facts({ ...claim, metadata: { name } }).claim, size: '3Gi', now: NOW, failures }),
+      advice,
+    );
   });
 }
 

@@ -38,3 +38,17 @@ for (const [title, claim, expected] of [
     t.deepEqual(grownClaimsOf([statefulSet()], [claim]), expected);
   });
 }
+
+for (const [title, sizes, edited, claims, wanted] of [
+  ['a resize has gone beyond the edit', '1Gi', '4Gi', ['6Gi', '6Gi'], '6Gi'],
+  ['it has left out a scaled-down replica', '1Gi', '4Gi', ['6Gi', '6Gi', '4Gi'], '6Gi'],
+  ['only one replica has', '1Gi', '4Gi', ['6Gi', '4Gi'], '4Gi'],
+  ['there is no claim yet', '1Gi', '4Gi', [], '4Gi'],
+  ['the edit lowers the template', '6Gi', '4Gi', ['6Gi', '6Gi'], '4Gi'],
+] as const) {
+  test(`the size to declare: ${title}`, (t) => {
+    const [lag] = lagsOf(statefulSet({ sizes: { data: sizes }, wishes: { data: edited } }), replicasOf(...claims));
+    t.like(lag, { wanted, edited });
+    t.regex(lag.message, new RegExp(`Declare ${wanted} in its manifest`));
+  });
+}

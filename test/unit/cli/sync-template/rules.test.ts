@@ -50,6 +50,8 @@ for (const [title, wishes, claims, size, wish] of [
   ['a wish that has been met goes', { data: '2Gi' }, ['2Gi', '2Gi'], '2Gi', undefined],
   ['one that a replica has yet to meet stays', { data: '2Gi' }, ['2Gi', '2Gi', '1Gi'], '2Gi', '{"data":"2Gi"}'],
   ['so does one that a claim exceeds', { data: '2Gi' }, ['2Gi', '3Gi'], '2Gi', '{"data":"2Gi"}'],
+  ['one that every replica exceeds goes', { data: '4Gi' }, ['6Gi', '6Gi'], '6Gi', undefined],
+  ['one that lowers the template stays', { data: '1Mi' }, ['1Gi', '1Gi'], '1Mi', '{"data":"1Mi"}'],
   ['without a wish, the largest request counts', undefined, ['2Gi', '3Gi'], '3Gi', undefined],
 ] as const) {
   test(`the replacement: ${title}`, (t) => {

@@ -1,7 +1,7 @@
 {{/* Generated from manifests/prometheus/alerts.yaml by "npm run chart". Do not edit. */}}
 {{- if .Values.prometheus.enabled }}
 ---
-# `expand` scales to zero between sweeps and its series come and go, so rules on them look back over two sweeps.
+# `expand` and `rollout` scale to zero between sweeps and their series come and go, so rules on them look back over two sweeps.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -41,6 +41,18 @@ spec:
           annotations:
             summary: Claims have waited to grow for an hour ({{`{{ $labels.reason }}`}}).
             description: Run csi-expander status -A to list them, each with its next step.
+        - alert: CSIExpanderVolumeSizeStuck
+          # Each claim that grows begins the hour again.
+          expr: |
+            max by (volumesize_namespace, volumesize) (max_over_time(csi_expander_waiting_volume_size_progress[11m]))
+            ==
+            min by (volumesize_namespace, volumesize) (min_over_time(csi_expander_waiting_volume_size_progress[11m]))
+          for: 1h
+          labels: { severity: warning }
+          annotations:
+            summary: VolumeSize {{`{{ $labels.volumesize_namespace }}`}}/{{`{{ $labels.volumesize }}`}} has made no progress for an hour.
+            description: >-
+              To see why, run: kubectl describe volumesize {{`{{ $labels.volumesize }}`}} -n {{`{{ $labels.volumesize_namespace }}`}}
         - alert: CSIExpanderDriverCallsFailing
           # The counter starts at 0, but `expand` may count a failure before it is first scraped.
           expr: |
