@@ -36,6 +36,12 @@ export function formatBytes(bytes: bigint): string {
   return binary.length <= decimal.length ? binary : decimal;
 }
 
+/** Zero if there is none. */
+export function smallest(sizes: bigint[]): bigint {
+  return sizes.reduce((a, b) => (a < b ? a : b), sizes[0] ?? 0n);
+}
+
+/** Zero if there is none. */
 export function largest(sizes: bigint[]): bigint {
   return sizes.reduce((a, b) => (a > b ? a : b), 0n);
 }

@@ -1,9 +1,12 @@
 // A volume never shrinks, so a size that looks like a typo waits for a person.
 import { parseSize } from '../api/annotations.ts';
 import { CONFIRM_ANNOTATION } from '../api/names.ts';
-import type { Metadata, NamespacedRef } from '../kube/objects.ts';
-import { formatBytes, GIBIBYTE } from '../util/quantity.ts';
+import type { Claim, Metadata, NamespacedRef, StatefulSet } from '../kube/objects.ts';
+import { formatBytes, GIBIBYTE, largest } from '../util/quantity.ts';
 import { command } from '../util/text.ts';
+import { sizesOf } from './progress.ts';
+import { storedSizeOf } from './stateful-set.ts';
+import { editsOf, wantedSizesOf } from './wanted-size.ts';
 
 export type Confirmable = { metadata: Partial<Metadata> } | undefined;
 
@@ -20,6 +23,18 @@ export function describeSuspicion(size: bigint, capacity: bigint): string {
 
 export function isConfirmed(size: bigint, objects: Confirmable[]): boolean {
   return objects.some((each) => size <= (parseSize(confirmationOf(each)) ?? 0n));
+}
+
+/** Why the template's wanted size waits, with the command that ends that. `claims` are those made from it. */
+export function whyTemplateWaits(set: StatefulSet, template: string, claims: Claim[]): string | undefined {
+  const size = wantedSizesOf(set).get(template) ?? 0n;
+  const capacity = largest(claims.map((claim) => sizesOf(claim).capacity)) || storedSizeOf(set, template);
+  const waits = editsOf(set).get(template)?.time && isSuspicious(size, capacity) && !isConfirmed(size, [set]);
+  return waits ? describeWait('statefulset', set.metadata, size, capacity) : undefined;
+}
+
+export function describeWait(kind: string, ref: NamespacedRef, size: bigint, capacity: bigint): string {
+  return `Nothing grows to ${formatBytes(size)} yet: ${describeSuspicion(size, capacity)} Correct it, or confirm it: ${howToConfirm(kind, ref, size)}`;
 }
 
 export function confirmationOf(object: Confirmable): string | undefined {

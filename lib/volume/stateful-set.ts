@@ -41,6 +41,10 @@ export function templatesOf({ spec }: StatefulSet): { name: string; size: bigint
   }));
 }
 
+export function storedSizeOf(set: StatefulSet, template: string): bigint {
+  return templatesOf(set).find(({ name }) => name === template)?.size ?? 0n;
+}
+
 export function withSize(template: ClaimTemplate, storage: string): ClaimTemplate {
   const { resources } = template.spec ?? {};
   return {

@@ -6,7 +6,7 @@ import type { Claim, Metadata, StatefulSet } from '../kube/objects.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { parseSize } from '../api/annotations.ts';
 import { EDIT_ANNOTATION, EDITS_NAMESPACE_LABEL, WANTED_SIZE_ANNOTATION } from '../api/names.ts';
-import { controllerOf, templatesOf } from './stateful-set.ts';
+import { controllerOf, storedSizeOf, templatesOf } from './stateful-set.ts';
 
 /** By the name of the template. */
 export type WantedSizes = Map<string, bigint>;
@@ -74,7 +74,7 @@ export function editsOf({ metadata }: StatefulSet): Map<string, Edit> {
 
 /** What the set's manifest last said of the template. */
 export function declaredSizeOf(set: StatefulSet, template: string): bigint {
-  return wantedSizesOf(set).get(template) ?? templatesOf(set).find(({ name }) => name === template)?.size ?? 0n;
+  return wantedSizesOf(set).get(template) ?? storedSizeOf(set, template);
 }
 
 /** The value of the annotation, which is the same for the same wanted sizes. */

@@ -4,6 +4,7 @@ import { findCondition, setCondition } from '../kube/conditions.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import type { NamespacedRef } from '../kube/objects.ts';
 import { formatBytes, largest } from '../util/quantity.ts';
+import { HOW_TO_SHRINK } from '../volume/advice.ts';
 import { describeStanding, standingSizeOf } from '../volume/correction.ts';
 import { sizesOf } from '../volume/progress.ts';
 import { summaryOfApplication } from '../volume/rollout/application.ts';
@@ -139,7 +140,7 @@ function describeDone({ size, replicas, snapshot }: Rollout): { reason: string; 
   if (replicas.every(({ claim }) => sizesOf(claim).request > size))
     return {
       reason: 'AlreadyLarger',
-      message: `Every claim already has more than ${quantity}. A volume cannot shrink, so this size changes nothing.`,
+      message: `Every claim already has more than ${quantity}. A volume cannot shrink, so this size changes nothing. ${HOW_TO_SHRINK}`,
     };
   const unmounted = replicas.every(hasSize) ? '' : ' A file system that is not mounted grows when a pod mounts it.';
   return { reason: 'Grown', message: `Every claim has at least ${quantity}.${unmounted}` };

@@ -10,7 +10,7 @@ import { GATE, GROWN_BY_ANNOTATION, HELD_LABEL, WANTED_SIZE_ANNOTATION } from '.
 import { CLAIMS, NAMESPACES, PODS, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/api/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
-import { MUTATING_POLICIES } from '../../lib/cli/mutating-policies.ts';
+import { packageFile } from '../../lib/util/package.ts';
 import { CHART, helmOf, HELMS } from '../support/helm.ts';
 import { commandIn, paste } from '../support/commands.ts';
 import { newFolder, newWorld, useLab } from '../support/lab.ts';
@@ -23,23 +23,6 @@ const WEBHOOKS = 'validatingwebhookconfigurations,mutatingwebhookconfigurations'
 const POLICIES = 'mutatingadmissionpolicies,mutatingadmissionpolicybindings';
 const kubectl = async (...args: string[]) => succeeded(await lab.kubectl(args));
 const list = async (...args: string[]) => JSON.parse(await kubectl('get', ...args, '--output=json')).items;
-
-/** The commands go by the names alone, so these match nothing. */
-async function bindPolicies() {
-  const served = (kind: string) => resource('admissionregistration.k8s.io/v1beta1', kind);
-  const resourceRules = [
-    { operations: ['UPDATE'], apiGroups: ['example.com'], apiVersions: ['v1'], resources: ['none'] },
-  ];
-  const mutations = [{ patchType: 'JSONPatch', jsonPatch: { expression: '[JSONPatch{op: "remove", path: "/spec"}]' } }];
-  for (const name of MUTATING_POLICIES) {
-    const spec = { matchConstraints: { resourceRules }, mutations, reinvocationPolicy: 'Never' };
-    await lab.admin.create(served('MutatingAdmissionPolicy'), { metadata: { name }, spec });
-    await lab.admin.create(served('MutatingAdmissionPolicyBinding'), {
-      metadata: { name },
-      spec: { policyName: name },
-    });
-  }
-}
 
 async function grownClaim(world) {
   const { metadata } = await world.claim({ name: 'files', size: '2Gi' });
@@ -122,6 +105,7 @@ for (const [version, variable] of Object.entries(HELMS)) {
     const metadata = { namespace: world.namespace, name: 'db', annotations };
     await lab.admin.create(STATEFUL_SETS, { ...set, metadata });
 
+    t.is((await list(POLICIES)).length, 4);
     await kubectl('delete', POLICIES, '--all');
     const [stopped, refusal] = await Promise.all([
       helm('uninstall', 'grow'),
@@ -136,7 +120,7 @@ for (const [version, variable] of Object.entries(HELMS)) {
     t.is((await list(WEBHOOKS)).length, 2);
     t.is((await world.read(PODS, pods[0])).spec.schedulingGates.length, 2);
 
-    await bindPolicies();
+    await kubectl('apply', '-k', packageFile('manifests/mutating-policy'));
     // A claim that was grown with no edit makes the template lag too, and no manifest minds that.
     await world.claim({ name: 'data-db-0', size: '2Gi' });
     const files = keepsLagging && (await grownClaim(world));

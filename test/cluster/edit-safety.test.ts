@@ -26,21 +26,28 @@ for (const [mode, hasPolicy] of POLICY_MODES) {
     const [define, note] = variable && !process.env[variable] ? [test.skip, ` (NOT RUN: set ${variable})`] : [test, ''];
 
     // The online driver would grow every volume at once.
-    define(`${tool}, ${mode}: an upgrade whose web server fails is rolled back, and nothing has grown${note}`, async (t) => {
-      const { world, release } = await newRelease(t, { tool, hasPolicy, chart: withWebServer, ...ONLINE });
-      world.behavior.state = ({ spec }) => (spec.containers[0].image === 'app:2' ? 'Unready' : 'Ready');
-      const failing = { size: '2Gi', image: 'app:2' };
-      const atomic = [tool === 'Helm 3' ? '--atomic' : '--rollback-on-failure', '--timeout=20s'];
-      const upgrade = release.attempt(failing, ...(variable ? atomic : []));
-      await eventually('the edit', async () => (await release.read()).metadata.annotations?.[WISH]);
-      await ageEdits(world);
-      t.regex((await release.until('UpdateInProgress')).message, /update of deployment\/web to finish or to be rolled back/);
-      if (variable) t.regex((await upgrade).stderr, /has been rolled back/);
-      else t.regex(await upgrade.then(() => release.rollBack()), /edit of template data .* to 2Gi is cancelled/);
+    define(
+      `${tool}, ${mode}: an upgrade whose web server fails is rolled back, and nothing has grown${note}`,
+      async (t) => {
+        const { world, release } = await newRelease(t, { tool, hasPolicy, chart: withWebServer, ...ONLINE });
+        world.behavior.state = ({ spec }) => (spec.containers[0].image === 'app:2' ? 'Unready' : 'Ready');
+        const failing = { size: '2Gi', image: 'app:2' };
+        const helm = variable && release.upgrade(failing, tool === 'Helm 3' ? '--atomic' : '--rollback-on-failure');
+        if (!helm) succeeded(await release.attempt(failing));
+        await eventually('the edit', async () => (await release.read()).metadata.annotations?.[WISH]);
+        await ageEdits(world);
+        t.regex(
+          (await release.until('UpdateInProgress')).message,
+          /update of deployment\/web to finish or to be rolled back/,
+        );
+        // A signal fails the upgrade as its timeout would.
+        if (helm) t.regex((await helm.stop()).stderr, /has been rolled back/);
+        else t.regex(await release.rollBack(), /edit of template data .* to 2Gi is cancelled/);
 
-      t.like(await release.until('Cancelled'), { status: 'True' });
-      t.deepEqual([await release.db.sizes(), release.db.stopped, world.driver.expansions], [['1Gi/1Gi'], [], []]);
-    });
+        t.like(await release.until('Cancelled'), { status: 'True' });
+        t.deepEqual([await release.db.sizes(), release.db.stopped, world.driver.expansions], [['1Gi/1Gi'], [], []]);
+      },
+    );
 
     define(`${tool}, ${mode}: a claim's edit that waits is rolled back${note}`, async (t) => {
       const { world, release } = await newRelease(t, { tool, hasPolicy, chart: DEPLOYMENT });
@@ -113,7 +120,10 @@ test('while the call for the first size is running, the warning and the status s
 
 test('a typo in a VolumeSize, or in a claim of an online driver, waits too; resize confirms its own', async (t) => {
   const { world, release, cli } = await newRelease(t, { chart: DEPLOYMENT, ...ONLINE });
-  t.regex(await release.apply({ size: '1Ti' }), /keeps its request of 1Gi[^]*kubectl annotate pvc\/data \S+confirm=1Ti/);
+  t.regex(
+    await release.apply({ size: '1Ti' }),
+    /keeps its request of 1Gi[^]*kubectl annotate pvc\/data \S+confirm=1Ti/,
+  );
   await release.until('Unconfirmed');
   await release.rollBack();
 
@@ -147,7 +157,10 @@ test('after a resize, the old manifest of the claim still applies', async (t) =>
 test('a new replica starts, at a size that fits, while an edit is above the quota and after it is reverted', async (t) => {
   const { world, release } = await newRelease(t, ONLINE);
   const metadata = { namespace: world.namespace, name: 'storage' };
-  const quota = await world.cluster.create(RESOURCE_QUOTAS, { metadata, spec: { hard: { 'requests.storage': '10Gi' } } });
+  const quota = await world.cluster.create(RESOURCE_QUOTAS, {
+    metadata,
+    spec: { hard: { 'requests.storage': '10Gi' } },
+  });
   await world.until(RESOURCE_QUOTAS, quota, ({ status }) => status?.used);
   await release.apply({ size: '20Gi', replicas: 4 });
   await release.untilUpdated();

@@ -38,7 +38,13 @@ const SETS = [
   ['another who sends the whole set', { data: HELM }, 'kubectl-replace', WHOLE, '{"data":"4Gi"}'],
   ['a second patch by the one who asked', { data: PERSON }, 'kubectl-patch', {}, '{"data":"4Gi"}'],
   ["Helm's old size after a patch", { data: PERSON }, 'helm', {}, '{"data":"4Gi"}'],
-  ["Helm's earlier edit after a patch", { data: { ...PERSON, replaced: '3Gi' } }, 'helm', { data: '3Gi' }, '{"data":"4Gi"}'],
+  [
+    "Helm's earlier edit after a patch",
+    { data: { ...PERSON, replaced: '3Gi' } },
+    'helm',
+    { data: '3Gi' },
+    '{"data":"4Gi"}',
+  ],
   ['the stored size under format 2', { data: null }, 'helm', {}, '{"data":"4Gi"}'],
   ['cancel', { data: HELM }, '', CANCEL, undefined],
 ] as const;
@@ -116,11 +122,14 @@ test.serial('the policy alone, as after an uninstall', async (t) => {
   await check(t, { hasPolicy: true });
 });
 
-test.serial('the webhooks, with and without the policy, and then the policy beside webhooks that are down', async (t) => {
-  const admit = await startFunction(t, lab, ['serve', 'admit'], { tls: await lab.certificate() });
-  await lab.installWebhook('mutating', admit.tlsPort);
-  await Promise.all([check(t, { hasPolicy: false }), check(t, { hasPolicy: true })]);
-  t.notRegex(admit.output, /without a verdict/);
-  await admit.kill();
-  await check(t, { hasPolicy: true });
-});
+test.serial(
+  'the webhooks, with and without the policy, and then the policy beside webhooks that are down',
+  async (t) => {
+    const admit = await startFunction(t, lab, ['serve', 'admit'], { tls: await lab.certificate() });
+    await lab.installWebhook('mutating', admit.tlsPort);
+    await Promise.all([check(t, { hasPolicy: false }), check(t, { hasPolicy: true })]);
+    t.notRegex(admit.output, /without a verdict/);
+    await admit.kill();
+    await check(t, { hasPolicy: true });
+  },
+);

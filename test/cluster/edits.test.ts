@@ -46,22 +46,25 @@ function testBothWays(title: string, body) {
 }
 
 for (const tool of ['kubectl apply', SERVER_SIDE]) {
-  testBothWays(`${tool}: a dry run starts nothing, an online driver restarts nothing, and a repeat changes nothing`, async (t, hasPolicy) => {
-    const { release } = await newRelease(t, { hasPolicy, tool, ...ONLINE });
-    const foretold = await release.dryRun({ size: '2Gi' });
-    t.deepEqual([wishOf(await release.read()), await release.volumeSizes()], [undefined, []]);
-    t.is(await release.apply({ size: '2Gi' }), foretold);
-    t.regex(foretold, /kubectl expand wait.*roll back, or run: kubectl expand cancel statefulset\/db -n /);
+  testBothWays(
+    `${tool}: a dry run starts nothing, an online driver restarts nothing, and a repeat changes nothing`,
+    async (t, hasPolicy) => {
+      const { release } = await newRelease(t, { hasPolicy, tool, ...ONLINE });
+      const foretold = await release.dryRun({ size: '2Gi' });
+      t.deepEqual([wishOf(await release.read()), await release.volumeSizes()], [undefined, []]);
+      t.is(await release.apply({ size: '2Gi' }), foretold);
+      t.regex(foretold, /kubectl expand wait.*roll back, or run: kubectl expand cancel statefulset\/db -n /);
 
-    await release.untilGrown('2Gi');
-    const set = await release.read();
-    const [volumeSize] = await release.volumeSizes();
-    t.like(volumeSize.metadata.ownerReferences[0], { kind: 'StatefulSet', uid: set.metadata.uid });
-    t.like(await release.diff(), { code: 0, stdout: '' });
-    await release.apply();
-    t.like((await release.read()).metadata, { generation: 1, annotations: set.metadata.annotations });
-    t.deepEqual([storedSize(set), await release.db.sizes(), release.db.stopped], ['1Gi', GROWN, []]);
-  });
+      await release.untilGrown('2Gi');
+      const set = await release.read();
+      const [volumeSize] = await release.volumeSizes();
+      t.like(volumeSize.metadata.ownerReferences[0], { kind: 'StatefulSet', uid: set.metadata.uid });
+      t.like(await release.diff(), { code: 0, stdout: '' });
+      await release.apply();
+      t.like((await release.read()).metadata, { generation: 1, annotations: set.metadata.annotations });
+      t.deepEqual([storedSize(set), await release.db.sizes(), release.db.stopped], ['1Gi', GROWN, []]);
+    },
+  );
 }
 
 test('another change beside the size is named; other namespaces and an operator’s set get the API server’s own refusal', async (t) => {
@@ -137,56 +140,62 @@ for (const [how, stop, wish] of [
   });
 }
 
-testBothWays('a wish uses the VolumeSize that its target has, gives way to a later one, and makes a deleted one again', async (t, hasPolicy) => {
-  const { world, release } = await newRelease(t, { hasPolicy, holds: false });
-  t.regex(await release.apply({ size: '2Gi' }), /No pod restarts.*until namespace \S+ allows holds/);
-  const states = async () =>
-    (await release.volumeSizes())
-      .map(({ metadata, status }) => `${metadata.name} ${status?.size} ${status?.conditions[0].reason}`)
-      .join();
-  const until = (expected: string) => eventually(expected, async () => (await states()) === expected);
-  await until('statefulset-db 2Gi NoHold');
+testBothWays(
+  'a wish uses the VolumeSize that its target has, gives way to a later one, and makes a deleted one again',
+  async (t, hasPolicy) => {
+    const { world, release } = await newRelease(t, { hasPolicy, holds: false });
+    t.regex(await release.apply({ size: '2Gi' }), /No pod restarts.*until namespace \S+ allows holds/);
+    const states = async () =>
+      (await release.volumeSizes())
+        .map(({ metadata, status }) => `${metadata.name} ${status?.size} ${status?.conditions[0].reason}`)
+        .join();
+    const until = (expected: string) => eventually(expected, async () => (await states()) === expected);
+    await until('statefulset-db 2Gi NoHold');
 
-  const own = await declare(world, { size: '1536Mi', suspend: true });
-  await release.apply({ size: '3Gi' });
-  await until('db 3Gi Suspended,statefulset-db 3Gi Superseded');
-  await world.cluster.delete(VOLUME_SIZES, { namespace: world.namespace, name: 'statefulset-db' });
-  await release.apply({ size: '4Gi' });
-  await until('db 4Gi Suspended');
+    const own = await declare(world, { size: '1536Mi', suspend: true });
+    await release.apply({ size: '3Gi' });
+    await until('db 3Gi Suspended,statefulset-db 3Gi Superseded');
+    await world.cluster.delete(VOLUME_SIZES, { namespace: world.namespace, name: 'statefulset-db' });
+    await release.apply({ size: '4Gi' });
+    await until('db 4Gi Suspended');
 
-  await world.cluster.delete(VOLUME_SIZES, own.object.metadata);
-  await until('statefulset-db 4Gi NoHold');
-  t.deepEqual([await release.db.sizes(), release.db.stopped], [UNTOUCHED, []]);
-});
+    await world.cluster.delete(VOLUME_SIZES, own.object.metadata);
+    await until('statefulset-db 4Gi NoHold');
+    t.deepEqual([await release.db.sizes(), release.db.stopped], [UNTOUCHED, []]);
+  },
+);
 
-testBothWays('each of two templates has its own wish, which is still served once the label has gone', async (t, hasPolicy) => {
-  const { world } = await newTenant(t, lab, ONLINE);
-  await Promise.all([allowEdits(world), hasPolicy && bindPolicy(world)]);
-  const db = await LabWorkload.statefulSet(world, { replicas: 1, templates: ['data', 'wal'] });
-  await labelTakesEffect(world);
-  await setSize(world, '2Gi');
-  const both = await setSize(world, '1Gi', { op: 'replace', path: SIZE.replace('0', '1'), value: '3Gi' });
-  t.is(wishOf(both), '{"data":"2Gi","wal":"3Gi"}');
-  await ageEdits(world);
-  await eventually('both to grow', async () => (await db.sizes()).join() === '2Gi/2Gi,3Gi/3Gi');
+testBothWays(
+  'each of two templates has its own wish, which is still served once the label has gone',
+  async (t, hasPolicy) => {
+    const { world } = await newTenant(t, lab, ONLINE);
+    await Promise.all([allowEdits(world), hasPolicy && bindPolicy(world)]);
+    const db = await LabWorkload.statefulSet(world, { replicas: 1, templates: ['data', 'wal'] });
+    await labelTakesEffect(world);
+    await setSize(world, '2Gi');
+    const both = await setSize(world, '1Gi', { op: 'replace', path: SIZE.replace('0', '1'), value: '3Gi' });
+    t.is(wishOf(both), '{"data":"2Gi","wal":"3Gi"}');
+    await ageEdits(world);
+    await eventually('both to grow', async () => (await db.sizes()).join() === '2Gi/2Gi,3Gi/3Gi');
 
-  // Its data must fit the source, so a claim that names one keeps its size.
-  const create = (name: string, spec = {}) => world.claim({ name, bound: false, spec });
-  const claims = [
-    await create('wal-db-7'),
-    await create('wal-db-8', { volumeName: 'kept' }),
-    await create('wal-other-7'),
-  ];
-  t.deepEqual(
-    claims.map(({ spec }) => spec.resources.requests.storage),
-    ['3Gi', '1Gi', '1Gi'],
-  );
+    // Its data must fit the source, so a claim that names one keeps its size.
+    const create = (name: string, spec = {}) => world.claim({ name, bound: false, spec });
+    const claims = [
+      await create('wal-db-7'),
+      await create('wal-db-8', { volumeName: 'kept' }),
+      await create('wal-other-7'),
+    ];
+    t.deepEqual(
+      claims.map(({ spec }) => spec.resources.requests.storage),
+      ['3Gi', '1Gi', '1Gi'],
+    );
 
-  await allowEdits(world, null);
-  t.is(wishOf(await setSize(world, '4Gi')), '{"data":"4Gi","wal":"3Gi"}');
-  await ageEdits(world);
-  await eventually('it to grow again', async () => (await db.sizes('data')).join() === '4Gi/4Gi');
-});
+    await allowEdits(world, null);
+    t.is(wishOf(await setSize(world, '4Gi')), '{"data":"4Gi","wal":"3Gi"}');
+    await ageEdits(world);
+    await eventually('it to grow again', async () => (await db.sizes('data')).join() === '4Gi/4Gi');
+  },
+);
 
 test('a claim is denied without Restart or without the label, and each denial names the way', async (t) => {
   const { world } = await newTenant(t, lab);
@@ -206,27 +215,30 @@ test('a claim is denied without Restart or without the label, and each denial na
   await annotate(null);
   t.regex(
     await refusalOf(world.raise(claim, '2Gi')),
-    /^403 .*when-in-use=Restart, in a namespace labelled csi-expander.dev\/edits=enabled/,
+    /^403 .*grows the volume in between: kubectl expand resize pvc\/db-data 2Gi/,
   );
   t.regex(await refusalOf(world.raise(claim, '512Mi')), /^422 /);
 });
 
-testBothWays('a claim’s wish keeps to its Deployment’s VolumeSize, and a manifest may stay behind after both have gone', async (t, hasPolicy) => {
-  const { world, release, cli } = await newRelease(t, { hasPolicy, chart: DEPLOYMENT });
-  const own = await declare(world, { target: { kind: 'Deployment', name: 'db' }, size: undefined, suspend: true });
-  await release.apply({ size: '2Gi' });
-  t.is((await own.until('Suspended')).size, '2Gi');
-  t.like(await release.diff(), { code: 0, stdout: '' });
-  await own.change({ suspend: false });
-  await own.until('Grown');
-  t.deepEqual([await release.db.sizes(), (await release.volumeSizes()).length], [['2Gi/2Gi'], 1]);
+testBothWays(
+  'a claim’s wish keeps to its Deployment’s VolumeSize, and a manifest may stay behind after both have gone',
+  async (t, hasPolicy) => {
+    const { world, release, cli } = await newRelease(t, { hasPolicy, chart: DEPLOYMENT });
+    const own = await declare(world, { target: { kind: 'Deployment', name: 'db' }, size: undefined, suspend: true });
+    await release.apply({ size: '2Gi' });
+    t.is((await own.until('Suspended')).size, '2Gi');
+    t.like(await release.diff(), { code: 0, stdout: '' });
+    await own.change({ suspend: false });
+    await own.until('Grown');
+    t.deepEqual([await release.db.sizes(), (await release.volumeSizes()).length], [['2Gi/2Gi'], 1]);
 
-  t.regex(succeeded(await cli('cancel pvc/data')), /cancelled the size edit to 2Gi/);
-  await world.cluster.delete(VOLUME_SIZES, own.object.metadata);
-  t.regex(await release.apply({ size: '1Gi' }), /keeps its request of 2Gi/);
-  t.like(await release.diff(), { code: 0, stdout: '' });
-  t.deepEqual([await release.db.sizes(), wishOf(await release.read())], [['2Gi/2Gi'], undefined]);
-});
+    t.regex(succeeded(await cli('cancel pvc/data')), /cancelled the size edit to 2Gi/);
+    await world.cluster.delete(VOLUME_SIZES, own.object.metadata);
+    t.regex(await release.apply({ size: '1Gi' }), /keeps its request of 2Gi/);
+    t.like(await release.diff(), { code: 0, stdout: '' });
+    t.deepEqual([await release.db.sizes(), wishOf(await release.read())], [['2Gi/2Gi'], undefined]);
+  },
+);
 
 testBothWays('a typo’s wish is replaced by a size that the volume already has', async (t, hasPolicy) => {
   const { world, release } = await newRelease(t, { hasPolicy, chart: DEPLOYMENT });

@@ -9,6 +9,7 @@ import {
   kubectl,
   lackingHelm,
   stories,
+  postgresImage,
   tryHelm,
   tryKubectl,
   until,
@@ -38,12 +39,13 @@ stories('the chart', lackingHelm || (!process.env.CSI_RESIZER_BIN && 'set CSI_RE
 
   test.after.always('clean up', async () => {
     await tryHelm('uninstall', 'expander', '-n', NAMESPACE, '--no-hooks');
+    await tryKubectl('delete', '-k', packageFile('manifests/mutating-policy'), '--ignore-not-found');
     await kubectl('delete', `namespace/${NAMESPACE}`, '--ignore-not-found', '--wait=false');
     await tryKubectl('delete', 'crd', 'csiplugins.csi-expander.dev', 'volumesizes.csi-expander.dev');
     await driver.remove();
   });
 
-  test(`after helm install${onKnative ? ' on Knative' : ''} and the labels, a helm upgrade grows a database`, async (t) => {
+  test(`after helm install${onKnative ? ' on Knative' : ''} and the labels, a helm upgrade grows a database, one that fails does not, and later ones do not need us`, async (t) => {
     await driver.deploy();
     const [tenant] = await Promise.all([
       Tenant.create(t, driver, REPLICAS.map(claimOf), { small: '1Gi', big: '2Gi' }),
@@ -54,11 +56,32 @@ stories('the chart', lackingHelm || (!process.env.CSI_RESIZER_BIN && 'set CSI_RE
     const { namespace } = tenant;
     await kubectl('label', 'namespace', namespace, 'csi-expander.dev/hold=enabled', 'csi-expander.dev/edits=enabled');
 
-    const values = [`--set=storageClass=${driver.name}`, `--set-json=pod=${JSON.stringify(tenant.writer())}`];
-    const deploy = (size: string) =>
-      helm('upgrade', '--install', 'db', DATABASE, '-n', namespace, ...values, `--set=size=${size}`);
+    const upgrade = (size: string, change = {}) => {
+      const pod = tenant.writer();
+      const containers = [{ ...pod.containers[0], ...change }];
+      const values = [
+        `--set=storageClass=${driver.name},size=${size}`,
+        `--set-json=pod=${JSON.stringify({ ...pod, containers })}`,
+      ];
+      return ['upgrade', '--install', 'db', DATABASE, '-n', namespace, ...values];
+    };
+    const deploy = (size: string, change = {}) => helm(...upgrade(size, change));
     await deploy('1Gi');
     await tenant.ready(...REPLICAS);
+
+    // Its first new pod crashes, and would be rescued if the edit did not wait.
+    const survivors = () => tenant.kubectl('get', 'pod/db-0', 'pod/db-1', '--output=jsonpath={.items[*].metadata.uid}');
+    const [uids, crashing] = [await survivors(), { command: ['false'] }];
+    const failed = await tryHelm(...upgrade('2Gi', crashing), '--rollback-on-failure', '--timeout=60s');
+    t.regex(failed.stderr, /has been rolled back/);
+    await tenant.kubectl(
+      'wait',
+      'volumesize/statefulset-db',
+      '--for=jsonpath={.status.conditions[0].reason}=Cancelled',
+    );
+    t.deepEqual([await survivors(), (await tenant.get('volumeoperations')).items], [uids, []]);
+    for (const pod of REPLICAS) t.deepEqual(await tenant.callsFor(claimOf(pod)), []);
+
     const before = await Promise.all(REPLICAS.map((pod) => tenant.disk(pod)));
     const availability = await Availability.watch(t, namespace, REPLICAS.length);
     await deploy('2Gi');
@@ -71,14 +94,20 @@ stories('the chart', lackingHelm || (!process.env.CSI_RESIZER_BIN && 'set CSI_RE
     await helm('upgrade', 'expander', CHART, '-n', NAMESPACE, '--reuse-values');
     t.regex(await expander('check', '--strict'), /\b0 unproven, 0 failed/);
 
-    const stopped = await tryHelm('uninstall', 'expander', '-n', NAMESPACE);
-    t.log(stopped.stdout + stopped.stderr);
-    t.is(stopped.code, 1);
-    t.regex(await kubectl('logs', 'job/csi-expander-uninstall', '-n', NAMESPACE), /sync-template statefulset\/db/);
-    await expander('sync-template', 'statefulset/db', '-n', namespace);
+    // Knative would bring the webhook back.
+    if (!onKnative) {
+      await kubectl('scale', 'deployment/csi-expander', '--replicas=0', '-n', NAMESPACE);
+      await until('our pods to go', async () => !(await kubectl('get', 'pods', '-n', NAMESPACE, '--output=name')));
+    }
+    const fix = { image: postgresImage, securityContext: { runAsUser: 0 } };
+    await deploy('2Gi', fix);
+    await tenant.kubectl('rollout', 'status', 'statefulset/db', '--timeout=4m');
+    t.is((await tenant.get('pod/db-0')).spec.containers[0].image, postgresImage);
+
     await helm('uninstall', 'expander', '-n', NAMESPACE);
+    t.regex(await kubectl('logs', 'job/csi-expander-uninstall', '-n', NAMESPACE), /mutating policies stay/);
     const webhooks = await kubectl('get', 'validatingwebhookconfigurations,mutatingwebhookconfigurations');
     t.notRegex(webhooks, /csi-expander/);
-    await t.notThrowsAsync(deploy('2Gi'));
+    await t.notThrowsAsync(deploy('2Gi', fix));
   });
 });

@@ -97,7 +97,14 @@ export function allowEdits({ cluster, namespace }: World, value: string | null =
 }
 
 /** Installs the chart with 1Gi in a namespace that allows edits, and resolves when its pods are ready. */
-export async function install(t: ExecutionContext, lab: LabCluster, world: World, tool: Tool, chart = STATEFUL_SET, { hasPolicy = false } = {}) {
+export async function install(
+  t: ExecutionContext,
+  lab: LabCluster,
+  world: World,
+  tool: Tool,
+  chart = STATEFUL_SET,
+  { hasPolicy = false } = {},
+) {
   const { namespace } = world;
   const isSet = chart !== DEPLOYMENT;
   const first: Values = { size: '1Gi', image: 'app:1', replicas: chart === STATEFUL_SET ? 3 : 1 };
@@ -107,20 +114,23 @@ export async function install(t: ExecutionContext, lab: LabCluster, world: World
   const manifest = (of: Values) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items: chart(world, of) });
   const kubectl = (verb: string, of: Values, ...flags: string[]) =>
     lab.kubectl([verb, ...tool.split(' ').slice(2), '-n', namespace, '-f', '-', ...flags], { input: manifest(of) });
-  const helm = (...args: string[]) => helmOf(variable!, folder, lab.kubeconfig)(...args, '-n', namespace);
+  const helm = (...args: string[]) => helmOf(variable!, folder, lab.kubeconfig).start(...args, '-n', namespace);
+  const upgrade = (change: Partial<Values>, ...flags: string[]) => {
+    const settings = Object.entries({ ...values, ...change }).map(([key, value]) => `--set=${key}=${value}`);
+    return helm('upgrade', '--install', 'db', join(folder, 'chart'), ...settings, ...flags);
+  };
 
   if (variable) writeChart(join(folder, 'chart'), chart, world);
-  const attempt = (change: Partial<Values>, ...flags: string[]): Promise<Outcome> => {
-    const next = { ...values, ...change };
-    const settings = Object.entries(next).map(([key, value]) => `--set=${key}=${value}`);
-    return variable ? helm('upgrade', '--install', 'db', join(folder, 'chart'), ...settings, ...flags) : kubectl('apply', next);
-  };
+  const attempt = (change: Partial<Values>): Promise<Outcome> =>
+    variable ? upgrade(change).ended : kubectl('apply', { ...values, ...change });
   const told = (outcome: Outcome) => (succeeded(outcome), outcome.stderr);
 
   const generated = named(isSet ? 'statefulset-db' : 'pvc-data');
   const release = {
     db: new LabWorkload(world, 'db'),
     attempt,
+    /** Helm, still running. */
+    upgrade,
     /** Resolves with the warnings. An edit is spared its first wait. */
     async apply(change: Partial<Values> = {}) {
       const warnings = told(await attempt(change));
@@ -131,7 +141,7 @@ export async function install(t: ExecutionContext, lab: LabCluster, world: World
     /** To the install, or to a later revision with these values. */
     async rollBack(revision = 1, change: Partial<Values> = {}) {
       values = { ...first, ...change };
-      return told(await (variable ? helm('rollback', 'db', `${revision}`) : attempt({})));
+      return told(await (variable ? helm('rollback', 'db', `${revision}`).ended : attempt({})));
     },
     /** These two are for kubectl only. */
     dryRun: async (change: Partial<Values>) =>
@@ -149,7 +159,11 @@ export async function install(t: ExecutionContext, lab: LabCluster, world: World
     },
     /** The Ready condition of the VolumeSize that an edit has created, once it has this reason. */
     async until(reason: string) {
-      const { status } = await world.until(VOLUME_SIZES, generated, (now) => now.status?.conditions?.[0].reason === reason);
+      const { status } = await world.until(
+        VOLUME_SIZES,
+        generated,
+        (now) => now.status?.conditions?.[0].reason === reason,
+      );
       return status.conditions[0];
     },
     async untilGrown(size: string) {

@@ -1,13 +1,31 @@
 // Plain StatefulSets and their claims, for the tables.
 
 export const WISH = 'csi-expander.dev/wanted-size';
+export const EDIT = 'csi-expander.dev/edit';
 export const OPERATOR = { ownerReferences: [{ kind: 'Cluster', name: 'pg', uid: 'pg', controller: true }] };
 
+/** The record of an edit by Helm. */
+export const editTo = (size: string, fields = {}) => ({
+  declarative: true,
+  manager: 'helm',
+  size,
+  time: '2030-01-01T00:00:00.000Z',
+  ...fields,
+});
+
 /** StatefulSet shop/db with two replicas, at rest. `sizes` and `wishes` are by template. */
-export function statefulSet({ sizes = { data: '1Gi' }, wishes, metadata = {}, spec = {}, status = {} } = {}) {
+export function statefulSet({ sizes = { data: '1Gi' }, wishes, edits, metadata = {}, spec = {}, status = {} } = {}) {
   const annotations = wishes && { [WISH]: typeof wishes === 'string' ? wishes : JSON.stringify(wishes) };
+  const more = { ...(edits && { [EDIT]: JSON.stringify(edits) }), ...metadata.annotations };
   return {
-    metadata: { namespace: 'shop', name: 'db', uid: 'set', generation: 1, annotations, ...metadata },
+    metadata: {
+      namespace: 'shop',
+      name: 'db',
+      uid: 'set',
+      generation: 1,
+      ...metadata,
+      annotations: edits ? { ...annotations, ...more } : (metadata.annotations ?? annotations),
+    },
     spec: {
       replicas: 2,
       template: { spec: {} },

@@ -19,11 +19,11 @@ const tools = {
   kubectl: async (args) => runProgram((await (binaries ??= findBinaries(console.error))).kubectl, args),
 };
 
-function template(t, values, { helm = 'HELM4_BIN', namespace = 'csi-expander' } = {}) {
+function template(t, values, { helm = 'HELM4_BIN', namespace = 'csi-expander', flags = [] } = {}) {
   const folder = newFolder(t);
   const file = join(folder, 'values.json');
   writeFileSync(file, JSON.stringify({ image: IMAGE, ...values }));
-  return helmOf(helm, folder)('template', 'any', CHART, `--namespace=${namespace}`, `--values=${file}`);
+  return helmOf(helm, folder)('template', 'any', CHART, `--namespace=${namespace}`, `--values=${file}`, ...flags);
 }
 
 const render = async (t, values, options?) => loadAll(succeeded(await template(t, values, options))).filter(Boolean);
@@ -186,3 +186,20 @@ test("the chart has the package's version", (t) => {
   const version = packageVersion();
   t.like(load(readFileSync(join(CHART, 'Chart.yaml'), 'utf8')), { version, appVersion: version });
 });
+
+for (const [version, components] of Object.entries({ v1beta1: [], v1: ['manifests/mutating-policy/v1'] })) {
+  withHelm(
+    `where ${version} has mutating policies, the chart adds them as kustomize does, and keeps them`,
+    async (t) => {
+      const served = `--api-versions=admissionregistration.k8s.io/${version}/MutatingAdmissionPolicy`;
+      const policies = (await render(t, {}, { flags: [served] })).filter(({ kind }) =>
+        kind.startsWith('MutatingAdmissionPolicy'),
+      );
+      const wanted = await kustomize(t, tools, ['manifests/mutating-policy'], { components });
+      for (const { metadata } of wanted) metadata.annotations = { 'helm.sh/resource-policy': 'keep' };
+      const sorted = (objects) => normalize(objects).sort((a, b) => nameOf(a).localeCompare(nameOf(b)));
+      t.deepEqual(sorted(policies), sorted(wanted), ADVICE);
+      t.is(policies[0].apiVersion, `admissionregistration.k8s.io/${version}`);
+    },
+  );
+}

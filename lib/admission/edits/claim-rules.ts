@@ -4,7 +4,7 @@ import { sendsOnlyDifferences } from '../../kube/field-manager.ts';
 import type { Claim, Metadata } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { describeUse } from '../../volume/advice.ts';
-import { isConfirmed, isSuspicious } from '../../volume/confirmation.ts';
+import { describeWait, isConfirmed, isSuspicious } from '../../volume/confirmation.ts';
 import { wasGrown } from '../../volume/correction.ts';
 import { modeOf } from '../../volume/mode.ts';
 import type { ManagedClaim } from '../../volume/observer.ts';
@@ -15,7 +15,7 @@ import { allowsEdits, editOf, wantedSizeOf } from '../../volume/wanted-size.ts';
 import { annotate, setRequest, type Verdict } from '../review.ts';
 import { noteSent } from './sent.ts';
 import { afterOtherSize, afterStoredSize, type Wanted, type Write } from './wanted-rules.ts';
-import { confirmationWarning, howToFollow, namespaceWarnings, standingWarnings } from './warnings.ts';
+import { howToFollow, namespaceWarnings, standingWarnings } from './warnings.ts';
 
 export interface RequestEdit {
   /** As it was sent. */
@@ -111,7 +111,7 @@ function whyKept({ claim, old, managed, use, namespace }: RequestEdit): string[]
   const { capacity } = managed.volume;
   const warnings = [
     ...(needsConfirmation(claim, capacity)
-      ? [confirmationWarning('pvc', claim.metadata, sizesOf(claim).request, capacity)]
+      ? [describeWait('pvc', claim.metadata, sizesOf(claim).request, capacity)]
       : []),
     ...(restarts
       ? [

@@ -2,13 +2,13 @@
 import { parseSize } from '../../api/annotations.ts';
 import { DECLARED_SIZE_ANNOTATION, GROWN_BY_ANNOTATION } from '../../api/names.ts';
 import type { Claim, LimitRange, ResourceQuota, StatefulSet } from '../../kube/objects.ts';
-import { formatBytes, largest, parseBytes } from '../../util/quantity.ts';
-import { isConfirmed, isSuspicious } from '../../volume/confirmation.ts';
+import { formatBytes, largest, parseBytes, smallest } from '../../util/quantity.ts';
+import { whyTemplateWaits } from '../../volume/confirmation.ts';
 import { wasGrown } from '../../volume/correction.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { limitsOf } from '../../volume/rollout/quota.ts';
-import { claimsFrom, isScaledTo, templateOf, templatesOf } from '../../volume/stateful-set.ts';
-import { declaredSizeOf, editsOf, wantedSizesOf } from '../../volume/wanted-size.ts';
+import { claimsFrom, isScaledTo, storedSizeOf, templateOf } from '../../volume/stateful-set.ts';
+import { declaredSizeOf, wantedSizesOf } from '../../volume/wanted-size.ts';
 import { ADMITTED, annotate, setRequest, type Verdict } from '../review.ts';
 
 export interface NewClaimFacts {
@@ -37,17 +37,14 @@ export function startingSizesOf(facts: NewClaimFacts): bigint[] {
   if (template === undefined || !isBlank(claim)) return [];
   const siblings = claimsFrom(set, template, claims).filter(({ metadata }) => !metadata.deletionTimestamp);
   const { request } = sizesOf(claim);
-  const wanted = wantedSizesOf(set).get(template) ?? 0n;
-  const capacity = largest([request, ...siblings.map((each) => sizesOf(each).capacity)]);
-  const waits = editsOf(set).get(template)?.time && isSuspicious(wanted, capacity) && !isConfirmed(wanted, [set]);
+  const wanted = whyTemplateWaits(set, template, siblings) ? 0n : (wantedSizesOf(set).get(template) ?? 0n);
   const running = siblings.filter(({ metadata }) => isScaledTo(set, metadata.name));
-  return [waits ? 0n : wanted, sharedSizeOf(running, template, facts)].filter((size) => size > request);
+  return [wanted, sharedSizeOf(running, template, facts)].filter((size) => size > request);
 }
 
 /** What all of them have. It is zero once the declared size has been lowered, so that a rebuild can shrink a replica. */
 function sharedSizeOf(siblings: Claim[], template: string, { set, allowsEdits }: NewClaimFacts): bigint {
-  const stored = templatesOf(set).find(({ name }) => name === template)?.size ?? 0n;
-  const declared = declaredSizeOf(set, template);
+  const [stored, declared] = [storedSizeOf(set, template), declaredSizeOf(set, template)];
   const sizes = siblings.map((sibling) => {
     const { request, capacity } = sizesOf(sibling);
     // One that is older than the set was made from a template that nobody remembers.
@@ -55,9 +52,9 @@ function sharedSizeOf(siblings: Claim[], template: string, { set, allowsEdits }:
     const declaredThen =
       parseSize(sibling.metadata.annotations?.[DECLARED_SIZE_ANNOTATION]) ?? (isInherited ? request : stored);
     if (declared < declaredThen || !(allowsEdits || wasGrown(sibling))) return 0n;
-    return request < capacity ? request : capacity;
+    return smallest([request, capacity]);
   });
-  return sizes.reduce((a, b) => (a < b ? a : b), sizes[0] ?? 0n);
+  return smallest(sizes);
 }
 
 /** A claim that the API server refused would keep its pod from starting, so a size that does not fit is passed over. */

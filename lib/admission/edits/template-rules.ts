@@ -4,7 +4,8 @@ import { EDIT_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
 import { keyOf, type Claim, type Metadata, type StatefulSet, type StorageClass } from '../../kube/objects.ts';
 import { formatBytes, largest } from '../../util/quantity.ts';
 import { printable } from '../../util/text.ts';
-import { isConfirmed, isSuspicious } from '../../volume/confirmation.ts';
+import { HOW_TO_SHRINK } from '../../volume/advice.ts';
+import { describeWait, isConfirmed, isSuspicious } from '../../volume/confirmation.ts';
 import { modeOf } from '../../volume/mode.ts';
 import type { ManagedClaim } from '../../volume/observer.ts';
 import { sizesOf } from '../../volume/progress.ts';
@@ -15,7 +16,7 @@ import { editsOf, formatByTemplate, formatWantedSizes, wantedSizesOf } from '../
 import { annotate, setRequest, type Verdict } from '../review.ts';
 import { noteSent } from './sent.ts';
 import { afterOtherSize, afterStoredSize, type Wanted, type Write } from './wanted-rules.ts';
-import { confirmationWarning, howToFollow, namespaceWarnings, standingWarnings } from './warnings.ts';
+import { howToFollow, namespaceWarnings, standingWarnings } from './warnings.ts';
 
 /** What a write does to one template. */
 export interface SizeEdit {
@@ -193,7 +194,8 @@ function describeEdit(edit: SizeEdit, facts: TemplateFacts): string {
     return `The edit of template ${template} to ${formatBytes(before.size ?? stored)} is cancelled. No other claim is raised for it, and no volume shrinks.`;
   const state = after.size === stored ? 'has' : 'stays at';
   const recorded = `Template ${template} ${state} ${formatBytes(stored)}, and csi-expander ${isNew(edit) ? 'records' : 'has already recorded'} that you want ${formatBytes(after.size)}.`;
-  if (after.size < stored) return `${recorded} No volume shrinks, and new claims get ${formatBytes(stored)}.`;
+  if (after.size < stored)
+    return `${recorded} No volume shrinks, and new claims get ${formatBytes(stored)}. ${HOW_TO_SHRINK}`;
   const how = isOffline(edit, facts)
     ? ', and their pods restart for that, one at a time'
     : ', with a restart only where a volume must be free';
@@ -206,7 +208,7 @@ function cautionsOf(edit: SizeEdit, { set, claims: all }: TemplateFacts): string
   const capacity = largest(claims.map((claim) => sizesOf(claim).capacity)) || stored;
   const waits = isNew(edit) && isSuspicious(size, capacity) && !isConfirmed(size, [set]);
   return [
-    ...(waits ? [confirmationWarning('statefulset', set.metadata, size, capacity)] : []),
+    ...(waits ? [describeWait('statefulset', set.metadata, size, capacity)] : []),
     ...(size < (before.size ?? 0n) ? standingWarnings(claims, size) : []),
   ];
 }

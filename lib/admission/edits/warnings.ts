@@ -1,9 +1,7 @@
 // What the writer of an edit is told, whether it was of a template or of a claim.
 import { HOLD_NAMESPACE_LABEL } from '../../api/names.ts';
 import type { Claim, Metadata, NamespacedRef } from '../../kube/objects.ts';
-import { formatBytes } from '../../util/quantity.ts';
 import { command } from '../../util/text.ts';
-import { describeSuspicion, howToConfirm } from '../../volume/confirmation.ts';
 import { describeStanding, standingSizeOf } from '../../volume/correction.ts';
 import { allowsEdits, EDITS_ENABLED, type Edit } from '../../volume/wanted-size.ts';
 
@@ -11,10 +9,6 @@ export function howToFollow(kind: string, { name, namespace }: NamespacedRef, ed
   const follow = command`kubectl expand wait ${`${kind}/${name}`} -n ${namespace}`;
   const cancel = command`kubectl expand cancel ${`${kind}/${name}`} -n ${namespace}`;
   return `Follow it with: ${follow}. To take it back, ${edit?.declarative ? 'roll back, or run' : 'run'}: ${cancel}`;
-}
-
-export function confirmationWarning(kind: string, ref: NamespacedRef, size: bigint, capacity: bigint): string {
-  return `Nothing grows to ${formatBytes(size)} yet: ${describeSuspicion(size, capacity)} Correct it, or confirm it: ${howToConfirm(kind, ref, size)}`;
 }
 
 /** After a size has been lowered or taken back. One claim stands for all. */

@@ -32,7 +32,7 @@ function judgePolicies({ apiVersion, bound }: MutatingPolicies): Finding[] {
   const missing = MUTATING_POLICIES.filter((name) => !bound.includes(name));
   if (missing.length === 0)
     return [subject.ok('They are bound, so a deploy after an edit does not need csi-expander.')];
-  const message = `This cluster serves MutatingAdmissionPolicies, but these are missing or not bound: ${missing.join(', ')}. So a deploy after an edit needs csi-expander to be up. Upgrade the chart, or run: kubectl apply -k manifests/mutating-policy`;
+  const message = `This cluster serves MutatingAdmissionPolicies, but these are missing or not bound: ${missing.join(', ')}. So a deploy after an edit needs csi-expander to be up. Upgrade the chart, or add them as docs/install.md#the-mutating-policies says.`;
   return [subject.warning(message)];
 }
 

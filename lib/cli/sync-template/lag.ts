@@ -1,6 +1,5 @@
 // Where a StatefulSet's stored template, its wanted size and its claims disagree.
 import { GROWN_BY_ANNOTATION } from '../../api/names.ts';
-import { largest } from '../../volume/rollout/wanted.ts';
 import { readClaims } from '../../volume/observer.ts';
 import { isBound, sizesOf } from '../../volume/progress.ts';
 import { controllerOf, isScaledTo, ordinalOf, templateOf, templatesOf } from '../../volume/stateful-set.ts';
@@ -8,7 +7,7 @@ import { wantedSizesOf } from '../../volume/wanted-size.ts';
 import type { Reader } from '../../kube/cluster.ts';
 import { CLAIMS, STATEFUL_SETS, type Claim, type NamespacedRef, type StatefulSet } from '../../kube/objects.ts';
 import { command, firstFew, printable } from '../../util/text.ts';
-import { formatBytes } from '../../util/quantity.ts';
+import { formatBytes, largest, smallest } from '../../util/quantity.ts';
 
 export interface TemplateSizes {
   template: string;
@@ -55,7 +54,7 @@ function sizeToStore(set: StatefulSet, claims: Claim[], stored: bigint, edited?:
   if (edited <= stored) return edited;
   // The edit is out of date once every replica has gone beyond it, as after `resize`.
   const requests = requestsOf(claims.filter(({ metadata }) => isScaledTo(set, metadata.name)));
-  return largest([edited, requests.reduce((a, b) => (a < b ? a : b), requests[0] ?? 0n)]);
+  return largest([edited, smallest(requests)]);
 }
 
 export function lagsOf(set: StatefulSet, all: Claim[]): Lag[] {

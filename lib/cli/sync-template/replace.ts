@@ -7,10 +7,11 @@ import type { Cluster } from '../../kube/cluster.ts';
 import { ignoring, isConflict, isForbidden, isNotFound } from '../../kube/errors.ts';
 import { CLAIMS, CONFIG_MAPS, keyOf, LEASES, resource, SECRETS, STATEFUL_SETS } from '../../kube/objects.ts';
 import type { Metadata, NamespacedRef, Resource, StatefulSet } from '../../kube/objects.ts';
+import { whyTemplateWaits } from '../../volume/confirmation.ts';
 import { readClaims } from '../../volume/observer.ts';
 import type { OwnerReference } from '../../volume/stateful-set.ts';
 import { leaseOf, releaseLease, takeLease } from '../../volume/rollout/lease.ts';
-import { fromBase64, messageOf } from '../../util/text.ts';
+import { fromBase64, lowerFirst, messageOf } from '../../util/text.ts';
 import { VOLUME_SIZES } from '../../api/volume-size.ts';
 import { formatDuration, MINUTE, SECOND } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
@@ -92,7 +93,13 @@ async function withWantedSizes(cluster: Cluster, set: StatefulSet, onlyEdited: b
     .filter(({ stored, wanted }) => stored !== wanted)
     .map(({ template, stored, wanted }) => ({ template, from: formatBytes(stored), to: formatBytes(wanted) }));
   if (changes.length === 0) return whyNeverSync(set);
-  return whyNeverSync(set) ?? whyNotSyncNow(set) ?? { replacement: replacementOf(set, sizes), changes };
+  // New claims would get a stored size, whatever a person says.
+  const unconfirmed = sizes.map(({ template, claims }) => whyTemplateWaits(set, template, claims)).find(Boolean);
+  return (
+    whyNeverSync(set) ??
+    (unconfirmed && lowerFirst(unconfirmed)) ??
+    whyNotSyncNow(set) ?? { replacement: replacementOf(set, sizes), changes }
+  );
 }
 
 /** The sets whose templates an earlier run had begun to change. Such a set may be missing. */

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { decideNewClaim } from '../../../lib/admission/edits/claim-rules.ts';
+import { startingSizesOf } from '../../../lib/admission/edits/new-claim-rules.ts';
 import { markOf } from '../../../lib/api/mark.ts';
 import { NEXT_ANNOTATION } from '../../../lib/api/names.ts';
 import { formatWantedSizes, wantedSizesOf } from '../../../lib/volume/wanted-size.ts';
@@ -38,8 +38,9 @@ test('a wanted size never lowers a request', (t) =>
   holdsForSome(t, 3, fc.tuple(WISHES, SIZE_OR_NOT, SIZE), ([ofSet, ofClaim, request]) => {
     const claim = claimOf('data-db-0', request, { [WISH]: ofClaim });
     assert.ok(sizeWantedFor(claim, undefined, snapshotOf({ sets: [setWith(ofSet)] })).size >= parseBytes(request));
-    const verdict = decideNewClaim({ ...claim, spec: { resources: claim.spec.resources } }, setWith(ofSet));
-    for (const { value } of verdict?.patch ?? []) assert.ok(parseBytes(value) > parseBytes(request));
+    const blank = { ...claim, spec: { resources: claim.spec.resources } };
+    for (const size of startingSizesOf({ claim: blank, set: setWith(ofSet), claims: [], allowsEdits: true }))
+      assert.ok(size > parseBytes(request));
   }));
 
 test('each wanted size gets one VolumeSize, with a valid name and nothing but a target', (t) =>

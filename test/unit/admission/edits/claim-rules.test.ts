@@ -1,21 +1,30 @@
 import test from 'ava';
-import { decideNewClaim, decideRequest } from '../../../../lib/admission/edits/claim-rules.ts';
+import { decideRequest } from '../../../../lib/admission/edits/claim-rules.ts';
 import { facts, FREE, IN_USE } from '../../../support/facts.ts';
-import { claimOf, statefulSet, WISH } from '../../../support/sets.ts';
+import { claimOf, WISH } from '../../../support/sets.ts';
 
 const GROWN = { 'csi-expander.dev/grown-by': 'volumesize/db' };
 const WISHED = { [WISH]: '9Gi' };
 const DOOMED = { ...IN_USE, losses: [{ pod: 'db-0', claim: 'wal', cause: 'Deleted' }] };
 const RESTART = { policy: { whenInUse: 'Restart' }, storageClass: { allowVolumeExpansion: true }, use: IN_USE };
 
-const effects = ({ patch = [] as { value: string | Record<string, string> }[] } = {}) =>
-  patch.map(({ value }) => (typeof value === 'string' ? `request ${value}` : `wish ${value[WISH]}`)).join(', ');
+const write = { manager: 'kubectl', now: 0, isWhole: false, isByHand: false };
+const namespace = { metadata: { name: 'shop', labels: { 'csi-expander.dev/edits': 'enabled' } } };
+const ONLINE = { ...RESTART, plugin: { status: { expansionMode: 'Online' } } };
+
+const effects = ({ patch = [] }) =>
+  patch
+    .filter(({ path }) => path !== '/status/conditions')
+    .map(({ value }) => (typeof value === 'string' ? `request ${value}` : `wish ${value[WISH]}`))
+    .join(', ');
 
 for (const [title, stored, asked, annotations, { use, ...world }, expected] of [
   ['Restart, in use', '1Gi', '3Gi', {}, RESTART, 'request 1Gi, wish 3Gi'],
   ['Restart, free', '1Gi', '3Gi', {}, { ...RESTART, use: FREE }, ''],
   ['Restart, free, with an earlier wish', '1Gi', '3Gi', WISHED, { ...RESTART, use: FREE }, 'wish 3Gi'],
-  ['Restart, online', '1Gi', '3Gi', {}, { ...RESTART, plugin: { status: { expansionMode: 'Online' } } }, ''],
+  ['Restart, online', '1Gi', '3Gi', {}, ONLINE, ''],
+  ['Restart, online, with a typo', '1Gi', '3Ti', {}, ONLINE, 'request 1Gi, wish 3Ti'],
+  ['Restart, free, with the same wish again', '1Gi', '9Gi', WISHED, { ...RESTART, use: FREE }, 'request 1Gi, wish 9Gi'],
   ['Restart, where a restart would lose data', '1Gi', '3Gi', {}, { ...RESTART, use: DOOMED }, ''],
   ['Restart, in a class that does not expand', '1Gi', '3Gi', {}, { ...RESTART, storageClass: {} }, ''],
   ['Deny', '1Gi', '3Gi', {}, { ...RESTART, policy: { whenInUse: 'Deny' } }, ''],
@@ -27,23 +36,11 @@ for (const [title, stored, asked, annotations, { use, ...world }, expected] of [
 ] as const) {
   test(`a changed request: ${title}`, (t) => {
     const [old, claim] = [claimOf('data', stored, annotations), claimOf('data', asked, annotations)];
-    t.is(effects(decideRequest({ claim, old, use, managed: use && facts({ request: asked, ...world }) })), expected);
-  });
-}
-
-for (const [title, name, size, spec, expected] of [
-  ["a replica's", 'data-db-3', '1Gi', {}, 'request 2Gi'],
-  ['a larger one', 'data-db-3', '5Gi', {}, ''],
-  ["another set's", 'data-db-old-3', '1Gi', {}, ''],
-  ["another template's", 'wal-db-3', '1Gi', {}, ''],
-  ['one with a volume', 'data-db-3', '1Gi', { volumeName: 'pv' }, ''],
-  ['one with a selector', 'data-db-3', '1Gi', { selector: {} }, ''],
-  ['a clone', 'data-db-3', '1Gi', { dataSource: {} }, ''],
-  ['a populated one', 'data-db-3', '1Gi', { dataSourceRef: {} }, ''],
-] as const) {
-  test(`a new claim: ${title}`, (t) => {
-    const claim = { metadata: { name }, spec: { resources: { requests: { storage: size } }, ...spec } };
-    const set = statefulSet({ sizes: { data: '1Gi', wal: '1Gi' }, wishes: { data: '2Gi' } });
-    t.is(effects(decideNewClaim(claim, set)), expected);
+    t.is(
+      effects(
+        decideRequest({ claim, old, write, namespace, use, managed: use && facts({ request: asked, ...world }) }),
+      ),
+      expected,
+    );
   });
 }

@@ -1,7 +1,8 @@
 import test from 'ava';
+import { formatBytes } from '../../../../lib/util/quantity.ts';
 import { sizeWantedFor } from '../../../../lib/volume/rollout/wanted.ts';
 import { DB, GENERATED, GI, rollout, SELECTOR, snapshotOf, volumeSize } from '../../../support/replicas.ts';
-import { claimOf, replicasOf, statefulSet, WISH } from '../../../support/sets.ts';
+import { claimOf, editTo, replicasOf, statefulSet, WISH } from '../../../support/sets.ts';
 
 const RESIZE = { size: '2Gi', approval: { claims: [] } };
 const AUTO = { limit: '4Gi' };
@@ -68,5 +69,102 @@ for (const [title, volumeSizes, expected] of [
         .join(''),
       expected,
     );
+  });
+}
+
+const CONFIRM = 'csi-expander.dev/confirm';
+const TERRAFORM = [{ manager: 'HashiCorp', fieldsV1: { 'f:spec': {} } }];
+const OLD = { observedGeneration: 1 };
+const TYPO = { wishes: { data: '5Ti' }, edits: { data: editTo('5Ti') } };
+const RAISED = { 'csi-expander.dev/raised-to': '90Gi' };
+const refused = (storage: string) => ({
+  allocatedResources: { storage: '90Gi' },
+  allocatedResourceStatuses: { storage },
+});
+
+/** The size that the first of two claims gets, and the end of the command if a larger one waits. */
+for (const [title, world, expected] of [
+  ['ten times, and 100Gi more', { sizes: '50Gi', spec: { size: '500Gi' } }, '50Gi volumesize/db 500Gi'],
+  ['nine times', { sizes: '50Gi', spec: { size: '450Gi' } }, '450Gi'],
+  ['99Gi more', { spec: { size: '100Gi' } }, '100Gi'],
+  ['a typo in an edit', { set: TYPO }, '1Gi statefulset/db 5Ti'],
+  [
+    'usage goes on beside it',
+    { set: TYPO, spec: { auto: AUTO }, status: { auto: { size: '2Gi' } } },
+    '2Gi statefulset/db 5Ti',
+  ],
+  ['confirmed on the claim', { set: TYPO, annotations: { [CONFIRM]: '5Ti' } }, '5Ti'],
+  ['confirmed on the VolumeSize', { set: TYPO, metadata: { annotations: { [CONFIRM]: '6Ti' } } }, '5Ti'],
+  ['confirmed for less', { set: TYPO, annotations: { [CONFIRM]: '4Ti' } }, '1Gi statefulset/db 5Ti'],
+  ['a sibling has the size', { set: TYPO, sibling: '5Ti' }, '5Ti'],
+  ['an edit of format 2', { set: { wishes: TYPO.wishes } }, '5Ti'],
+  ['a VolumeSize of format 2', { spec: { size: '5Ti' }, status: OLD }, '5Ti'],
+  [
+    'one that has changed since',
+    { spec: { size: '5Ti' }, status: OLD, metadata: { generation: 2 } },
+    '1Gi volumesize/db 5Ti',
+  ],
+  ['one that we have seen', { spec: { size: '5Ti' }, status: { ...OLD, acceptedSize: '0' } }, '1Gi volumesize/db 5Ti'],
+  [
+    "Terraform's claim",
+    { managedFields: TERRAFORM, spec: { auto: AUTO }, status: { auto: { size: '2Gi' } } },
+    '1Gi volumesize/db 4Gi',
+  ],
+  [
+    "Terraform's claim, under a limit of format 2",
+    { managedFields: TERRAFORM, spec: { auto: AUTO }, status: { ...OLD, auto: { size: '2Gi' } } },
+    '2Gi',
+  ],
+  [
+    'Terraform has only annotated it',
+    { managedFields: [{ manager: 'Terraform', fieldsV1: { 'f:metadata': {} } }], spec: { size: '2Gi' } },
+    '2Gi',
+  ],
+  [
+    'a correction after a refusal',
+    { sizes: '90Gi/1Gi', annotations: RAISED, claim: refused('ControllerResizeInfeasible'), spec: { size: '50Gi' } },
+    '50Gi',
+  ],
+  [
+    'a correction during the call',
+    { sizes: '90Gi/1Gi', annotations: RAISED, claim: refused('ControllerResizeInProgress'), spec: { size: '50Gi' } },
+    '90Gi',
+  ],
+  ["a correction of a person's request", { sizes: '90Gi/1Gi', spec: { size: '50Gi' } }, '90Gi'],
+  ['a correction to the capacity', { sizes: '90Gi/1Gi', annotations: RAISED, spec: { size: '1Gi' } }, '90Gi'],
+  [
+    'a correction that another VolumeSize does not share',
+    { sizes: '90Gi/1Gi', annotations: RAISED, spec: { size: '50Gi' }, other: '90Gi' },
+    '90Gi',
+  ],
+  [
+    'a set that was replaced under its VolumeSize',
+    { set: { sizes: { data: '2Gi' }, metadata: { creationTimestamp: '2030-01-02T00:00:00Z' } } },
+    '2Gi',
+  ],
+  [
+    'a set that is older than its VolumeSize',
+    { set: { sizes: { data: '2Gi' }, metadata: { creationTimestamp: '2029-01-01T00:00:00Z' } } },
+    '1Gi',
+  ],
+] as const) {
+  test(`what is carried out: ${title}`, (t) => {
+    const claim = claimOf('data-db-0', world.sizes ?? '1Gi', world.annotations);
+    claim.metadata.managedFields = world.managedFields;
+    Object.assign(claim.status, world.claim);
+    const own = volumeSize(
+      'db',
+      world.spec,
+      { creationTimestamp: '2030-01-01T00:00:00Z', ...world.metadata },
+      world.status,
+    );
+    const snapshot = snapshotOf({
+      sets: [statefulSet(world.set)],
+      claims: [claim, claimOf('data-db-1', world.sibling ?? '1Gi')],
+      volumeSizes: [own, volumeSize('other', { size: world.other })],
+    });
+    const { size, unconfirmed } = sizeWantedFor(claim, own, snapshot);
+    const [, ...fix] = /annotate (\S+) \S+confirm=(\S+)/.exec(unconfirmed?.message) ?? [];
+    t.is([formatBytes(size), ...fix].join(' '), expected);
   });
 }

@@ -157,31 +157,6 @@ webhooks:
       - name: named-like-a-replica
         expression: object.metadata.?name.orValue('').matches('.-.+-[0-9]+$')
 
-  - name: requests.edits.csi-expander.dev
-    clientConfig:
-      service: { namespace: {{ quote .Release.Namespace }}, name: csi-expander-webhook, port: 443, path: /edit-claim }
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    # If this webhook is down, Restart acts as Deny.
-    failurePolicy: Ignore
-    timeoutSeconds: 5
-    namespaceSelector:
-      matchLabels:
-        csi-expander.dev/edits: enabled
-    rules:
-      - operations: [UPDATE]
-        apiGroups: ['']
-        apiVersions: [v1]
-        resources: [persistentvolumeclaims]
-        scope: Namespaced
-    matchConditions:
-      - name: request-grows
-        expression: >-
-          quantity(object.spec.?resources.?requests.?storage.orValue('0'))
-          .isGreaterThan(quantity(oldObject.spec.resources.requests.storage))
-      - name: has-no-wish
-        expression: "!('csi-expander.dev/wanted-size' in oldObject.metadata.?annotations.orValue({}))"
-
   # A claim that has a wanted size, or that we have grown, is looked after in any namespace.
   - name: known-claims.edits.csi-expander.dev
     clientConfig:
@@ -212,6 +187,31 @@ webhooks:
           (object.spec.resources.requests.storage != oldObject.spec.resources.requests.storage ||
           oldObject.metadata.annotations[?'csi-expander.dev/edit'].orValue('')
           .contains('{"declarative":true,"manager":"' + dyn(request).options.?fieldManager.orValue('') + '"')))
+
+  - name: requests.edits.csi-expander.dev
+    clientConfig:
+      service: { namespace: {{ quote .Release.Namespace }}, name: csi-expander-webhook, port: 443, path: /edit-claim }
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # If this webhook is down, Restart acts as Deny.
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    namespaceSelector:
+      matchLabels:
+        csi-expander.dev/edits: enabled
+    rules:
+      - operations: [UPDATE]
+        apiGroups: ['']
+        apiVersions: [v1]
+        resources: [persistentvolumeclaims]
+        scope: Namespaced
+    matchConditions:
+      - name: request-grows
+        expression: >-
+          quantity(object.spec.?resources.?requests.?storage.orValue('0'))
+          .isGreaterThan(quantity(oldObject.spec.resources.requests.storage))
+      - name: has-no-wish
+        expression: "!('csi-expander.dev/wanted-size' in oldObject.metadata.?annotations.orValue({}))"
 
   - name: grown-claims.edits.csi-expander.dev
     clientConfig:

@@ -39,7 +39,7 @@ spec:
         !variables.isWhole &&
         variables.after[?'csi-expander.dev/wanted-size'].orValue('') != variables.before['csi-expander.dev/wanted-size']
     # CEL reads no JSON. Between the quotes, each size comes two places after its template's name.
-    - { name: words, expression: "string(variables.before['csi-expander.dev/wanted-size']).split('\"')" }
+    - { name: words, expression: 'string(variables.before[''csi-expander.dev/wanted-size'']).split(''"'')' }
     - name: templates
       expression: >-
         dyn(object).spec.volumeClaimTemplates.transformList(index, template, {
@@ -60,15 +60,17 @@ spec:
       expression: >-
         (size(variables.resized) > 0 || !variables.isByHand) &&
         variables.resized.all(t, t.wanted != '' && !quantity(t.sent).isGreaterThan(quantity(t.wanted)))
+    - name: kept
+      expression: >-
+        variables.templates.filter(t, t.wanted != '' &&
+          !(t.isAsker && quantity(t.sent) == quantity(t.stored) && quantity(t.wanted) != quantity(t.stored)))
+        .transformMapEntry(_, t, {string(t.name):
+          (t.isAsker || variables.edits == '') && quantity(t.sent) != quantity(t.stored) && quantity(t.sent) != quantity(t.wanted) ?
+          string(t.sent) : string(t.wanted)})
+    # In the order that they had, so that a repeat changes nothing.
     - name: wanted
       expression: >-
-        variables.templates
-        .filter(t, t.wanted != '' &&
-          !(t.isAsker && quantity(t.sent) == quantity(t.stored) && quantity(t.wanted) != quantity(t.stored)))
-        .map(t, '"' + t.name + '":"' +
-          ((t.isAsker || variables.edits == '') && quantity(t.sent) != quantity(t.stored) && quantity(t.sent) != quantity(t.wanted) ?
-          string(t.sent) : string(t.wanted)) + '"')
-        .sort()
+        variables.words.filter(word, word in variables.kept).map(name, '"' + name + '":"' + variables.kept[name] + '"')
     - name: annotations
       expression: >-
         {'csi-expander.dev/edit': variables.edits,
