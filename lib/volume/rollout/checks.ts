@@ -8,12 +8,13 @@ import { findCondition } from '../../kube/conditions.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { parseDuration, SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { command } from '../../util/text.ts';
+import { asSentence, command } from '../../util/text.ts';
 import { downFrom, isDown, isTerminating, podStateOf } from '../pod-state.ts';
 import { otherResizeOf, storedFailureOf } from '../driver/other-resize.ts';
 import { awaitsNode, resizePhaseOf } from '../progress.ts';
 import { controllerOf, ordinalOf, templateOf, templatesOf } from '../stateful-set.ts';
 import { isLeader, peersOf, replicatingWith } from './application.ts';
+import { whyEditWaits } from './edit-wait.ts';
 import { awaitedStep } from './growth.ts';
 import { holderNameOf } from './lease.ts';
 import { decideMethod } from './method.ts';
@@ -52,6 +53,7 @@ const CHECKS: Check[] = [
   notInThePlan,
   ({ replica, pod }, rollout) => whySuspended(replica, rollout, pod),
   (_, rollout) => whyFailedBefore(rollout),
+  ({ replica }, rollout) => whyEditWaits(replica, rollout),
   resizerWontCall,
   earlierGrowthUnfinished,
   (_, rollout) => whyAnotherRestarts(rollout),
@@ -123,7 +125,10 @@ export function whyFailedBefore(rollout: Rollout): Reason | undefined {
   if (!failed) return undefined;
   const { reason, message } = reasonOf(failed);
   if (rollout.volumeSize.spec.approval) return { reason, message };
-  return { reason, message: `${message} No more pods are evicted for this size. To retry: ${howToDelete(failed)}` };
+  return {
+    reason,
+    message: `${asSentence(message)} No more pods are evicted for this size. To retry: ${howToDelete(failed)}`,
+  };
 }
 
 /** A failure stands until its operation is deleted, its size is no longer wanted, or `resize` has tried again. */
