@@ -12,7 +12,7 @@ const write = { manager: 'kubectl', now: 0, isWhole: false, isByHand: false };
 const namespace = { metadata: { name: 'shop', labels: { 'csi-expander.dev/edits': 'enabled' } } };
 const ONLINE = { ...RESTART, plugin: { status: { expansionMode: 'Online' } } };
 
-const effects = ({ patch = [] }) =>
+const effects = ({ patch = [] as { path: string; value: string | Record<string, string> }[] }) =>
   patch
     .filter(({ path }) => path !== '/status/conditions')
     .map(({ value }) => (typeof value === 'string' ? `request ${value}` : `wish ${value[WISH]}`))
