@@ -187,11 +187,12 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
 }
 
 /** A tenant chooses how big the rest is. */
-function slimVolumeSize({ metadata, spec, status: { observedGeneration, size, auto } = {} }: VolumeSize): VolumeSize {
+function slimVolumeSize({ metadata, spec, status }: VolumeSize): VolumeSize {
+  const { observedGeneration, size, auto, conditions } = status ?? {};
   const { name, namespace, uid, resourceVersion, generation, creationTimestamp } = metadata;
   return {
     metadata: { name, namespace, uid, resourceVersion, generation, creationTimestamp },
     spec,
-    status: { observedGeneration, size, auto },
+    status: { observedGeneration, size, auto, conditions: conditions?.map((each) => ({ ...each, message: '' })) },
   };
 }
