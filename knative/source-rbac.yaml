@@ -15,6 +15,7 @@ rules:
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get, list] }
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch] }
   - { apiGroups: [csi-expander.dev], resources: [csiplugins, volumesizes, volumeoperations], verbs: [get, list, watch] }
+  - { apiGroups: [csi-expander.dev], resources: [operatorprofiles], verbs: [list] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -92,7 +92,13 @@ export class LabCluster {
       this.admin = this.connect(this.kubeconfig);
       await etcd.program.until('etcd to be ready', async () => (await fetch(`${etcd.url}/version`)).text());
       await this.startApiServer();
-      await this.apply('crd.yaml', 'rollout/crd.yaml', 'rollout/operation-crd.yaml', ...manifests);
+      await this.apply(
+        'crd.yaml',
+        'rollout/crd.yaml',
+        'rollout/operation-crd.yaml',
+        'rollout/profile-crd.yaml',
+        ...manifests,
+      );
       await eventually('the CRDs to be served', () =>
         Promise.all([this.admin.list(PLUGINS), this.admin.list(VOLUME_SIZES), this.admin.list(OPERATIONS)]),
       );

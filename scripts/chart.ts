@@ -16,6 +16,7 @@ const FOLDERS: [folder: string, condition?: string][] = [
   ['manifests/certificates', 'eq .Values.certificates.provider "managed"'],
   ['manifests/cert-manager', 'eq .Values.certificates.provider "cert-manager"'],
   ['manifests/adoption', '.Values.adoption.enabled'],
+  ['manifests/operator-restarts', '.Values.operatorRestarts.enabled'],
   ['manifests/usage', '.Values.usage.enabled'],
   ['manifests/prometheus', '.Values.prometheus.enabled'],
   ['knative', '.Values.knative.enabled'],

@@ -157,10 +157,30 @@ export interface VolumeOperation {
     held?: boolean;
     startTime?: string;
     slotTime?: string;
+    requestTime?: string;
     evictionTime?: string;
     growthTime?: string;
     completionTime?: string;
     retryTime?: string;
     downtime?: string;
+  };
+}
+
+export interface OperatorProfile {
+  metadata: Metadata;
+  spec: {
+    title?: string;
+    owners?: { group: string; namePrefix?: string }[];
+    labels?: string[];
+    clusterLabel?: string;
+    leaderLabels?: string[];
+    claimSuffixes?: string[];
+    onRaise?: ('RaisesClaims' | 'KeepsAsking' | 'BreaksIfDenied' | 'RestartsPods' | 'UpdatesTemplate')[];
+    largerClaim?: 'Tolerates' | 'Breaks';
+    growsItself?: 'Never' | 'WithLimit' | 'Always';
+    restart?: 'Evict' | 'Annotate' | 'Manual';
+    restartAnnotation?: string;
+    restartCommand?: string;
+    switchoverCommand?: string;
   };
 }

@@ -45,11 +45,16 @@ interface OfPod {
 interface OfVolumeSize {
   volumeSize: string;
 }
+interface OfOperator {
+  operator: string;
+}
 interface Cause {
   cause: string;
 }
 
 const CHECK = 'An administrator can find the cause with: kubectl expand check';
+const LET_US_ASK =
+  'csi-expander asks for it by itself once an administrator sets the Helm value operatorRestarts.enabled.';
 const aside = (text: string | undefined): string => (text ? ` (${text})` : '');
 
 export const ROLLOUT_REASONS = {
@@ -118,8 +123,20 @@ export const ROLLOUT_REASONS = {
       `The volume of claim ${claim} can grow only while no pod uses it, and the next pod would not wait for that: ${cause}`,
   ),
   OperatorRestart: stalled(
-    ({ pod, advice }: OfPod & { advice: string }) =>
-      `The restart of pod ${pod} is up to its operator, so it is never evicted. ${advice}`,
+    ({ pod, mayBeAsked, advice }: OfPod & { mayBeAsked: boolean; advice: string }) =>
+      `The restart of pod ${pod} is up to its operator, so it is never evicted.${mayBeAsked ? ` ${LET_US_ASK}` : ''} ${advice}`,
+  ),
+  OperatorWouldBreak: stalled(
+    ({ claim, operator, size }: OfClaim & OfOperator & { size: string }) =>
+      `Claim ${claim} is left as it is, because ${operator} fails on a claim that is larger than its resource says. Raise the size to ${size} in that resource instead.`,
+  ),
+  OperatorGrows: stalled(
+    ({ claim, operator, size }: OfClaim & OfOperator & { size: string }) =>
+      `Claim ${claim} is left as it is, because ${operator} grows it as it fills. Ask for ${size} in the operator's resource instead, or turn its own growth off.`,
+  ),
+  OperatorBusy: wait(
+    'readyTimeout',
+    ({ operator, pod }: OfOperator & OfPod) => `${operator} to restart pod ${pod}, as it does after a raise`,
   ),
   RevisionWouldChange: stalled(
     ({ pod, set, fix }: OfPod & { set: string; fix: string }) =>
@@ -219,8 +236,8 @@ export const ROLLOUT_REASONS = {
   ),
   LeaderProtected: wait(
     'readyTimeout',
-    ({ pod, cause }: OfPod & Cause) =>
-      `a switchover: pod ${pod} is the leader, and a PodDisruptionBudget forbids its eviction. ${cause}. Make another replica the leader, and the rollout resumes.`,
+    ({ pod, cause, fix }: OfPod & Cause & { fix?: string }) =>
+      `a switchover: pod ${pod} is the leader, and a PodDisruptionBudget forbids its eviction. ${cause}. Make another replica the leader, and the rollout resumes${fix ? `: ${fix}` : '.'}`,
   ),
   EvictionForbidden: stalled(({ pod, cause }: OfPod & Cause) => `The API server refuses to evict pod ${pod}: ${cause}`),
 
@@ -228,6 +245,10 @@ export const ROLLOUT_REASONS = {
     'timeout',
     ({ claim, detail }: OfClaim & { detail?: string }) =>
       `csi-expander to see the request for claim ${claim}${aside(detail)}`,
+  ),
+  RestartRequested: step(
+    'timeout',
+    ({ operator, pod }: OfOperator & OfPod) => `${operator} to restart pod ${pod}, as it has been asked to`,
   ),
   Stopping: step('timeout', ({ pod, advice }: OfPod & { advice?: string }) =>
     advice ? `pod ${pod} to stop. ${advice}` : `pod ${pod} to stop`,

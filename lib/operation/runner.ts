@@ -5,7 +5,7 @@ import { NEXT_ANNOTATION, OPERATION_FINALIZER } from '../api/names.ts';
 import type { Reason } from '../api/reason.ts';
 import { because } from '../api/rollout-reasons.ts';
 import { OPERATIONS, type VolumeOperation, type VolumeOperationStatus } from '../api/volume-operation.ts';
-import { isConflict, isNotFound, whyRefused } from '../kube/errors.ts';
+import { ignoring, isConflict, isForbidden, isNotFound, whyRefused } from '../kube/errors.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
 import { CLAIMS, PODS, type Pod } from '../kube/objects.ts';
 import { normal, warning } from '../runtime/recorder.ts';
@@ -14,8 +14,9 @@ import { formatBytes } from '../util/quantity.ts';
 import { otherResizeOf } from '../volume/driver/other-resize.ts';
 import { probeHolds } from '../volume/dry-runs.ts';
 import { liftGate } from '../volume/gate.ts';
+import { restartAnnotationOf } from '../volume/operator/operators.ts';
 import { spentHold } from '../volume/progress.ts';
-import { inspectEach } from '../volume/rollout/inspect.ts';
+import { inspectEach, inspectOperators } from '../volume/rollout/inspect.ts';
 import { holderNameOf, releaseLease, takeLease } from '../volume/rollout/lease.ts';
 import {
   hasEnded,
@@ -38,6 +39,7 @@ import {
   marking,
   spare,
   waking,
+  withdrawRestart,
   type ClaimChange,
 } from '../volume/rollout/writes.ts';
 import { whyNoSuccessor } from '../volume/rollout/successor.ts';
@@ -233,10 +235,9 @@ class Run {
     if (!volumeSize) return;
     const rollout = rolloutOf(volumeSize, snapshot, cluster.clock.now());
     const own = new Set(replicas.map(nameOf));
-    await inspectEach(
-      cluster,
-      [...rollout.replicas, ...rollout.siblings].filter((each) => own.has(nameOf(each))),
-    );
+    const restarting = [...rollout.replicas, ...rollout.siblings].filter((each) => own.has(nameOf(each)));
+    await inspectEach(cluster, restarting);
+    await inspectOperators(cluster, restarting);
     this.#fresh.review = rollout;
   }
 
@@ -271,7 +272,7 @@ class Run {
       case 'EvictOther':
         return this.#evict(write, seen);
       case 'Spare':
-        return this.#view.apply(PODS, await spare(cluster, write.pod, operation.status?.podVersion ?? ''));
+        return this.#spare(write.pod, seen);
       case 'Release':
         return this.#view.apply(PODS, await liftGate(cluster, write.pod));
       case 'Raise':
@@ -309,6 +310,10 @@ class Run {
       over.abort(),
     );
     if (this.#refusal) return;
+    if (replica.mayAskOperator) {
+      onEvent(normal('RestartRequested', `Asked ${replica.operator?.title} to restart pod ${name}`));
+      return this.#store(this.#view.operation ?? seen.operation, { requestTime: new Date(clock.now()).toISOString() });
+    }
 
     const ephemeral = ephemeralClaimsOf(pod);
     const loss = ephemeral.length > 0 ? `; its ephemeral volumes are deleted with it: ${ephemeral.join(', ')}` : '';
@@ -317,6 +322,14 @@ class Run {
     const until = clock.now() + SECOND;
     while (kind === 'Evict' && this.#view.seenOf(seen.operation).pod && clock.now() < until && !signal.aborted)
       await this.#view.nextChange(until, signal);
+  }
+
+  async #spare(pod: Pod, { operation, replicas: [replica] }: Seen): Promise<void> {
+    const { cluster } = this.#context;
+    const annotation = restartAnnotationOf(replica?.operator);
+    // The right may have been taken away since, and the operation must end all the same.
+    const withdrawn = annotation && (await withdrawRestart(cluster, pod, annotation).catch(ignoring(isForbidden)));
+    this.#view.apply(PODS, await spare(cluster, withdrawn ?? pod, operation.status?.podVersion ?? ''));
   }
 
   /** It has never started, so no budget counts it. A policy may still refuse, and the pod then stays held. */

@@ -7,7 +7,7 @@ import { because } from '../api/rollout-reasons.ts';
 import type { VolumeOperation, VolumeOperationStatus } from '../api/volume-operation.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
-import { formatDuration, parseDuration, SECOND } from '../util/duration.ts';
+import { formatDuration, MINUTE, parseDuration, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { mayBeAtWork, otherResizeOf, type Failure } from '../volume/driver/other-resize.ts';
 import { isReady, isTerminating, podStateOf } from '../volume/pod-state.ts';
@@ -92,6 +92,8 @@ export const MARK_DURATION = 45 * SECOND;
 const MARK_RESERVE = 30 * SECOND;
 /** How often a long wait looks whether it is in the way of a rescue. */
 const LOOK_AROUND = 20 * SECOND;
+/** Strimzi looks for requests every two minutes, and may then wait for its replicas to be in sync. */
+const TIME_FOR_OPERATOR = 10 * MINUTE;
 const PAUSE = 2 * SECOND;
 export const PAUSE_AFTER_FAULT = 30 * SECOND;
 /** A fault that keeps costing a restart is not going to pass by itself. */
@@ -131,6 +133,7 @@ function hold(seen: Seen): Outcome {
   const queued = awaitSlot(seen);
   if (queued) return queued;
   if (!seen.hasLeases) return { kind: 'TakeLeases' };
+  if (operation.status?.requestTime) return DONE;
 
   const deadline = (Date.parse(operation.status?.slotTime ?? '') || startOf(operation)) + TIME_TO_EVICT;
   // Where another resizer has begun, the expander writes nothing, and so cannot answer.
@@ -178,6 +181,7 @@ function awaitsRescue({ operation, replicas, snapshot, isFresh, now }: Seen): bo
 /** Runs the checks again, on reads that began after the Leases were taken. */
 function evict(seen: Seen): Outcome {
   const { operation, replicas, pod } = seen;
+  if (operation.status?.requestTime) return awaitOperator(seen, operation.status.requestTime);
   if (!pod) return DONE;
   if (!seen.review) return REVIEW;
   // One that has lost a Lease to this one must not stop the winner too. One that takes other Leases may be evicting:
@@ -221,6 +225,23 @@ function evict(seen: Seen): Outcome {
   const [other] = others;
   if (other && !hasOthers) return cancel(seen, `pod ${other.metadata.name} has the volume too`);
   return { kind: other ? 'EvictOther' : 'Evict', pod: other ?? pod, replica: first, review };
+}
+
+/** The operator stops the pod when it sees fit, and the outage counts from then. */
+function awaitOperator(seen: Seen, requestTime: string): Outcome {
+  const { operation, replicas, pod, now } = seen;
+  const requested = Date.parse(requestTime);
+  if (!pod) {
+    const isDated = Date.parse(operation.status?.evictionTime ?? '') >= requested;
+    return isDated
+      ? DONE
+      : { kind: 'Note', status: { evictionTime: new Date(Math.max(now, requested)).toISOString() } };
+  }
+  const about = { operator: replicas[0]?.operator?.title ?? 'its operator', pod: pod.metadata.name };
+  const deadline = requested + TIME_FOR_OPERATOR;
+  if (now < deadline) return keepMarks(seen, replicas, wait(because('RestartRequested', about), deadline));
+  const cause = `${about.operator} has not restarted pod ${about.pod} within ${formatDuration(TIME_FOR_OPERATOR)}`;
+  return retryLater(seen, because('Interrupted', { cause }));
 }
 
 function detach(seen: Seen): Outcome {

@@ -96,7 +96,7 @@ export class View {
       if (Number(resourceVersion) <= Number(version ?? versions.get(resource))) return known;
       return [...known.filter(({ metadata }) => metadata.name !== name), ...(deleted ? [] : [trim(object as T)])];
     };
-    const { ofClaims, ofPods } = labelsReadBy(objects.volumeSizes);
+    const { ofClaims, ofPods } = labelsReadBy(objects.volumeSizes, this.#snapshot.operators);
     const changed: Objects = { ...objects };
     if (resource === VOLUME_SIZES) changed.volumeSizes = replace(objects.volumeSizes, trimVolumeSize);
     if (resource === CLAIMS) changed.claims = replace(objects.claims, (claim) => trimClaim(claim, ofClaims));

@@ -4,8 +4,10 @@ import { command, firstFew, printable } from '../util/text.ts';
 import { SECOND } from '../util/duration.ts';
 import { describeLoss } from './loss.ts';
 import { HOLD_NAMESPACE_LABEL } from '../api/names.ts';
+import { howOperatorRestarts } from './operator/commands.ts';
+import { BUILT_IN_OPERATORS, isOwner } from './operator/operators.ts';
 import { holdIsSpent, isGrowing } from './progress.ts';
-import type { InUse, Owner, PodUser } from './use.ts';
+import type { InUse, PodUser } from './use.ts';
 
 /** A claim that must be free to grow, and is not. */
 export interface Blocked {
@@ -64,20 +66,23 @@ function howToRestart(pod: PodUser, claim: Claim, size: string): string {
   if (!pod.claims.includes(name))
     return `It is an ephemeral volume, which is deleted with its pod: raise the size in the pod's template.`;
   if (pod.owner?.kind === 'Job') return 'Wait for the Job to finish.';
-  const operatorRestart = operatorsOwnRestart(pod, namespace);
   if (!pod.owner)
     return `Stop the pod, and start it again once the volume has grown: ${command`kubectl delete pod ${pod.name} -n ${namespace}`}`;
 
   const resizeClaim = command`kubectl expand resize ${`pvc/${name}`} ${size} -n ${namespace}`;
   if (holdIsSpent(claim))
     return `An earlier hold ended before the volume grew, so the next pod would not wait for it. To retry: ${resizeClaim}`;
+  // Only the built-in rows are at hand here. The plan of `resize` has the administrator's too.
+  const { owner } = pod;
+  const operator = BUILT_IN_OPERATORS.find((each) => isOwner(each, owner));
+  const operatorRestart = howOperatorRestarts(operator, pod, namespace);
   if (operatorRestart) {
     return isGrowing(claim)
       ? `${WITH_HOLDS}, the new pod waits for the volume to grow. ${operatorRestart}`
       : `${WITH_HOLDS}, this raises the request, and says how to have the pod's operator restart it: ${resizeClaim}`;
   }
 
-  const { kind, group, name: ownerName } = pod.owner;
+  const { kind, group, name: ownerName } = owner;
   const templates = pod.claims.filter((each) => each.endsWith(`-${pod.name}`));
   if (kind === 'StatefulSet' && group === 'apps' && templates.includes(name)) {
     const resizeSet = command`kubectl expand resize ${`statefulset/${ownerName}`} ${size} -n ${namespace}`;
@@ -86,24 +91,4 @@ function howToRestart(pod: PodUser, claim: Claim, size: string): string {
   }
   const surge = kind === 'Deployment' ? 'A rolling update starts the new pod too early, so it grows nothing. ' : '';
   return `${surge}${WITH_HOLDS}, this replaces the pod and grows the volume in between: ${resizeClaim}`;
-}
-
-/** How to restart a pod whose operator must do that itself, as a sentence; undefined for any other pod. */
-export function operatorsOwnRestart(
-  { name, owner }: { name: string; owner?: Owner },
-  namespace: string,
-): string | undefined {
-  if (owner?.kind === 'StrimziPodSet') {
-    return `Have Strimzi restart it: ${command`kubectl annotate pod ${name} strimzi.io/manual-rolling-update=true -n ${namespace}`}`;
-  }
-  if (owner?.kind === 'Cluster' && owner.group === 'postgresql.cnpg.io') {
-    // A primary is restarted in place, which keeps its pod and so its volume.
-    return `Have CloudNativePG restart it (if it is the primary, promote another instance first): ${command`kubectl cnpg restart ${owner.name} ${name} -n ${namespace}`}`;
-  }
-  if (owner?.group === 'kubevirt.io')
-    return `Have KubeVirt restart the virtual machine: ${command`virtctl restart ${owner.name} -n ${namespace}`}`;
-  // The pod of a hot-plugged disk belongs to the machine's pod.
-  if (owner?.kind === 'Pod' && owner.name.startsWith('virt-launcher-'))
-    return `Have KubeVirt restart the virtual machine that runs in pod ${printable(owner.name, 120)}, with virtctl restart.`;
-  return undefined;
 }

@@ -122,8 +122,12 @@ export function ownerOf({ metadata: { ownerReferences, labels } }: Pod): Owner |
   const [kind = '', name = '', apiVersion = ''] = [reference.kind, reference.name, reference.apiVersion].map((text) =>
     text.length > LONGEST_NAME ? '?' : text,
   );
-  const group = apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
+  const group = groupOf(apiVersion);
   const suffix = `-${labels?.['pod-template-hash']}`;
   const ofDeployment = kind === 'ReplicaSet' && name.endsWith(suffix);
   return ofDeployment ? { kind: 'Deployment', name: name.slice(0, -suffix.length), group } : { kind, name, group };
+}
+
+export function groupOf(apiVersion = ''): string {
+  return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
 }

@@ -13,7 +13,7 @@ import { podStateOf } from '../volume/pod-state.ts';
 import { isGrowing, sizesOf } from '../volume/progress.ts';
 import { mayWakeResizer } from '../volume/rollout/checks.ts';
 import { failuresOf } from '../volume/rollout/growth.ts';
-import { inspect } from '../volume/rollout/inspect.ts';
+import { inspect, inspectOperators } from '../volume/rollout/inspect.ts';
 import { holderOf } from '../volume/rollout/lease.ts';
 import {
   cameToNothing,
@@ -58,8 +58,12 @@ const READY_TIMEOUT = 5 * MINUTE;
 /** A replica that was down before its restart may be down for a cause that no disk fixes. */
 const RECOVERY_TIMEOUT = MINUTE;
 
-/** Tidies up after earlier raises, and reads only as much more as the action depends on. */
-export async function nextAction(cluster: RolloutClient, read: Rollout): Promise<{ action: Action; rollout: Rollout }> {
+/** Tidies up after earlier raises, and reads only as much more as the action depends on. A command restarts no pod. */
+export async function nextAction(
+  cluster: RolloutClient,
+  read: Rollout,
+  { canRestart = true } = {},
+): Promise<{ action: Action; rollout: Rollout }> {
   await forEach(untidyClaims(read), (claim) => changeClaim(cluster, claim, { disown: true }));
   await forEach(claimsWithOldMarks(read), (claim) =>
     changeClaim(cluster, claim, { annotations: { [NEXT_ANNOTATION]: null } }),
@@ -67,6 +71,7 @@ export async function nextAction(cluster: RolloutClient, read: Rollout): Promise
   const standstill = planUninspected(read);
   if (standstill) return { action: standstill, rollout: read };
   const rollout = await inspect(cluster, read);
+  if (canRestart) await inspectOperators(cluster, [...rollout.replicas, ...rollout.siblings]);
   return { action: plan(rollout), rollout };
 }
 

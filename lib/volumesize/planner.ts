@@ -7,6 +7,7 @@ import { because, columnsOf } from '../api/rollout-reasons.ts';
 import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
 import { mayBeCalling, otherResizeOf } from '../volume/driver/other-resize.ts';
+import { restartAnnotationOf } from '../volume/operator/operators.ts';
 import { isDown } from '../volume/pod-state.ts';
 import { awaitsNode, isGrowing } from '../volume/progress.ts';
 import { inRestartOrder } from '../volume/rollout/application.ts';
@@ -177,8 +178,9 @@ function mayJoin(replica: Replica, pod: Pod, rollout: Rollout): boolean {
 }
 
 function askOperator(replica: Replica, { pod: { metadata }, advice }: Extract<Method, { kind: 'Operator' }>): Action {
+  const mayBeAsked = restartAnnotationOf(replica.operator) !== undefined;
   const restart = (text: string): Wait =>
-    wait(because('OperatorRestart', { pod: metadata.name, advice: text }), replica);
+    wait(because('OperatorRestart', { pod: metadata.name, mayBeAsked, advice: text }), replica);
   if (!isRaised(replica)) {
     if (approvalOf(replica) || !infoOf(replica)?.guardOnly) return { kind: 'Raise', replicas: [replica] };
     return restart(

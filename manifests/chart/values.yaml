@@ -30,6 +30,10 @@ adoption:
   # Creates a CSIPlugin for each known driver that has none. The driver keeps its own resizer. See docs/drivers.md.
   enabled: true
 
+operatorRestarts:
+  # Lets csi-expander annotate a pod so that its operator restarts it, as Strimzi wants. See docs/operators.md.
+  enabled: false
+
 usage:
   # Reads disk usage from the kubelets, for VolumeSizes with spec.auto. See docs/grow-automatically.md.
   enabled: false

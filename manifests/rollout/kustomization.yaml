@@ -4,5 +4,6 @@ kind: Kustomization
 resources:
   - crd.yaml
   - operation-crd.yaml
+  - profile-crd.yaml
   - policy.yaml
   - rbac.yaml

@@ -286,6 +286,7 @@ for (const [owner, name, make] of [
   ['a Deployment', 'db-data', (world) => LabWorkload.deployment(world)],
   ['a ReplicaSet', 'db-data', replicaSet],
   ["Kruise's StatefulSet", 'data-db-0', (world, t) => playOperator(t, world, OWNERS.kruise)],
+  ['CloudNativePG', 'data-db-0', (world, t) => playOperator(t, world, OWNERS.cnpg)],
   ['another operator', 'data-db-0', (world, t) => playOperator(t, world, OWNERS.other)],
 ] as const) {
   test(`the command in the denial grows the claim of ${owner}`, async (t) => {
@@ -322,7 +323,6 @@ test('the command in the denial frees the claim of a bare pod, which can then gr
 
 for (const [operator, owner, restart] of [
   ['Strimzi', OWNERS.strimzi, /^kubectl annotate pod db-0 strimzi.io\/manual-rolling-update=true -n /],
-  ['CloudNativePG', OWNERS.cnpg, /^kubectl cnpg restart db db-0 -n /],
   ['KubeVirt', OWNERS.kubevirt, /^virtctl restart db -n /],
 ] as const) {
   test(`a pod of ${operator} is never evicted, and the restart that we name grows its claim`, async (t) => {

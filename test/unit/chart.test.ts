@@ -53,6 +53,7 @@ const PARTS = {
   certificates: { certificates: { provider: 'managed' } },
   adoption: { adoption: { enabled: true } },
   'cert-manager': { certificates: { provider: 'cert-manager' } },
+  'operator-restarts': { operatorRestarts: { enabled: true } },
   prometheus: { prometheus: { enabled: true } },
   usage: { usage: { enabled: true } },
 };

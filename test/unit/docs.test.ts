@@ -59,6 +59,7 @@ for (const [kind, file] of [
   ['CSIPlugin', 'manifests/crd.yaml'],
   ['VolumeSize', 'manifests/rollout/crd.yaml'],
   ['VolumeOperation', 'manifests/rollout/operation-crd.yaml'],
+  ['OperatorProfile', 'manifests/rollout/profile-crd.yaml'],
 ]) {
   const { spec, status } = load(read(file)).spec.versions[0].schema.openAPIV3Schema.properties;
 
@@ -68,6 +69,7 @@ for (const [kind, file] of [
     for (const [path, schema] of fields) t.is(codeIn(rows.get(path)[0])[0], schema.default?.toString(), path);
   });
 
+  if (!status) continue;
   test(`the reference has the fields and values of a ${kind}'s status`, (t) => {
     const fields = fieldsOf(status, (name) => name === 'auto');
     checkFields(t, `${kind} status`, fields);

@@ -35,7 +35,12 @@ export interface Versions {
 
 const CRDS = resource<Crd>('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions');
 const VERSIONS = about('versions');
-const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml', 'manifests/rollout/operation-crd.yaml'];
+const CRD_FILES = [
+  'manifests/crd.yaml',
+  'manifests/rollout/crd.yaml',
+  'manifests/rollout/operation-crd.yaml',
+  'manifests/rollout/profile-crd.yaml',
+];
 
 export async function checkVersions(cluster: Reader, install: Install, plugins: Plugin[]): Promise<Finding[]> {
   const crds = await readCrds(cluster);

@@ -79,15 +79,15 @@ function orderedReady({ replica, pod }: Restart, rollout: Rollout): string | und
 
 /** `resize` waits for no claim outside its target. */
 function leaderFirst({ replica, pod }: Restart, rollout: Rollout): string | undefined {
-  const { last, replicas, snapshot } = rollout;
+  const { replicas, snapshot } = rollout;
   const isSmaller = (each: Pod): boolean =>
     !claimsNamedBy(each).some((name) => {
       const claim = snapshot.claim(name);
       return claim && hasSize({ claim, size: replica.size });
     });
-  const follower = (isLeader(pod, last) ? peersOf(replica, rollout) : [])
+  const follower = (isLeader(pod, rollout) ? peersOf(replica, rollout) : [])
     .flatMap((peer) => peer.pod ?? [])
-    .filter((each) => !isLeader(each, last) && !replicas.some(({ pods }) => pods.includes(each)))
+    .filter((each) => !isLeader(each, rollout) && !replicas.some(({ pods }) => pods.includes(each)))
     .find((each) => isSmaller(each) || firstToGrow([each], snapshot));
   return (
     follower &&

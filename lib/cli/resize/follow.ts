@@ -222,7 +222,7 @@ class Follower {
 
   /** The planner's own decisions, of which only raises are carried out. */
   async #workAlone(): Promise<Pause | undefined> {
-    const { action, rollout } = await nextAction(this.#cluster, await this.#read());
+    const { action, rollout } = await nextAction(this.#cluster, await this.#read(), { canRestart: false });
     if (action.kind === 'Done') return undefined;
     if (action.kind === 'Restart')
       return { reason: 'NotPlanned', message: `Pod ${action.pod.metadata.name} has to restart after all.` };

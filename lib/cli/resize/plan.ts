@@ -25,6 +25,7 @@ import type { Replica, Rollout, RolloutClient } from '../../volume/rollout/rollo
 import { inRestartOrder, isLeader, summaryOfApplication } from '../../volume/rollout/application.ts';
 import { whyNoSuccessor } from '../../volume/rollout/successor.ts';
 import { evict } from '../../volume/rollout/writes.ts';
+import { restartAnnotationOf } from '../../volume/operator/operators.ts';
 import { controllerOf } from '../../volume/stateful-set.ts';
 import { cautionsOf } from './cautions.ts';
 
@@ -124,7 +125,8 @@ function planStep(replica: Replica, rollout: Rollout): PlannedStep {
   const method = decideMethod(replica, rollout);
   if (method.kind === 'Refuse') throw new Error(method.why.message);
   const mayReturn = replica.expectsPod || replica.pods.some(controllerOf);
-  const mayEvict = method.kind === 'Evict' || (method.kind === 'Free' && mayReturn);
+  const mayBeAsked = method.kind === 'Operator' && restartAnnotationOf(replica.operator) !== undefined;
+  const mayEvict = method.kind === 'Evict' || mayBeAsked || (method.kind === 'Free' && mayReturn);
   if (!('pod' in method)) return { replica, method, mayEvict, pod: replica.pods[0], cautions: [] };
   return { replica, method, mayEvict, pod: method.pod, cautions: cautionsOf({ replica, ...method }, rollout) };
 }
@@ -160,7 +162,7 @@ async function trySuccessor(cluster: RolloutClient, [first]: Candidate[], { snap
 async function tryEvictions(cluster: RolloutClient, evictions: Candidate[], rollout: Rollout): Promise<string[]> {
   const warnings: string[] = [];
   for (const [at, { replica, pod }] of evictions.entries()) {
-    if (at > 0 && !isLeader(pod, rollout.last)) continue;
+    if (at > 0 && !isLeader(pod, rollout)) continue;
     // The rollout function deletes such a pod, which the user need not be allowed to do.
     const isRescued = podStateOf(pod, rollout.now) === 'Crashed';
     if (isRescued && isBudgetRefusal(await whyRefused(evict(cluster, pod, { dryRun: true })))) continue;

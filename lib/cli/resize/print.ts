@@ -1,5 +1,6 @@
 // What `resize` says before it begins, and when it has finished.
 import { sizesOf } from '../../volume/progress.ts';
+import { howToDeclare } from '../../volume/operator/commands.ts';
 import { controllerOf, templateOf } from '../../volume/stateful-set.ts';
 import { wantedSizesOf } from '../../volume/wanted-size.ts';
 import { syncCommandOf } from '../sync-template/lag.ts';
@@ -61,28 +62,34 @@ function describeStep({ replica, method, mayEvict, cautions }: PlannedStep): str
       return `${lowering}${stop} pod ${method.pod.metadata.name}, and hold its replacement while the volume grows (${infoOf(replica)?.maxHold} at most)`;
     }
     case 'Operator':
+      if (mayEvict)
+        return `${lowering}ask its operator to restart pod ${method.pod.metadata.name}, or wait for you to if csi-expander has no right to ask. ${method.advice}`;
       return `${lowering}request the size, and wait for you to restart pod ${method.pod.metadata.name}. ${method.advice}`;
   }
 }
 
 /** What the user still has to do: the claims have grown, but their manifests and templates have the old size. */
-export function whatIsLeft({ size, steps }: Plan): string[] {
+export function whatIsLeft({ namespace, size, steps }: Plan): string[] {
   const quantity = formatBytes(size);
-  const { claim, set, pods: [pod] = [] } = steps[0]?.replica ?? {};
+  const { claim, set, deployment, operator, pods: [pod] = [] } = steps[0]?.replica ?? {};
   const name = set && claim && templateOf(set, claim.metadata.name);
   const template = set?.spec?.volumeClaimTemplates?.find(({ metadata }) => metadata?.name === name);
   const inGit = `Set the size to ${quantity} where it is declared (Git, Helm values`;
+  const managed = set ?? deployment ?? pod;
+  const owner = managed && controllerOf(managed);
+  const resource =
+    owner && owner.kind !== 'ReplicaSet'
+      ? `${(set ?? deployment) ? '' : 'the resource behind '}${owner.kind} ${owner.name}`
+      : operator && `the resource of ${operator.title}`;
+  const forOperator = resource && [howToDeclare(operator, resource, quantity, namespace)];
   if (!set || !name || !template) {
-    const owner = pod && controllerOf(pod);
-    const operator =
-      owner && owner.kind !== 'ReplicaSet' && !set ? `, or the resource behind ${owner.kind} ${owner.name}` : '';
-    return [`${inGit}${operator}): an apply with the old size will be refused.`];
+    return forOperator || [`${inGit}): an apply with the old size will be refused.`];
   }
   const declared = template.spec?.resources?.requests?.storage ?? '';
   const wish = wantedSizesOf(set).get(name);
   if ((parseBytes(declared) ?? 0n) >= size || (wish ?? 0n) >= size) return [];
   // sync-template stores the size of the last edit, so that edit must be replaced first.
-  if (wish)
+  if (wish && !forOperator)
     return [
       `The last edit of StatefulSet ${set.metadata.name} asked for ${formatBytes(wish)}, so a new replica would start smaller.`,
       `1. ${inGit}), and apply it.`,
@@ -90,14 +97,12 @@ export function whatIsLeft({ size, steps }: Plan): string[] {
     ];
   return [
     `The volumeClaimTemplates of StatefulSet ${set.metadata.name} still say ${declared}, so a new replica would get that.`,
-    ...howToChangeTemplate(set, inGit),
+    ...(forOperator || howToChangeTemplate(set, inGit)),
   ];
 }
 
 function howToChangeTemplate(set: StatefulSet, inGit: string): string[] {
   const { name, namespace } = set.metadata;
-  const owner = controllerOf(set);
-  if (owner) return [`${inGit}): in ${owner.kind} ${owner.name}, whose operator owns the StatefulSet.`];
   return [
     `1. ${inGit}).`,
     `2. Templates cannot be edited, so delete only the StatefulSet. Its pods keep running: ${command`kubectl delete statefulset ${name} --cascade=orphan -n ${namespace}`}`,

@@ -1,9 +1,9 @@
 // Which workloads are one application, which of its pods replicate the same data, and which of them lead.
-import type { V1LabelSelector } from '@kubernetes/client-node';
 import type { Pod, StatefulSet } from '../../kube/objects.ts';
 import { matchesSelector } from '../../kube/selector.ts';
 import { firstFew } from '../../util/text.ts';
 import { mayBeHeld } from '../holds.ts';
+import { hasLabel, labelKeysOfOperators, type Operator } from '../operator/operators.ts';
 import { containersOnClaims, isDown, podStateOf } from '../pod-state.ts';
 import { controllerOf, templatesOf } from '../stateful-set.ts';
 import { claimsNamedBy, ownerOf } from '../use.ts';
@@ -33,50 +33,27 @@ const NAME_LABEL = 'app.kubernetes.io/name';
 const COMPONENT_LABEL = 'app.kubernetes.io/component';
 const GROUP_LABEL = 'rollout-group';
 
-/** Operators put these on all of one cluster's workloads. */
-const CLUSTER_LABELS = [
-  'app',
-  'cassandra.datastax.com/cluster',
-  'clickhouse.altinity.com/chi',
-  'cluster',
-  'cluster-name',
-  'cnpg.io/cluster',
-  'elasticsearch.k8s.elastic.co/cluster-name',
-  'opensearch.org/opensearch-cluster',
-  'operator.prometheus.io/name',
-  'pingcap.com/cluster',
-  'postgres-operator.crunchydata.com/cluster',
-  'redisfailovers.databases.spotahome.com/name',
-  'strimzi.io/cluster',
-  'v1.min.io/tenant',
-];
+/** Charts and operators that have no row in the table use these. */
+const CLUSTER_LABELS = [GROUP_LABEL, 'app'];
 
 const LEADER_LABELS: Record<string, string[]> = {
   role: ['primary', 'master', 'leader'],
   [COMPONENT_LABEL]: ['primary', 'master'],
   component: ['primary', 'master'],
-  'spilo-role': ['primary', 'master'],
-  'cnpg.io/instanceRole': ['primary'],
   'k8s.enterprisedb.io/instanceRole': ['primary'],
-  'postgres-operator.crunchydata.com/role': ['primary', 'master'],
   'kubeblocks.io/role': ['primary', 'master', 'leader'],
-  'k8s.mariadb.com/role': ['primary'],
   'mysql.percona.com/primary': ['true'],
-  'redis-role': ['master'],
-  'redisfailovers-role': ['master'],
   'vault-active': ['true'],
   'openbao-active': ['true'],
   isMaster: ['true'],
   isPrimary: ['true'],
 };
 
-export const APPLICATION_LABELS = [
-  ...RELEASE_LABELS,
-  NAME_LABEL,
-  GROUP_LABEL,
-  ...CLUSTER_LABELS,
-  ...Object.keys(LEADER_LABELS),
-];
+/** The keys of all the labels that are read here. */
+export function applicationLabels(operators: Operator[]): Set<string> {
+  const common = [...RELEASE_LABELS, NAME_LABEL, ...CLUSTER_LABELS, ...Object.keys(LEADER_LABELS)];
+  return new Set([...common, ...labelKeysOfOperators(operators)]);
+}
 
 const APPLICATIONS = new WeakMap<Snapshot, Map<string, Application>>();
 
@@ -105,7 +82,8 @@ function groupMembers(snapshot: Snapshot): Map<string, Application> {
     large.push(...small);
   }
 
-  for (const member of members) for (const key of tiesOf(member)) tie(member.title, key);
+  const clusterLabels = [...CLUSTER_LABELS, ...snapshot.operators.flatMap(({ clusterLabel }) => clusterLabel ?? [])];
+  for (const member of members) for (const key of tiesOf(member, clusterLabels)) tie(member.title, key);
   for (const { metadata, spec } of snapshot.objects.volumeSizes) {
     const selection = spec.target.selector && snapshot.select(spec.target);
     for (const claim of selection && 'claims' in selection ? selection.claims : []) {
@@ -146,14 +124,14 @@ function isArbiter(set: StatefulSet): boolean {
   return templatesOf(set).length === 0 && set.spec?.template.metadata?.labels?.[COMPONENT_LABEL] === 'arbiter';
 }
 
-function tiesOf(member: Member): string[] {
+function tiesOf(member: Member, clusterLabels: string[]): string[] {
   const labels = labelsOf(member);
   const { annotations } = (member.set ?? member.deployment)?.metadata ?? {};
   const releases = [annotations?.[RELEASE_ANNOTATION], ...RELEASE_LABELS.map((key) => labels[key])];
   return [
     ...leasesFor([member]).map(({ name }) => `owner/${name}`),
     ...releases.flatMap((release) => (release ? `release/${release}` : [])),
-    ...[GROUP_LABEL, ...CLUSTER_LABELS].flatMap((key) => (labels[key] ? `${key}=${labels[key]}` : [])),
+    ...clusterLabels.flatMap((key) => (labels[key] ? `${key}=${labels[key]}` : [])),
   ];
 }
 
@@ -227,20 +205,27 @@ export function peersOf(replica: Replica, rollout: Rollout): Peer[] {
   return [...peers.values()];
 }
 
-export function isLeader({ metadata: { labels = {} } }: Pod, last: V1LabelSelector | undefined): boolean {
+export function isLeader(
+  { metadata: { labels = {} } }: Pod,
+  { last, snapshot }: Pick<Rollout, 'last' | 'snapshot'>,
+): boolean {
   if (last) return matchesSelector(last, labels);
-  return Object.entries(LEADER_LABELS).some(([key, values]) => values.includes(labels[key] ?? ''));
+  return (
+    Object.entries(LEADER_LABELS).some(([key, values]) => values.includes(labels[key] ?? '')) ||
+    snapshot.operators.some(({ leaderLabels }) => leaderLabels?.some((label) => hasLabel(labels, label)))
+  );
 }
 
 /** The CRD allows no more. */
 const MOST_LISTED = 20;
 
 /** What was taken as the application and as its leader, for a person to check. */
-export function summaryOfApplication({ application: { members }, last }: Rollout): {
+export function summaryOfApplication(rollout: Rollout): {
   workloads: string[];
   leader: string;
 } {
-  const leaders = members.flatMap(({ pods }) => pods).filter((pod) => isLeader(pod, last));
+  const { members } = rollout.application;
+  const leaders = members.flatMap(({ pods }) => pods).filter((pod) => isLeader(pod, rollout));
   return {
     workloads: members.slice(0, MOST_LISTED).map(({ title }) => title),
     leader: firstFew(leaders.map(({ metadata }) => metadata.name)) || '<none>',
@@ -252,14 +237,15 @@ type Group = Replica[];
 const BY_NUMBER = new Intl.Collator('en', { numeric: true });
 
 /** Replicas that are not up go first, lowest first, as a StatefulSet brings them back. The rest go as in an update. */
-export function inRestartOrder(replicas: Replica[], { last, now }: Pick<Rollout, 'last' | 'now'>): Replica[] {
+export function inRestartOrder(replicas: Replica[], rollout: Rollout): Replica[] {
+  const { now } = rollout;
   const ascending = replicas.toSorted((a, b) => BY_NUMBER.compare(a.claim.metadata.name, b.claim.metadata.name));
   const [crashed, down, unsteady, followers, leaders]: [Group, Group, Group, Group, Group] = [[], [], [], [], []];
   for (const replica of ascending) {
     const [pod] = replica.pods;
     if (replica.pods.some((each) => podStateOf(each, now) === 'Crashed')) crashed.push(replica);
     else if (!pod || isDown(pod, now)) down.push(replica);
-    else if (isLeader(pod, last)) leaders.unshift(replica);
+    else if (isLeader(pod, rollout)) leaders.unshift(replica);
     else if (isUp(replica, now)) followers.unshift(replica);
     else unsteady.push(replica);
   }

@@ -18,6 +18,7 @@ import { awaitedStep } from './growth.ts';
 import { holderNameOf } from './lease.ts';
 import { decideMethod } from './method.ts';
 import { cameToNothing, howToDelete, isActive, isFor, reasonOf, workloadTitleOf } from './operations.ts';
+import { whyOperatorRestartsNext } from './operator-checks.ts';
 import { approvalOf, firstToGrow, infoOf, isFinished, isRaised, nameOf, needsDriver, replicaOf } from './rollout.ts';
 import type { Replica, Rollout } from './rollout.ts';
 import { readWindow } from './window.ts';
@@ -56,6 +57,7 @@ const CHECKS: Check[] = [
   earlierGrowthUnfinished,
   (_, rollout) => whyAnotherRestarts(rollout),
   beingDeleted,
+  ({ replica, pod }) => whyOperatorRestartsNext(replica, pod),
   scalingDown,
   stillStarting,
   unlessDown(leaderBeforeEdit),
@@ -253,9 +255,9 @@ function peerSettling({ replica, pod }: Candidate, rollout: Rollout): Reason | u
 
 /** A follower may belong to another VolumeSize, and a pod can be promoted after it was chosen. */
 function leaderBeforeFollower({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
-  const { replicas, last, snapshot } = rollout;
-  if (!isLeader(pod, last)) return undefined;
-  const follows = (each: Pod): boolean => !isLeader(each, last);
+  const { replicas, snapshot } = rollout;
+  if (!isLeader(pod, rollout)) return undefined;
+  const follows = (each: Pod): boolean => !isLeader(each, rollout);
   // `resize` waits for nothing that its plan has not shown.
   const peers = isApproved({ replica, pod }) ? [] : peersOf(replica, rollout).flatMap((peer) => peer.pod ?? []);
   const follower =
@@ -266,8 +268,8 @@ function leaderBeforeFollower({ replica, pod }: Candidate, rollout: Rollout): Re
 
 /** It is the first wait of a rollout, and is timed by the VolumeSize: by its age, if another reason came first. */
 function leaderBeforeEdit({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
-  const { volumeSize, last, now } = rollout;
-  if (!isLeader(pod, last) || isApproved({ replica, pod }) || volumeSize.spec.target.selector) return undefined;
+  const { volumeSize, now } = rollout;
+  if (!isLeader(pod, rollout) || isApproved({ replica, pod }) || volumeSize.spec.target.selector) return undefined;
   const ready = findCondition(volumeSize.status?.conditions, 'Ready');
   const waitingSince =
     ready?.reason === 'LeaderLast' ? ready.lastTransitionTime : volumeSize.metadata.creationTimestamp;
@@ -340,6 +342,7 @@ function howToResize({ claim: { metadata }, size, set }: Replica): string {
 /** The policy cannot be edited, so the StatefulSet is replaced, which its operator would undo. */
 export function howToMakeParallel(replica: Replica): string {
   const operator = replica.set && controllerOf(replica.set);
-  if (operator) return `have ${operator.kind} ${operator.name} give its StatefulSet the podManagementPolicy Parallel.`;
+  if (operator)
+    return `have ${operator.kind} ${operator.name} give its StatefulSet the podManagementPolicy Parallel, which may restart all of its pods.`;
   return `run this, also beside a running resize: ${howToResize(replica)} --parallel`;
 }

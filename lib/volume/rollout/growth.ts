@@ -1,5 +1,6 @@
 // How far a raised claim has come, by what the expander, another resizer and the kubelet have written on it.
-import { howToFree, operatorsOwnRestart } from '../advice.ts';
+import { howToFree } from '../advice.ts';
+import { howOperatorRestarts } from '../operator/commands.ts';
 import { otherResizeOf, storedFailureOf } from '../driver/other-resize.ts';
 import { PREFIX, WAITING_CONDITION } from '../../api/names.ts';
 import { awaitsNode, holdIsSpent, resizePhaseOf, sizesOf } from '../progress.ts';
@@ -94,7 +95,7 @@ function awaitedFileSystem(replica: Replica, snapshot: Snapshot): Reason {
 
   const restart =
     whyNotStop([user], snapshot)?.message ??
-    operatorsOwnRestart(user, namespace) ??
+    howOperatorRestarts(replica.operator, user, namespace) ??
     (controllerOf(pod)
       ? `Once the other replicas are ready: ${command`kubectl delete pod ${user.name} -n ${namespace}`}`
       : 'It has no controller, so you must recreate it yourself.');

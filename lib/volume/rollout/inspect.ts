@@ -8,6 +8,7 @@ import { REPLICA_SETS, RESOURCE_QUOTAS } from '../../kube/objects.ts';
 import { probeGuard, whyHoldsAreOff } from '../dry-runs.ts';
 import { expansionInfoOf, type ExpansionInfo } from '../expansion-info.ts';
 import { Observer } from '../observer.ts';
+import { restartAnnotationOf } from '../operator/operators.ts';
 import { isReady } from '../pod-state.ts';
 import { classNameOf } from '../policy.ts';
 import { isGrowing, sizesOf } from '../progress.ts';
@@ -17,6 +18,7 @@ import { usersOf } from './method.ts';
 import { REQUESTS_AT_ONCE, requestRefusal } from './preflight.ts';
 import { increaseOf } from './quota.ts';
 import { infoOf, nameOf, needsDriver, type Replica, type Rollout, type RolloutClient } from './rollout.ts';
+import { askForRestart } from './writes.ts';
 
 /**
  * Before the first change every claim is inspected. After it, unless this is `thorough`, the next claim to restart
@@ -67,6 +69,20 @@ export async function inspectEach(cluster: RolloutClient, replicas: Replica[]): 
     replica.expansion = await expansionOf(cluster, observer, replica);
     replica.pinned ||= await hasPinnedReplicaSet(cluster, replica);
   });
+}
+
+/** Fills in `mayAskOperator`. The right is opt-in, and one dry run answers for each operator. */
+export async function inspectOperators(cluster: RolloutClient, replicas: Replica[]): Promise<void> {
+  const answers = new Map<string, boolean>();
+  for (const replica of replicas.filter(needsDriver)) {
+    const [annotation, [pod]] = [restartAnnotationOf(replica.operator), replica.pods];
+    if (!annotation || !pod || infoOf(replica)?.kind !== 'Offline') continue;
+    const [key] = annotation;
+    // A value that the pod cannot have yet, or the policy would see no change.
+    const probe = (): Promise<unknown> => askForRestart(cluster, pod, [key, 'dry run'], { dryRun: true });
+    replica.mayAskOperator = answers.get(key) ?? Boolean(await probe().catch(ignoring(isForbidden)));
+    answers.set(key, replica.mayAskOperator);
+  }
 }
 
 /** A namespace's editor may not read volumes or plugins, and so asks the webhook, which may. */

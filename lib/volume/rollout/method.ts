@@ -1,5 +1,6 @@
 // How one claim can reach its size.
-import { describeUse, howToFree, operatorsOwnRestart } from '../advice.ts';
+import { describeUse, howToFree } from '../advice.ts';
+import { howOperatorRestarts } from '../operator/commands.ts';
 import { describeLoss, lossesOf } from '../loss.ts';
 import { sizesOf } from '../progress.ts';
 import { explain } from '../reasons.ts';
@@ -13,6 +14,7 @@ import type { Claim, Pod } from '../../kube/objects.ts';
 import { describeBridgeChange } from '../driver/bridge-change.ts';
 import { describeStale } from '../driver/heartbeat.ts';
 import { formatBytes, GIBIBYTE } from '../../util/quantity.ts';
+import { whyOperatorObjects } from './operator-checks.ts';
 import { hasSize, infoOf, volumeHasGrown, type Rollout, type Replica } from './rollout.ts';
 import type { Snapshot } from './snapshot.ts';
 
@@ -25,7 +27,7 @@ export type Method =
   | { kind: 'Free' }
   /** `others` are the pods of an update that is stuck on the same volume, which must stop too. */
   | { kind: 'Evict'; pod: Pod; others: Pod[] }
-  /** The pod's operator must restart it, as `advice` says. */
+  /** A person must have the pod's operator restart it, as `advice` says. */
   | { kind: 'Operator'; pod: Pod; advice: string }
   | { kind: 'Refuse'; why: Reason };
 
@@ -37,6 +39,8 @@ export function decideMethod(replica: Replica, rollout: Rollout): Method {
   if (hasSize(replica)) return { kind: 'Done' };
   if (volumeHasGrown(replica)) return { kind: 'Online' };
   if (claim.metadata.deletionTimestamp) return refuse(whyDeleted(replica, rollout));
+  const objection = whyOperatorObjects(replica);
+  if (objection) return refuse(objection);
 
   if (!expansion) throw new TypeError(`claim ${name} has not been inspected`);
   if ('reason' in expansion) return refuse(expansion);
@@ -89,7 +93,7 @@ function decideRestart(replica: Replica, { snapshot, holdsAreOff, now }: Rollout
     );
   if (holdsAreOff) return noHold(holdsAreOff);
 
-  const advice = operatorsOwnRestart(user, namespace);
+  const advice = !replica.mayAskOperator && howOperatorRestarts(replica.operator, user, namespace);
   return advice ? { kind: 'Operator', pod, advice } : { kind: 'Evict', pod, others: stuck.slice(1) };
 }
 

@@ -13,7 +13,9 @@ import { SECOND } from '../../util/duration.ts';
 import { infoOf, isRaised, type Rollout, type Replica, type RolloutClient } from './rollout.ts';
 import { isReady, podStateOf } from '../pod-state.ts';
 import { isLeader, peersOf } from './application.ts';
-import { changeClaim, deleteCrashed, evict, type EvictionOptions } from './writes.ts';
+import { restartAnnotationOf } from '../operator/operators.ts';
+import { howToSwitchOver } from './operator-checks.ts';
+import { askForRestart, changeClaim, deleteCrashed, evict, type EvictionOptions } from './writes.ts';
 
 export const REQUESTS_AT_ONCE = 16;
 const LONGEST_PAUSE = 10 * SECOND;
@@ -51,7 +53,9 @@ export async function tryEviction(
   rollout: Rollout,
   options: EvictionOptions,
 ): Promise<(Reason & { detail?: string }) | undefined> {
+  const annotation = restartAnnotationOf(replica.operator);
   try {
+    if (annotation) return void (await askForRestart(cluster, pod, annotation, options));
     await evict(cluster, pod, options).catch((error: unknown) => {
       // It serves nobody, and its budget would wait for it for ever.
       if (!isBudgetRefusal(error) || podStateOf(pod, rollout.now) !== 'Crashed') throw error;
@@ -64,8 +68,8 @@ export async function tryEviction(
     if (!(error instanceof ApiError)) throw error;
     const until = error.retryAfter ? rollout.now + Math.min(error.retryAfter, LONGEST_PAUSE) : undefined;
     const cause = budgetCauseOf(error);
-    if (cause && isReady(pod) && isLeader(pod, rollout.last) && peersOf(replica, rollout).length > 0)
-      return because('LeaderProtected', { pod: name, cause }, until);
+    if (cause && isReady(pod) && isLeader(pod, rollout) && peersOf(replica, rollout).length > 0)
+      return because('LeaderProtected', { pod: name, cause, fix: howToSwitchOver(replica, pod, rollout) }, until);
     if (cause) {
       const fix = isReady(pod)
         ? 'Loosen the budget'

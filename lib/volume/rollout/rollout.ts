@@ -7,6 +7,7 @@ import type { Approval, VolumeSize } from '../../api/volume-size.ts';
 import type { Client, Cluster } from '../../kube/cluster.ts';
 import type { Claim, Pod, ResourceQuota } from '../../kube/objects.ts';
 import type { ExpansionInfo } from '../expansion-info.ts';
+import { operatorOf, type Operator } from '../operator/operators.ts';
 import { awaitsNode, isBound, sizesOf } from '../progress.ts';
 import { isScaledTo, templateOf } from '../stateful-set.ts';
 import { claimsNamedBy } from '../use.ts';
@@ -30,6 +31,10 @@ export interface Replica extends Workload, WantedSize {
   pinned: boolean;
   /** Its workload makes a pod for it when there is none. */
   expectsPod: boolean;
+  /** Absent if it has none, or the table has no row for it. */
+  operator?: Operator;
+  /** Its operator wants to be asked for a restart, and we are allowed to ask. */
+  mayAskOperator?: boolean;
   /** Absent until it has been inspected. A reason says why it cannot be told. */
   expansion?: ExpansionInfo | Reason;
 }
@@ -115,6 +120,7 @@ export function replicaOf(claim: Claim, volumeSize: VolumeSize | undefined, snap
     pods: snapshot.podsOf(name),
     set,
     deployment,
+    operator: operatorOf(snapshot.operators, set ?? deployment, snapshot.podsOf(name)[0], claim),
     pinned: Boolean((set ?? deployment)?.spec?.template.spec?.nodeName),
     expectsPod: set ? isScaledTo(set, name) : (deployment?.spec?.replicas ?? 0) > 0,
   };

@@ -9,10 +9,11 @@ import type { Claim, Deployment, Pod, Resource, StatefulSet } from '../../kube/o
 import type { Clock } from '../../util/clock.ts';
 import { SECOND } from '../../util/duration.ts';
 import { collect, shareFreshReads } from '../../util/shared.ts';
+import { BUILT_IN_OPERATORS, labelKeysOfOperators, readOperators, type Operator } from '../operator/operators.ts';
 import { isTerminating } from '../pod-state.ts';
 import { ordinalOf, templatesOf } from '../stateful-set.ts';
 import { claimsNamedBy, ephemeralClaimsOf, ownerOf } from '../use.ts';
-import { APPLICATION_LABELS } from './application.ts';
+import { applicationLabels } from './application.ts';
 import { selectionOf, type ClaimSelection } from './target.ts';
 import { labelKeysOf, trimClaim, trimOperation, trimPod, trimVolumeSize, trimWorkload } from './trim.ts';
 import { isGenerated, isLasting } from './wanted.ts';
@@ -26,6 +27,8 @@ export interface Objects {
   claims: Claim[];
   sets: StatefulSet[];
   deployments: Deployment[];
+  /** By default the built-in ones. */
+  operators?: Operator[];
 }
 
 export interface Workload {
@@ -39,6 +42,7 @@ const LONGEST_REUSE = 5 * SECOND;
 export class Snapshot {
   readonly namespace: string;
   readonly objects: Objects;
+  readonly operators: Operator[];
   /** The version of each list, from which a watch can go on. */
   readonly versions: Map<Resource<unknown>, string>;
   readonly #claims: Map<string, Claim>;
@@ -54,6 +58,7 @@ export class Snapshot {
   constructor(namespace: string, objects: Objects, versions = new Map<Resource<unknown>, string>()) {
     this.namespace = namespace;
     this.objects = objects;
+    this.operators = objects.operators ?? BUILT_IN_OPERATORS;
     this.versions = versions;
     this.#claims = new Map(objects.claims.map((claim) => [claim.metadata.name, claim]));
     this.#pods = new Map(objects.pods.map((pod) => [pod.metadata.name, pod]));
@@ -133,6 +138,7 @@ export class Snapshot {
       claims: unique(claims.map((claim) => this.claim(claim))),
       sets: unique([...workloads.map(({ set }) => set), ...claims.map((claim) => this.makerOf(claim))]),
       deployments: unique(workloads.map(({ deployment }) => deployment)),
+      operators: this.operators,
     };
     return new Snapshot(this.namespace, objects, this.versions);
   }
@@ -162,28 +168,39 @@ export async function readSnapshot(cluster: Reader, namespace: string, target?: 
   const orNone = async <T>(ours: Promise<T[]>): Promise<T[]> =>
     (await (target ? ours.catch(ignoring(isNotFound, isForbidden)) : ours)) ?? [];
 
-  const [volumeSizes, operations] = await Promise.all([
+  const [volumeSizes, operations, operators] = await Promise.all([
     orNone(list(VOLUME_SIZES, trimVolumeSize)),
     orNone(list(OPERATIONS, trimOperation)),
+    readOperators(cluster),
   ]);
-  const { ofClaims, ofPods } = labelsReadBy(volumeSizes);
+  const { ofClaims, ofPods, ofWorkloads } = labelsReadBy(volumeSizes, operators);
   const pods = await list(PODS, (pod) => (claimsOf(pod).length > 0 ? trimPod(pod, ofPods) : undefined));
   const targets = [target ?? [], volumeSizes.map(({ spec }) => spec.target)].flat();
   // After the pods. Otherwise a released pod beside a stale claim would look as if it had started too early.
   const [claims, sets, deployments] = await Promise.all([
     list(CLAIMS, (claim) => trimClaim(claim, ofClaims)),
-    list(STATEFUL_SETS, trimWorkload),
-    targets.some(({ kind }) => kind !== 'StatefulSet') ? list(DEPLOYMENTS, trimWorkload) : [],
+    list(STATEFUL_SETS, (set) => trimWorkload(set, ofWorkloads)),
+    targets.some(({ kind }) => kind !== 'StatefulSet')
+      ? list(DEPLOYMENTS, (each) => trimWorkload(each, ofWorkloads))
+      : [],
   ]);
-  return new Snapshot(namespace, { volumeSizes, operations, pods, claims, sets, deployments }, versions);
+  return new Snapshot(namespace, { volumeSizes, operations, pods, claims, sets, deployments, operators }, versions);
 }
 
-export function labelsReadBy(volumeSizes: VolumeSize[]): { ofClaims: Set<string>; ofPods: Set<string> } {
+export function labelsReadBy(
+  volumeSizes: VolumeSize[],
+  operators: Operator[],
+): Record<'ofClaims' | 'ofPods' | 'ofWorkloads', Set<string>> {
+  const ofWorkloads = applicationLabels(operators);
   return {
-    ofClaims: new Set(volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.target.selector))),
+    ofWorkloads,
+    ofClaims: new Set([
+      ...labelKeysOfOperators(operators),
+      ...volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.target.selector)),
+    ]),
     ofPods: new Set([
       ...POD_LABELS,
-      ...APPLICATION_LABELS,
+      ...ofWorkloads,
       ...volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.restarts?.last)),
     ]),
   };

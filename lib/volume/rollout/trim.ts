@@ -7,14 +7,13 @@ import { OUR_REQUEST, ownsRequest } from '../../kube/field-manager.ts';
 import { PODS, type Claim, type Deployment, type Pod, type StatefulSet } from '../../kube/objects.ts';
 import { slimClaim } from '../indexes.ts';
 import { controllerOf } from '../stateful-set.ts';
-import { APPLICATION_LABELS, RELEASE_ANNOTATION } from './application.ts';
+import { RELEASE_ANNOTATION } from './application.ts';
 import { AUTO_UNSEAL_VARIABLE, POD_ANNOTATIONS, SAFE_TO_EVICT } from './workload.ts';
 
 type Strings = Record<string, string>;
 type PodSpec = NonNullable<Pod['spec']>;
 
 const LONGEST_VALUE = 4096;
-const WORKLOAD_LABELS = new Set(APPLICATION_LABELS);
 const WORKLOAD_ANNOTATIONS = new Set([WANTED_SIZE_ANNOTATION, RELEASE_ANNOTATION, SAFE_TO_EVICT]);
 
 export function labelKeysOf({ matchLabels = {}, matchExpressions = [] }: V1LabelSelector = {}): string[] {
@@ -41,7 +40,9 @@ export function trimClaim(claim: Claim, labelKeys: Set<string>): Claim {
     ownerReferences: controller && controller.kind !== PODS.kind ? [...ownerReferences, controller] : ownerReferences,
     managedFields: ownsRequest(claim) ? [OUR_REQUEST] : undefined,
   };
-  return { ...slim, metadata };
+  const storage = claim.spec?.resources?.limits?.storage;
+  const resources = { ...slim.spec?.resources, limits: storage === undefined ? undefined : { storage } };
+  return { ...slim, metadata, spec: { ...slim.spec, resources } };
 }
 
 export function trimPod({ metadata, spec, status }: Pod, labelKeys: Set<string>): Pod {
@@ -59,11 +60,11 @@ export function trimPod({ metadata, spec, status }: Pod, labelKeys: Set<string>)
   };
 }
 
-export function trimWorkload<T extends StatefulSet | Deployment>(workload: T): T {
+export function trimWorkload<T extends StatefulSet | Deployment>(workload: T, labelKeys: Set<string>): T {
   const { metadata: podMetadata, spec: podSpec } = workload.spec?.template ?? {};
   const volumes = podSpec?.volumes?.filter((volume) => volume.persistentVolumeClaim);
   const template = {
-    metadata: { labels: only(podMetadata?.labels, WORKLOAD_LABELS) },
+    metadata: { labels: only(podMetadata?.labels, labelKeys) },
     spec: { ...trimContainers(podSpec), nodeName: podSpec?.nodeName, volumes },
   };
   const volumeClaimTemplates = (workload as StatefulSet).spec?.volumeClaimTemplates?.map(({ metadata, spec }) => ({
@@ -71,7 +72,7 @@ export function trimWorkload<T extends StatefulSet | Deployment>(workload: T): T
     spec: { resources: { requests: { storage: spec?.resources?.requests?.storage } } },
   }));
   const annotations = only(workload.metadata.annotations, WORKLOAD_ANNOTATIONS);
-  const labels = only(workload.metadata.labels, WORKLOAD_LABELS);
+  const labels = only(workload.metadata.labels, labelKeys);
   const spec = { ...workload.spec, selector: {}, template, volumeClaimTemplates };
   return { ...workload, metadata: { ...trimMetadata(workload.metadata), labels, annotations }, spec };
 }

@@ -125,6 +125,23 @@ export async function deleteCrashed(cluster: Client, { metadata }: Pod, options:
   await cluster.delete(PODS, metadata, { preconditions: { uid, resourceVersion } }, { ...options, once: true });
 }
 
+/** Has the pod's operator restart it. Like an eviction, it fails with a conflict if the pod has changed. */
+export function askForRestart(
+  cluster: Client,
+  { metadata }: Pod,
+  [key, value]: [string, string],
+  options: EvictionOptions,
+): Promise<Pod> {
+  const { uid, resourceVersion } = metadata;
+  const patch = { metadata: { ...(options.dryRun ? { uid } : { resourceVersion }), annotations: { [key]: value } } };
+  return cluster.patch(PODS, metadata, patch, options);
+}
+
+/** The operator may have seen the request already. It then restarts the pod under its own rules, and nothing grows. */
+export function withdrawRestart(cluster: Client, { metadata }: Pod, [key]: [string, string]): Promise<Pod> {
+  return cluster.patch(PODS, metadata, { metadata: { uid: metadata.uid, annotations: { [key]: null } } });
+}
+
 /** After this, no eviction that was sent for `version` of the pod, or an earlier one, can succeed. */
 export function spare(cluster: Client, { metadata }: Pod, version: string): Promise<Pod> {
   const annotations = { [SPARED_ANNOTATION]: version };

@@ -56,6 +56,7 @@ const evicted = at({ claim: marked(), pod: HELD }, { evictionTime: ago(5), held:
 const growing = at({ claim: raised(), pod: HELD }, { evictionTime: ago(5), held: true });
 const starting = at({ claim: GROWN, pod: { ...NEXT, ...DOWN } }, { evictionTime: ago(9), growthTime: ago(0) });
 
+const asked = (seconds) => ({ startTime: ago(seconds + 2), evictionTime: ago(seconds + 1), requestTime: ago(seconds) });
 const STALE = { isFresh: false, review: undefined };
 const ATTACHED = { attached: new Set(['pv']) };
 const refused = (reason) => ({ refusal: { reason, message: '' } });
@@ -224,6 +225,12 @@ const ROWS = {
   'it is ready': [starting({ pod: NEXT }), 'Succeeded ReplicaReady'],
   'it is between two crashes': [starting({ pod: { ...NEXT, restartCount: 1, readyFor: 2 } }), 'Wait Starting'],
   'it stays down': [starting({ op: { growthTime: ago(301) } }), 'Succeeded ReplicaNotReady'],
+  'its operator has been asked': [running({ op: asked(300) }), 'Wait RestartRequested'],
+  'the mark is renewed meanwhile': [running({ op: asked(300), claim: marked(20) }), 'Mark data-db-2 2Gi'],
+  'it does not answer': [running({ op: asked(601) }), 'Cancelled Interrupted'],
+  'the request is withdrawn first': [running({ op: { ...asked(601), podVersion: '1' } }), 'Spare db-2'],
+  'the outage counts from its restart': [evicted({ op: asked(300) }), 'Note evictionTime'],
+  'and the volume then grows': [evicted({ op: { ...asked(300), evictionTime: ago(1) } }), 'Raise data-db-2 2Gi'],
   "an operator's pod may yet come": [
     starting({ pod: null, world: OPERATORS, op: { growthTime: ago(200) } }),
     'Wait Starting',

@@ -4,7 +4,7 @@ import { lossesOf } from '../../../lib/volume/loss.ts';
 import { at, facts, NOW, POD, STORED } from '../../support/facts.ts';
 
 const SET = { kind: 'StatefulSet', name: 'db', group: 'apps' };
-const STRIMZI = { kind: 'StrimziPodSet', name: 'kafka' };
+const STRIMZI = { kind: 'StrimziPodSet', name: 'kafka', group: 'core.strimzi.io' };
 const TEMPLATED = { name: 'data-db-0', claims: ['data-db-0'], owner: SET };
 const BY_CLAIM = /kubectl expand resize pvc\/data 3Gi -n shop$/;
 
@@ -27,10 +27,11 @@ for (const [title, { name = 'data', claim, losses = [], ...pod }, advice] of [
     /kubectl annotate pod db-0 strimzi.io\/manual-rolling-update=true -n shop$/,
   ],
   ['Strimzi, when denied', { owner: STRIMZI, claim: { request: '1Gi' } }, BY_CLAIM],
+  ['CloudNativePG', { owner: { kind: 'Cluster', name: 'db', group: 'postgresql.cnpg.io' } }, BY_CLAIM],
   [
-    'CloudNativePG',
-    { owner: { kind: 'Cluster', name: 'db', group: 'postgresql.cnpg.io' } },
-    /cnpg restart db db-0 -n shop$/,
+    'a hot-plugged disk',
+    { owner: { kind: 'Pod', name: 'virt-launcher-vm-x', group: '' } },
+    /Have KubeVirt restart what runs in Pod virt-launcher-vm-x/,
   ],
   ["another operator's Cluster", { owner: { kind: 'Cluster', name: 'db', group: 'example.com' } }, BY_CLAIM],
   [

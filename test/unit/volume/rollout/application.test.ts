@@ -1,5 +1,11 @@
 import test from 'ava';
-import { isLeader, peersOf, summaryOfApplication } from '../../../../lib/volume/rollout/application.ts';
+import { BUILT_IN_OPERATORS } from '../../../../lib/volume/operator/operators.ts';
+import {
+  applicationLabels,
+  isLeader,
+  peersOf,
+  summaryOfApplication,
+} from '../../../../lib/volume/rollout/application.ts';
 import { whyNotStopPod } from '../../../../lib/volume/rollout/checks.ts';
 import { rolloutOf } from '../../../../lib/volume/rollout/rollout.ts';
 import { trimWorkload } from '../../../../lib/volume/rollout/trim.ts';
@@ -31,7 +37,12 @@ function among(workloads, { volumeSizes = [], operations = [], status = LONG_AGO
     const template = { metadata: { labels }, spec: { containers: [{ ...CONTAINER, image }] } };
     const spec = { replicas: 1, template, volumeClaimTemplates: own.templates ?? [{ metadata: { name: 'data' } }] };
     const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'StatefulSet', name, uid: name, controller: true }];
-    objects.sets.push(trimWorkload({ metadata: { name, uid: name, ...metadata }, spec, status: own.status }));
+    objects.sets.push(
+      trimWorkload(
+        { metadata: { name, uid: name, ...metadata }, spec, status: own.status },
+        applicationLabels(BUILT_IN_OPERATORS),
+      ),
+    );
     objects.pods.push(pod({ name: `${name}-0`, labels, metadata: { ownerReferences }, ...own.pod }));
     objects.claims.push(claim({ name: `data-${name}-0`, ...own.claim }));
   }
@@ -190,7 +201,8 @@ for (const [title, [world, reason]] of Object.entries(CHECKS)) {
 }
 
 test('the leaders of operators are known by their labels', (t) => {
-  const leads = (label) => isLeader(pod({ labels: Object.fromEntries([label.split('=')]) }), undefined);
+  const leads = (label) =>
+    isLeader(pod({ labels: Object.fromEntries([label.split('=')]) }), { snapshot: snapshotOf({}) });
   const leaders = [
     'postgres-operator.crunchydata.com/role=primary',
     'mysql.percona.com/primary=true',

@@ -154,7 +154,7 @@ const ROWS = {
     4,
   ],
   "an operator's claim has no pod": [
-    { ...OPERATORS, 2: { claim: { metadata: { ownerReferences: [{ controller: true }] } }, pod: null } },
+    { ...OPERATORS, 2: { claim: { metadata: { ownerReferences: [{ name: 'db', controller: true }] } }, pod: null } },
     'PeerDown',
   ],
   'with a selector, an instance whose claim is unbound is down': [

@@ -10,7 +10,8 @@ const ROWS = {
   "a Deployment's pod": [ownedBy('ReplicaSet'), /^Evict/],
   "a Job's pod": [ownedBy('Job', 'batch/v1'), /^Refuse CannotRestart.*Wait for the Job/],
   'a bare pod': [{ pod: { metadata: { ownerReferences: undefined } } }, /^Refuse CannotRestart.*no controller/],
-  "CloudNativePG's pod": [ownedBy('Cluster', 'postgresql.cnpg.io/v1'), /^Operator.*kubectl cnpg restart db db-0/],
+  "CloudNativePG's pod": [ownedBy('Cluster', 'postgresql.cnpg.io/v1'), /^Evict/],
+  "Strimzi's pod": [ownedBy('StrimziPodSet', 'core.strimzi.io/v1'), /^Operator.*annotate pod db-0 strimzi/],
   "KubeVirt's pod": [ownedBy('VirtualMachineInstance', 'kubevirt.io/v1'), /^Operator.*virtctl restart db/],
   "another operator's Cluster": [ownedBy('Cluster', 'example.com/v1'), /^Evict/],
   'an ephemeral volume': [

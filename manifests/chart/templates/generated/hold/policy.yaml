@@ -1,7 +1,7 @@
 {{/* Generated from manifests/hold/policy.yaml by "npm run chart". Do not edit. */}}
 ---
 # The right to patch pods would let us change any image in the cluster. This limits it to releasing a held pod,
-# and to the annotation that makes an eviction on its way fail.
+# to the annotation that makes an eviction on its way fail, and to those that ../operator-restarts allows.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -41,6 +41,18 @@ spec:
       expression: >-
         variables.annotationsAfter.filter(key, size(variables.owners) > 0 &&
         !variables.owners.exists(owner, ('f:' + key) in owner[?'f:annotations'].orValue({})))
+    - name: changedAnnotations
+      expression: >-
+        variables.annotationsBefore.filter(key, !(key in variables.annotationsAfter)) +
+        variables.annotationsAfter.filter(key, key != 'csi-expander.dev/spared' && !(key in variables.stampedAnnotations) &&
+        variables.annotationsBefore[?key] != variables.annotationsAfter[?key])
+    - name: asksForRestart
+      expression: >-
+        size(variables.changedAnnotations) == 1 &&
+        namespaceObject.metadata.?labels[?'csi-expander.dev/hold'].orValue('') == 'enabled' &&
+        variables.before.spec.?volumes.orValue([]).exists(volume, has(volume.persistentVolumeClaim)) &&
+        authorizer.group('csi-expander.dev').resource('restartannotations').namespace(request.namespace)
+        .name(variables.changedAnnotations[0]).check('set').allowed()
   validations:
     # The API server itself refuses a gate that is added.
     - message: csi-expander may remove only the scheduling gate csi-expander.dev/expanding
@@ -58,12 +70,10 @@ spec:
         variables.before.spec.all(field, field == 'schedulingGates' || field in variables.after.spec) &&
         variables.after.spec.all(field, field == 'schedulingGates' ||
         (field in variables.before.spec && variables.after.spec[field] == variables.before.spec[field]))
-    - message: csi-expander may not change a pod's annotations, finalizers or owners, except to set csi-expander.dev/spared
+    - message: csi-expander may not change a pod's annotations, finalizers or owners, except to set csi-expander.dev/spared or an allowed restart annotation
       reason: Forbidden
       expression: >-
-        variables.annotationsBefore.all(key, key in variables.annotationsAfter) &&
-        variables.annotationsAfter.all(key, key == 'csi-expander.dev/spared' || key in variables.stampedAnnotations ||
-        (key in variables.annotationsBefore && variables.annotationsAfter[key] == variables.annotationsBefore[key])) &&
+        (size(variables.changedAnnotations) == 0 || variables.asksForRestart) &&
         variables.after.metadata.?finalizers == variables.before.metadata.?finalizers &&
         variables.after.metadata.?ownerReferences == variables.before.metadata.?ownerReferences
 ---

@@ -162,6 +162,7 @@ spec:
                     type: string,
                     format: date-time,
                   }
+                requestTime: { description: When its operator was asked to restart the pod., type: string, format: date-time }
                 evictionTime: { description: When the pod was evicted., type: string, format: date-time }
                 growthTime: { description: When all of its volumes had grown., type: string, format: date-time }
                 completionTime: { description: When it ended., type: string, format: date-time }

@@ -15,6 +15,7 @@ rules:
   - { apiGroups: [csi-expander.dev], resources: [volumesizes/status], verbs: [patch] }
   - { apiGroups: [csi-expander.dev], resources: [volumeoperations], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [csi-expander.dev], resources: [csiplugins], verbs: [get] }
+  - { apiGroups: [csi-expander.dev], resources: [operatorprofiles], verbs: [list] }
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get] }
   - { apiGroups: [''], resources: [nodes], verbs: [get, list] }
   - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }

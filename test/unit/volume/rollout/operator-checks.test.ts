@@ -1,0 +1,64 @@
+import test from 'ava';
+import { BUILT_IN_OPERATORS } from '../../../../lib/volume/operator/operators.ts';
+import { howToSwitchOver } from '../../../../lib/volume/rollout/operator-checks.ts';
+import { actionFor, approval, describe, DOWN, GI, ONLINE, rollout } from '../../../support/replicas.ts';
+
+const EDITED = { metadata: { annotations: { 'csi-expander.dev/wanted-size': '2Gi' } } };
+const RAISED = { ...EDITED, request: '2Gi' };
+const OWN = (claim) => ({ spec: { size: undefined }, each: [{ claim }] });
+const template = (storage) => ({
+  volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: { resources: { requests: { storage } } } }],
+});
+
+function under(name, { limit, mayAskOperator, ...world } = {}) {
+  const read = rollout({ count: world.each?.length ?? 1, ...world });
+  for (const replica of read.replicas) {
+    Object.assign(replica, { operator: BUILT_IN_OPERATORS.find((each) => each.name === name), mayAskOperator });
+    if (limit) replica.claim.spec.resources.limits = { storage: limit };
+  }
+  return read;
+}
+
+for (const [title, name, world, expected] of [
+  ['a larger claim is tolerated', 'eck', {}, 'Restart db-0'],
+  ['a larger claim breaks it', 'percona-xtradb', {}, 'Wait OperatorWouldBreak'],
+  ['also online', 'percona-xtradb', { expansion: ONLINE }, 'Wait OperatorWouldBreak'],
+  ['also for resize', 'percona-xtradb', { spec: approval({ count: 1 }) }, 'Wait OperatorWouldBreak'],
+  ["also for a person's edit", 'percona-xtradb', OWN(EDITED), 'Wait OperatorWouldBreak'],
+  ['its own raise is carried out', 'percona-xtradb', OWN(RAISED), 'Restart db-0'],
+  ['so is one whose request was kept', 'tidb-v2', OWN(EDITED), 'Restart db-0'],
+  ['it has no limit to grow to', 'crunchy', {}, 'Restart db-0'],
+  ['it grows volumes itself', 'crunchy', { limit: '9Gi' }, 'Wait OperatorGrows'],
+  ['its own growth is carried out', 'crunchy', { limit: '9Gi', ...OWN(RAISED) }, 'Restart db-0'],
+  ['a person may overrule it', 'crunchy', { limit: '9Gi', spec: approval({ count: 1 }) }, 'Restart db-0'],
+  ['it is about to restart the pod', 'clickhouse', { ...OWN(RAISED), set: template('1Gi') }, 'Wait OperatorBusy'],
+  ['its restart has grown nothing', 'clickhouse', { ...OWN(RAISED), set: template('2Gi') }, 'Restart db-0'],
+  ['it has raised nothing', 'clickhouse', { set: template('1Gi') }, 'Restart db-0'],
+  ['we may ask it', 'strimzi', { mayAskOperator: true }, 'Restart db-0'],
+  ['we may not, so the request waits for a person', 'strimzi', {}, 'Raise data-db-0'],
+] as const)
+  test(`${name}: ${title}`, (t) => void t.is(describe(actionFor(under(name, world))), expected));
+
+test('the reason names the size to declare', (t) => {
+  const read = under('percona-xtradb');
+  t.is(read.size, 2n * GI);
+  t.regex(actionFor(read).why.message, /Raise the size to 2Gi in that resource/);
+});
+
+const PRIMARY = { pod: { labels: { 'cnpg.io/instanceRole': 'primary', 'cnpg.io/cluster': 'orders' } } };
+
+for (const [title, name, followers, expected] of [
+  ['CloudNativePG', 'cloudnativepg', [{ pod: DOWN }, {}], 'kubectl cnpg promote orders db-2 -n shop'],
+  [
+    'Patroni',
+    'zalando',
+    [{}],
+    'kubectl exec db-0 -n shop -c postgres -- patronictl switchover --candidate db-1 --force',
+  ],
+  ['no ready follower', 'cloudnativepg', [{ pod: DOWN }]],
+  ['an operator with no command', 'eck', [{}]],
+] as const)
+  test(`the switchover for ${title}`, (t) => {
+    const read = under(name, { each: [PRIMARY, ...followers] });
+    t.is(howToSwitchOver(read.replicas[0], read.replicas[0].pods[0], read), expected);
+  });
