@@ -61,6 +61,7 @@ export const KNOWN_OPERATORS: Readonly<Record<string, KnownOperator>> = {
     onRaise: ['RaisesClaims'],
   },
   // By default it owns nothing. A refused raise ends its sync, before it has looked at the StatefulSet.
+  // The switchover names no candidate, because only Patroni knows which standby is synchronous.
   zalando: {
     title: "Zalando's Postgres Operator",
     sources: ['zalando/postgres-operator:pkg/cluster/volumes.go', 'zalando/postgres-operator:pkg/cluster/sync.go'],
@@ -69,8 +70,7 @@ export const KNOWN_OPERATORS: Readonly<Record<string, KnownOperator>> = {
     clusterLabel: 'cluster-name',
     leaderLabels: ['spilo-role=master', 'spilo-role=primary'],
     onRaise: ['RaisesClaims', 'BreaksIfDenied'],
-    switchoverCommand:
-      'kubectl exec {pod} -n {namespace} -c postgres -- patronictl switchover --candidate {candidate} --force',
+    switchoverCommand: 'kubectl exec {pod} -n {namespace} -c postgres -- patronictl switchover --leader {pod} --force',
   },
   // Percona's PostgreSQL operator is built on it. Each instance has a StatefulSet, and a claim that the operator applies.
   crunchy: {
@@ -87,8 +87,7 @@ export const KNOWN_OPERATORS: Readonly<Record<string, KnownOperator>> = {
     claimSuffixes: ['-pgdata', '-pgwal'],
     onRaise: ['RaisesClaims'],
     growsItself: 'WithLimit',
-    switchoverCommand:
-      'kubectl exec {pod} -n {namespace} -c database -- patronictl switchover --candidate {candidate} --force',
+    switchoverCommand: 'kubectl exec {pod} -n {namespace} -c database -- patronictl switchover --leader {pod} --force',
   },
   // Every reconciliation fails while its smallest volume is larger than its resource says.
   'percona-xtradb': {

@@ -49,12 +49,7 @@ const PRIMARY = { pod: { labels: { 'cnpg.io/instanceRole': 'primary', 'cnpg.io/c
 
 for (const [title, name, followers, expected] of [
   ['CloudNativePG', 'cloudnativepg', [{ pod: DOWN }, {}], 'kubectl cnpg promote orders db-2 -n shop'],
-  [
-    'Patroni',
-    'zalando',
-    [{}],
-    'kubectl exec db-0 -n shop -c postgres -- patronictl switchover --candidate db-1 --force',
-  ],
+  ['Patroni', 'zalando', [{}], 'kubectl exec db-0 -n shop -c postgres -- patronictl switchover --leader db-0 --force'],
   ['no ready follower', 'cloudnativepg', [{ pod: DOWN }]],
   ['an operator with no command', 'eck', [{}]],
 ] as const)
