@@ -3,7 +3,7 @@ import { sleep } from '../../lib/util/sleep.ts';
 import type { Cluster } from '../../lib/kube/cluster.ts';
 import { isConflict, isNotFound, isOutage } from '../../lib/kube/errors.ts';
 import { CSI_DRIVERS, ATTACHMENTS, CLAIMS, NODES, PODS, STORAGE_CLASSES, VOLUMES } from '../../lib/kube/objects.ts';
-import type { Metadata, Pod, Resource } from '../../lib/kube/objects.ts';
+import type { Claim, Metadata, Pod, Resource } from '../../lib/kube/objects.ts';
 import { messageOf } from '../../lib/util/text.ts';
 import { SECOND } from '../../lib/util/duration.ts';
 import type { LabDriver } from '../driver.ts';
@@ -54,6 +54,10 @@ export class LabNode {
   static async start(cluster: Cluster): Promise<LabNode> {
     await registerNode(cluster);
     return new LabNode(cluster);
+  }
+
+  get claims(): Informer<Claim> {
+    return this.#context.claims;
   }
 
   get pods(): Informer<Pod> {

@@ -3,10 +3,12 @@ import { CLAIMS } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { decideGrowth, type Growth } from './decide.ts';
 import { expansionInfoOf } from '../volume/expansion-info.ts';
+import { overruleDenial } from './operator-raise.ts';
 import { ADMITTED, checkClaim, probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
 
 /** Judges a change to a claim. It only reads, so a dry run is the same. */
-export async function validate({ request, observer, now, signal }: Review): Promise<Verdict> {
+export async function validate(review: Review): Promise<Verdict> {
+  const { request, observer, now, signal } = review;
   if (request.kind.kind !== CLAIMS.kind || request.operation !== 'UPDATE' || request.subResource) return ADMITTED;
   const [claim, old] = [checkClaim(request.object), checkClaim(request.oldObject)];
   if (sizesOf(claim).request <= sizesOf(old).request) return ADMITTED;
@@ -23,7 +25,10 @@ export async function validate({ request, observer, now, signal }: Review): Prom
   const growth: Growth = { managed, requester: [username, ...groups], stored: old, now };
   for (;;) {
     const verdict = decideGrowth(growth);
-    if (verdict.kind !== 'look') return verdict;
+    if (verdict.kind !== 'look') {
+      const { denial } = verdict;
+      return (denial && (await overruleDenial(review, claim, { denial, isInUse: Boolean(growth.use) }))) || verdict;
+    }
     growth.use = await observer.use(managed, signal);
   }
 }
