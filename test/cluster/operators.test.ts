@@ -1,0 +1,249 @@
+// Each row of the table of operators, on a stand-in that does what the row's sources do.
+import { eventually } from '../../lab/eventually.ts';
+import { actLikeCloud } from '../../lab/cloud.ts';
+import { OPERATOR_PROFILES } from '../../lib/api/operator-profile.ts';
+import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
+import { NAMESPACES, PODS, resource, ROLE_BINDINGS } from '../../lib/kube/objects.ts';
+import { KNOWN_OPERATORS } from '../../lib/volume/operator/known-operators.ts';
+import { commandIn, newTenant, useInstall } from '../support/commands.ts';
+import { test } from '../support/controllers.ts';
+import { useLab } from '../support/lab.ts';
+import { declare, label, operationsIn } from '../support/rollouts.ts';
+import { STAND_INS, startOperator } from '../support/stand-in-operators.ts';
+import { GENERATIONS, startStandIn } from '../support/stand-in-resizer.ts';
+
+const lab = useLab({ controllers: true });
+useInstall(lab);
+
+const ROLE = 'csi-expander-operator-restarts';
+const ROLL = 'strimzi.io/manual-rolling-update';
+const BUDGETS = resource('policy/v1', 'PodDisruptionBudget');
+const BY_LABEL = { kind: 'PersistentVolumeClaim', selector: { matchLabels: { app: 'db' } } };
+const GUARD_ONLY = { endpoints: undefined, expansion: { mode: 'Offline' } };
+const ONLINE = { advertises: ['ONLINE'] };
+
+// Each test that needs the opt-in right binds it in its own namespace.
+test.serial.before('add the role for restarts', async () => {
+  await lab.apply('operator-restarts/rbac.yaml');
+  await lab.kubectl(['delete', 'clusterrolebinding', ROLE]);
+});
+
+function allowAsking({ cluster, namespace }) {
+  return cluster.create(ROLE_BINDINGS, {
+    metadata: { namespace, name: ROLE },
+    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: ROLE },
+    subjects: [{ kind: 'ServiceAccount', namespace: 'csi-expander', name: 'csi-expander' }],
+  });
+}
+
+async function under(t, model, { replicas = 1, edits = true, asks = false, ...options } = {}) {
+  const tenant = await newTenant(t, lab, options);
+  const { world } = tenant;
+  const labels = { 'csi-expander.dev/edits': 'enabled' };
+  if (edits) await world.cluster.patch(NAMESPACES, { name: world.namespace }, { metadata: { labels } });
+  if (asks) await allowAsking(world);
+  const operator = await startOperator(t, lab, world, STAND_INS[model] ?? model, replicas);
+  const untilGrown = async (size) => {
+    await eventually(`the claims to have ${size}`, async () => {
+      const sizes = operator.claims().map(({ status }) => status.capacity?.storage);
+      if (sizes.length < operator.ordinals.length || sizes.some((each) => each !== size))
+        throw new Error(`${sizes.join()}: ${JSON.stringify(await world.cluster.list(VOLUME_SIZES, operator.db.ref))}`);
+      return true;
+    });
+    await operator.db.untilReady(operator.ordinals.length);
+  };
+  return { ...tenant, operator, db: operator.db, untilGrown };
+}
+
+test('every row has a stand-in, here or beside the hazards of resize', (t) => {
+  const without = Object.keys(KNOWN_OPERATORS).filter((name) => !(name in STAND_INS));
+  t.deepEqual(without, ['kubevirt', 'kubevirt-hotplug']);
+});
+
+const ORPHANING = /^(eck|zalando|percona|rabbitmq|victoria|mariadb|opensearch|cassandra)/;
+
+for (const name of Object.keys(STAND_INS).filter((each) => each !== 'clickhouse')) {
+  test(`${name}: a raise in its resource grows the volume, with one restart`, async (t) => {
+    const asks = KNOWN_OPERATORS[name].restart === 'Annotate';
+    const { world, operator, db, untilGrown } = await under(t, name, { asks });
+
+    operator.size = '2Gi';
+
+    await untilGrown('2Gi');
+    await operator.nextRound();
+    t.deepEqual([db.stopped.length, operator.errors, world.driver.expansionsInUse], [1, [], []]);
+    t.deepEqual(operator.deletions, ORPHANING.test(name) ? ['Orphan'] : []);
+    t.deepEqual(operator.restarted, asks ? ['db-0'] : []);
+  });
+}
+
+test('clickhouse: its own restart is the only one, and its template never lags', async (t) => {
+  const { world, operator, db, untilGrown } = await under(t, 'clickhouse');
+
+  operator.size = '2Gi';
+
+  await untilGrown('2Gi');
+  t.deepEqual([db.stopped, operator.errors, await operator.stored()], [['db-0'], [422], operator.bytes]);
+  t.deepEqual(await operationsIn(world), []);
+});
+
+test('the replicas of a raise restart one at a time, from the highest down, and the leader last', async (t) => {
+  const { world, operator, db, untilGrown } = await under(t, 'mariadb', { replicas: 3 });
+  await label(world, 'db-2', { 'k8s.mariadb.com/role': 'primary' });
+
+  operator.size = '2Gi';
+
+  await untilGrown('2Gi');
+  t.deepEqual([db.stopped, db.fewestReady], [['db-1', 'db-0', 'db-2'], 2]);
+});
+
+for (const name of ['rabbitmq', 'opensearch', 'zalando']) {
+  test(`${name}: without edits its raise is still accepted, though a person's is not`, async (t) => {
+    const { world, operator, db } = await under(t, name, { edits: false });
+    await t.throwsAsync(world.raise(await db.claim(0), '3Gi'), { message: /denied the request/ });
+
+    operator.size = '2Gi';
+
+    await eventually('the StatefulSet to be back', async () => (await operator.stored()) === operator.bytes);
+    t.deepEqual([await db.sizes(), db.stopped, operator.errors], [['2Gi/1Gi'], [], []]);
+  });
+}
+
+test('without edits, the denial stays for an operator that it does not harm', async (t) => {
+  const { operator, db } = await under(t, 'eck', { edits: false });
+  operator.size = '2Gi';
+  await operator.nextRound();
+  t.deepEqual([await db.sizes(), operator.errors[0], operator.deletions], [['1Gi/1Gi'], 403, []]);
+});
+
+test("strimzi: beside the driver's own resizer its request is kept until the volume is free", async (t) => {
+  const { world, operator, db, untilGrown } = await under(t, 'strimzi', { asks: true, plugin: GUARD_ONLY });
+  actLikeCloud(world.driver, { lingers: 0, hiccups: 0 });
+  startStandIn(t, world, GENERATIONS['up to 1.11']);
+
+  operator.size = '2Gi';
+
+  await untilGrown('2Gi');
+  t.deepEqual([db.stopped, operator.restarted, operator.errors], [['db-0'], ['db-0'], []]);
+  t.is(world.driver.expansions.length, 1);
+});
+
+for (const name of ['strimzi', 'crunchy', 'cloudnativepg']) {
+  test(`${name}: its smaller size is absorbed, and a new replica starts at its sibling's`, async (t) => {
+    const { world, operator, db, untilGrown } = await under(t, name, { asks: true, edits: false });
+    await declare(world, { target: BY_LABEL });
+    await untilGrown('2Gi');
+
+    operator.ordinals.push(1);
+
+    await untilGrown('2Gi');
+    await operator.nextRound();
+    t.deepEqual([await db.sizes(), operator.errors], [['2Gi/2Gi', '2Gi/2Gi'], []]);
+    t.deepEqual([db.stopped.length, world.driver.expansions.length], [1, 1]);
+  });
+}
+
+for (const [name, size] of [
+  ['rabbitmq', '3Gi'],
+  ['opensearch', '2Gi'],
+]) {
+  test(`${name}: a later raise to ${size} is accepted after growth to 3Gi`, async (t) => {
+    const { world, operator, db, untilGrown } = await under(t, name, { driver: ONLINE });
+    await declare(world, { size: '3Gi' });
+    await untilGrown('3Gi');
+
+    operator.size = size;
+
+    await operator.nextRound();
+    await eventually('the StatefulSet to be there', () => operator.stored());
+    t.deepEqual([await db.sizes(), db.stopped, operator.errors], [['3Gi/3Gi'], [], []]);
+  });
+}
+
+test('percona-xtradb: a VolumeSize waits, until a profile says that the operator has been mended', async (t) => {
+  const mended = { ...STAND_INS['percona-xtradb'], labels: { mended: 'soon' } };
+  const { world, operator, db, cli } = await under(t, mended, { driver: ONLINE });
+  const volumeSize = await declare(world);
+
+  t.regex((await volumeSize.until('OperatorWouldBreak')).message, /Raise the size to 2Gi in that resource/);
+  t.regex((await cli('resize statefulset/db 2Gi --yes')).stderr, /fails on a claim that is larger/);
+  t.deepEqual([await db.sizes(), operator.errors], [['1Gi/1Gi'], []]);
+
+  await lab.admin.create(OPERATOR_PROFILES, { metadata: { name: 'mended' }, spec: { labels: ['mended=soon'] } });
+  await volumeSize.until('Grown');
+});
+
+test('crunchy: a VolumeSize leaves a claim with a limit to the operator', async (t) => {
+  const { world, db } = await under(t, { ...STAND_INS.crunchy, limit: '9Gi' }, { driver: ONLINE });
+  await (await declare(world, { target: BY_LABEL })).until('OperatorGrows');
+  t.deepEqual(await db.sizes(), ['1Gi/1Gi']);
+});
+
+test("cloudnativepg: the primary waits for the operator's switchover, and then goes", async (t) => {
+  const { world, db, untilGrown } = await under(t, 'cloudnativepg', { replicas: 2 });
+  const role = (value) => ({ 'cnpg.io/instanceRole': value });
+  await label(world, 'db-1', role('primary'));
+  const spec = { minAvailable: 1, selector: { matchLabels: role('primary') } };
+  await world.cluster.create(BUDGETS, { metadata: db.ref, spec });
+
+  const { message } = await (await declare(world, { target: BY_LABEL })).until('LeaderProtected');
+
+  t.is(commandIn(message), `kubectl cnpg promote db db-0 -n ${world.namespace}`);
+  t.deepEqual(db.stopped, ['db-0']);
+  await label(world, 'db-0', role('primary'));
+  await label(world, 'db-1', role('replica'));
+  await untilGrown('2Gi');
+  t.deepEqual([db.stopped, db.fewestReady], [['db-0', 'db-1'], 1]);
+});
+
+test('strimzi: the right to ask is opt-in and confined, and a request can be withdrawn', async (t) => {
+  const deaf = { ...STAND_INS.strimzi, reconcile: (it) => it.keepPods() };
+  const { world, db } = await under(t, deaf, { edits: false });
+  const ours = lab.connect(await lab.kubeconfigForAccount('csi-expander'));
+  const annotate = (annotations, name = 'db-0') =>
+    ours.patch(PODS, { ...db.ref, name }, { metadata: { annotations } }, { dryRun: true });
+  const refusal = { message: /may not change a pod's annotations/ };
+
+  await t.throwsAsync(annotate({ [ROLL]: 'true' }), refusal);
+  const volumeSize = await declare(world, { target: BY_LABEL });
+  const { message } = await volumeSize.until('OperatorRestart');
+  t.is(commandIn(message), `kubectl annotate pod db-0 ${ROLL}=true -n ${world.namespace}`);
+
+  await allowAsking(world);
+  await volumeSize.until('RestartRequested');
+  t.is((await db.pod(0)).metadata.annotations[ROLL], 'true');
+  await t.throwsAsync(annotate({ other: 'true' }), refusal);
+  await t.throwsAsync(annotate({ [ROLL]: 'false', other: 'true' }), refusal);
+  await world.pod({ name: 'no-claim' });
+  await t.throwsAsync(annotate({ [ROLL]: 'true' }, 'no-claim'), refusal);
+
+  await world.cluster.delete(VOLUME_SIZES, volumeSize.object.metadata);
+  await world.until(PODS, await db.pod(0), ({ metadata }) => !(ROLL in metadata.annotations));
+  t.deepEqual(db.stopped, []);
+
+  const labels = { 'csi-expander.dev/hold': null };
+  await world.cluster.patch(NAMESPACES, { name: world.namespace }, { metadata: { labels } });
+  const refused = () => annotate({ [ROLL]: 'true' }).then(() => undefined, String);
+  t.regex(await eventually('the policy to see the namespace', refused), refusal.message);
+});
+
+test("an unknown operator is left alone, until an administrator's profile describes it", async (t) => {
+  const { world, operator, db, untilGrown } = await under(t, { ...STAND_INS.minio, group: 'store.example.com' });
+  operator.size = '2Gi';
+  await operator.nextRound();
+  t.deepEqual([await db.sizes(), operator.errors[0]], [['1Gi/1Gi'], 403]);
+  await t.throwsAsync(operator.updateTemplate(), { message: /updates to statefulset spec .* are forbidden/ });
+
+  const spec = { owners: [{ group: 'store.example.com' }], onRaise: ['RaisesClaims'] };
+  await lab.admin.create(OPERATOR_PROFILES, { metadata: { name: 'store' }, spec });
+
+  await untilGrown('2Gi');
+  t.deepEqual([db.stopped, world.driver.expansionsInUse], [['db-0'], []]);
+});
+
+test('a profile that could not be followed is refused', async (t) => {
+  for (const spec of [{ restart: 'Annotate' }, { onRaise: ['Deletes'] }, { leaderLabels: ['role'] }]) {
+    const created = lab.admin.create(OPERATOR_PROFILES, { metadata: { name: 'bad' }, spec }, { dryRun: true });
+    await t.throwsAsync(created, { message: /is invalid/ });
+  }
+});
