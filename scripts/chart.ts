@@ -17,6 +17,7 @@ const FOLDERS: [folder: string, condition?: string][] = [
   ['manifests/cert-manager', 'eq .Values.certificates.provider "cert-manager"'],
   ['manifests/adoption', '.Values.adoption.enabled'],
   ['manifests/operator-restarts', '.Values.operatorRestarts.enabled'],
+  ['manifests/mutating-policy', 'include "csi-expander.mutatingPolicyVersion" .'],
   ['manifests/usage', '.Values.usage.enabled'],
   ['manifests/prometheus', '.Values.prometheus.enabled'],
   ['knative', '.Values.knative.enabled'],
@@ -30,6 +31,8 @@ const CONDITIONS: Record<string, string> = { NetworkPolicy: '.Values.networkPoli
 /** By kind, the template in _helpers.tpl that adds to an object's metadata. */
 const METADATA: Record<string, string> = {
   CustomResourceDefinition: 'csi-expander.keep',
+  MutatingAdmissionPolicy: 'csi-expander.keep',
+  MutatingAdmissionPolicyBinding: 'csi-expander.keep',
   ValidatingWebhookConfiguration: 'csi-expander.injectAuthority',
   MutatingWebhookConfiguration: 'csi-expander.injectAuthority',
   PodMonitor: 'csi-expander.monitorLabels',
@@ -42,6 +45,7 @@ const REPLACEMENTS: [RegExp, string][] = [
   [/(?<=namespace: )csi-expander(?![\w.-])/g, '{{ quote .Release.Namespace }}'],
   [/(?<=namespace == '|serviceaccount:)csi-expander(?=['/:])/g, '{{ .Release.Namespace }}'],
   [/(?<=\.)csi-expander(?=\.svc)/g, '{{ .Release.Namespace }}'],
+  [/(?<=^apiVersion: )admissionregistration\S+v1beta1$/gm, '{{ include "csi-expander.mutatingPolicyVersion" . }}'],
   [/(?<=namespace: )cert-manager$/gm, '{{ quote .Values.certificates.certManagerNamespace }}'],
 ];
 

@@ -33,10 +33,10 @@ import {
   afterWaking,
   changeClaim,
   evict,
-  grownBy,
   holdAgain,
   isMarkedBy,
   marking,
+  raising,
   spare,
   waking,
   withdrawRestart,
@@ -339,13 +339,13 @@ class Run {
     await this.#view.nextChange(now + SECOND, signal);
   }
 
-  async #raise(replica: Replica, { pod, now }: Seen): Promise<void> {
+  async #raise(replica: Replica, { pod, snapshot, now }: Seen): Promise<void> {
     const { onEvent, signal } = this.#context;
     try {
       await this.#change(replica, {
         request: replica.size,
         defer: pod !== undefined,
-        annotations: grownBy(replica.volumeSize),
+        annotations: raising(replica, snapshot),
       });
       onEvent(raisedEvent(replica));
     } catch (error) {

@@ -9,11 +9,13 @@ import { ownsRequest } from '../kube/field-manager.ts';
 import type { Claim, Pod } from '../kube/objects.ts';
 import { formatDuration, MINUTE, parseDuration, SECOND } from '../util/duration.ts';
 import { formatBytes } from '../util/quantity.ts';
+import { asSentence } from '../util/text.ts';
 import { mayBeAtWork, otherResizeOf, type Failure } from '../volume/driver/other-resize.ts';
 import { isReady, isTerminating, podStateOf } from '../volume/pod-state.ts';
 import { awaitsNode, holdIsSpent, isGrowing, sizesOf } from '../volume/progress.ts';
 import { applicationOf } from '../volume/rollout/application.ts';
 import { whyNotStopPod } from '../volume/rollout/checks.ts';
+import { whyEditWaits } from '../volume/rollout/edit-wait.ts';
 import { awaitedStep, whyGrowthFailed } from '../volume/rollout/growth.ts';
 import { decideMethod, usersOf } from '../volume/rollout/method.ts';
 import { cameToNothing, hasEnded, startOf, type RESTART_STEPS } from '../volume/rollout/operations.ts';
@@ -396,8 +398,10 @@ function whyNoGrowth(seen: Seen, open: Replica[]): Outcome | undefined {
     const earlier = operation.spec.claims.find(({ name }) => name === nameOf(replica))?.failures;
     const failure = whyGrowthFailed(claim, { now, earlier, isRestarting: true });
     const detail = detailOf(replica, seen);
-    if (failure)
-      return fail(seen, failure.message.includes(detail) ? failure : { ...failure, message: failure.message + detail });
+    if (failure) {
+      const message = failure.message.includes(detail) ? failure.message : asSentence(failure.message + detail);
+      return fail(seen, { ...failure, message });
+    }
 
     const isUnheld = (pod: Pod): boolean => (isRaised(replica) ? Boolean(pod.spec?.nodeName) : !hasGate(pod));
     const early = pods.find((pod) => !isTerminating(pod) && isUnheld(pod))?.metadata.name;
@@ -421,6 +425,8 @@ function followCorrection(seen: Seen, open: Replica[]): Outcome | undefined {
       return cancel(seen, 'other sizes are wanted now');
     if (!review) return REVIEW;
     const inspected = [...review.replicas, ...review.siblings].find((each) => nameOf(each) === nameOf(wanted));
+    // A larger size may have come with an upgrade that is yet to be rolled back.
+    if (wanted.size > size && whyEditWaits(wanted, review)) continue;
     if (!inspected || !infoOf(inspected)?.unsuitable) return { kind: 'Resize', replica: wanted };
   }
   return undefined;

@@ -1,6 +1,7 @@
 // How a StatefulSet names and sizes its claims.
-import type { Metadata, StatefulSet } from '../kube/objects.ts';
+import type { Claim, Metadata, StatefulSet } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
+import { isBound } from './progress.ts';
 
 export type OwnerReference = NonNullable<Metadata['ownerReferences']>[number];
 export type ClaimTemplate = NonNullable<NonNullable<StatefulSet['spec']>['volumeClaimTemplates']>[number];
@@ -20,6 +21,11 @@ export function templateOf({ metadata, spec }: StatefulSet, claim: string): stri
     .find((name) => claim === `${name}-${metadata.name}-${ordinalOf(claim)}`);
 }
 
+/** Those of these claims that have a volume, and are from this template. */
+export function claimsFrom(set: StatefulSet, template: string, claims: Claim[]): Claim[] {
+  return claims.filter((claim) => isBound(claim) && templateOf(set, claim.metadata.name) === template);
+}
+
 /** Whether the set, at its present scale, has a pod for the claim. */
 export function isScaledTo(set: StatefulSet, claim: string): boolean {
   const { replicas = 1, ordinals } = set.spec ?? {};
@@ -33,6 +39,10 @@ export function templatesOf({ spec }: StatefulSet): { name: string; size: bigint
     size: parseBytes(template.spec?.resources?.requests?.storage ?? '') ?? 0n,
     template,
   }));
+}
+
+export function storedSizeOf(set: StatefulSet, template: string): bigint {
+  return templatesOf(set).find(({ name }) => name === template)?.size ?? 0n;
 }
 
 export function withSize(template: ClaimTemplate, storage: string): ClaimTemplate {

@@ -4,7 +4,8 @@ import type { Reason } from '../../api/reason.ts';
 import { waitingReasonOf } from '../../api/records.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import { ignoring, isForbidden, missingRight } from '../../kube/errors.ts';
-import { REPLICA_SETS, RESOURCE_QUOTAS } from '../../kube/objects.ts';
+import { DEPLOYMENTS, REPLICA_SETS, RESOURCE_QUOTAS } from '../../kube/objects.ts';
+import { collect } from '../../util/shared.ts';
 import { probeGuard, whyHoldsAreOff } from '../dry-runs.ts';
 import { expansionInfoOf, type ExpansionInfo } from '../expansion-info.ts';
 import { Observer } from '../observer.ts';
@@ -13,11 +14,13 @@ import { isReady } from '../pod-state.ts';
 import { classNameOf } from '../policy.ts';
 import { isGrowing, sizesOf } from '../progress.ts';
 import { ownerOf } from '../use.ts';
-import { inRestartOrder } from './application.ts';
+import { applicationLabels, inRestartOrder } from './application.ts';
+import { mayWaitForUpgrade } from './edit-wait.ts';
 import { usersOf } from './method.ts';
 import { REQUESTS_AT_ONCE, requestRefusal } from './preflight.ts';
 import { increaseOf } from './quota.ts';
 import { infoOf, nameOf, needsDriver, type Replica, type Rollout, type RolloutClient } from './rollout.ts';
+import { trimWorkload } from './trim.ts';
 import { askForRestart } from './writes.ts';
 
 /**
@@ -25,7 +28,7 @@ import { askForRestart } from './writes.ts';
  * stands for those like it that wait behind it, so that a restart costs the same among any number of replicas.
  */
 export async function inspect(cluster: RolloutClient, rollout: Rollout, { thorough = false } = {}): Promise<Rollout> {
-  const { namespace } = rollout.snapshot;
+  const { namespace, operators } = rollout.snapshot;
   const open = inRestartOrder([...rollout.replicas, ...rollout.siblings].filter(needsDriver), rollout);
   const hasBegun = !thorough && !rollout.replicas.every(needsDriver);
   const examples = new Map(open.toReversed().map((replica) => [hasBegun ? kindOf(replica) : nameOf(replica), replica]));
@@ -44,14 +47,17 @@ export async function inspect(cluster: RolloutClient, rollout: Rollout, { thorou
   );
 
   const needsHolds = rollout.replicas.some((replica) => infoOf(replica)?.kind === 'Offline' && replica.pods.length > 0);
-  const [holdsAreOff, quotas] = await Promise.all([
+  const [holdsAreOff, quotas, deployments] = await Promise.all([
     needsHolds ? whyHoldsAreOff(cluster, namespace) : undefined,
     // A dry run answers for one claim.
     open.filter((replica) => increaseOf(replica) > 0n).length > 1
       ? cluster.list(RESOURCE_QUOTAS, { namespace }).catch(ignoring(isForbidden))
       : undefined,
+    open.some((replica) => mayWaitForUpgrade(replica, rollout.now))
+      ? collect(cluster.each(DEPLOYMENTS, { namespace }), (each) => trimWorkload(each, applicationLabels(operators)))
+      : undefined,
   ]);
-  return { ...rollout, holdsAreOff, quotas };
+  return { ...rollout, holdsAreOff, quotas, deployments };
 }
 
 /** The same for claims that only wait for the restart of a ready pod, and would grow in the same way. */
