@@ -39,8 +39,10 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
   const { cluster, terminal } = session;
   const policies = await readMutatingPolicies(cluster);
   const keepsTemplates = policies.bound.includes(KEEPS_TEMPLATES);
-  const mayLag = keepsTemplates || ignoreLaggingTemplates;
-  const lagging = mayLag ? [] : (await findLags(cluster)).filter(lagsBehindEdit);
+  // Nobody chooses when an operator writes next, and Prometheus's answers a refusal by deleting all of its pods.
+  const stops = (lag: Lag): boolean =>
+    lagsBehindEdit(lag) && !keepsTemplates && (!ignoreLaggingTemplates || Boolean(lag.hasOperator));
+  const lagging = keepsTemplates ? [] : (await findLags(cluster)).filter(stops);
   if (lagging.length > 0) {
     terminal.result({ statefulSets: lagging, claims: [], pods: [], unfinished: [], policies: policies.bound });
     throw new Error(refusal('the uninstall has stopped, and nothing was changed', lagging));
@@ -70,7 +72,7 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
   if (ignoreLaggingTemplates && !keepsTemplates) for (const lag of statefulSets) terminal.warn(describe(lag));
   if (last.failures.length > 0) throw new Error(last.failures.join('\n'));
   terminal.say('No pod is held.');
-  if (statefulSets.length > 0 && !mayLag)
+  if (statefulSets.some(stops))
     throw new Error(
       refusal(
         'the uninstall has stopped, because a size was edited while it ran. The webhooks are already removed',
@@ -121,7 +123,7 @@ function refusal(outcome: string, lags: Lag[]): string {
   return [
     `${outcome}. Without csi-expander, the API server would refuse the next apply of these StatefulSets, and some tools then delete the object:`,
     ...lags.map(describe),
-    'Fix them, each or with "kubectl expand sync-template --all -A", and uninstall again. To uninstall anyway, run "kubectl expand prepare-uninstall --ignore-lagging-templates", and then "helm uninstall" with --no-hooks.',
+    'Fix them, each or with "kubectl expand sync-template --all -A", and uninstall again. To uninstall anyway, run "kubectl expand prepare-uninstall --ignore-lagging-templates", and then "helm uninstall" with --no-hooks. That does not pass over a StatefulSet that an operator owns.',
     'To keep the install, run "helm rollback" to its current revision, or Helm will refuse to upgrade it.',
   ].join('\n');
 }

@@ -51,10 +51,10 @@ export function wantedSizeOf({ metadata }: Claim): bigint | undefined {
   return parseSize(metadata.annotations?.[WANTED_SIZE_ANNOTATION]);
 }
 
-/** The readable wanted sizes that name one of its templates. A StatefulSet that an operator owns has none. */
+/** The readable wanted sizes that name one of its templates. An operator's StatefulSet has only those of its edits. */
 export function wantedSizesOf(set: StatefulSet): WantedSizes {
   const sizes = readTemplateSizes(set.metadata.annotations?.[WANTED_SIZE_ANNOTATION]);
-  if (!sizes || controllerOf(set)) return new Map();
+  if (!sizes || (controllerOf(set) && editsOf(set).size === 0)) return new Map();
   return new Map(
     templatesOf(set).flatMap(({ name }) => {
       const size = parseSize(sizes[name]);

@@ -30,7 +30,7 @@ export class EditRouter implements SourceRouter {
 
   keysFor({ kind, ref, deleted, object, watched }: Change): Key[] {
     const keys = [{ name: ref.namespace ?? ref.name }];
-    const fingerprint = fingerprintOf(kind, object as { metadata?: Partial<Metadata> } | undefined);
+    const fingerprint = fingerprintOf(kind, object as { metadata?: Partial<Metadata> } | undefined, watched);
     if (!watched) {
       // Our own source names the namespace when an edit needs a look.
       if (kind === VOLUME_SIZES.kind) return deleted || object ? keys : [];
@@ -76,11 +76,17 @@ export class EditController extends EditRouter implements Controller {
 }
 
 /** Changes whenever the namespace may need another VolumeSize. It is undefined for an object that is not relevant. */
-function fingerprintOf(kind: string, object: { metadata?: Partial<Metadata> } | undefined): string | undefined {
+function fingerprintOf(
+  kind: string,
+  object: { metadata?: Partial<Metadata> } | undefined,
+  watched = false,
+): string | undefined {
   const { uid, generation, annotations } = object?.metadata ?? {};
   if (kind === VOLUME_SIZES.kind) return `${uid}/${generation}`;
   if (kind === NAMESPACES.kind) return allowsEdits(object) ? `${uid}` : undefined;
   const wanted = annotations?.[WANTED_SIZE_ANNOTATION];
   // A tenant chooses how long that is.
-  return typeof wanted === 'string' ? `${uid}/${createHash('sha256').update(wanted).digest('base64')}` : undefined;
+  if (typeof wanted === 'string') return `${uid}/${createHash('sha256').update(wanted).digest('base64')}`;
+  // An operator may have raised the claims of a new StatefulSet while there was none.
+  return kind === STATEFUL_SETS.kind && watched ? uid : undefined;
 }

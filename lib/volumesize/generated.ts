@@ -1,12 +1,13 @@
 // Which VolumeSizes the edits of a namespace call for.
 import { createHash } from 'node:crypto';
 import { FOR_WISH_LABEL } from '../api/names.ts';
-import { templatesOf } from '../volume/stateful-set.ts';
+import { isGrowing, sizesOf } from '../volume/progress.ts';
+import { controllerOf, templateOf, templatesOf } from '../volume/stateful-set.ts';
 import { wantedSizesOf, wantedSizeOf } from '../volume/wanted-size.ts';
 import { CLAIMS, STATEFUL_SETS } from '../kube/objects.ts';
-import type { Metadata, NamespacedRef } from '../kube/objects.ts';
+import type { Claim, Metadata, NamespacedRef, StatefulSet } from '../kube/objects.ts';
 import type { Snapshot } from '../volume/rollout/snapshot.ts';
-import { isSameTarget, titleOf } from '../volume/rollout/target.ts';
+import { fullTitleOf, isSameTarget, titleOf } from '../volume/rollout/target.ts';
 import { isLasting } from '../volume/rollout/wanted.ts';
 import type { Target, VolumeSizeSpec } from '../api/volume-size.ts';
 
@@ -25,18 +26,32 @@ export function missingVolumeSizes(snapshot: Snapshot): NewVolumeSize[] {
     .map((edited) => volumeSizeFor(edited, taken));
 }
 
-function editedIn({ objects: { sets, claims } }: Snapshot): Edited[] {
-  const ofSets = sets.flatMap((set) =>
-    Array.from(wantedSizesOf(set).keys(), (template): Edited => ({
-      owner: { ...STATEFUL_SETS, metadata: set.metadata },
-      target: { kind: 'StatefulSet', name: set.metadata.name, ...(templatesOf(set).length > 1 && { template }) },
-    })),
-  );
-  const ofClaims = claims.filter(wantedSizeOf).map(({ metadata }): Edited => ({
+function editedIn(snapshot: Snapshot): Edited[] {
+  const { sets, claims } = snapshot.objects;
+  const ofSets = sets.flatMap((set) => Array.from(wantedSizesOf(set).keys(), (template) => ofTemplate(set, template)));
+  const ofClaims = claims.filter(wantedSizeOf).flatMap((claim) => ofClaim(claim, snapshot) ?? []);
+  return [...new Map([...ofSets, ...ofClaims].map((each) => [fullTitleOf(each.target), each])).values()];
+}
+
+function ofTemplate(set: StatefulSet, template: string | undefined): Edited {
+  return {
+    owner: { ...STATEFUL_SETS, metadata: set.metadata },
+    target: { kind: 'StatefulSet', name: set.metadata.name, ...(templatesOf(set).length > 1 && { template }) },
+  };
+}
+
+/** An operator's raise has gone through, and is for all replicas. It may be in the middle of replacing their StatefulSet. */
+function ofClaim(claim: Claim, snapshot: Snapshot): Edited | undefined {
+  const { metadata } = claim;
+  const own: Edited = {
     owner: { ...CLAIMS, metadata },
     target: { kind: 'PersistentVolumeClaim', name: metadata.name },
-  }));
-  return [...ofSets, ...ofClaims];
+  };
+  const isRaised = isGrowing(claim) && sizesOf(claim).request === wantedSizeOf(claim);
+  if (!isRaised || snapshot.covering(metadata.name).length > 0) return own;
+  const set = snapshot.makerOf(metadata.name);
+  if (set) return ofTemplate(set, templateOf(set, metadata.name));
+  return snapshot.podsOf(metadata.name).every(controllerOf) ? own : undefined;
 }
 
 /** A StatefulSet that has no claim yet is covered only by a VolumeSize that names it. */

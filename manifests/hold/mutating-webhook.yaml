@@ -88,9 +88,13 @@ webhooks:
           sent.?metadata.?name == stored.?metadata.?name &&
           quantity(sent.?spec.?resources.?requests.?storage.orValue('0')) !=
           quantity(stored.?spec.?resources.?requests.?storage.orValue('0'))))
-      - &has-no-operator
-        name: has-no-operator
-        expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))'
+      # Its operator scales a host to zero when an update fails, so none may depend on us. Of the other operators, `admit`
+      # changes only the writes of those that the table lists with UpdatesTemplate.
+      - &is-not-clickhouse
+        name: is-not-clickhouse
+        expression: >-
+          !('clickhouse.altinity.com/chi' in object.metadata.?labels.orValue({})) &&
+          !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion.startsWith('clickhouse.altinity.com/'))
 
   # A StatefulSet's manifest still asks for the larger size after the label is removed from its namespace.
   - name: wishes.edits.csi-expander.dev
@@ -112,7 +116,7 @@ webhooks:
     matchConditions:
       - *has-a-wish
       - *sizes-differ
-      - *has-no-operator
+      - *is-not-clickhouse
 
   # A set that is deleted and made again with a larger template asks for the same as an edit.
   - name: replacements.edits.csi-expander.dev
@@ -134,7 +138,7 @@ webhooks:
     matchConditions:
       - name: has-templates
         expression: has(object.metadata.name) && has(object.spec.volumeClaimTemplates)
-      - *has-no-operator
+      - *is-not-clickhouse
 
   - name: new-claims.edits.csi-expander.dev
     clientConfig:
@@ -151,8 +155,10 @@ webhooks:
         resources: [persistentvolumeclaims]
         scope: Namespaced
     matchConditions:
-      - name: named-like-a-replica
-        expression: object.metadata.?name.orValue('').matches('.-.+-[0-9]+$')
+      - name: may-be-a-replicas
+        expression: >-
+          object.metadata.?name.orValue('').matches('.-.+-[0-9]+$') || (has(object.metadata.name) &&
+          object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind != 'Pod'))
 
   # A claim that has a wanted size, or that we have grown, is looked after in any namespace.
   - name: known-claims.edits.csi-expander.dev

@@ -1,9 +1,10 @@
 // Each row of the table of operators, on a stand-in that does what the row's sources do.
 import { eventually } from '../../lab/eventually.ts';
 import { actLikeCloud } from '../../lab/cloud.ts';
+import { succeeded } from '../../lab/program.ts';
 import { OPERATOR_PROFILES } from '../../lib/api/operator-profile.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
-import { NAMESPACES, PODS, resource, ROLE_BINDINGS } from '../../lib/kube/objects.ts';
+import { NAMESPACES, PODS, resource, ROLE_BINDINGS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { KNOWN_OPERATORS } from '../../lib/volume/operator/known-operators.ts';
 import { commandIn, newTenant, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
@@ -159,6 +160,23 @@ for (const [name, size] of [
     t.deepEqual([await db.sizes(), db.stopped, operator.errors], [['3Gi/3Gi'], [], []]);
   });
 }
+
+test('prometheus: its lagging template stops an uninstall, until sync-template has stored its own size', async (t) => {
+  const { world, operator, db, cli, untilGrown } = await under(t, 'prometheus', { driver: ONLINE });
+  operator.size = '2Gi';
+  await world.until(STATEFUL_SETS, { metadata: db.ref }, ({ metadata }) => metadata.annotations);
+  await declare(world, { size: '3Gi' });
+  await untilGrown('3Gi');
+
+  const { code, stderr } = await cli('prepare-uninstall --ignore-lagging-templates');
+  t.is(code, 1);
+  t.true(stderr.includes(`Store that with: kubectl expand sync-template statefulset/db -n ${world.namespace}`), stderr);
+
+  succeeded(await cli('sync-template db'));
+  await operator.nextRound();
+  t.deepEqual([await operator.stored(), operator.deletions, operator.errors], [operator.bytes, [], []]);
+  t.deepEqual(db.stopped, []);
+});
 
 test('percona-xtradb: a VolumeSize waits, until a profile says that the operator has been mended', async (t) => {
   const mended = { ...STAND_INS['percona-xtradb'], labels: { mended: 'soon' } };

@@ -1,5 +1,6 @@
 // A write to a claim that may become a wanted size, that has one, or that we have grown.
 import { EDIT_ANNOTATION, GROWN_BY_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+import { isGuardOnly } from '../../api/plugin.ts';
 import { sendsOnlyDifferences } from '../../kube/field-manager.ts';
 import type { Claim, Metadata } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
@@ -8,6 +9,7 @@ import { describeWait, isConfirmed, isSuspicious } from '../../volume/confirmati
 import { wasGrown } from '../../volume/correction.ts';
 import { modeOf } from '../../volume/mode.ts';
 import type { ManagedClaim } from '../../volume/observer.ts';
+import { onRaise, type Operator } from '../../volume/operator/operators.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { whyUnsuitable } from '../../volume/size-limits.ts';
 import type { Use } from '../../volume/use.ts';
@@ -24,7 +26,9 @@ export interface RequestEdit {
   write: Write;
   /** Read only for a raise that `isNewRaise`. */
   managed?: ManagedClaim;
-  /** The rest is read only if that `mayBecomeWanted`. */
+  /** Only if it has sent that raise. */
+  operator?: Operator;
+  /** The rest is read only if the raise `mayBecomeWanted`. */
   use?: Use;
   namespace?: { metadata: Metadata };
   wasCrashing?: boolean;
@@ -37,10 +41,11 @@ export function isNewRaise(claim: Claim, old: Claim): boolean {
 }
 
 /** What can never grow is left for others to refuse. */
-export function mayBecomeWanted(managed: ManagedClaim): boolean {
+export function mayBecomeWanted(managed: ManagedClaim, operator?: Operator): boolean {
   const { claim, volume, policy, storageClass } = managed;
   const { request } = sizesOf(claim);
-  if (policy.whenInUse !== 'Restart' || !storageClass?.allowVolumeExpansion || volume.problem) return false;
+  if ((!operator && policy.whenInUse !== 'Restart') || !storageClass?.allowVolumeExpansion || volume.problem)
+    return false;
   if (request <= volume.capacity || whyUnsuitable(managed, request)) return false;
   return isOffline(managed) || needsConfirmation(claim, volume.capacity);
 }
@@ -71,6 +76,7 @@ export function decideRequest(edit: RequestEdit): Verdict {
 
   const after = afterOtherSize(before, sent, write);
   const why = sent > request ? whyKept(edit) : undefined;
+  if (why && needsItsRequest(edit)) return { kind: 'recorded', patch: record(edit, after) };
   if (why) {
     // The same size in other digits, so that a rollback differs from it, and is sent.
     const spelling = sendsOnlyDifferences(write.manager, claim) ? `${request}e0` : stored;
@@ -102,9 +108,9 @@ export function decideRequest(edit: RequestEdit): Verdict {
 }
 
 /** What the writer is told of a raise that becomes a wanted size. Undefined if the raise goes through. */
-function whyKept({ claim, old, managed, use, namespace }: RequestEdit): string[] | undefined {
+function whyKept({ claim, old, managed, operator, use, namespace }: RequestEdit): string[] | undefined {
   if (!isNewRaise(claim, old)) return [];
-  if (!managed || !use || !allowsEdits(namespace) || !mayBecomeWanted(managed)) return undefined;
+  if (!managed || !use || !allowsEdits(namespace) || !mayBecomeWanted(managed, operator)) return undefined;
   // The validating webhook's denial says what a restart would lose.
   const restarts = isOffline(managed) && use.kind !== 'Free';
   if (restarts && use.kind === 'Pods' && use.losses.length > 0) return undefined;
@@ -121,6 +127,11 @@ function whyKept({ claim, old, managed, use, namespace }: RequestEdit): string[]
       : []),
   ];
   return warnings.length > 0 ? warnings : undefined;
+}
+
+/** Some operators start over until the request is theirs. One that does not can spare the driver's own resizer a refusal. */
+function needsItsRequest({ operator, managed }: RequestEdit): boolean {
+  return operator !== undefined && !(onRaise(operator, 'KeepsAsking') && managed && isGuardOnly(managed.plugin));
 }
 
 /** It also puts back what a write of the whole claim has dropped. */

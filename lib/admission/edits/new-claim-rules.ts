@@ -5,7 +5,7 @@ import type { Claim, LimitRange, ResourceQuota, StatefulSet } from '../../kube/o
 import { formatBytes, largest, parseBytes, smallest } from '../../util/quantity.ts';
 import { whyTemplateWaits } from '../../volume/confirmation.ts';
 import { wasGrown } from '../../volume/correction.ts';
-import { sizesOf } from '../../volume/progress.ts';
+import { isBound, sizesOf } from '../../volume/progress.ts';
 import { limitsOf } from '../../volume/rollout/quota.ts';
 import { claimsFrom, isScaledTo, storedSizeOf, templateOf } from '../../volume/stateful-set.ts';
 import { declaredSizeOf, wantedSizesOf } from '../../volume/wanted-size.ts';
@@ -57,8 +57,20 @@ function sharedSizeOf(siblings: Claim[], template: string, { set, allowsEdits }:
   return smallest(sizes);
 }
 
+/** For an operator's replicas that share no StatefulSet. Its own raise is in the request, so only our growth is passed on. */
+export function grownSizeOf(claim: Claim, siblings: Claim[]): bigint[] {
+  const sizes = siblings
+    .filter(isBound)
+    .map((each) => (wasGrown(each) ? [sizesOf(each).request, sizesOf(each).capacity] : 0n));
+  return [smallest(sizes.flat())].filter((size) => size > sizesOf(claim).request);
+}
+
 /** A claim that the API server refused would keep its pod from starting, so a size that does not fit is passed over. */
-export function decideNewClaim({ claim, set }: NewClaimFacts, sizes: bigint[], { quotas, ranges }: Limits): Verdict {
+export function decideNewClaim(
+  { claim, set }: { claim: Claim; set?: StatefulSet },
+  sizes: bigint[],
+  { quotas, ranges }: Limits,
+): Verdict {
   const ceilings = [
     ...limitsOf(quotas).flatMap(({ counts, left }) => (counts(claim) ? left : [])),
     ...ranges
@@ -68,12 +80,14 @@ export function decideNewClaim({ claim, set }: NewClaimFacts, sizes: bigint[], {
   const size = largest(sizes.filter((each) => ceilings.every((ceiling) => each <= ceiling)));
   if (size === 0n) return ADMITTED;
   const annotations = {
-    [GROWN_BY_ANNOTATION]: `statefulset/${set.metadata.name}`,
-    [DECLARED_SIZE_ANNOTATION]: formatBytes(declaredSizeOf(set, templateOf(set, claim.metadata.name) ?? '')),
+    [GROWN_BY_ANNOTATION]: set ? `statefulset/${set.metadata.name}` : 'siblings',
+    [DECLARED_SIZE_ANNOTATION]: set && formatBytes(declaredSizeOf(set, templateOf(set, claim.metadata.name) ?? '')),
   };
   return {
     kind: 'recorded',
     patch: [setRequest(formatBytes(size)), ...annotate(claim, annotations)],
-    warnings: [`The claim asks for ${formatBytes(size)}, like the others of StatefulSet ${set.metadata.name}.`],
+    warnings: [
+      `The claim asks for ${formatBytes(size)}, like the others of ${set ? `StatefulSet ${set.metadata.name}` : 'its cluster'}.`,
+    ],
   };
 }

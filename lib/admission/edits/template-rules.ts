@@ -8,12 +8,13 @@ import { HOW_TO_SHRINK } from '../../volume/advice.ts';
 import { describeWait, isConfirmed, isSuspicious } from '../../volume/confirmation.ts';
 import { modeOf } from '../../volume/mode.ts';
 import type { ManagedClaim } from '../../volume/observer.ts';
+import { onRaise, operatorOf, type Operator } from '../../volume/operator/operators.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { whyUnsuitable, type SizeLimits } from '../../volume/size-limits.ts';
 import { claimsFrom, controllerOf, isScaledTo, templatesOf, withSize } from '../../volume/stateful-set.ts';
 import type { ClaimTemplate } from '../../volume/stateful-set.ts';
 import { editsOf, formatByTemplate, formatWantedSizes, wantedSizesOf } from '../../volume/wanted-size.ts';
-import { annotate, setRequest, type Verdict } from '../review.ts';
+import { ADMITTED, annotate, setRequest, type Verdict } from '../review.ts';
 import { noteSent } from './sent.ts';
 import { afterOtherSize, afterStoredSize, type Wanted, type Write } from './wanted-rules.ts';
 import { howToFollow, namespaceWarnings, standingWarnings } from './warnings.ts';
@@ -56,10 +57,15 @@ export interface TemplateFacts {
 
 const FIXED_FIELDS = ['selector', 'serviceName', 'podManagementPolicy'] as const;
 
-/** One for each stored template. There are none if an operator owns the set. */
+/** Most operators count on the API server's refusal, or never send another size. */
+export function takesEdits(set: StatefulSet, operators: Operator[]): boolean {
+  return !controllerOf(set) || onRaise(operatorOf(operators, set), 'UpdatesTemplate');
+}
+
+/** One for each stored template. */
 export function sizeEditsOf(set: StatefulSet, old: StatefulSet, write: Write): SizeEdit[] {
   const [after, before] = [templatesOf(set), templatesOf(old)];
-  if (controllerOf(set) || [...after, ...before].some(({ size }) => size === 0n)) return [];
+  if ([...after, ...before].some(({ size }) => size === 0n)) return [];
   const [sizes, records] = [wantedSizesOf(old), editsOf(old)];
   const edits = before.map(({ name, size: stored, template }, index): SizeEdit => {
     const sent = after.find((each) => each.name === name)?.size ?? stored;
@@ -80,7 +86,7 @@ export function editsOfReplacement(set: StatefulSet, claims: Claim[], write: Wri
     const before = { size: sizes.get(name), edit: records.get(name) };
     const isBehind = (claim: Claim): boolean =>
       isScaledTo(set, claim.metadata.name) && sizesOf(claim).request < size && sizesOf(claim).capacity < size;
-    const asks = !controllerOf(set) && (before.size ?? 0n) < size && claimsFrom(set, name, claims).some(isBehind);
+    const asks = (before.size ?? 0n) < size && claimsFrom(set, name, claims).some(isBehind);
     return {
       index,
       name,
@@ -114,6 +120,8 @@ export function whyNotOnlySizes(set: StatefulSet, old: StatefulSet, edits: SizeE
   });
   const field = edits.some(isResized) ? firstDifference(fixedPartOf(set), fixedPartOf(old), 'spec') : undefined;
   if (!field) return undefined;
+  // An operator that changes only the other field means to replace its StatefulSet, as it would without us.
+  if (controllerOf(set) && !edits.some(isNew)) return ADMITTED;
   const denial = `StatefulSet ${keyOf(set.metadata)} can take the new size, but this write also changes ${field}, which Kubernetes does not allow. Keep that as it is, or delete the StatefulSet with --cascade=orphan and apply it again.`;
   return { kind: 'denied', denial: printable(denial, 2000) };
 }

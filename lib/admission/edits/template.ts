@@ -4,10 +4,12 @@ import { checker } from '../../http/schema.ts';
 import { FIELD_MANAGER } from '../../kube/field-manager.ts';
 import { NAMESPACES, STATEFUL_SETS, STORAGE_CLASSES } from '../../kube/objects.ts';
 import type { Claim, StatefulSet, StorageClass } from '../../kube/objects.ts';
+import { readOperators } from '../../volume/operator/operators.ts';
 import { classNameOf } from '../../volume/policy.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { sizeLimitsOf } from '../../volume/size-limits.ts';
-import { claimsFrom } from '../../volume/stateful-set.ts';
+import { claimsFrom, controllerOf } from '../../volume/stateful-set.ts';
+import { wantedSizesOf } from '../../volume/wanted-size.ts';
 import { ADMITTED, type Review, type Verdict } from '../review.ts';
 import { readCrashingClaims } from './crashing.ts';
 import { setAsSent } from './sent.ts';
@@ -17,6 +19,7 @@ import {
   isNew,
   needsStorage,
   sizeEditsOf,
+  takesEdits,
   whyNotOnlySizes,
 } from './template-rules.ts';
 import type { SizeEdit, Storage } from './template-rules.ts';
@@ -30,6 +33,9 @@ export async function editTemplates(review: Review): Promise<Verdict> {
   const { request, observer, now, signal } = review;
   if (request.kind.kind !== STATEFUL_SETS.kind || request.subResource) return ADMITTED;
   const [set, manager] = [setAsSent(checkSet(request.object)), request.options?.fieldManager ?? ''];
+  // A size that was accepted once is accepted again, whatever has become of the operator's profile.
+  const isKnown = !controllerOf(set) || wantedSizesOf(set).size > 0;
+  if (!isKnown && !takesEdits(set, await readOperators(review.cluster, signal))) return ADMITTED;
   const readClaims = (): Promise<Claim[]> => observer.claims(set.metadata.namespace, undefined, signal);
 
   if (request.operation === 'CREATE') {

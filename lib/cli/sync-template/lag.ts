@@ -33,6 +33,7 @@ export interface Lag extends NamespacedRef {
   edited?: string;
   templateLags: boolean;
   laggingClaims: string[];
+  hasOperator?: boolean;
   message: string;
 }
 
@@ -49,6 +50,8 @@ export function templateSizesOf(set: StatefulSet, all: Claim[]): TemplateSizes[]
 
 function sizeToStore(set: StatefulSet, claims: Claim[], stored: bigint, edited?: bigint): bigint {
   const requestsOf = (some: Claim[]): bigint[] => some.map((claim) => sizesOf(claim).request);
+  // An operator sends its own size and no other, whatever the claims have grown to.
+  if (controllerOf(set) && edited !== undefined) return edited;
   if (edited === undefined) return largest([stored, ...requestsOf(claims)]);
   // Lowering the template, and rebuilding the replicas, is the way to shrink.
   if (edited <= stored) return edited;
@@ -64,15 +67,25 @@ export function lagsOf(set: StatefulSet, all: Claim[]): Lag[] {
       .filter((claim) => isScaledTo(set, claim.metadata.name) && sizesOf(claim).capacity < wanted)
       .map(({ metadata }) => metadata.name)
       .sort((a, b) => ordinalOf(a) - ordinalOf(b));
-    // An operator keeps its own templates.
-    const templateLags = stored !== wanted && !controllerOf(set);
+    // An operator keeps its own templates, unless we have taken its write as an edit.
+    const hasOperator = controllerOf(set) !== undefined || undefined;
+    const templateLags = stored !== wanted && (!hasOperator || edited !== undefined);
     if (!templateLags && laggingClaims.length === 0) return [];
     const sizes = {
       stored: formatBytes(stored),
       wanted: formatBytes(wanted),
       edited: edited === undefined ? undefined : formatBytes(edited),
     };
-    const lag = { namespace, name, template, ...sizes, wished: edited !== undefined, templateLags, laggingClaims };
+    const lag = {
+      namespace,
+      name,
+      template,
+      ...sizes,
+      wished: edited !== undefined,
+      templateLags,
+      laggingClaims,
+      hasOperator,
+    };
     return { ...lag, message: printable(describeLag(lag, templatesOf(set).length > 1), 2000) };
   });
 }
@@ -92,9 +105,8 @@ function describeLag(lag: Omit<Lag, 'message'>, hasSeveral: boolean): string {
     const truth = wished
       ? `an edit asked for ${edited}${beyond}`
       : `a claim has ${wanted}, so a new replica would start smaller`;
-    sentences.push(
-      `Template ${template} says ${stored}, and ${truth}. Declare ${wanted} in its manifest, and store that with: ${syncCommandOf(lag)}`,
-    );
+    const fix = lag.hasOperator ? 'Store that' : `Declare ${wanted} in its manifest, and store that`;
+    sentences.push(`Template ${template} says ${stored}, and ${truth}. ${fix} with: ${syncCommandOf(lag)}`);
   }
   return sentences.join(' ');
 }

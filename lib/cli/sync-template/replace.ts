@@ -9,7 +9,7 @@ import { CLAIMS, CONFIG_MAPS, keyOf, LEASES, resource, SECRETS, STATEFUL_SETS } 
 import type { Metadata, NamespacedRef, Resource, StatefulSet } from '../../kube/objects.ts';
 import { whyTemplateWaits } from '../../volume/confirmation.ts';
 import { readClaims } from '../../volume/observer.ts';
-import type { OwnerReference } from '../../volume/stateful-set.ts';
+import { controllerOf, type OwnerReference } from '../../volume/stateful-set.ts';
 import { leaseOf, releaseLease, takeLease } from '../../volume/rollout/lease.ts';
 import { fromBase64, lowerFirst, messageOf } from '../../util/text.ts';
 import { VOLUME_SIZES } from '../../api/volume-size.ts';
@@ -88,7 +88,11 @@ export async function syncTemplate(
 
 async function withWantedSizes(cluster: Cluster, set: StatefulSet, onlyEdited: boolean): ReturnType<Rewrite> {
   const all = templateSizesOf(set, await readClaims(cluster, set.metadata.namespace));
-  const sizes = all.map((each) => (onlyEdited && !each.edited ? { ...each, wanted: each.stored } : each));
+  // An operator's set gets only the sizes that the operator itself has sent.
+  const hasOperator = controllerOf(set) !== undefined;
+  const sizes = all.map((each) =>
+    (onlyEdited || hasOperator) && !each.edited ? { ...each, wanted: each.stored } : each,
+  );
   const changes = sizes
     .filter(({ stored, wanted }) => stored !== wanted)
     .map(({ template, stored, wanted }) => ({ template, from: formatBytes(stored), to: formatBytes(wanted) }));
@@ -96,7 +100,6 @@ async function withWantedSizes(cluster: Cluster, set: StatefulSet, onlyEdited: b
   // New claims would get a stored size, whatever a person says.
   const unconfirmed = sizes.map(({ template, claims }) => whyTemplateWaits(set, template, claims)).find(Boolean);
   return (
-    whyNeverSync(set) ??
     (unconfirmed && lowerFirst(unconfirmed)) ??
     whyNotSyncNow(set) ?? { replacement: replacementOf(set, sizes), changes }
   );
@@ -215,9 +218,14 @@ async function orphan(
 async function finish({ cluster, terminal }: Session, ref: NamespacedRef, saved: Saved): Promise<void> {
   try {
     const { spec, metadata } = saved.replacement;
+    const create = (): Promise<StatefulSet> =>
+      cluster.create(STATEFUL_SETS, { spec, metadata: { ...metadata, ...ref } });
+    // An operator is as quick as we are to make it again.
     const set =
       (await untilReplaceable(cluster, ref, saved)) ??
-      (await cluster.create(STATEFUL_SETS, { spec, metadata: { ...metadata, ...ref } }));
+      (await create().catch(ignoring(isConflict))) ??
+      (await cluster.get(STATEFUL_SETS, ref)) ??
+      (await create());
     terminal.say(`StatefulSet ${ref.name} is back, and takes over its pods.`);
     await update(cluster, STATEFUL_SETS, ref, ({ managedFields = [] }) => {
       const restored = restoredManagers(saved.original.metadata.managedFields ?? [], managedFields);

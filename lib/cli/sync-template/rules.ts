@@ -12,7 +12,7 @@ import type { TemplateSizes } from './lag.ts';
 export function whyNeverSync(set: StatefulSet): string | undefined {
   const operator = controllerOf(set);
   if (!operator) return undefined;
-  return `it belongs to ${printable(`${operator.kind} ${operator.name}`, 200)}, whose operator would recreate it. Change the size there`;
+  return `it belongs to ${printable(`${operator.kind} ${operator.name}`, 200)}, whose operator would recreate it. Before you change it there, see docs/operators.md`;
 }
 
 export function whyNotSyncNow(set: StatefulSet): string | undefined {

@@ -19,7 +19,7 @@ import { awaitedStep } from './growth.ts';
 import { holderNameOf } from './lease.ts';
 import { decideMethod } from './method.ts';
 import { cameToNothing, howToDelete, isActive, isFor, reasonOf, workloadTitleOf } from './operations.ts';
-import { whyOperatorRestartsNext } from './operator-checks.ts';
+import { whyOperatorRestartsNext, whyRaiseIsUnconfirmed } from './operator-checks.ts';
 import { approvalOf, firstToGrow, infoOf, isFinished, isRaised, nameOf, needsDriver, replicaOf } from './rollout.ts';
 import type { Replica, Rollout } from './rollout.ts';
 import { readWindow } from './window.ts';
@@ -55,6 +55,7 @@ const CHECKS: Check[] = [
   ({ replica, pod }, rollout) => whySuspended(replica, rollout, pod),
   (_, rollout) => whyFailedBefore(rollout),
   ({ replica }, rollout) => whyEditWaits(replica, rollout),
+  ({ replica }, rollout) => whyRaiseIsUnconfirmed(replica, rollout),
   resizerWontCall,
   earlierGrowthUnfinished,
   (_, rollout) => whyAnotherRestarts(rollout),

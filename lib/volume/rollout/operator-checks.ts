@@ -3,6 +3,7 @@ import type { Reason } from '../../api/reason.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
+import { describeSuspicion, howToConfirm, isConfirmed, isSuspicious } from '../confirmation.ts';
 import { fillIn } from '../operator/commands.ts';
 import { onRaise } from '../operator/operators.ts';
 import { isReady } from '../pod-state.ts';
@@ -10,7 +11,7 @@ import { sizesOf } from '../progress.ts';
 import { controllerOf, templateOf, templatesOf } from '../stateful-set.ts';
 import { wantedSizeOf } from '../wanted-size.ts';
 import { isLeader, peersOf } from './application.ts';
-import { nameOf, type Replica, type Rollout } from './rollout.ts';
+import { isRaised, nameOf, type Replica, type Rollout } from './rollout.ts';
 
 /** Why the claim must not outgrow what its operator has asked for. */
 export function whyOperatorObjects(replica: Replica): Reason | undefined {
@@ -32,6 +33,16 @@ export function whyOperatorRestartsNext({ claim, set, operator }: Replica, pod: 
   const { request, capacity } = sizesOf(claim);
   const isDue = template && request > capacity && request > template.size && wantedSizeOf(claim) === request;
   return isDue ? because('OperatorBusy', { operator: operator.title, pod: pod.metadata.name }) : undefined;
+}
+
+/** Its request has gone through, but no pod stops for what looks like a typo. */
+export function whyRaiseIsUnconfirmed(replica: Replica, { snapshot }: Rollout): Reason | undefined {
+  const { claim, size, edit, operator, volumeSize } = replica;
+  const { capacity } = sizesOf(claim);
+  if (!operator || edit?.of !== 'Claim' || !isRaised(replica) || !isSuspicious(size, capacity)) return undefined;
+  if (!volumeSize || isConfirmed(size, [claim, replica.set, ...snapshot.covering(nameOf(replica))])) return undefined;
+  const fix = howToConfirm('volumesize', volumeSize.metadata, size);
+  return because('Unconfirmed', { size: formatBytes(size), cause: describeSuspicion(size, capacity), fix });
 }
 
 /** The operator's command that makes a ready follower the leader. */

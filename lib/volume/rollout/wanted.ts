@@ -70,9 +70,11 @@ function editedAsk(
 function templateAskOf({ metadata: { name } }: Claim, snapshot: Snapshot): Ask {
   const set = snapshot.makerOf(name);
   const template = (set && templateOf(set, name)) ?? '';
-  if (!set || controllerOf(set)) return { size: 0n, source: 'Edit' };
+  if (!set) return editedAsk(0n, undefined, 'Template');
   const [size, record] = [wantedSizesOf(set).get(template), editsOf(set).get(template)];
   if (size ?? record) return editedAsk(size, record, 'Template');
+  // An operator that gives its new set a size has raised the claims to that, if it means to.
+  if (controllerOf(set)) return editedAsk(0n, undefined, 'Template');
 
   // The webhook fails open for a new set. One that has been replaced under a VolumeSize asks for its template all the same.
   const time = set.metadata.creationTimestamp;

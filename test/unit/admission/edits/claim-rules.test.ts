@@ -12,13 +12,16 @@ const write = { manager: 'kubectl', now: 0, isWhole: false, isByHand: false };
 const namespace = { metadata: { name: 'shop', labels: { 'csi-expander.dev/edits': 'enabled' } } };
 const ONLINE = { ...RESTART, plugin: { status: { expansionMode: 'Online' } } };
 
+const GUARD_ONLY = { plugin: { spec: { expansion: { mode: 'Offline' } } } };
+const by = (trait) => ({ ...RESTART, policy: { whenInUse: 'Deny' }, operator: { onRaise: [trait] } });
+
 const effects = ({ patch = [] }) =>
   patch
     .filter(({ path }) => path !== '/status/conditions')
     .map(({ value }) => (typeof value === 'string' ? `request ${value}` : `wish ${value[WISH]}`))
     .join(', ');
 
-for (const [title, stored, asked, annotations, { use, ...world }, expected] of [
+for (const [title, stored, asked, annotations, { use, operator, ...world }, expected] of [
   ['Restart, in use', '1Gi', '3Gi', {}, RESTART, 'request 1Gi, wish 3Gi'],
   ['Restart, free', '1Gi', '3Gi', {}, { ...RESTART, use: FREE }, ''],
   ['Restart, free, with an earlier wish', '1Gi', '3Gi', WISHED, { ...RESTART, use: FREE }, 'wish 3Gi'],
@@ -28,6 +31,18 @@ for (const [title, stored, asked, annotations, { use, ...world }, expected] of [
   ['Restart, where a restart would lose data', '1Gi', '3Gi', {}, { ...RESTART, use: DOOMED }, ''],
   ['Restart, in a class that does not expand', '1Gi', '3Gi', {}, { ...RESTART, storageClass: {} }, ''],
   ['Deny', '1Gi', '3Gi', {}, { ...RESTART, policy: { whenInUse: 'Deny' } }, ''],
+  ["an operator's raise", '1Gi', '3Gi', {}, by('RaisesClaims'), 'wish 3Gi'],
+  ['Restart never keeps it', '1Gi', '3Gi', {}, { ...by('RaisesClaims'), ...RESTART }, 'wish 3Gi'],
+  ['nor does another resizer', '1Gi', '3Gi', {}, { ...by('RaisesClaims'), ...GUARD_ONLY }, 'wish 3Gi'],
+  [
+    'unless the operator keeps asking',
+    '1Gi',
+    '3Gi',
+    {},
+    { ...by('KeepsAsking'), ...GUARD_ONLY },
+    'request 1Gi, wish 3Gi',
+  ],
+  ["an operator's raise, free", '1Gi', '3Gi', {}, { ...by('RaisesClaims'), use: FREE }, ''],
   ['behind a VolumeSize', '3Gi', '1Gi', GROWN, {}, 'request 3Gi'],
   ['back to the capacity, in the middle of growth', '3Gi/1Gi', '1Gi', GROWN, {}, 'request 3Gi'],
   ['behind, with a wish', '3Gi', '1Gi', WISHED, {}, 'request 3Gi, wish 1Gi'],
@@ -38,7 +53,15 @@ for (const [title, stored, asked, annotations, { use, ...world }, expected] of [
     const [old, claim] = [claimOf('data', stored, annotations), claimOf('data', asked, annotations)];
     t.is(
       effects(
-        decideRequest({ claim, old, write, namespace, use, managed: use && facts({ request: asked, ...world }) }),
+        decideRequest({
+          claim,
+          old,
+          write,
+          namespace,
+          use,
+          operator,
+          managed: use && facts({ request: asked, ...world }),
+        }),
       ),
       expected,
     );

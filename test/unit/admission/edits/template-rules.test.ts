@@ -5,7 +5,9 @@ import {
   isNew,
   needsStorage,
   sizeEditsOf,
+  takesEdits,
 } from '../../../../lib/admission/edits/template-rules.ts';
+import { BUILT_IN_OPERATORS } from '../../../../lib/volume/operator/operators.ts';
 import { facts } from '../../../support/facts.ts';
 import { EDIT, editTo, OPERATOR, replicasOf, statefulSet, WISH } from '../../../support/sets.ts';
 
@@ -26,7 +28,6 @@ for (const [title, after, before, expected] of [
   ['another spelling', { sizes: { data: '1073741824' } }, {}, []],
   ['no size at all', { sizes: { data: '0' } }, {}, []],
   ['another name', { sizes: { other: '2Gi' } }, {}, []],
-  ["an operator's set", { sizes: { data: '2Gi' }, metadata: OPERATOR }, {}, []],
 ] as const) {
   test(`size edits: ${title}`, (t) => {
     const edits = sizeEditsOf(statefulSet(after), statefulSet(before), WRITE).filter(
@@ -114,10 +115,20 @@ for (const [title, fields, claims, expected] of [
   ['its claims are as large', {}, ['2Gi', '3Gi'], false],
   ['only the claim of a scaled-down replica is smaller', {}, ['2Gi', '2Gi', '1Gi'], false],
   ['it was restored with a larger wanted size', { wishes: { data: '3Gi' } }, ['1Gi'], false],
-  ['an operator owns it', { metadata: OPERATOR }, ['1Gi'], false],
 ] as const) {
   test(`a new set asks for its template only if that is an edit: ${title}`, (t) => {
     const set = statefulSet({ sizes: { data: '2Gi' }, ...fields });
     t.is(editsOfReplacement(set, replicasOf(...claims), WRITE).some(isNew), expected);
   });
 }
+
+for (const [apiVersion, expected] of [
+  [undefined, true],
+  ['monitoring.coreos.com/v1', true],
+  ['clickhouse.altinity.com/v1', false],
+  ['example.com/v1', false],
+] as const)
+  test(`whether a set takes edits under ${apiVersion ?? 'no operator'}`, (t) => {
+    const metadata = apiVersion && { ownerReferences: [{ ...OPERATOR.ownerReferences[0], apiVersion }] };
+    t.is(takesEdits(statefulSet({ metadata }), BUILT_IN_OPERATORS), expected);
+  });

@@ -1,10 +1,15 @@
 import test from 'ava';
 import { BUILT_IN_OPERATORS } from '../../../../lib/volume/operator/operators.ts';
 import { howToSwitchOver } from '../../../../lib/volume/rollout/operator-checks.ts';
-import { actionFor, approval, describe, DOWN, GI, ONLINE, rollout } from '../../../support/replicas.ts';
+import { actionFor, approval, describe, DOWN, GI, ONLINE, rollout, secondsFromNow } from '../../../support/replicas.ts';
 
 const EDITED = { metadata: { annotations: { 'csi-expander.dev/wanted-size': '2Gi' } } };
 const RAISED = { ...EDITED, request: '2Gi' };
+const RECORD = JSON.stringify({ declarative: false, manager: '', size: '2Ti', time: secondsFromNow(0) });
+const typo = (more) => ({
+  request: '2Ti',
+  metadata: { annotations: { 'csi-expander.dev/wanted-size': '2Ti', 'csi-expander.dev/edit': RECORD, ...more } },
+});
 const OWN = (claim) => ({ spec: { size: undefined }, each: [{ claim }] });
 const template = (storage) => ({
   volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: { resources: { requests: { storage } } } }],
@@ -27,6 +32,8 @@ for (const [title, name, world, expected] of [
   ["also for a person's edit", 'percona-xtradb', OWN(EDITED), 'Wait OperatorWouldBreak'],
   ['its own raise is carried out', 'percona-xtradb', OWN(RAISED), 'Restart db-0'],
   ['so is one whose request was kept', 'tidb-v2', OWN(EDITED), 'Restart db-0'],
+  ['a raise that looks like a typo', 'eck', OWN(typo()), 'Wait Unconfirmed'],
+  ['once it is confirmed', 'eck', OWN(typo({ 'csi-expander.dev/confirm': '2Ti' })), 'Restart db-0'],
   ['it has no limit to grow to', 'crunchy', {}, 'Restart db-0'],
   ['it grows volumes itself', 'crunchy', { limit: '9Gi' }, 'Wait OperatorGrows'],
   ['its own growth is carried out', 'crunchy', { limit: '9Gi', ...OWN(RAISED) }, 'Restart db-0'],
