@@ -6,6 +6,8 @@ import { describeLoss } from './loss.ts';
 import { HOLD_NAMESPACE_LABEL, PREFIX } from '../api/names.ts';
 import { conditionOf } from '../api/records.ts';
 import { otherResizeOf, type Failure } from './driver/other-resize.ts';
+import { howOperatorRestarts } from './operator/commands.ts';
+import { BUILT_IN_OPERATORS, isOwner } from './operator/operators.ts';
 import { holdIsSpent, isGrowing } from './progress.ts';
 import { currentRetry } from './retries.ts';
 import type { InUse, Owner, PodUser } from './use.ts';
@@ -87,7 +89,9 @@ function howToRestart(pod: PodUser, owner: Owner, blocked: Blocked): string {
   if (holdIsSpent(claim)) return describeSpentHold(blocked);
 
   const resizeClaim = command`kubectl expand resize ${`pvc/${name}`} ${size} -n ${namespace}`;
-  const operatorRestart = operatorsOwnRestart(pod, namespace);
+  // Only the built-in rows are at hand here. The plan of `resize` has the administrator's too.
+  const operator = BUILT_IN_OPERATORS.find((each) => isOwner(each, owner));
+  const operatorRestart = howOperatorRestarts(operator, pod, namespace);
   if (operatorRestart) {
     if (isDenied || !isGrowing(claim))
       return `This raises the request, and says how to have the pod's operator restart it: ${resizeClaim}`;
@@ -126,24 +130,4 @@ export function whyHoldEnded(claim: Claim, failures?: Failure[]): string | undef
   const hasExpired = conditionOf(claim, `${PREFIX}HoldSpent`)?.reason === 'Expired';
   const sentences = [hasExpired && "The plugin's maxHold has passed.", failure && asSentence(failure)];
   return sentences.filter(Boolean).join(' ') || undefined;
-}
-
-/** How to restart a pod whose operator must do that itself, as a sentence; undefined for any other pod. */
-export function operatorsOwnRestart(
-  { name, owner }: { name: string; owner?: Owner },
-  namespace: string,
-): string | undefined {
-  if (owner?.kind === 'StrimziPodSet') {
-    return `Have Strimzi restart it: ${command`kubectl annotate pod ${name} strimzi.io/manual-rolling-update=true -n ${namespace}`}`;
-  }
-  if (owner?.kind === 'Cluster' && owner.group === 'postgresql.cnpg.io') {
-    // A primary is restarted in place, which keeps its pod and so its volume.
-    return `Have CloudNativePG restart it (if it is the primary, promote another instance first): ${command`kubectl cnpg restart ${owner.name} ${name} -n ${namespace}`}`;
-  }
-  if (owner?.group === 'kubevirt.io')
-    return `Have KubeVirt restart the virtual machine: ${command`virtctl restart ${owner.name} -n ${namespace}`}`;
-  // The pod of a hot-plugged disk belongs to the machine's pod.
-  if (owner?.kind === 'Pod' && owner.name.startsWith('virt-launcher-'))
-    return `Have KubeVirt restart the virtual machine that runs in pod ${printable(owner.name, 120)}, with virtctl restart.`;
-  return undefined;
 }

@@ -26,7 +26,7 @@ export function whyEditWaits(replica: Replica, rollout: Rollout): Reason | undef
   const begins = edit.time + FIRST_WAIT;
   if (now < begins) return because('EditPending', { until: timestamp(begins) }, begins);
 
-  const workload = workloadsBeside(application, snapshot.objects.sets, deployments).find(hasYetToSucceed)?.title;
+  const workload = workloadsBeside(application, snapshot, deployments).find(hasYetToSucceed)?.title;
   const ends = edit.time + LONGEST_WAIT;
   const about = workload && { workload, namespace: snapshot.namespace, until: timestamp(ends) };
   return about ? because('UpdateInProgress', about, Math.min(soon, ends)) : undefined;

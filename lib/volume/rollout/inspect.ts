@@ -9,24 +9,26 @@ import { collect } from '../../util/shared.ts';
 import { probeGuard, whyHoldsAreOff } from '../dry-runs.ts';
 import { expansionInfoOf, type ExpansionInfo } from '../expansion-info.ts';
 import { Observer } from '../observer.ts';
+import { restartAnnotationOf } from '../operator/operators.ts';
 import { isReady } from '../pod-state.ts';
 import { classNameOf } from '../policy.ts';
 import { isGrowing, sizesOf } from '../progress.ts';
 import { ownerOf } from '../use.ts';
-import { inRestartOrder } from './application.ts';
+import { applicationLabels, inRestartOrder } from './application.ts';
 import { mayWaitForUpgrade } from './edit-wait.ts';
 import { usersOf } from './method.ts';
 import { REQUESTS_AT_ONCE, requestRefusal } from './preflight.ts';
 import { increaseOf } from './quota.ts';
 import { infoOf, nameOf, needsDriver, type Replica, type Rollout, type RolloutClient } from './rollout.ts';
 import { trimWorkload } from './trim.ts';
+import { askForRestart } from './writes.ts';
 
 /**
  * Before the first change every claim is inspected. After it, unless this is `thorough`, the next claim to restart
  * stands for those like it that wait behind it, so that a restart costs the same among any number of replicas.
  */
 export async function inspect(cluster: RolloutClient, rollout: Rollout, { thorough = false } = {}): Promise<Rollout> {
-  const { namespace } = rollout.snapshot;
+  const { namespace, operators } = rollout.snapshot;
   const open = inRestartOrder([...rollout.replicas, ...rollout.siblings].filter(needsDriver), rollout);
   const hasBegun = !thorough && !rollout.replicas.every(needsDriver);
   const examples = new Map(open.toReversed().map((replica) => [hasBegun ? kindOf(replica) : nameOf(replica), replica]));
@@ -52,7 +54,7 @@ export async function inspect(cluster: RolloutClient, rollout: Rollout, { thorou
       ? cluster.list(RESOURCE_QUOTAS, { namespace }).catch(ignoring(isForbidden))
       : undefined,
     open.some((replica) => mayWaitForUpgrade(replica, rollout.now))
-      ? collect(cluster.each(DEPLOYMENTS, { namespace }), trimWorkload)
+      ? collect(cluster.each(DEPLOYMENTS, { namespace }), (each) => trimWorkload(each, applicationLabels(operators)))
       : undefined,
   ]);
   return { ...rollout, holdsAreOff, quotas, deployments };
@@ -73,6 +75,20 @@ export async function inspectEach(cluster: RolloutClient, replicas: Replica[]): 
     replica.expansion = await expansionOf(cluster, observer, replica);
     replica.pinned ||= await hasPinnedReplicaSet(cluster, replica);
   });
+}
+
+/** Fills in `mayAskOperator`. The right is opt-in, and one dry run answers for each operator. */
+export async function inspectOperators(cluster: RolloutClient, replicas: Replica[]): Promise<void> {
+  const answers = new Map<string, boolean>();
+  for (const replica of replicas.filter(needsDriver)) {
+    const [annotation, [pod]] = [restartAnnotationOf(replica.operator), replica.pods];
+    if (!annotation || !pod || infoOf(replica)?.kind !== 'Offline') continue;
+    const [key] = annotation;
+    // A value that the pod cannot have yet, or the policy would see no change.
+    const probe = (): Promise<unknown> => askForRestart(cluster, pod, [key, 'dry run'], { dryRun: true });
+    replica.mayAskOperator = answers.get(key) ?? Boolean(await probe().catch(ignoring(isForbidden)));
+    answers.set(key, replica.mayAskOperator);
+  }
 }
 
 /** A namespace's editor may not read volumes or plugins, and so asks the webhook, which may. */

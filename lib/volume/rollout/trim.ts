@@ -14,14 +14,13 @@ import { OUR_REQUEST, ownsRequest, terraformsEntryOf } from '../../kube/field-ma
 import { PODS, type Claim, type Deployment, type Pod, type StatefulSet } from '../../kube/objects.ts';
 import { slimClaim } from '../indexes.ts';
 import { controllerOf } from '../stateful-set.ts';
-import { APPLICATION_LABELS, RELEASE_ANNOTATION } from './application.ts';
+import { RELEASE_ANNOTATION } from './application.ts';
 import { AUTO_UNSEAL_VARIABLE, POD_ANNOTATIONS, SAFE_TO_EVICT } from './workload.ts';
 
 type Strings = Record<string, string>;
 type PodSpec = NonNullable<Pod['spec']>;
 
 const LONGEST_VALUE = 4096;
-const WORKLOAD_LABELS = new Set(APPLICATION_LABELS);
 const WORKLOAD_ANNOTATIONS = new Set([
   WANTED_SIZE_ANNOTATION,
   EDIT_ANNOTATION,
@@ -55,7 +54,9 @@ export function trimClaim(claim: Claim, labelKeys: Set<string>): Claim {
     ownerReferences: controller && controller.kind !== PODS.kind ? [...ownerReferences, controller] : ownerReferences,
     managedFields: [ownsRequest(claim) ? OUR_REQUEST : [], terraformsEntryOf(claim) ?? []].flat(),
   };
-  return { ...slim, metadata };
+  const storage = claim.spec?.resources?.limits?.storage;
+  const resources = { ...slim.spec?.resources, limits: storage === undefined ? undefined : { storage } };
+  return { ...slim, metadata, spec: { ...slim.spec, resources } };
 }
 
 export function trimPod({ metadata, spec, status }: Pod, labelKeys: Set<string>): Pod {
@@ -73,11 +74,11 @@ export function trimPod({ metadata, spec, status }: Pod, labelKeys: Set<string>)
   };
 }
 
-export function trimWorkload<T extends StatefulSet | Deployment>(workload: T): T {
+export function trimWorkload<T extends StatefulSet | Deployment>(workload: T, labelKeys: Set<string>): T {
   const { metadata: podMetadata, spec: podSpec } = workload.spec?.template ?? {};
   const volumes = podSpec?.volumes?.filter((volume) => volume.persistentVolumeClaim);
   const template = {
-    metadata: { labels: only(podMetadata?.labels, WORKLOAD_LABELS) },
+    metadata: { labels: only(podMetadata?.labels, labelKeys) },
     spec: { ...trimContainers(podSpec), nodeName: podSpec?.nodeName, volumes },
   };
   const volumeClaimTemplates = (workload as StatefulSet).spec?.volumeClaimTemplates?.map(({ metadata, spec }) => ({
@@ -85,7 +86,7 @@ export function trimWorkload<T extends StatefulSet | Deployment>(workload: T): T
     spec: { resources: { requests: { storage: spec?.resources?.requests?.storage } } },
   }));
   const annotations = only(workload.metadata.annotations, WORKLOAD_ANNOTATIONS);
-  const labels = only(workload.metadata.labels, WORKLOAD_LABELS);
+  const labels = only(workload.metadata.labels, labelKeys);
   const spec = { ...workload.spec, selector: {}, template, volumeClaimTemplates };
   return { ...workload, metadata: { ...trimMetadata(workload.metadata), labels, annotations }, spec };
 }
