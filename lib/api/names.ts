@@ -29,6 +29,8 @@ export const POLICY_BEFORE_ANNOTATION = 'csi-expander.dev/pod-management-before'
 export const GROWN_BY_ANNOTATION = 'csi-expander.dev/grown-by';
 /** The request that a VolumeSize last set, and so may lower again. */
 export const RAISED_TO_ANNOTATION = 'csi-expander.dev/raised-to';
+/** The claim's size before automatic growth, which a limit such as 400% is relative to. */
+export const BASE_SIZE_ANNOTATION = 'csi-expander.dev/base-size';
 /** What the claim's template was declared to have when we last sized the claim. */
 export const DECLARED_SIZE_ANNOTATION = 'csi-expander.dev/declared-size';
 

@@ -113,3 +113,8 @@ export const UNFINISHED_PODS = 'status.phase!=Succeeded,status.phase!=Failed';
 export function keyOf({ namespace, name }: Ref): string {
   return namespace ? `${namespace}/${name}` : name;
 }
+
+/** Whether it may have been created after that time. Its own is rounded down to a second. */
+export function isNewerThan(time: number, { metadata }: { metadata: Metadata }): boolean {
+  return Date.parse(metadata.creationTimestamp) + 1000 > time;
+}

@@ -1,11 +1,14 @@
 // Whether a request that we have raised can still follow a corrected size.
 import { parseSize } from '../api/annotations.ts';
-import { GROWN_BY_ANNOTATION, RAISED_TO_ANNOTATION } from '../api/names.ts';
+import { BASE_SIZE_ANNOTATION, DECLARED_SIZE_ANNOTATION, GROWN_BY_ANNOTATION, RAISED_TO_ANNOTATION } from '../api/names.ts';
 import { readRecord } from '../api/records.ts';
 import type { Claim } from '../kube/objects.ts';
 import { formatBytes, largest } from '../util/quantity.ts';
 import { mayBeCalling } from './driver/other-resize.ts';
 import { awaitsNode, expansionMayStillRun, isGrowing, sizesOf } from './progress.ts';
+
+/** What a raise of ours leaves on a claim. */
+export const GROWTH_ANNOTATIONS = [GROWN_BY_ANNOTATION, RAISED_TO_ANNOTATION, DECLARED_SIZE_ANNOTATION, BASE_SIZE_ANNOTATION];
 
 export function wasGrown({ metadata }: Claim): boolean {
   return metadata.annotations?.[GROWN_BY_ANNOTATION] !== undefined;
@@ -13,9 +16,11 @@ export function wasGrown({ metadata }: Claim): boolean {
 
 /** The API server never lets a request return to the capacity. */
 export function mayLowerTo(claim: Claim, size: bigint): boolean {
-  const { request, capacity } = sizesOf(claim);
-  const isOurs = parseSize(claim.metadata.annotations?.[RAISED_TO_ANNOTATION]) === request;
-  return isOurs && size > capacity && !isUnderWay(claim);
+  return hasOurRequest(claim) && size > sizesOf(claim).capacity && !isUnderWay(claim);
+}
+
+export function hasOurRequest(claim: Claim): boolean {
+  return parseSize(claim.metadata.annotations?.[RAISED_TO_ANNOTATION]) === sizesOf(claim).request;
 }
 
 /** A csi-resizer also keeps to the size that it began with, until the driver calls that impossible. */

@@ -1,7 +1,7 @@
 // The annotations wanted-size and edit. The webhook writes them when an edit asks for a size that cannot go into the spec
 // yet, such as a bigger volumeClaimTemplate. A tenant can also write them by hand.
 import { storedJson } from '../api/stored.ts';
-import { object, required, STRING } from '../http/schema.ts';
+import { arrayOf, NUMBER, object, required, STRING } from '../http/schema.ts';
 import type { Claim, Metadata, StatefulSet } from '../kube/objects.ts';
 import { formatBytes } from '../util/quantity.ts';
 import { parseSize } from '../api/annotations.ts';
@@ -13,7 +13,7 @@ export type WantedSizes = Map<string, bigint>;
 
 /** It outlasts its wanted size, and then shows that the edit was cancelled. A wanted size from format 2 has none. */
 export interface Edit {
-  /** manifests/mutating-policy looks for these two as text, so they come first. */
+  /** The webhooks' match conditions look for these two as text, so they come first. */
   declarative: boolean;
   /** The field manager that asked. Some tools send none. */
   manager: string;
@@ -22,8 +22,10 @@ export interface Edit {
   time?: string;
   /** The size that another manager had asked for, and may well send again. */
   replaced?: string;
-  /** A pod of its claims was crash-looping at that time. */
-  wasCrashing?: boolean;
+  /** The ordinals of the replicas that were crash-looping at that time. A claim's own pod counts as 0. */
+  crashing?: number[];
+  /** The stored size is itself wanted, because the StatefulSet was made again with it. */
+  wasReplaced?: boolean;
 }
 
 const BOOLEAN = { type: 'boolean' };
@@ -33,7 +35,8 @@ const EDIT_SCHEMA = object({
   size: required(STRING),
   time: STRING,
   replaced: STRING,
-  wasCrashing: BOOLEAN,
+  crashing: arrayOf(NUMBER),
+  wasReplaced: BOOLEAN,
 });
 const readEdit = storedJson<Edit>(EDIT_SCHEMA);
 const readTemplateEdits = storedJson<Record<string, Edit>>({ type: 'object', additionalProperties: EDIT_SCHEMA });

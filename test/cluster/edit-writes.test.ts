@@ -9,7 +9,7 @@ import { STATEFUL_SET, WISH } from '../support/releases.ts';
 
 const lab = useLab();
 
-const [EDIT, GROWN_BY] = ['csi-expander.dev/edit', 'csi-expander.dev/grown-by'];
+const [EDIT, GROWN_BY, BASE] = ['edit', 'grown-by', 'base-size'].map((name) => `csi-expander.dev/${name}`);
 const by = (manager: string, size = '4Gi') => ({
   declarative: manager === 'helm',
   manager,
@@ -46,6 +46,9 @@ const SETS = [
     '{"data":"4Gi"}',
   ],
   ['the stored size under format 2', { data: null }, 'helm', {}, '{"data":"4Gi"}'],
+  ['a size that was rolled back returns', { data: { ...HELM, isCancelled: true } }, 'helm', { data: '4Gi' }, '{"data":"4Gi"}'],
+  ['a correction by a patch', { data: PERSON }, 'kubectl-patch', { data: '3Gi' }, '{"data":"3Gi"}'],
+  ['a correction by another', { data: HELM }, 'kubectl-edit', { data: '3Gi' }, '{"data":"3Gi"}'],
   ['cancel', { data: HELM }, '', CANCEL, undefined],
 ] as const;
 
@@ -81,6 +84,7 @@ async function checkSets(t, world) {
   for (const [at, [title, edits, manager, sent, expected]] of SETS.entries()) {
     const wanted = Object.fromEntries(Object.keys(edits).map((name) => [name, '4Gi']));
     const annotations = { [WISH]: JSON.stringify(wanted), ...(edits.data && { [EDIT]: JSON.stringify(edits) }) };
+    if (edits.data?.isCancelled) delete annotations[WISH];
     const metadata = { namespace: world.namespace, name: `db${at}`, annotations };
     const stored = await lab.admin.create(STATEFUL_SETS, { metadata, spec: { ...spec, volumeClaimTemplates } });
     const written = await put(STATEFUL_SETS, stored, manager, sent, (set) => {
@@ -97,7 +101,7 @@ async function checkClaims(t, world) {
   for (const [title, sizes, { isGrown, edit }, manager, sent, expected] of CLAIM_WRITES) {
     const [size, capacity] = sizes.split('/');
     const annotations = {
-      ...(isGrown && { [GROWN_BY]: 'volumesize/db' }),
+      ...(isGrown && { [GROWN_BY]: 'volumesize/db', [BASE]: '1Gi' }),
       ...(edit && { [WISH]: '4Gi', [EDIT]: JSON.stringify(edit) }),
     };
     const stored = await world.claim({ size, capacity, annotations });
@@ -105,7 +109,8 @@ async function checkClaims(t, world) {
       put(CLAIMS, claim, manager, sent, ({ spec }) => (spec.resources.requests.storage = sent.size ?? size));
     const { spec, status, metadata } = await send(await send(stored));
     t.is(`${formatBytes(parseBytes(spec.resources.requests.storage))} ${metadata.annotations[WISH]}`, expected, title);
-    t.deepEqual([status, metadata.annotations[GROWN_BY]], [stored.status, annotations[GROWN_BY]], title);
+    t.deepEqual(status, stored.status, title);
+    for (const key of [GROWN_BY, BASE]) t.is(metadata.annotations[key], annotations[key], title);
   }
 }
 

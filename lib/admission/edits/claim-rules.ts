@@ -1,12 +1,12 @@
 // A write to a claim that may become a wanted size, that has one, or that we have grown.
-import { EDIT_ANNOTATION, GROWN_BY_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
+import { EDIT_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
 import { isGuardOnly } from '../../api/plugin.ts';
 import { sendsOnlyDifferences } from '../../kube/field-manager.ts';
 import type { Claim, Metadata } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { describeUse } from '../../volume/advice.ts';
 import { describeWait, isConfirmed, isSuspicious } from '../../volume/confirmation.ts';
-import { wasGrown } from '../../volume/correction.ts';
+import { GROWTH_ANNOTATIONS, wasGrown } from '../../volume/correction.ts';
 import { modeOf } from '../../volume/mode.ts';
 import type { ManagedClaim } from '../../volume/observer.ts';
 import { onRaise, type Operator } from '../../volume/operator/operators.ts';
@@ -80,11 +80,11 @@ export function decideRequest(edit: RequestEdit): Verdict {
   if (why) {
     // The same size in other digits, so that a rollback differs from it, and is sent.
     const spelling = sendsOnlyDifferences(write.manager, claim) ? `${request}e0` : stored;
-    const wasCrashing = edit.wasCrashing || after.edit?.wasCrashing;
+    const crashing = edit.wasCrashing ? [0] : after.edit?.crashing;
     const kept = `Claim ${name} keeps its request of ${formatBytes(request)} for now, and csi-expander records that you want ${formatBytes(sent)}.`;
     return {
       kind: 'recorded',
-      patch: [...keep(spelling), ...record(edit, { ...after, edit: after.edit && { ...after.edit, wasCrashing } })],
+      patch: [...keep(spelling), ...record(edit, { ...after, edit: after.edit && { ...after.edit, crashing } })],
       warnings: [kept, ...why, howToFollow('pvc', claim.metadata, after.edit)],
     };
   }
@@ -139,6 +139,6 @@ function record({ claim, old }: RequestEdit, { size, edit }: Wanted): object[] {
   return annotate(claim, {
     ...(size !== wantedSizeOf(claim) && { [WANTED_SIZE_ANNOTATION]: size ? formatBytes(size) : undefined }),
     ...(edit && { [EDIT_ANNOTATION]: JSON.stringify(edit) }),
-    ...(!wasGrown(claim) && { [GROWN_BY_ANNOTATION]: old.metadata.annotations?.[GROWN_BY_ANNOTATION] }),
+    ...(!wasGrown(claim) && Object.fromEntries(GROWTH_ANNOTATIONS.map((key) => [key, old.metadata.annotations?.[key]]))),
   });
 }

@@ -30,16 +30,18 @@ export function isBlank({ spec }: Claim): boolean {
   return !spec?.volumeName && !spec?.selector && !spec?.dataSource && !spec?.dataSourceRef;
 }
 
-/** The sizes above its own request that the claim could start at. */
+/** The sizes other than its own request that the claim could start at. */
 export function startingSizesOf(facts: NewClaimFacts): bigint[] {
   const { claim, set, claims } = facts;
   const template = templateOf(set, claim.metadata.name);
   if (template === undefined || !isBlank(claim)) return [];
   const siblings = claimsFrom(set, template, claims).filter(({ metadata }) => !metadata.deletionTimestamp);
   const { request } = sizesOf(claim);
-  const wanted = whyTemplateWaits(set, template, siblings) ? 0n : (wantedSizesOf(set).get(template) ?? 0n);
+  const [wanted = 0n, waits] = [wantedSizesOf(set).get(template), whyTemplateWaits(set, template, siblings)];
+  // The typo is in the stored template itself, since the set was made again with it.
+  if (waits && wanted === request) return [largest(siblings.map((each) => sizesOf(each).capacity))];
   const running = siblings.filter(({ metadata }) => isScaledTo(set, metadata.name));
-  return [wanted, sharedSizeOf(running, template, facts)].filter((size) => size > request);
+  return [waits ? 0n : wanted, sharedSizeOf(running, template, facts)].filter((size) => size > request);
 }
 
 /** What all of them have. It is zero once the declared size has been lowered, so that a rebuild can shrink a replica. */
@@ -47,11 +49,12 @@ function sharedSizeOf(siblings: Claim[], template: string, { set, allowsEdits }:
   const [stored, declared] = [storedSizeOf(set, template), declaredSizeOf(set, template)];
   const sizes = siblings.map((sibling) => {
     const { request, capacity } = sizesOf(sibling);
-    // One that is older than the set was made from a template that nobody remembers.
+    // One that is older than the set may have had any template in between.
     const isInherited = sibling.metadata.creationTimestamp < set.metadata.creationTimestamp;
     const declaredThen =
       parseSize(sibling.metadata.annotations?.[DECLARED_SIZE_ANNOTATION]) ?? (isInherited ? request : stored);
-    if (declared < declaredThen || !(allowsEdits || wasGrown(sibling))) return 0n;
+    const isLowered = isInherited ? declared !== declaredThen : declared < declaredThen;
+    if (isLowered || !(allowsEdits || wasGrown(sibling))) return 0n;
     return smallest([request, capacity]);
   });
   return smallest(sizes);

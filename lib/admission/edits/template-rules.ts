@@ -11,7 +11,7 @@ import type { ManagedClaim } from '../../volume/observer.ts';
 import { onRaise, operatorOf, type Operator } from '../../volume/operator/operators.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { whyUnsuitable, type SizeLimits } from '../../volume/size-limits.ts';
-import { claimsFrom, controllerOf, isScaledTo, templatesOf, withSize } from '../../volume/stateful-set.ts';
+import { claimsFrom, controllerOf, isScaledTo, ordinalOf, templateOf, templatesOf, withSize } from '../../volume/stateful-set.ts';
 import type { ClaimTemplate } from '../../volume/stateful-set.ts';
 import { editsOf, formatByTemplate, formatWantedSizes, wantedSizesOf } from '../../volume/wanted-size.ts';
 import { ADMITTED, annotate, setRequest, type Verdict } from '../review.ts';
@@ -55,6 +55,8 @@ export interface TemplateFacts {
   namespace?: { metadata: Metadata };
 }
 
+/** A snapshot keeps no long annotation. */
+const MOST_CRASHES_NOTED = 50;
 const FIXED_FIELDS = ['selector', 'serviceName', 'podManagementPolicy'] as const;
 
 /** Most operators count on the API server's refusal, or never send another size. */
@@ -87,15 +89,9 @@ export function editsOfReplacement(set: StatefulSet, claims: Claim[], write: Wri
     const isBehind = (claim: Claim): boolean =>
       isScaledTo(set, claim.metadata.name) && sizesOf(claim).request < size && sizesOf(claim).capacity < size;
     const asks = (before.size ?? 0n) < size && claimsFrom(set, name, claims).some(isBehind);
-    return {
-      index,
-      name,
-      template,
-      stored: size,
-      sent: size,
-      before,
-      after: asks ? afterOtherSize({}, size, write) : before,
-    };
+    const { edit } = afterOtherSize({}, size, write);
+    const after = asks ? { size, edit: edit && { ...edit, wasReplaced: true } } : before;
+    return { index, name, template, stored: size, sent: size, before, after };
   });
 }
 
@@ -165,14 +161,13 @@ function requestOf({ spec }: ClaimTemplate): string | undefined {
   return spec?.resources?.requests?.storage;
 }
 
-function annotationsFor({ set, edits, claims, crashing }: TemplateFacts): Record<string, string | undefined> {
+function annotationsFor({ set, edits, crashing }: TemplateFacts): Record<string, string | undefined> {
   const sizes = new Map(edits.flatMap(({ name, after }) => (after.size ? [[name, after.size] as const] : [])));
   const records = edits.flatMap((each): [string, object][] => {
     const { name, before, after } = each;
-    const wasCrashing = claimsFrom(set, name, claims).some(({ metadata }) => crashing.includes(metadata.name));
-    return after.edit
-      ? [[name, after.edit !== before.edit && wasCrashing ? { ...after.edit, wasCrashing } : after.edit]]
-      : [];
+    const ordinals = crashing.filter((claim) => templateOf(set, claim) === name).map(ordinalOf);
+    const noted = after.edit !== before.edit && ordinals.length > 0 && { crashing: ordinals.slice(0, MOST_CRASHES_NOTED) };
+    return after.edit ? [[name, { ...after.edit, ...noted }]] : [];
   });
   // A value that was written by hand stays as it is spelled.
   const isSame = isDeepStrictEqual(sizes, wantedSizesOf(set));

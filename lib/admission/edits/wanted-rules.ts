@@ -39,14 +39,17 @@ export function afterStoredSize(wanted: Wanted, stored: bigint, { manager, isWho
 /** After a write of any other size. */
 export function afterOtherSize(wanted: Wanted, sent: bigint, { manager, now }: Write): Wanted {
   const { size, edit } = wanted;
+  const { time, crashing, wasReplaced } = edit ?? {};
   const asker = { declarative: isDeclarative(manager), manager, size: formatBytes(sent) };
   if (sent === size) {
     // A size that was tried by hand and then put in Git can be rolled back there.
     const isTakenOver = !edit || (asker.declarative && !edit.declarative);
-    return isTakenOver ? { size, edit: { ...asker, time: edit?.time, wasCrashing: edit?.wasCrashing } } : wanted;
+    return isTakenOver ? { size, edit: { ...asker, time, crashing, wasReplaced } } : wanted;
   }
   const isAnother = size !== undefined && edit !== undefined && edit.manager !== manager;
   if (isAnother && sent < size && sent === parseSize(edit.replaced)) return wanted;
-  const replaced = isAnother ? formatBytes(size) : size === undefined ? undefined : edit?.replaced;
-  return { size: sent, edit: { ...asker, time: new Date(now).toISOString(), replaced } };
+  // After several patches, what Git has is still the size to look out for.
+  const isOutbid = isAnother && (edit.declarative || !edit.replaced);
+  const replaced = isOutbid ? formatBytes(size) : size === undefined ? undefined : edit?.replaced;
+  return { size: sent, edit: { ...asker, time: new Date(now).toISOString(), replaced, wasReplaced } };
 }

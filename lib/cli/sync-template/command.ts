@@ -16,8 +16,6 @@ interface Item extends NamespacedRef {
   error?: string;
 }
 
-const OR_ELSE = 'Otherwise its next apply is refused, and some tools then delete the StatefulSet.';
-
 export function define(command: Command): void {
   addSessionOptions(addAllNamespacesOption(command))
     .argument('[statefulset...]', 'NAME or statefulset/NAME')
@@ -39,7 +37,7 @@ async function syncOne(session: Session, words: string[], dryRun: boolean): Prom
   terminal.say(
     changes.length === 0
       ? `statefulset/${name} unchanged: its volumeClaimTemplates are up to date`
-      : `Declare the new size in your manifest too. ${OR_ELSE}`,
+      : 'Declare the new size in your manifest too. Otherwise its next apply is refused, and some tools then delete the StatefulSet.',
   );
   terminal.result({ namespace, name, changes, dryRun });
 }
@@ -58,18 +56,12 @@ async function syncAll(session: Session, dryRun: boolean): Promise<void> {
       error: `an earlier run was interrupted, and StatefulSet ${keyOf(ref)} may be missing. To finish: ${syncCommandOf(ref)}`,
     }));
 
-  for (const [key, ref] of lagging) {
+  for (const ref of lagging.values()) {
     try {
       const changes = await syncTemplate(session, ref, { dryRun, onlyEdited: true });
       items.push({ ...ref, changes });
-      for (const change of changes) {
+      for (const change of changes)
         terminal.say(`statefulset/${ref.name} in ${ref.namespace}: ${describeChange(change, dryRun)}`);
-        const { edited } = lags.find((lag) => keyOf(lag) === key && lag.template === change.template) ?? {};
-        if (edited && edited !== change.to)
-          terminal.warn(
-            `The last edit of StatefulSet ${key} asked for ${edited}. Declare ${change.to} in its manifest. ${OR_ELSE}`,
-          );
-      }
     } catch (error) {
       const { cause, stack } = errorFields(error);
       items.push({ ...ref, changes: [], error: stack ?? cause });

@@ -71,7 +71,7 @@ const SAVED_KEY = 'saved.json';
 const ORPHAN_TIMEOUT = 2 * MINUTE;
 const MOST_ATTEMPTS = 5;
 
-/** Resolves with what it changed, or with `dryRun` would change. `onlyEdited` leaves the templates that no edit is about. */
+/** Resolves with what it changed, or with `dryRun` would change. `onlyEdited` stores only what edits have asked for. */
 export async function syncTemplate(
   session: Session,
   ref: NamespacedRef,
@@ -88,11 +88,9 @@ export async function syncTemplate(
 
 async function withWantedSizes(cluster: Cluster, set: StatefulSet, onlyEdited: boolean): ReturnType<Rewrite> {
   const all = templateSizesOf(set, await readClaims(cluster, set.metadata.namespace));
-  // An operator's set gets only the sizes that the operator itself has sent.
-  const hasOperator = controllerOf(set) !== undefined;
-  const sizes = all.map((each) =>
-    (onlyEdited || hasOperator) && !each.edited ? { ...each, wanted: each.stored } : each,
-  );
+  // A manifest that nobody is about to change, like an operator, goes on sending the size of its last edit.
+  const keepsToEdits = onlyEdited || controllerOf(set) !== undefined;
+  const sizes = all.map((each) => (keepsToEdits ? { ...each, wanted: each.edited ?? each.stored } : each));
   const changes = sizes
     .filter(({ stored, wanted }) => stored !== wanted)
     .map(({ template, stored, wanted }) => ({ template, from: formatBytes(stored), to: formatBytes(wanted) }));

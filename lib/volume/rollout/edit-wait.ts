@@ -2,8 +2,9 @@
 import type { Reason } from '../../api/reason.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import { findCondition } from '../../kube/conditions.ts';
+import { isNewerThan } from '../../kube/objects.ts';
 import { MINUTE, SECOND, timestamp } from '../../util/duration.ts';
-import { podStateOf } from '../pod-state.ts';
+import { isReady, podStateOf } from '../pod-state.ts';
 import { sizesOf } from '../progress.ts';
 import { workloadsBeside, type Member } from './application.ts';
 import type { Replica, Rollout } from './rollout.ts';
@@ -23,13 +24,17 @@ export function whyEditWaits(replica: Replica, rollout: Rollout): Reason | undef
   if (edit.wasCrashing && pods.some((pod) => podStateOf(pod, now) === 'Crashed')) return undefined;
   // Nothing tells us of a change to a Deployment, or of a pod that has crashed again.
   const soon = now + Math.max((now - edit.time) / 8, 2 * SECOND);
-  const begins = edit.time + FIRST_WAIT;
+  const ends = edit.time + LONGEST_WAIT;
+  const begins = edit.isWithdrawn ? ends : edit.time + FIRST_WAIT;
   if (now < begins) return because('EditPending', { until: timestamp(begins) }, begins);
 
-  const workload = workloadsBeside(application, snapshot, deployments).find(hasYetToSucceed)?.title;
-  const ends = edit.time + LONGEST_WAIT;
-  const about = workload && { workload, namespace: snapshot.namespace, until: timestamp(ends) };
-  return about ? because('UpdateInProgress', about, Math.min(soon, ends)) : undefined;
+  // A scale-up makes no new revision, and may fail all the same. Once growth has begun, the new pods are ours.
+  const hasBegun = rollout.replicas.some((each) => sizesOf(each.claim).request >= replica.size && !isNewerThan(edit.time, each.claim));
+  const workload =
+    workloadsBeside(application, snapshot, deployments).find(hasYetToSucceed) ??
+    (hasBegun ? undefined : application.members.find(({ pods }) => pods.some((pod) => isNewerThan(edit.time, pod) && !isReady(pod))));
+  const about = workload && { workload: workload.title, namespace: snapshot.namespace, until: timestamp(ends) };
+  return about && because('UpdateInProgress', about, Math.min(soon, ends));
 }
 
 /** An update that only a person moves on, by deleting pods or by lowering a partition, counts as finished. */

@@ -5,7 +5,7 @@ import type { Reason } from '../../api/reason.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import type { VolumeSize } from '../../api/volume-size.ts';
 import { isRequest, terraformsEntryOf } from '../../kube/field-manager.ts';
-import type { Claim } from '../../kube/objects.ts';
+import { isNewerThan, type Claim } from '../../kube/objects.ts';
 import { formatBytes, largest } from '../../util/quantity.ts';
 import { printable } from '../../util/text.ts';
 import {
@@ -31,7 +31,7 @@ export function whyUnconfirmed(
   const { request, capacity } = sizesOf(claim);
   const isOld = source === 'Edit' ? !edit : volumeSize && size <= acceptedSizeOf(volumeSize);
   if (size <= request || size <= capacity || isOld) return undefined;
-  const [doubt, trap] = [whySuspicious(size, claim, snapshot), whyTerraformObjects(ask, claim)];
+  const [doubt, trap] = [whySuspicious(ask, claim, snapshot), whyTerraformObjects(ask, claim)];
   if (!doubt && !trap) return undefined;
 
   const set = snapshot.makerOf(claim.metadata.name);
@@ -40,7 +40,7 @@ export function whyUnconfirmed(
   // Terraform would remove an annotation from its claim. One answer up to the limit serves all automatic growth.
   const upTo = (source === 'Usage' && parseSize(volumeSize?.spec.auto?.limit)) || size;
   const fix =
-    volumeSize && (trap || !edit)
+    volumeSize && (trap || source !== 'Edit')
       ? howToConfirm('volumesize', volumeSize.metadata, upTo)
       : set && edit?.of === 'Template'
         ? howToConfirm('statefulset', set.metadata, upTo)
@@ -51,12 +51,13 @@ export function whyUnconfirmed(
   return because('Unconfirmed', { size: formatBytes(size), cause: [doubt, trap, note].filter(Boolean).join(' '), fix });
 }
 
-/** A size that another replica has reached is no typo. */
-function whySuspicious(size: bigint, claim: Claim, snapshot: Snapshot): string | undefined {
+/** A size that another replica has reached is no typo, unless that replica may have been born with it. */
+function whySuspicious({ size, edit }: Ask, claim: Claim, snapshot: Snapshot): string | undefined {
   if (!isSuspicious(size, sizesOf(claim).capacity)) return undefined;
   const set = snapshot.makerOf(claim.metadata.name);
   const siblings = set ? claimsFrom(set, templateOf(set, claim.metadata.name) ?? '', snapshot.namedLike(claim)) : [];
-  const capacity = largest([claim, ...siblings].map((each) => sizesOf(each).capacity));
+  const older = siblings.filter((each) => !edit || !isNewerThan(edit.time, each));
+  const capacity = largest([claim, ...older].map((each) => sizesOf(each).capacity));
   return isSuspicious(size, capacity) ? describeSuspicion(size, capacity) : undefined;
 }
 

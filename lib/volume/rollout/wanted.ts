@@ -1,13 +1,14 @@
 // Which size is wanted, and by whom.
-import { FOR_WISH_LABEL } from '../../api/names.ts';
+import { parseSize } from '../../api/annotations.ts';
+import { DECLARED_SIZE_ANNOTATION, FOR_WISH_LABEL } from '../../api/names.ts';
 import type { Reason } from '../../api/reason.ts';
 import type { AutoStatus, VolumeSize } from '../../api/volume-size.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { largest, parseBytes } from '../../util/quantity.ts';
 import { mayLowerTo } from '../correction.ts';
 import { sizesOf } from '../progress.ts';
-import { controllerOf, templateOf } from '../stateful-set.ts';
-import { declaredSizeOf, editOf, editsOf, wantedSizesOf, wantedSizeOf } from '../wanted-size.ts';
+import { controllerOf, ordinalOf, storedSizeOf, templateOf } from '../stateful-set.ts';
+import { editOf, editsOf, wantedSizesOf, wantedSizeOf, type Edit } from '../wanted-size.ts';
 import type { Snapshot } from './snapshot.ts';
 import { fullTitleOf } from './target.ts';
 import { whyUnconfirmed } from './unconfirmed.ts';
@@ -18,7 +19,7 @@ export interface Ask {
   /** Public: a VolumeOperation stores it. */
   source: 'VolumeSize' | 'Edit' | 'Usage' | 'Request' | 'Resize';
   /** Only for an edit that is not from format 2. */
-  edit?: { time: number; of: 'Claim' | 'Template'; wasCrashing?: boolean };
+  edit?: { time: number; of: 'Claim' | 'Template'; wasCrashing?: boolean; isWithdrawn?: boolean };
 }
 
 export interface WantedSize extends Ask {
@@ -47,44 +48,50 @@ export function sizeWantedFor(claim: Claim, volumeSize: VolumeSize | undefined, 
 }
 
 /** Of equal sizes an edit's comes first, since a chart that has both is rolled back as one. */
-export function asksFor(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Snapshot): Ask[] {
-  const { size = '', auto } = volumeSize?.spec ?? {};
+function asksFor(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Snapshot): Ask[] {
+  const declared = parseBytes(volumeSize?.spec.size ?? '') ?? 0n;
+  // Helm rolls the StatefulSet back before the VolumeSize.
+  const record = templateEditOf(claim, snapshot);
+  const { edit } = parseBytes(record?.size ?? '') === declared ? editedAsk(declared, record, claim) : {};
   const asks: Ask[] = [
-    editedAsk(wantedSizeOf(claim), editOf(claim), 'Claim'),
+    editedAsk(wantedSizeOf(claim), editOf(claim)),
     templateAskOf(claim, snapshot),
-    { size: parseBytes(size) ?? 0n, source: 'VolumeSize' },
-    { size: (volumeSize && !auto?.recommendOnly && autoSize(volumeSize)) || 0n, source: 'Usage' },
+    { size: declared, source: 'VolumeSize', ...(edit && { edit: { ...edit, isWithdrawn: true } }) },
+    { size: (volumeSize && autoSizeFor(claim, volumeSize, snapshot)) ?? 0n, source: 'Usage' },
   ];
   return asks.filter((ask) => ask.size > 0n);
 }
 
-function editedAsk(
-  size = 0n,
-  record: { time?: string; wasCrashing?: boolean } | undefined,
-  of: 'Claim' | 'Template',
-): Ask {
+/** `replica` is the claim, if the edit was of its template. */
+function editedAsk(size: bigint | undefined, record: Partial<Edit> | undefined, replica?: Claim): Ask {
   const time = Date.parse(record?.time ?? '');
-  return { size, source: 'Edit', ...(time && { edit: { time, of, wasCrashing: record?.wasCrashing } }) };
+  const wasCrashing = record?.crashing?.includes(replica ? ordinalOf(replica.metadata.name) : 0);
+  return { size: size ?? 0n, source: 'Edit', ...(time && { edit: { time, of: replica ? 'Template' : 'Claim', wasCrashing } }) };
 }
 
-function templateAskOf({ metadata: { name } }: Claim, snapshot: Snapshot): Ask {
+function templateEditOf({ metadata: { name } }: Claim, snapshot: Snapshot): Edit | undefined {
   const set = snapshot.makerOf(name);
-  const template = (set && templateOf(set, name)) ?? '';
-  if (!set) return editedAsk(0n, undefined, 'Template');
-  const [size, record] = [wantedSizesOf(set).get(template), editsOf(set).get(template)];
-  if (size ?? record) return editedAsk(size, record, 'Template');
-  // An operator that gives its new set a size has raised the claims to that, if it means to.
-  if (controllerOf(set)) return editedAsk(0n, undefined, 'Template');
+  return set && editsOf(set).get(templateOf(set, name) ?? '');
+}
 
-  // The webhook fails open for a new set. One that has been replaced under a VolumeSize asks for its template all the same.
+function templateAskOf(claim: Claim, snapshot: Snapshot): Ask {
+  const { name } = claim.metadata;
+  const [set, record] = [snapshot.makerOf(name), templateEditOf(claim, snapshot)];
+  if (!set) return editedAsk(0n, undefined);
+  const template = templateOf(set, name) ?? '';
+  const [size, stored] = [wantedSizesOf(set).get(template), storedSizeOf(set, template)];
+  // What was taken back is a later edit, and not the size that the set was made again with.
+  const isStoredWanted = record?.wasReplaced && parseBytes(record.size) !== stored;
+  if (size ?? record) return editedAsk(size ?? (isStoredWanted ? stored : 0n), record, claim);
+
+  // The webhook fails open for a new set. One that was replaced during an edit's growth asks for its template all the same.
   const time = set.metadata.creationTimestamp;
-  const hasOutlived = ({ metadata, spec }: VolumeSize): boolean =>
-    metadata.creationTimestamp < time && !spec.auto?.recommendOnly;
-  return editedAsk(
-    snapshot.covering(name).some(hasOutlived) ? declaredSizeOf(set, template) : 0n,
-    { time },
-    'Template',
-  );
+  const older = snapshot.covering(name).filter(({ metadata }) => metadata.creationTimestamp < time);
+  const wasRaisedForIt = ({ metadata }: Claim): boolean =>
+    parseSize(metadata.annotations?.[DECLARED_SIZE_ANNOTATION]) === stored;
+  const isAsked = sizesOf(claim).request < stored && older.length > 0 && !controllerOf(set) &&
+    (older.some(isGenerated) || snapshot.namedLike(claim).some(wasRaisedForIt));
+  return editedAsk(isAsked ? stored : 0n, { time }, claim);
 }
 
 /** What an edit of the claim or of its template has asked for; zero if none has. */
@@ -98,8 +105,7 @@ export function templateSizeOf(claim: Claim, snapshot: Snapshot): bigint {
 
 /** The size of an edit that was taken back before the claim had it. */
 export function cancelledSizeOf(claim: Claim, snapshot: Snapshot): bigint | undefined {
-  const set = snapshot.makerOf(claim.metadata.name);
-  const records = [editOf(claim), set && editsOf(set).get(templateOf(set, claim.metadata.name) ?? '')];
+  const records = [editOf(claim), templateEditOf(claim, snapshot)];
   const size = largest(records.map((record) => parseBytes(record?.size ?? '') ?? 0n));
   return size > largest([sizesOf(claim).capacity, editedSizeOf(claim, snapshot)]) ? size : undefined;
 }

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { whyEditWaits } from '../../../../lib/volume/rollout/edit-wait.ts';
-import { CRASHED, NOW, rollout } from '../../../support/replicas.ts';
+import { CRASHED, NOW, rollout, secondsFromNow } from '../../../support/replicas.ts';
 
 const ROLLING = { status: { updateRevision: 'two' } };
 const OURS = { template: { metadata: { labels: { release: 'db' } }, spec: { containers: [] } } };
@@ -10,7 +10,7 @@ const web = (reason: string, { release = 'db', paused = false } = {}) => ({
   status: { observedGeneration: 2, conditions: [{ type: 'Progressing', reason }] },
 });
 
-for (const [title, { age = 20, wasCrashing, deployment, ...world }, expected] of [
+for (const [title, { age = 20, wasCrashing, isWithdrawn, deployment, ...world }, expected] of [
   ['at first', { age: 14 }, 'EditPending'],
   ['after 15 seconds', { age: 15 }],
   ['during an update', { set: ROLLING }, 'UpdateInProgress'],
@@ -25,11 +25,14 @@ for (const [title, { age = 20, wasCrashing, deployment, ...world }, expected] of
   ['with a pod that the upgrade has broken', { set: ROLLING, 0: { pod: CRASHED } }, 'UpdateInProgress'],
   ['with a pod that was crashing before', { age: 0, wasCrashing: true, set: ROLLING, 0: { pod: CRASHED } }],
   ['with a healthy peer of that pod', { age: 0, wasCrashing: true }, 'EditPending'],
+  ['with a new replica that is not ready', { 2: { pod: { ready: false, metadata: { creationTimestamp: secondsFromNow(-19) } } } }, 'UpdateInProgress'],
+  ['with an old one', { 2: { pod: { ready: false, metadata: { creationTimestamp: secondsFromNow(-99) } } } }],
+  ['that was rolled back, while its VolumeSize has yet to be', { isWithdrawn: true }, 'EditPending'],
   ['once it has been raised', { age: 0, 0: { claim: { request: '2Gi' } } }],
 ] as const) {
   test(`an edit ${title}: ${expected ?? 'it goes on'}`, (t) => {
     const read = { ...rollout(world), deployments: deployment ? [deployment] : [] };
-    const edit = { time: NOW - age * 1000, of: 'Template', wasCrashing };
+    const edit = { time: NOW - age * 1000, of: 'Template', wasCrashing, isWithdrawn };
     t.is(whyEditWaits({ ...read.replicas[0], edit }, read)?.reason, expected);
   });
 }

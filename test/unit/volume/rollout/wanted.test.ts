@@ -76,6 +76,7 @@ const CONFIRM = 'csi-expander.dev/confirm';
 const TERRAFORM = [{ manager: 'HashiCorp', fieldsV1: { 'f:spec': {} } }];
 const OLD = { observedGeneration: 1 };
 const TYPO = { wishes: { data: '5Ti' }, edits: { data: editTo('5Ti') } };
+const REPLACED = { sizes: { data: '2Gi' }, metadata: { creationTimestamp: '2030-01-02T00:00:00Z' } };
 const RAISED = { 'csi-expander.dev/raised-to': '90Gi' };
 const refused = (storage: string) => ({
   allocatedResources: { storage: '90Gi' },
@@ -137,16 +138,10 @@ for (const [title, world, expected] of [
     { sizes: '90Gi/1Gi', annotations: RAISED, spec: { size: '50Gi' }, other: '90Gi' },
     '90Gi',
   ],
-  [
-    'a set that was replaced under its VolumeSize',
-    { set: { sizes: { data: '2Gi' }, metadata: { creationTimestamp: '2030-01-02T00:00:00Z' } } },
-    '2Gi',
-  ],
-  [
-    'a set that is older than its VolumeSize',
-    { set: { sizes: { data: '2Gi' }, metadata: { creationTimestamp: '2029-01-01T00:00:00Z' } } },
-    '1Gi',
-  ],
+  ["a set that was replaced under an edit's VolumeSize", { set: REPLACED, metadata: GENERATED }, '2Gi'],
+  ["one that was replaced under a person's, as by sync-template", { set: REPLACED }, '1Gi'],
+  ['one whose later edit was rolled back', { set: { ...REPLACED, edits: { data: editTo('20Gi', { wasReplaced: true }) } } }, '2Gi'],
+  ['one whose replacement was cancelled', { set: { ...REPLACED, edits: { data: editTo('2Gi', { wasReplaced: true }) } } }, '1Gi'],
 ] as const) {
   test(`what is carried out: ${title}`, (t) => {
     const claim = claimOf('data-db-0', world.sizes ?? '1Gi', world.annotations);
