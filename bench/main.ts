@@ -9,6 +9,7 @@ import { coldStart } from './cold-start.ts';
 import { memory, probes, quiet, requests } from './footprint.ts';
 import type { Scenario } from './harness.ts';
 import { bigObjects, gatedPods, manyPods, stalledReads, throttledEvents } from './load.ts';
+import { policy } from './policy.ts';
 import { release, takeover } from './reaction.ts';
 import { formatRow, TABLE_HEAD } from './report.ts';
 import { outage, rollouts } from './rollouts.ts';
@@ -32,6 +33,7 @@ const SCENARIOS: Record<string, Scenario> = {
   'volume-sizes': volumeSizes,
   probes,
   usage,
+  policy,
   'big-objects': bigObjects,
   'many-pods': manyPods,
   'stalled-reads': stalledReads,

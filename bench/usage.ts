@@ -13,7 +13,7 @@ const CLAIMS_OF_A_TARGET = 4;
 const NAMESPACES_IN_A_HALF = 10;
 
 /** About 2 kB, as for a pod of one container. */
-const OTHER_POD = {
+export const OTHER_POD = {
   podRef: { name: 'app', namespace: 'other', uid: 'uid' },
   figures: Array.from({ length: 20 }, (_, at) => ({
     time: '2026-01-01T00:00:00Z',

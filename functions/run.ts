@@ -12,7 +12,7 @@ import { addExpansionOptions, expansionQueue, type ExpansionOptions } from './ex
 import { addAdoptionOption, adoptionControllers, healthQueue, type AdoptionOptions } from './health.ts';
 import { rolloutQueues } from './rollout.ts';
 import { addServingOptions, serve, type ServingOptions } from './serving.ts';
-import { addUsageOptions, usageQueue, type UsageOptions } from './usage.ts';
+import { addUsageOptions, usageQueues, type UsageOptions } from './usage.ts';
 
 interface RunOptions extends ServingOptions, WebhookOptions, ExpansionOptions, UsageOptions, AdoptionOptions {
   usageInterval: number;
@@ -42,7 +42,11 @@ export function define(command: Command): void {
           },
           { queue: healthQueue(host, options, onCall, heartbeatInterval), sweepInterval: options.healthInterval },
           ...rolloutQueues(host, { indexes }).map((queue) => ({ queue, sweepInterval, optional: true })),
-          { queue: usageQueue(host, options), sweepInterval: options.usageInterval, optional: true },
+          ...usageQueues(host, options).map((queue) => ({
+            queue,
+            sweepInterval: options.usageInterval,
+            optional: true,
+          })),
           ...adoptionControllers(host, options),
         ];
         return withWebhooks(host, options, controllers, { claims, pods, attachments, ...indexes });

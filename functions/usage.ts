@@ -3,6 +3,7 @@ import type { Host } from '../lib/runtime/host.ts';
 import { connect } from '../lib/runtime/options.ts';
 import { loadKubeConfig, type ClusterChoice } from '../lib/kube/config.ts';
 import { clusterAuthority } from '../lib/kube/credentials.ts';
+import { policyController } from '../lib/policy/controller.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Queue } from '../lib/runtime/queue.ts';
 import { usageController } from '../lib/usage/controller.ts';
@@ -19,7 +20,7 @@ const WORKERS = 100_000;
 export function define(command: Command): void {
   addUsageOptions(addServingOptions(command)).action((options: ServingOptions & UsageOptions) =>
     serve('usage', options, (host) => {
-      const handler = cloudEventHandler([usageQueue(host, options)], { ...host, timeout: DEFAULT_REQUEST_TIMEOUT });
+      const handler = cloudEventHandler(usageQueues(host, options), { ...host, timeout: DEFAULT_REQUEST_TIMEOUT });
       return { routes: { post: { '/': handler } } };
     }),
   );
@@ -32,7 +33,8 @@ export function addUsageOptions(command: Command): Command {
   );
 }
 
-export function usageQueue(host: Host, options: UsageOptions): Queue {
+/** One queue measures the claims of VolumeSizes, and the other keeps the VolumeSizes that policies call for. */
+export function usageQueues(host: Host, options: UsageOptions): Queue[] {
   // Connections of its own, so that reading kubelets never delays an expansion or a rollout.
   const cluster = connect(options);
   const config = loadKubeConfig(options, process.env);
@@ -42,5 +44,8 @@ export function usageQueue(host: Host, options: UsageOptions): Queue {
     authority: () => clusterAuthority(config),
     verify: !options.kubeletInsecureTls,
   });
-  return new Queue(usageController({ ...host, cluster }, kubelets), { ...host, workers: WORKERS });
+  return [
+    new Queue(usageController({ ...host, cluster }, kubelets), { ...host, workers: WORKERS }),
+    new Queue(policyController(cluster), host),
+  ];
 }

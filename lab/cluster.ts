@@ -96,6 +96,7 @@ export class LabCluster {
         'crd.yaml',
         'rollout/crd.yaml',
         'rollout/operation-crd.yaml',
+        'rollout/policy-crd.yaml',
         'rollout/profile-crd.yaml',
         ...manifests,
       );

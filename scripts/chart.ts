@@ -18,10 +18,10 @@ const FOLDERS: [folder: string, condition?: string][] = [
   ['manifests/adoption', '.Values.adoption.enabled'],
   ['manifests/operator-restarts', '.Values.operatorRestarts.enabled'],
   ['manifests/mutating-policy', 'include "csi-expander.mutatingPolicyVersion" .'],
-  ['manifests/usage', '.Values.usage.enabled'],
+  ['manifests/usage', 'include "csi-expander.measuresUsage" .'],
   ['manifests/prometheus', '.Values.prometheus.enabled'],
   ['knative', '.Values.knative.enabled'],
-  ['knative/usage', 'and .Values.knative.enabled .Values.usage.enabled'],
+  ['knative/usage', 'and .Values.knative.enabled (include "csi-expander.measuresUsage" .)'],
 ];
 
 /** The Namespace is the user's, and the budget has values of its own. */

@@ -6,6 +6,7 @@ import { decideGrowth, type Growth } from './decide.ts';
 import { expansionInfoOf } from '../volume/expansion-info.ts';
 import { overruleDenial } from './operator-raise.ts';
 import { ADMITTED, checkClaim, probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
+import { withVolumePolicy } from './when-in-use.ts';
 
 /** Judges a change to a claim. It only reads, so a dry run is the same. */
 export async function validate(review: Review): Promise<Verdict> {
@@ -30,7 +31,10 @@ export async function validate(review: Review): Promise<Verdict> {
       const { denial } = verdict;
       return (denial && (await overruleDenial(review, claim, { denial, isInUse: Boolean(growth.use) }))) || verdict;
     }
-    growth.use = await observer.use(managed, signal);
+    [growth.use, growth.managed] = await Promise.all([
+      observer.use(managed, signal),
+      withVolumePolicy(review, managed),
+    ]);
     if (growth.use.kind === 'Pods')
       growth.namespace = await cluster
         .get(NAMESPACES, { name: claim.metadata.namespace }, { signal })

@@ -86,12 +86,15 @@ export interface VolumeSize {
     observedGeneration?: number;
     target?: string;
     size?: string;
+    windowOpens?: string;
     acceptedSize?: string;
     application?: { workloads?: string[]; leader?: string };
     auto?: {
       size?: string;
       observedGeneration?: number;
       target?: string;
+      limit?: string;
+      time?: string;
       used?: string;
       fullAt?: string;
       reason?: string;
@@ -99,6 +102,8 @@ export interface VolumeSize {
       cause?: {
         time: string;
         message: string;
+        group?: string;
+        added?: { time: string; size: string }[];
         streak: number;
         recent?: string[];
         capacity: string;
@@ -164,6 +169,34 @@ export interface VolumeOperation {
     completionTime?: string;
     retryTime?: string;
     downtime?: string;
+  };
+}
+
+export interface VolumePolicy {
+  metadata: Metadata;
+  spec: {
+    storageClasses?: string[];
+    namespaceSelector?: V1LabelSelector;
+    selector?: V1LabelSelector;
+    auto?: { limit: string; threshold: string; step: string; recommendOnly?: boolean };
+    maxGrowthPerDay: string;
+    restarts?: {
+      window?: { schedule: string; duration: string; timeZone?: string };
+      last?: V1LabelSelector;
+      settle?: string;
+    };
+    whenInUse?: 'Deny' | 'Defer' | 'Restart';
+    suspend?: boolean;
+  };
+  status?: {
+    observedGeneration?: number;
+    time?: string;
+    covered?: number;
+    volumeSizes?: number;
+    leftOut?: number;
+    added?: string;
+    reasons?: { reason: string; claims: number; message: string }[];
+    conditions?: Condition[];
   };
 }
 

@@ -48,6 +48,10 @@ export const HOLD_NAMESPACE_LABEL = 'csi-expander.dev/hold';
 export const EDITS_NAMESPACE_LABEL = 'csi-expander.dev/edits';
 /** On a VolumeSize that `rollout` has made. manifests/rollout/policy.yaml lets it make none without. */
 export const FOR_WISH_LABEL = 'csi-expander.dev/for-wish';
+/** On a VolumeSize that a VolumePolicy has made. The value is the policy's name. */
+export const POLICY_LABEL = 'csi-expander.dev/policy';
+/** With the value "disabled" on a workload or a claim, no VolumePolicy grows it. */
+export const AUTO_ANNOTATION = 'csi-expander.dev/auto';
 /** On the Secret in which a command has saved a StatefulSet that it replaces. */
 export const SAVED_LABEL = 'csi-expander.dev/saved';
 /** On a CSIPlugin that adoption has made. manifests/adoption/policy.yaml lets it write none without. */

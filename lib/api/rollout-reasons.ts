@@ -74,7 +74,7 @@ export const ROLLOUT_REASONS = {
   NoClaims: stalled(({ cause }: Cause) => `There is nothing to grow yet: ${cause}.`, MAY_LAST),
   Unbound: wait('readyTimeout', ({ claim }: OfClaim) => `claim ${claim} to be created and bound to a volume`),
   Suspended: stalled(
-    ({ volumeSize }: OfVolumeSize) => `Nothing begins until spec.suspend is removed from volumesize/${volumeSize}.`,
+    ({ object }: { object: string }) => `Nothing begins until spec.suspend is removed from ${object}.`,
     AS_ASKED,
   ),
   Superseded: wait(

@@ -1,11 +1,13 @@
-import { resource } from '../kube/objects.ts';
+import { resource, type Metadata, type NamespacedRef } from '../kube/objects.ts';
 import type { VolumeSize } from './generated.ts';
 
 export type { VolumeSize };
 export type VolumeSizeSpec = VolumeSize['spec'];
+export type NewVolumeSize = { metadata: Partial<Metadata> & NamespacedRef; spec: VolumeSizeSpec };
 /** The claims that are meant. It has either a name or a selector. */
 export type Target = VolumeSizeSpec['target'];
-export type WindowSpec = NonNullable<NonNullable<VolumeSizeSpec['restarts']>['window']>;
+export type Restarts = NonNullable<VolumeSizeSpec['restarts']>;
+export type WindowSpec = NonNullable<Restarts['window']>;
 export type AutoSpec = NonNullable<VolumeSizeSpec['auto']>;
 export type Approval = NonNullable<VolumeSizeSpec['approval']>;
 

@@ -19,7 +19,7 @@ import { failureEventsOf, failureOf, otherResizeOf, type Failure } from '../volu
 import { isTerminating } from '../volume/pod-state.ts';
 import { usersOf } from '../volume/rollout/method.ts';
 import { mostWanted, type Replica, type RolloutClient } from '../volume/rollout/rollout.ts';
-import { labelsReadBy, Snapshot, type Objects } from '../volume/rollout/snapshot.ts';
+import { labelsReadBy, type Objects, type Snapshot } from '../volume/rollout/snapshot.ts';
 import { trimClaim, trimOperation, trimPod, trimVolumeSize } from '../volume/rollout/trim.ts';
 import type { Seen } from './steps.ts';
 
@@ -90,21 +90,18 @@ export class View {
       if (isNews) this.operation = deleted ? undefined : trimOperation(object as VolumeOperation);
       return;
     }
-    const { namespace, objects, versions } = this.#snapshot;
+    const { objects, versions } = this.#snapshot;
     const replace = <T extends Stored>(known: T[], trim: (whole: T) => T): T[] => {
       const version = known.find(({ metadata }) => metadata.name === name)?.metadata.resourceVersion;
       if (Number(resourceVersion) <= Number(version ?? versions.get(resource))) return known;
       return [...known.filter(({ metadata }) => metadata.name !== name), ...(deleted ? [] : [trim(object as T)])];
     };
-    const { ofClaims, ofPods } = labelsReadBy(objects.volumeSizes, this.#snapshot.operators);
-    const changed: Objects = { ...objects };
+    const { ofClaims, ofPods } = labelsReadBy(objects);
+    const changed: Partial<Objects> = {};
     if (resource === VOLUME_SIZES) changed.volumeSizes = replace(objects.volumeSizes, trimVolumeSize);
     if (resource === CLAIMS) changed.claims = replace(objects.claims, (claim) => trimClaim(claim, ofClaims));
     if (resource === PODS) changed.pods = replace(objects.pods, (pod) => trimPod(pod, ofPods));
-    this.#snapshot = new Snapshot(namespace, changed, versions).only(
-      this.#claims,
-      this.#planned.spec.requestedBy.volumeSize,
-    );
+    this.#snapshot = this.#snapshot.with(changed).only(this.#claims, this.#planned.spec.requestedBy.volumeSize);
   }
 
   /** Resolves at the next change, or at `until`. */

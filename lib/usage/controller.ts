@@ -8,7 +8,11 @@ import { sizeLimitsOf } from '../volume/size-limits.ts';
 import { isConflict, isNotFound } from '../kube/errors.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import { keyOf } from '../kube/objects.ts';
-import { autoStatusOf } from '../volume/rollout/wanted.ts';
+import { POLICY_LABEL } from '../api/names.ts';
+import { parseBytes } from '../util/quantity.ts';
+import { autoStatusOf, bytesAddedLately } from '../volume/auto.ts';
+import { readOperators } from '../volume/operator/operators.ts';
+import { listPolicies, policyNameOf } from '../volume/volume-policy.ts';
 import { VOLUME_SIZES, type AutoSpec, type AutoStatus, type VolumeSize } from '../api/volume-size.ts';
 import { requeueAt, type Controller, type Key, type Request, type Result } from '../runtime/controller.ts';
 import { SECOND } from '../util/duration.ts';
@@ -26,6 +30,8 @@ interface Round {
   volumeSizes: Map<string, VolumeSize>;
   targetsIn(namespace: string): Promise<Map<string, TargetSnapshot>>;
   ask(node: string): Promise<Answer>;
+  /** By the name of each policy: its cap, and what is left of that. */
+  caps: Map<string, { cap: string; left: bigint }>;
   /** What came of asking while a claim's crashing container restarted. */
   atRestart: Map<MountedClaim, Pick<ClaimUsage, 'sample' | 'wasMissed'>>;
 }
@@ -55,10 +61,24 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
     }
     metrics.retain((key) => volumeSizes.get(key)?.spec.auto !== undefined);
 
-    const targetsIn = oncePerKey((namespace) =>
-      limit(() => readTargets(cluster, namespace, byNamespace.get(namespace) ?? [], clock.now())),
+    const [operators, policies] =
+      volumeSizes.size > 0 ? await Promise.all([readOperators(cluster), listPolicies(cluster)]) : [[], []];
+    const caps = new Map(
+      policies.map(({ metadata, spec: { maxGrowthPerDay: cap } }) => [
+        metadata.name,
+        { cap, left: parseBytes(cap) ?? 0n },
+      ]),
     );
-    latestRound = { volumeSizes, targetsIn, ask: kubelets.newRound(), atRestart: new Map() };
+    for (const volumeSize of volumeSizes.values()) {
+      const own = caps.get(policyNameOf(volumeSize) ?? '');
+      if (own) own.left -= bytesAddedLately(volumeSize, clock.now());
+    }
+    const targetsIn = oncePerKey((namespace) =>
+      limit(() =>
+        readTargets(cluster, namespace, byNamespace.get(namespace) ?? [], { operators, policies, now: clock.now() }),
+      ),
+    );
+    latestRound = { volumeSizes, targetsIn, caps, ask: kubelets.newRound(), atRestart: new Map() };
     return Array.from(volumeSizes.values(), ({ metadata: { namespace, name } }) => ({ namespace, name }));
   }
 
@@ -92,10 +112,15 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
     if (!spec.auto) return write(volumeSize, undefined);
     if (!target) return;
 
-    const { facts, decision } = await askNodes(round, target, volumeSize, spec.auto);
+    const withDefaults = { ...volumeSize, spec: { ...spec, restarts: { ...target.restarts, ...spec.restarts } } };
+    const { facts, decision: uncapped } = await askNodes(round, target, withDefaults, spec.auto);
+    // Nothing is awaited between the look at the cap and the charge, so the VolumeSizes of a round cannot pass it together.
+    const own = uncapped.asks ? round.caps.get(policyNameOf(volumeSize) ?? '') : undefined;
+    const decision = own && own.left <= 0n ? decideUsage({ ...facts, cap: own.cap }, spec.auto) : uncapped;
+    if (own && decision.asks) own.left -= parseBytes(decision.cause?.added?.at(-1)?.size ?? '') ?? 0n;
     const status = statusAfter(decision, facts);
     if (status) await write(volumeSize, status);
-    metrics.set(metadata, spec.auto, decision);
+    metrics.set(metadata, decision);
     for (const event of eventsAfter(decision, autoStatusOf(volumeSize))) recorder.record(VOLUME_SIZES, metadata, event);
   }
 
@@ -190,8 +215,10 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
 function slimVolumeSize({ metadata, spec, status }: VolumeSize): VolumeSize {
   const { observedGeneration, size, auto, conditions } = status ?? {};
   const { name, namespace, uid, resourceVersion, generation, creationTimestamp } = metadata;
+  const policy = metadata.labels?.[POLICY_LABEL];
+  const labels = policy === undefined ? undefined : { [POLICY_LABEL]: policy };
   return {
-    metadata: { name, namespace, uid, resourceVersion, generation, creationTimestamp },
+    metadata: { name, namespace, uid, resourceVersion, generation, creationTimestamp, labels },
     spec,
     status: { observedGeneration, size, auto, conditions: conditions?.map((each) => ({ ...each, message: '' })) },
   };

@@ -1,8 +1,6 @@
 import { Gauge, type Registry } from 'prom-client';
 import { keyOf, type NamespacedRef } from '../kube/objects.ts';
-import type { AutoSpec } from '../api/volume-size.ts';
 import { SECOND } from '../util/duration.ts';
-import { parseBytes } from '../util/quantity.ts';
 import { roomierSize } from './crash.ts';
 import type { Decision } from './rules/decide.ts';
 import { mostPressing } from './rules/measure.ts';
@@ -59,7 +57,7 @@ export class UsageMetrics {
     });
   }
 
-  set({ namespace, name }: NamespacedRef, auto: AutoSpec, { reason, measured, suspects }: Decision): void {
+  set({ namespace, name }: NamespacedRef, { reason, limit, measured, suspects }: Decision): void {
     const fullIn = (mostPressing(measured)?.fullIn ?? Infinity) / SECOND;
     const figures = {
       namespace,
@@ -67,7 +65,7 @@ export class UsageMetrics {
       reason,
       share: measured[0]?.share,
       fullIn,
-      limit: Number(parseBytes(auto.limit)),
+      limit: Number(limit),
       crashes: suspects
         .slice(0, MOST_CRASHES)
         .map((claim) => ({ claim: claim.name, size: Number(roomierSize(claim.capacity)) })),

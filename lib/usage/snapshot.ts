@@ -1,12 +1,20 @@
-// Reads the claims of a namespace's targets, and the nodes that have them: two lists, however many targets there are.
+// Reads the claims of a namespace's targets, and the nodes that have them: a few lists, however many targets there are.
 import { slimClaim } from '../volume/indexes.ts';
 import { awaitsNode, isBound, sizesOf } from '../volume/progress.ts';
 import { claimsNamedBy, ephemeralClaimsOf } from '../volume/use.ts';
 import type { Reader } from '../kube/cluster.ts';
-import { CLAIMS, DEPLOYMENTS, keyOf, PODS, STATEFUL_SETS, UNFINISHED_PODS, type Claim } from '../kube/objects.ts';
-import { selectionOf, titleOf, type ClaimSelection } from '../volume/rollout/target.ts';
+import { CLAIMS, DEPLOYMENTS, keyOf, PODS, STATEFUL_SETS, UNFINISHED_PODS } from '../kube/objects.ts';
+import type { Claim, Deployment, StatefulSet } from '../kube/objects.ts';
+import { collect } from '../util/shared.ts';
+import type { Group } from '../volume/auto.ts';
+import type { Operator } from '../volume/operator/operators.ts';
+import { labelsReadBy, Snapshot } from '../volume/rollout/snapshot.ts';
+import { trimClaim, trimWorkload } from '../volume/rollout/trim.ts';
+import { policiesFor, policiesIn } from '../volume/volume-policy.ts';
+import { titleOf } from '../volume/rollout/target.ts';
 import { NEXT_ANNOTATION } from '../api/names.ts';
-import type { VolumeSize } from '../api/volume-size.ts';
+import type { VolumePolicy } from '../api/volume-policy.ts';
+import type { Restarts, VolumeSize, VolumeSizeSpec } from '../api/volume-size.ts';
 import { crashOf, type Crash } from './crash.ts';
 import type { Answer } from './kubelets.ts';
 import type { ClaimState } from './rules/facts.ts';
@@ -28,7 +36,9 @@ export interface Mounts {
 }
 
 export interface TargetSnapshot {
-  claims: (MountedClaim & ClaimState)[];
+  claims: (MountedClaim & ClaimState & { group: Group })[];
+  /** Those of the VolumePolicy of its first claim. */
+  restarts?: Restarts;
   /** What to say if there are none. */
   problem: string;
 }
@@ -38,36 +48,51 @@ export async function readTargets(
   cluster: Reader,
   namespace: string,
   volumeSizes: VolumeSize[],
-  now: number,
+  { operators, policies: all, now }: { operators: Operator[]; policies: VolumePolicy[]; now: number },
 ): Promise<Map<string, TargetSnapshot>> {
-  const targets = new Map<string, TargetSnapshot>();
-  const byName = new Map<string, TargetSnapshot[]>();
-  const bySelector: [ClaimSelection, TargetSnapshot][] = [];
-  for (const { metadata, spec } of volumeSizes) {
-    const { kind, name = '' } = spec.target;
-    const ref = { namespace, name };
-    const set = kind === 'StatefulSet' ? await cluster.get(STATEFUL_SETS, ref) : undefined;
-    const workload = kind === 'Deployment' ? await cluster.get(DEPLOYMENTS, ref) : set;
-    const selection = selectionOf(namespace, spec.target, workload);
-    const problem = 'reason' in selection ? selection.message : `${titleOf(spec.target)} has no bound claim.`;
-    const target = { claims: [], problem };
-    targets.set(metadata.name, target);
-    if ('reason' in selection) continue;
-    if (spec.target.selector) bySelector.push([selection, target]);
-    for (const name of selection.expected) byName.set(name, [...(byName.get(name) ?? []), target]);
-  }
-
-  const mountsOf = await readMounts(cluster, namespace, now);
-  for await (const claim of cluster.each(CLAIMS, { namespace })) {
-    if (!isBound(claim) || claim.metadata.deletionTimestamp) continue;
-    const selecting = bySelector.filter(([selection]) => selection.includes(claim)).map(([, target]) => target);
+  const trim = <T extends StatefulSet | Deployment>(workload: T): T => trimWorkload(workload, new Set());
+  const hasDeployments = volumeSizes.some(({ spec }) => spec.target.kind === DEPLOYMENTS.kind);
+  const [sets, deployments, policies, mountsOf] = await Promise.all([
+    collect(cluster.each(STATEFUL_SETS, { namespace }), trim),
+    hasDeployments ? collect(cluster.each(DEPLOYMENTS, { namespace }), trim) : [],
+    policiesIn(cluster, namespace, all),
+    readMounts(cluster, namespace, now),
+  ]);
+  const { ofClaims } = labelsReadBy({ volumeSizes, operators, policies });
+  const states = new Map<string, MountedClaim & ClaimState>();
+  const claims = await collect(cluster.each(CLAIMS, { namespace }), (claim) => {
+    if (!isBound(claim) || claim.metadata.deletionTimestamp) return undefined;
     const mounts = mountsOf.get(keyOf(claim.metadata));
     // In a restart, a claim is between two pods for a moment.
     const hasPod = mounts !== undefined || NEXT_ANNOTATION in (claim.metadata.annotations ?? {});
-    for (const target of [...(byName.get(claim.metadata.name) ?? []), ...selecting])
-      target.claims.push({ ...mountedClaim(claim, mounts), ...stateOf(claim), hasPod });
+    states.set(claim.metadata.name, { ...mountedClaim(claim, mounts), ...stateOf(claim), hasPod });
+    return trimClaim(claim, ofClaims);
+  });
+
+  const snapshot = new Snapshot(namespace, {
+    volumeSizes,
+    operations: [],
+    pods: [],
+    claims,
+    sets,
+    deployments,
+    operators,
+  });
+  function targetOf({ target }: VolumeSizeSpec): TargetSnapshot {
+    const selection = snapshot.select(target);
+    if ('reason' in selection) return { claims: [], problem: selection.message };
+    const expected = new Set(selection.expected);
+    const own = selection.claims.filter(({ metadata }) => target.selector ?? expected.has(metadata.name));
+    return {
+      claims: own.map((claim) => ({
+        ...(states.get(claim.metadata.name) as MountedClaim & ClaimState),
+        group: snapshot.groupOf(claim),
+      })),
+      restarts: own[0] && policiesFor(own[0], policies)[0]?.spec.restarts,
+      problem: `${titleOf(target)} has no bound claim.`,
+    };
   }
-  return targets;
+  return new Map(volumeSizes.map(({ metadata, spec }) => [metadata.name, targetOf(spec)]));
 }
 
 /** By "namespace/claim". */

@@ -1,6 +1,11 @@
 // Whether a request that we have raised can still follow a corrected size.
 import { parseSize } from '../api/annotations.ts';
-import { BASE_SIZE_ANNOTATION, DECLARED_SIZE_ANNOTATION, GROWN_BY_ANNOTATION, RAISED_TO_ANNOTATION } from '../api/names.ts';
+import {
+  BASE_SIZE_ANNOTATION,
+  DECLARED_SIZE_ANNOTATION,
+  GROWN_BY_ANNOTATION,
+  RAISED_TO_ANNOTATION,
+} from '../api/names.ts';
 import { readRecord } from '../api/records.ts';
 import type { Claim } from '../kube/objects.ts';
 import { formatBytes, largest } from '../util/quantity.ts';
@@ -8,7 +13,12 @@ import { mayBeCalling } from './driver/other-resize.ts';
 import { awaitsNode, expansionMayStillRun, isGrowing, sizesOf } from './progress.ts';
 
 /** What a raise of ours leaves on a claim. */
-export const GROWTH_ANNOTATIONS = [GROWN_BY_ANNOTATION, RAISED_TO_ANNOTATION, DECLARED_SIZE_ANNOTATION, BASE_SIZE_ANNOTATION];
+export const GROWTH_ANNOTATIONS = [
+  GROWN_BY_ANNOTATION,
+  RAISED_TO_ANNOTATION,
+  DECLARED_SIZE_ANNOTATION,
+  BASE_SIZE_ANNOTATION,
+];
 
 export function wasGrown({ metadata }: Claim): boolean {
   return metadata.annotations?.[GROWN_BY_ANNOTATION] !== undefined;

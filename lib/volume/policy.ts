@@ -18,6 +18,8 @@ export interface Policy extends SizeLimits {
   offlineWhenCrossing?: bigint;
   failedPrecondition?: Expansion['failedPrecondition'];
   whenInUse: (typeof WHEN_IN_USE)[number];
+  /** The claim's own annotation has set `whenInUse`. */
+  isClaimsOwn?: boolean;
   deferFor: string[];
   /** The class may have said that the volume must be free, and cannot be read. */
   unreadable?: ClaimReason;
@@ -74,6 +76,7 @@ export function policyOf(
     // The annotation is how an administrator says that a refusal has another cause.
     failedPrecondition: ofClass.mode === 'Online' ? 'Transient' : expansion.failedPrecondition,
     whenInUse: whenInUseOf(ofClaim) ?? ofClass.whenInUse ?? expansion.whenInUse,
+    ...(whenInUseOf(ofClaim) && { isClaimsOwn: true }),
     deferFor: expansion.deferFor ?? [],
     unreadable: whyUnreadable(storageClass, ofClass),
     warnings: [...misplaced, ...(ofClaim.problem ? [ofClaim.problem] : []), ...ofClass.problems],

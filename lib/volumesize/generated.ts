@@ -1,5 +1,4 @@
 // Which VolumeSizes the edits of a namespace call for.
-import { createHash } from 'node:crypto';
 import { FOR_WISH_LABEL } from '../api/names.ts';
 import { isGrowing, sizesOf } from '../volume/progress.ts';
 import { controllerOf, templateOf, templatesOf } from '../volume/stateful-set.ts';
@@ -7,11 +6,9 @@ import { wantedSizesOf, wantedSizeOf } from '../volume/wanted-size.ts';
 import { CLAIMS, STATEFUL_SETS } from '../kube/objects.ts';
 import type { Claim, Metadata, NamespacedRef, StatefulSet } from '../kube/objects.ts';
 import type { Snapshot } from '../volume/rollout/snapshot.ts';
-import { fullTitleOf, isSameTarget, titleOf } from '../volume/rollout/target.ts';
+import { fullTitleOf, isSameTarget, takeName, titleOf } from '../volume/rollout/target.ts';
 import { isLasting } from '../volume/rollout/wanted.ts';
-import type { Target, VolumeSizeSpec } from '../api/volume-size.ts';
-
-export type NewVolumeSize = { metadata: Partial<Metadata> & NamespacedRef; spec: VolumeSizeSpec };
+import type { NewVolumeSize, Target } from '../api/volume-size.ts';
 
 /** The target of an edit. */
 interface Edited {
@@ -65,15 +62,10 @@ function isCovered(target: Target, snapshot: Snapshot): boolean {
   );
 }
 
-/** It has no size: the rollout reads the wanted size from the target. Two instances choose the same name, and so make one. */
+/** It has no size: the rollout reads the wanted size from the target. */
 function volumeSizeFor({ owner, target }: Edited, taken: Set<string>): NewVolumeSize {
   const { name: ownerName, namespace, uid } = owner.metadata;
-  const identity = `${titleOf(target)}${target.template ? `/${target.template}` : ''}`;
-  const plain = identity.replaceAll('/', '-');
-  const hash = createHash('sha256').update(`${identity}/${uid}`).digest('hex').slice(0, 10);
-  const isUsable = /^[-a-z0-9]{1,200}[a-z0-9]$/.test(plain) && !taken.has(plain);
-  const name = isUsable ? plain : `${plain.replace(/[^a-z0-9]/g, '-').slice(0, 180)}-${hash}`;
-  taken.add(name);
+  const name = takeName(`${titleOf(target)}${target.template ? `/${target.template}` : ''}`, uid, taken);
   const ownerReferences = [{ apiVersion: owner.apiVersion, kind: owner.kind, name: ownerName, uid }];
   return { metadata: { namespace, name, labels: { [FOR_WISH_LABEL]: 'true' }, ownerReferences }, spec: { target } };
 }

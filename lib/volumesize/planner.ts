@@ -33,7 +33,7 @@ import {
   volumeHasGrown,
 } from '../volume/rollout/rollout.ts';
 import type { Replica, Rollout } from '../volume/rollout/rollout.ts';
-import { askedSize, editedSizeOf, isGenerated } from '../volume/rollout/wanted.ts';
+import { editedSizeOf, isGenerated } from '../volume/rollout/wanted.ts';
 import { readWindow } from '../volume/rollout/window.ts';
 
 export type Action =
@@ -67,7 +67,7 @@ export function planUninspected(rollout: Rollout): Standstill | undefined {
   const withheld = replicas.filter(({ unconfirmed }) => unconfirmed);
   if (open.length === 0 && withheld[0]?.unconfirmed) return wait(withheld[0].unconfirmed, ...withheld);
   if (open.length === 0) return unbound[0] ? wait(because('Unbound', { claim: unbound[0] })) : { kind: 'Done' };
-  if (suspend) return wait(because('Suspended', { volumeSize: volumeSize.metadata.name }));
+  if (suspend) return wait(because('Suspended', { object: `volumesize/${volumeSize.metadata.name}` }));
 
   // Both can exist because Helm applies a chart's VolumeSize after its StatefulSet.
   const declared = open.map((replica) => snapshot.covering(nameOf(replica)).find((each) => !isGenerated(each)));
@@ -76,7 +76,7 @@ export function planUninspected(rollout: Rollout): Standstill | undefined {
 
   // An edit is carried out even then, because no other VolumeSize is created for it.
   const isEdited = open.some(({ claim }) => !hasSize({ claim, size: editedSizeOf(claim, snapshot) }));
-  const onlyRecommends = auto?.recommendOnly && askedSize(volumeSize) === undefined && !isEdited;
+  const onlyRecommends = auto?.recommendOnly && !volumeSize.spec.size && !isEdited;
   return onlyRecommends ? wait(because('RecommendOnly', {})) : undefined;
 }
 

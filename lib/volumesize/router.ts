@@ -3,7 +3,8 @@ import { parseSize } from '../api/annotations.ts';
 import { CONFIRM_ANNOTATION, TURN_ANNOTATION } from '../api/names.ts';
 import { columnsOf } from '../api/rollout-reasons.ts';
 import { OPERATIONS, type VolumeOperation } from '../api/volume-operation.ts';
-import { VOLUME_SIZES, type Target, type VolumeSize, type WindowSpec } from '../api/volume-size.ts';
+import { VOLUME_POLICIES } from '../api/volume-policy.ts';
+import { VOLUME_SIZES, type Target, type VolumeSize } from '../api/volume-size.ts';
 import { ignoring, isNotFound } from '../kube/errors.ts';
 import { CLAIMS, keyOf, PODS, STATEFUL_SETS } from '../kube/objects.ts';
 import type { Claim, NamespacedRef, Pod, Resource } from '../kube/objects.ts';
@@ -16,14 +17,13 @@ import { isActive, ownerNameOf } from '../volume/rollout/operations.ts';
 import { rolloutOf, type RolloutClient } from '../volume/rollout/rollout.ts';
 import type { Snapshots } from '../volume/rollout/snapshot.ts';
 import { isGenerated } from '../volume/rollout/wanted.ts';
-import { readWindow } from '../volume/rollout/window.ts';
 import { ordinalOf } from '../volume/stateful-set.ts';
 import { claimsNamedBy, ownerOf } from '../volume/use.ts';
 import { currentConditionOf, isSettled, type ReadyCondition } from './status.ts';
 
 interface Summary extends NamespacedRef {
   target: Target;
-  window?: WindowSpec;
+  windowOpens?: string;
   /** Those that its status lists, which are not all if it `hasMore`. */
   claims: string[];
   hasMore: boolean;
@@ -57,7 +57,7 @@ function summarize(volumeSize: VolumeSize): Summary {
     name: metadata.name,
     namespace: metadata.namespace,
     target: spec.target,
-    window: spec.restarts?.window,
+    windowOpens: status?.windowOpens,
     claims,
     hasMore: Object.values(status?.states ?? {}).reduce((a, b) => a + b, 0) > claims.length,
     workloads: ready?.status === 'False' ? (status?.application?.workloads ?? []) : [],
@@ -83,11 +83,11 @@ function asActive(operation: VolumeOperation): ActiveOperation | undefined {
 export class RolloutRouter implements SourceRouter {
   readonly name = 'rollout';
   readonly resource = VOLUME_SIZES;
-  readonly watches: Resource<unknown>[] = [VOLUME_SIZES, OPERATIONS, STATEFUL_SETS, CLAIMS, PODS];
+  readonly watches: Resource<unknown>[] = [VOLUME_SIZES, VOLUME_POLICIES, OPERATIONS, STATEFUL_SETS, CLAIMS, PODS];
   readonly #cluster: RolloutClient;
   readonly #snapshots: Snapshots;
   readonly #indexes?: RolloutIndexes;
-  /** What each VolumeSize last asked for, so that a write of its own status causes no reconciliation. */
+  /** What each VolumeSize and policy last asked for, so that a write of its own status causes no reconciliation. */
   readonly #asked = new Map<string, string>();
 
   constructor(cluster: RolloutClient, snapshots: Snapshots, indexes?: RolloutIndexes) {
@@ -98,6 +98,10 @@ export class RolloutRouter implements SourceRouter {
 
   async keysFor(change: Change): Promise<Key[]> {
     const { kind, ref, deleted, watched } = change;
+    if (kind === VOLUME_POLICIES.kind && (!watched || this.#asksAnew(change))) {
+      const all = this.#indexes?.volumeSizes.list() ?? (await this.#list(VOLUME_SIZES, summarize));
+      return all.filter(({ ready }) => ready?.status !== 'True').map(keyOfSummary);
+    }
     if (!ref.namespace) return [];
     if (kind === VOLUME_SIZES.kind && !watched && !deleted) return [ref];
     if (kind === VOLUME_SIZES.kind && watched && !this.#asksAnew(change)) return [];
@@ -127,14 +131,13 @@ export class RolloutRouter implements SourceRouter {
     if (active.some(({ isRestart }) => isRestart)) return { due: true, next: requeueAt(now + REPEAT_AFTER) };
     if (!summary?.ready || summary.isTemporary || active.length > 0) return { due: true, next: 'Done' };
 
-    const { ready, window: windowSpec } = summary;
+    const { ready, windowOpens = '' } = summary;
     if (ready.status === 'True') {
       const snapshot = await this.#snapshots(summary.namespace, askedAt);
       const volumeSize = snapshot.volumeSize(key.name);
       return { due: !volumeSize || !isSettled(rolloutOf(volumeSize, snapshot, now)), next: 'Done' };
     }
-    const window = ready.reason === 'WindowClosed' && windowSpec && readWindow(windowSpec, now);
-    const opens = window && 'opensAt' in window ? window.opensAt(now) : now;
+    const opens = Date.parse(windowOpens);
     return { due: true, next: opens > now ? requeueAt(opens) : 'Done' };
   }
 

@@ -3,15 +3,17 @@ import type { AutoStatus, VolumeSize, VolumeSizeStatus } from '../api/volume-siz
 import { findCondition, setCondition } from '../kube/conditions.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import type { NamespacedRef } from '../kube/objects.ts';
+import { timestamp } from '../util/duration.ts';
 import { formatBytes, largest } from '../util/quantity.ts';
 import { HOW_TO_SHRINK } from '../volume/advice.ts';
+import { autoStatusOf, unlessStale } from '../volume/auto.ts';
 import { describeStanding, standingSizeOf } from '../volume/correction.ts';
 import { sizesOf } from '../volume/progress.ts';
 import { summaryOfApplication } from '../volume/rollout/application.ts';
 import { hasAllItWants, hasSize, nameOf, type Replica, type Rollout } from '../volume/rollout/rollout.ts';
 import { titleOf } from '../volume/rollout/target.ts';
 import { acceptedSizeOf } from '../volume/rollout/unconfirmed.ts';
-import { askedSize, autoStatusOf, cancelledSizeOf, editedSizeOf } from '../volume/rollout/wanted.ts';
+import { askedOf, cancelledSizeOf, editedSizeOf } from '../volume/rollout/wanted.ts';
 import { isGrowingInPlace, planUninspected, untidyClaims, whyUnfinished, type Standstill } from './planner.ts';
 
 export type ReadyCondition = NonNullable<VolumeSizeStatus['conditions']>[number];
@@ -52,7 +54,7 @@ export function summaryOf(volumeSize: VolumeSize): VolumeSizeSummary {
     ready: ready?.status === 'True',
     state: ready?.reason ?? 'Pending',
     message: ready?.message ?? 'The rollout function has yet to look at it. If that lasts, run: kubectl expand check',
-    auto: spec.auto && summaryOfAuto(autoStatusOf(volumeSize)),
+    auto: spec.auto && summaryOfAuto(unlessStale(autoStatusOf(volumeSize), Date.now())),
   };
 }
 
@@ -62,7 +64,7 @@ function summaryOfAuto({ size, used, fullAt, reason, message }: AutoStatus = {})
   return { size, used, fullAt, reason: reason ?? 'Pending', message: message ?? unseen };
 }
 
-/** Fields that others write stay as they are. */
+/** What `usage` writes stays as it is, until that goes stale. */
 export function statusOf(volumeSize: VolumeSize, standstill: Standstill, rollout: Rollout): VolumeSizeStatus {
   const { metadata, spec, status } = volumeSize;
   const { replicas, unbound, size, now } = rollout;
@@ -79,6 +81,7 @@ export function statusOf(volumeSize: VolumeSize, standstill: Standstill, rollout
   const byAttention = claims.toSorted((a, b) => ROUTINE_STATES.indexOf(a.state) - ROUTINE_STATES.indexOf(b.state));
 
   const { reason, message } = standstill.kind === 'Wait' ? standstill.why : describeDone(rollout);
+  const opens = standstill.kind === 'Wait' && reason === 'WindowClosed' ? standstill.why.until : undefined;
   const observedGeneration = metadata.generation;
   const ready = {
     type: 'Ready',
@@ -95,6 +98,8 @@ export function statusOf(volumeSize: VolumeSize, standstill: Standstill, rollout
     observedGeneration,
     target: titleOf(spec.target),
     size: size === undefined ? undefined : formatBytes(size),
+    auto: unlessStale(status?.auto, now),
+    windowOpens: opens === undefined ? undefined : timestamp(opens),
     acceptedSize: formatBytes(acceptedSizeOf(volumeSize)),
     // Once all is done this is a record, which a failover need not change.
     application: standstill.kind === 'Done' ? status?.application : summaryOfApplication(rollout),
@@ -121,7 +126,7 @@ function stateOf(replica: Replica, standstill: Standstill, rollout: Rollout): st
 /** Why a claim grows to more than is asked for now. One claim stands for all. */
 function whyAnotherSize({ replicas, snapshot }: Rollout): string | undefined {
   for (const { claim, source } of replicas.filter((replica) => !hasSize(replica) && !replica.unconfirmed)) {
-    const asked = snapshot.covering(claim.metadata.name).map((each) => askedSize(each) ?? 0n);
+    const asked = snapshot.covering(claim.metadata.name).map((each) => askedOf(claim, each, snapshot));
     const size = source !== 'Resize' && standingSizeOf(claim, largest([editedSizeOf(claim, snapshot), ...asked]));
     if (size) return describeStanding(claim, size);
   }
@@ -135,7 +140,9 @@ function describeDone({ size, replicas, snapshot }: Rollout): { reason: string; 
       reason: 'Cancelled',
       message: `The edit to ${formatBytes(cancelled[0])} was cancelled, and ${cancelled.length} of ${replicas.length} claims have not grown to it.`,
     };
-  if (size === undefined) return { reason: 'Grown', message: 'Every claim has what it asks for.' };
+  // Under a selector, usage asks only of the replicas of one template.
+  if (size === undefined || replicas.some((replica) => replica.size < size && !hasSize({ ...replica, size })))
+    return { reason: 'Grown', message: 'Every claim has what it asks for.' };
   const quantity = formatBytes(size);
   if (replicas.every(({ claim }) => sizesOf(claim).request > size))
     return {

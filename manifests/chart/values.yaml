@@ -40,6 +40,10 @@ usage:
   # Does not verify kubelets' certificates. Whoever can intercept that traffic can then grow volumes to their limits.
   kubeletInsecureTls: false
 
+# The spec of a VolumePolicy named default, such as {auto: {limit: 400%, recommendOnly: true}}. With `auto`, it also
+# turns usage on. See docs/policies.md.
+volumePolicy: {}
+
 prometheus:
   # Adds a PodMonitor and alerts, for the Prometheus Operator.
   enabled: false

@@ -126,14 +126,17 @@ spec:
                   required: [limit]
                   properties:
                     limit:
-                      description: The largest size that automatic growth asks for. It grows claims in whole Gi.
+                      description: >-
+                        The largest size that automatic growth asks for. A percentage, such as 400%, is of the size that
+                        a claim had before it first grew automatically.
                       type: string
                       maxLength: 32
                       x-kubernetes-validations:
                         - rule: >-
-                            self.matches('^[0-9]+([.][0-9]+)?([KMGTPE]i|[kMGTPE])?$') &&
-                            !quantity(self).isLessThan(quantity('1Gi')) && quantity(self).isLessThan(quantity('4Ei'))
-                          message: must be a size of at least 1Gi, such as 500Gi
+                            (self.matches('^[1-9][0-9]{2,5}%$') && self != '100%') ||
+                            (self.matches('^[0-9]+([.][0-9]+)?([KMGTPE]i|[kMGTPE])?$') &&
+                            !quantity(self).isLessThan(quantity('1Mi')) && quantity(self).isLessThan(quantity('4Ei')))
+                          message: must be a size of at least 1Mi, such as 500Gi, or a whole percentage above 100%, such as 400%
                     threshold:
                       description: A claim grows when this share of its bytes or inodes is used, or sooner if it is filling fast.
                       type: string
@@ -251,6 +254,10 @@ spec:
                 size:
                   description: The size that the claims grow to. An edit or automatic growth can raise it above spec.size.
                   type: string
+                windowOpens:
+                  description: When the window that it waits for opens.
+                  type: string
+                  format: date-time
                 acceptedSize:
                   description: >-
                     The size or limit that this VolumeSize had under version 0.1.0, or else 0. Growth up to it needs no
@@ -278,6 +285,11 @@ spec:
                       type: integer
                       format: int64
                     target: { description: The target that was measured., type: string }
+                    limit: { description: The limit as a size., type: string }
+                    time:
+                      description: When these figures were last confirmed. They are stale an hour later.
+                      type: string
+                      format: date-time
                     used: { description: 'The largest share of bytes or inodes that a claim has used.', type: string }
                     fullAt:
                       description: When the first claim will be full at its recent rate, if that is within a year.
@@ -292,6 +304,17 @@ spec:
                       properties:
                         time: { description: When it was asked for., type: string, format: date-time }
                         message: { description: 'Why, and how long the room should last.', type: string }
+                        group: { description: The replicas of one template that the size is for., type: string }
+                        added:
+                          description: What growth has added in the last day, under a VolumePolicy.
+                          type: array
+                          maxItems: 24
+                          items:
+                            type: object
+                            required: [time, size]
+                            properties:
+                              time: { description: When it was asked for., type: string, format: date-time }
+                              size: { description: The sum over the claims., type: string }
                         streak:
                           description: How many times the claims have grown since usage was last below the threshold.
                           type: integer

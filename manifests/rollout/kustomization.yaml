@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - crd.yaml
   - operation-crd.yaml
+  - policy-crd.yaml
   - profile-crd.yaml
   - policy.yaml
   - rbac.yaml

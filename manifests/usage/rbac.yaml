@@ -77,7 +77,6 @@ rules:
   - { apiGroups: [''], resources: [persistentvolumeclaims, pods], verbs: [list] }
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get] }
   - { apiGroups: [''], resources: [events], verbs: [create] }
-  - { apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get] }
   - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -93,5 +92,13 @@ kind: ClusterRoleBinding
 metadata:
   name: csi-expander-usage-confined
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: csi-expander-confined }
+subjects:
+  - { kind: ServiceAccount, namespace: csi-expander, name: csi-expander-usage }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: csi-expander-usage-policy
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: csi-expander-policy }
 subjects:
   - { kind: ServiceAccount, namespace: csi-expander, name: csi-expander-usage }

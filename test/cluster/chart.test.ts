@@ -22,6 +22,7 @@ const JOBS = resource('batch/v1', 'Job', 'jobs');
 const WEBHOOKS = 'validatingwebhookconfigurations,mutatingwebhookconfigurations';
 const POLICIES = 'mutatingadmissionpolicies,mutatingadmissionpolicybindings';
 const kubectl = async (...args: string[]) => succeeded(await lab.kubectl(args));
+const policies = async () => (await list('volumepolicies')).map(({ spec }) => spec.auto.limit);
 const list = async (...args: string[]) => JSON.parse(await kubectl('get', ...args, '--output=json')).items;
 
 async function grownClaim(world) {
@@ -76,15 +77,29 @@ for (const [version, variable] of Object.entries(HELMS)) {
     const helm = (...args: string[]) => program(...args, `--namespace=${namespace}`);
     const image = '--set=image.repository=example.com/expander';
 
-    // The CRDs are there already, from kubectl or from another release.
-    const installed = await helm('install', 'grow', CHART, image, '--take-ownership');
+    // The other CRDs are there already, from kubectl or from another release.
+    await kubectl('delete', 'crd/volumepolicies.csi-expander.dev');
+    const limit = (value: string) => `--set=volumePolicy.auto.limit=${value}`;
+    const installed = await helm('install', 'grow', CHART, image, limit('400%'), '--take-ownership');
     t.like(installed, { code: 0, stderr: '' });
     t.regex(installed.stdout, /csi-expander\.dev\/hold=enabled/);
+
+    t.deepEqual(await policies(), ['400%']);
 
     const caBundle = btoa(lab.authority.keyPair.cert);
     const patch = JSON.stringify([{ op: 'add', path: '/webhooks/0/clientConfig/caBundle', value: caBundle }]);
     await kubectl('patch', WEBHOOKS, 'csi-expander', '--type=json', '--patch', patch);
-    succeeded(await helm('upgrade', 'grow', laterChart(t), image, '--set=image.tag=2', '--set=usage.enabled=true'));
+    succeeded(
+      await helm(
+        'upgrade',
+        'grow',
+        laterChart(t),
+        image,
+        '--set=image.tag=2',
+        ...(keepsLagging ? [limit('200%')] : []),
+      ),
+    );
+    t.deepEqual(await policies(), keepsLagging ? ['200%'] : []);
     await untilPoliciesInEffect(lab.admin);
     const clientConfig = { caBundle, service: { namespace } };
     t.like(await list(WEBHOOKS), [{ webhooks: [{ clientConfig }] }, { webhooks: [{ clientConfig }] }]);
@@ -142,7 +157,7 @@ for (const [version, variable] of Object.entries(HELMS)) {
       succeeded(await paste(t, lab, commandIn(log.stdout.slice(log.stdout.indexOf('Once that is done')))));
       await lab.admin.delete(STATEFUL_SETS, metadata);
     }
-    t.deepEqual(await list(POLICIES), []);
+    t.deepEqual([await list(POLICIES), await policies()], [[], []]);
     t.like(await list('jobs', `--namespace=${namespace}`), [{ metadata: { name: 'csi-expander-uninstall' } }]);
     for (const pod of pods) t.deepEqual((await world.read(PODS, pod)).spec.schedulingGates, [otherGate]);
     const kinds = `${WEBHOOKS},validatingadmissionpolicies,clusterroles,clusterrolebindings,serviceaccounts,deployments`;

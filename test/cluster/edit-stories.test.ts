@@ -18,7 +18,7 @@ async function statefulSetStory(t: ExecutionContext, tool: Tool, hasPolicy: bool
   const release = await install(t, lab, world, tool, undefined, { hasPolicy });
   const { db } = release;
 
-  t.regex(await release.apply({ size: '2Gi', image: 'app:2' }), /stays at 1Gi.*want 2Gi.*restart.*one at a time/);
+  t.regex(await release.apply({ size: '2Gi', image: 'app:2' }), /stays at 1Gi.*want 2Gi.*restart.*one at a time/s);
   await release.untilGrown('2Gi');
   t.deepEqual(await db.sizes(), all(3, '2Gi'));
   t.deepEqual(db.stopped, ['db-2', 'db-1', 'db-0', 'db-2', 'db-1', 'db-0'], 'once for the image, once for the size');
@@ -52,7 +52,7 @@ async function deploymentStory(t: ExecutionContext, tool: Tool, hasPolicy: boole
   const release = await install(t, lab, world, tool, DEPLOYMENT, { hasPolicy });
   const { db } = release;
 
-  t.regex(await release.apply({ size: '2Gi', image: 'app:2' }), /keeps its request of 1Gi.*want 2Gi.*pod restarts/);
+  t.regex(await release.apply({ size: '2Gi', image: 'app:2' }), /keeps its request of 1Gi.*want 2Gi.*pod restarts/s);
   await release.untilGrown('2Gi');
   t.deepEqual(await db.sizes(), ['2Gi/2Gi']);
 

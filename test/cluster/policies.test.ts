@@ -191,6 +191,10 @@ const declaring = (metadata = {}, spec = {}) =>
     metadata: { namespace: OPEN, name: 'new', labels: { 'csi-expander.dev/for-wish': 'true' }, ...metadata },
     spec: { target: TARGET, ...spec },
   });
+const COVERED = { 'csi-expander.dev/policy': 'all' };
+const covering = (metadata = {}, spec = {}) =>
+  declaring({ namespace: 'default', labels: COVERED, ...metadata }, { auto: { limit: '400%' }, ...spec });
+const respecifying = (name, patch) => patching(VOLUME_SIZES, { namespace: OPEN, name }, patch);
 const approval = (user, mayEvict) => ({
   user,
   time: new Date(),
@@ -279,9 +283,21 @@ const WRITES = {
     allowed: [declaring()],
     refused: [declaring({ namespace: 'default' }), declaring({ labels: {} }), declaring({}, { size: '1Ti' })],
   },
+  'only-serves-policies': {
+    accounts: ['csi-expander-usage', 'csi-expander', 'csi-expander-guard'],
+    allowed: [covering(), respecifying('covered', { spec: { auto: { limit: '200%' } } })],
+    refused: [
+      covering({}, { size: '1Ti' }),
+      covering({ annotations: { 'csi-expander.dev/confirm': '1Ti' } }),
+      respecifying('db', { spec: { auto: { limit: '1Ti' } } }),
+      respecifying('db', { metadata: { labels: COVERED } }),
+      respecifying('covered', { metadata: { labels: null } }),
+      respecifying('covered', { spec: { suspend: true } }),
+    ],
+  },
   'only-deletes-approvals': {
-    accounts: ROLLOUT_ACCOUNTS,
-    allowed: [deleting('resize')],
+    accounts: [...ROLLOUT_ACCOUNTS, 'csi-expander-usage'],
+    allowed: [deleting('resize'), deleting('covered')],
     refused: [deleting('db')],
   },
   // It applies to everyone. These are users, of whom each lacks one right more.
@@ -446,6 +462,10 @@ async function createTargets(t) {
   await admin.create(VOLUME_SIZES, {
     metadata: { namespace: OPEN, name: 'resize' },
     spec: { target: TARGET, size: '2Gi', approval: approval('admin', true) },
+  });
+  await admin.create(VOLUME_SIZES, {
+    metadata: { namespace: OPEN, name: 'covered', labels: COVERED },
+    spec: { target: TARGET, auto: { limit: '400%' } },
   });
   for (const [resources, users] of [
     ['volumesizes', 'declarer raiser evictor'],

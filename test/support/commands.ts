@@ -14,10 +14,10 @@ import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { newFolder, newWorld, owned, startFunction } from './lab.ts';
 
 /** Starts `run` behind both shipped webhooks, before the file's tests. */
-export function useInstall(lab: LabCluster) {
+export function useInstall(lab: LabCluster, ...flags: string[]) {
   const install = { tlsPort: 0, run: undefined as unknown as LabFunction };
   test.serial.before('install', async (t) => {
-    install.run = await startFunction(t, lab, ['run'], { tls: await lab.certificate() });
+    install.run = await startFunction(t, lab, ['run', ...flags], { tls: await lab.certificate() });
     install.tlsPort = install.run.tlsPort;
     await Promise.all([
       lab.installWebhook('validating', install.tlsPort),

@@ -1,5 +1,4 @@
 // One offline volume through two weeks, grown by the real decision or by the common rule.
-import { askedSize } from '../../lib/volume/rollout/wanted.ts';
 import { DAY, MINUTE, SECOND } from '../../lib/util/duration.ts';
 import type { Sample } from '../../lib/usage/summary.ts';
 import { Dice } from './dice.ts';
@@ -60,7 +59,7 @@ const RULES: Record<'ours' | 'common', () => (now: number, size: number, grownAt
       rounds.now = now;
       Object.assign(rounds.claims[0], { capacity: BigInt(size), request: BigInt(size), recordedAt: grownAt, sample });
       rounds.decide();
-      return Number(askedSize(rounds.volumeSize) ?? size);
+      return Number(rounds.asked ?? size);
     };
   },
   common() {

@@ -1,4 +1,4 @@
-import { askedSize } from '../../lib/volume/rollout/wanted.ts';
+import { askedSize } from '../../lib/volume/auto.ts';
 import type { AutoSpec, VolumeSize, VolumeSizeSpec } from '../../lib/api/volume-size.ts';
 import { MINUTE } from '../../lib/util/duration.ts';
 import type { Crash } from '../../lib/usage/crash.ts';
@@ -15,6 +15,8 @@ export class UsageRounds {
   readonly volumeSize: VolumeSize;
   readonly claims: ClaimUsage[];
   readonly events: string[] = [];
+  readonly group;
+  cap?: string;
   now = START;
   offline = true;
   writes = 0;
@@ -28,10 +30,17 @@ export class UsageRounds {
         ...spec,
       },
     };
+    this.group = {
+      key: 'data-db-*',
+      base: BigInt(gibibytes[0] * GI),
+      createdAt: 0,
+      capacity: BigInt(gibibytes[0] * GI),
+    };
     this.claims = gibibytes.map((size, at) => ({
       name: `data-db-${at}`,
       capacity: BigInt(size * GI),
       request: BigInt(size * GI),
+      group: this.group,
       hasPod: true,
       recordedAt: 0,
       wasResized: false,
@@ -41,6 +50,10 @@ export class UsageRounds {
 
   get status() {
     return this.volumeSize.status?.auto ?? {};
+  }
+
+  get asked() {
+    return askedSize(this.volumeSize, this.group);
   }
 
   decide() {
@@ -83,7 +96,7 @@ export class UsageRounds {
   }
 
   /** Does what the rollout would. */
-  grow(claims = this.claims, size = askedSize(this.volumeSize) ?? 0n) {
+  grow(claims = this.claims, size = this.asked ?? 0n) {
     for (const claim of claims.filter(({ capacity }) => capacity < size))
       Object.assign(claim, { capacity: size, request: size, recordedAt: this.now, wasResized: true });
     return this;

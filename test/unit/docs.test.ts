@@ -59,6 +59,7 @@ for (const [kind, file] of [
   ['CSIPlugin', 'manifests/crd.yaml'],
   ['VolumeSize', 'manifests/rollout/crd.yaml'],
   ['VolumeOperation', 'manifests/rollout/operation-crd.yaml'],
+  ['VolumePolicy', 'manifests/rollout/policy-crd.yaml'],
   ['OperatorProfile', 'manifests/rollout/profile-crd.yaml'],
 ]) {
   const { spec, status } = load(read(file)).spec.versions[0].schema.openAPIV3Schema.properties;

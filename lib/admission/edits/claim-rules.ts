@@ -139,6 +139,7 @@ function record({ claim, old }: RequestEdit, { size, edit }: Wanted): object[] {
   return annotate(claim, {
     ...(size !== wantedSizeOf(claim) && { [WANTED_SIZE_ANNOTATION]: size ? formatBytes(size) : undefined }),
     ...(edit && { [EDIT_ANNOTATION]: JSON.stringify(edit) }),
-    ...(!wasGrown(claim) && Object.fromEntries(GROWTH_ANNOTATIONS.map((key) => [key, old.metadata.annotations?.[key]]))),
+    ...(!wasGrown(claim) &&
+      Object.fromEntries(GROWTH_ANNOTATIONS.map((key) => [key, old.metadata.annotations?.[key]]))),
   });
 }

@@ -9,9 +9,10 @@ import { templateOf } from '../../volume/stateful-set.ts';
 import { allowsEdits } from '../../volume/wanted-size.ts';
 import { readRaisingOperator } from '../operator-raise.ts';
 import { ADMITTED, checkClaim, probeAnswer, probeOf, type Review, type Verdict } from '../review.ts';
+import { withVolumePolicy } from '../when-in-use.ts';
 import { decideRequest, isNewRaise, mayBecomeWanted } from './claim-rules.ts';
 import { readCrashingClaims } from './crashing.ts';
-import { decideNewClaim, grownSizeOf, isBlank, startingSizesOf } from './new-claim-rules.ts';
+import { decideNewClaim, grownSizeOf, isBlank, startingSizesOf, type NewClaimFacts } from './new-claim-rules.ts';
 import { claimAsSent } from './sent.ts';
 import { writeOf } from './wanted-rules.ts';
 
@@ -34,26 +35,27 @@ async function sizeNewClaim(review: Review): Promise<Verdict> {
     findMaker(review, namespace, claim),
     readSiblings(cluster, namespace, claim, signal),
   ]);
-  const sizes = [...grownSizeOf(claim, siblings), ...(set ? await readStartingSizes(review, claim, set) : [])];
+  const facts = set && (await readNewClaimFacts(review, claim, set));
+  const sizes = [...grownSizeOf(claim, siblings), ...(facts ? startingSizesOf(facts) : [])];
   if (sizes.length === 0) return ADMITTED;
   const [quotas, ranges] = await Promise.all([
     cluster.list(RESOURCE_QUOTAS, { namespace, signal }),
     cluster.list(LIMIT_RANGES, { namespace, signal }),
   ]);
-  return decideNewClaim({ claim, set }, sizes, { quotas, ranges });
+  return decideNewClaim(facts ?? { claim, claims: siblings }, sizes, { quotas, ranges });
 }
 
-async function readStartingSizes(
+async function readNewClaimFacts(
   { cluster, observer, signal }: Review,
   claim: Claim,
   set: StatefulSet,
-): Promise<bigint[]> {
+): Promise<NewClaimFacts> {
   const { namespace } = set.metadata;
   const [claims, labelled] = await Promise.all([
     observer.claims(namespace, undefined, signal),
     cluster.get(NAMESPACES, { name: namespace }, { signal }),
   ]);
-  return startingSizesOf({ claim, set, claims, allowsEdits: allowsEdits(labelled) });
+  return { claim, set, claims, allowsEdits: allowsEdits(labelled) };
 }
 
 async function findMaker(
@@ -75,7 +77,8 @@ async function changeRequest(review: Review): Promise<Verdict> {
   if (isOurs || probeOf(request, claim) !== undefined) return ADMITTED;
 
   const edit = { claim, old, write: writeOf(claim, old, request.options?.fieldManager ?? '', now) };
-  const managed = isNewRaise(claim, old) ? await observer.managed({ ...claim, status: old.status }, signal) : undefined;
+  const found = isNewRaise(claim, old) ? await observer.managed({ ...claim, status: old.status }, signal) : undefined;
+  const managed = found && (await withVolumePolicy(review, found));
   const operator = managed && (await readRaisingOperator(review, claim));
   if (!managed || !mayBecomeWanted(managed, operator)) return decideRequest(edit);
   const [use, labelled, crashing] = await Promise.all([

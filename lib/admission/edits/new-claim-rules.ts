@@ -1,8 +1,14 @@
 // The size of a replica's new claim. One that starts too small costs its pod a restart.
 import { parseSize } from '../../api/annotations.ts';
-import { DECLARED_SIZE_ANNOTATION, GROWN_BY_ANNOTATION } from '../../api/names.ts';
+import {
+  BASE_SIZE_ANNOTATION,
+  DECLARED_SIZE_ANNOTATION,
+  GROWN_BY_ANNOTATION,
+  RAISED_TO_ANNOTATION,
+} from '../../api/names.ts';
 import type { Claim, LimitRange, ResourceQuota, StatefulSet } from '../../kube/objects.ts';
 import { formatBytes, largest, parseBytes, smallest } from '../../util/quantity.ts';
+import { baseOf } from '../../volume/auto.ts';
 import { whyTemplateWaits } from '../../volume/confirmation.ts';
 import { wasGrown } from '../../volume/correction.ts';
 import { isBound, sizesOf } from '../../volume/progress.ts';
@@ -70,7 +76,7 @@ export function grownSizeOf(claim: Claim, siblings: Claim[]): bigint[] {
 
 /** A claim that the API server refused would keep its pod from starting, so a size that does not fit is passed over. */
 export function decideNewClaim(
-  { claim, set }: { claim: Claim; set?: StatefulSet },
+  { claim, set, claims }: { claim: Claim; set?: StatefulSet; claims: Claim[] },
   sizes: bigint[],
   { quotas, ranges }: Limits,
 ): Verdict {
@@ -82,9 +88,13 @@ export function decideNewClaim(
   ];
   const size = largest(sizes.filter((each) => ceilings.every((ceiling) => each <= ceiling)));
   if (size === 0n) return ADMITTED;
+  const template = (set && templateOf(set, claim.metadata.name)) ?? '';
+  // Otherwise a relative limit would rise with each replica that is rebuilt.
+  const model = (set ? claimsFrom(set, template, claims) : claims).find((each) => sizesOf(each).request === size);
   const annotations = {
+    ...(model && { [RAISED_TO_ANNOTATION]: formatBytes(size), [BASE_SIZE_ANNOTATION]: formatBytes(baseOf(model)) }),
     [GROWN_BY_ANNOTATION]: set ? `statefulset/${set.metadata.name}` : 'siblings',
-    [DECLARED_SIZE_ANNOTATION]: set && formatBytes(declaredSizeOf(set, templateOf(set, claim.metadata.name) ?? '')),
+    [DECLARED_SIZE_ANNOTATION]: set && formatBytes(declaredSizeOf(set, template)),
   };
   return {
     kind: 'recorded',

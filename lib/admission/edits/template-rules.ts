@@ -11,7 +11,15 @@ import type { ManagedClaim } from '../../volume/observer.ts';
 import { onRaise, operatorOf, type Operator } from '../../volume/operator/operators.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { whyUnsuitable, type SizeLimits } from '../../volume/size-limits.ts';
-import { claimsFrom, controllerOf, isScaledTo, ordinalOf, templateOf, templatesOf, withSize } from '../../volume/stateful-set.ts';
+import {
+  claimsFrom,
+  controllerOf,
+  isScaledTo,
+  ordinalOf,
+  templateOf,
+  templatesOf,
+  withSize,
+} from '../../volume/stateful-set.ts';
 import type { ClaimTemplate } from '../../volume/stateful-set.ts';
 import { editsOf, formatByTemplate, formatWantedSizes, wantedSizesOf } from '../../volume/wanted-size.ts';
 import { ADMITTED, annotate, setRequest, type Verdict } from '../review.ts';
@@ -166,7 +174,8 @@ function annotationsFor({ set, edits, crashing }: TemplateFacts): Record<string,
   const records = edits.flatMap((each): [string, object][] => {
     const { name, before, after } = each;
     const ordinals = crashing.filter((claim) => templateOf(set, claim) === name).map(ordinalOf);
-    const noted = after.edit !== before.edit && ordinals.length > 0 && { crashing: ordinals.slice(0, MOST_CRASHES_NOTED) };
+    const noted = after.edit !== before.edit &&
+      ordinals.length > 0 && { crashing: ordinals.slice(0, MOST_CRASHES_NOTED) };
     return after.edit ? [[name, { ...after.edit, ...noted }]] : [];
   });
   // A value that was written by hand stays as it is spelled.

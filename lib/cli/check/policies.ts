@@ -1,6 +1,6 @@
 // RBAC grants some rights more widely than we use them. This tests that an admission policy limits each one.
 import { CaBundle, CONFIGURATION } from '../../certs/stores.ts';
-import { HOLD_NAMESPACE_LABEL, PROBE_ANNOTATION } from '../../api/names.ts';
+import { HOLD_NAMESPACE_LABEL, POLICY_LABEL, PROBE_ANNOTATION } from '../../api/names.ts';
 import type { Cluster, Selection, WriteOptions } from '../../kube/cluster.ts';
 import { whyRefused } from '../../kube/errors.ts';
 import {
@@ -81,6 +81,12 @@ const CONFINEMENTS: Confinement[] = [
     verb: 'create',
     resource: 'csiplugins',
     trial: creating(PLUGINS, { name: PROBE_NAME }, GUARD_ONLY),
+  },
+  {
+    policy: 'only-serves-policies',
+    verb: 'patch',
+    resource: 'volumesizes',
+    trial: creating(VOLUME_SIZES, { ...PROBE, labels: { [POLICY_LABEL]: PROBE_NAME } }, { ...TARGET, size: '1Gi' }),
   },
   { policy: 'only-deletes-approvals', verb: 'delete', resource: 'volumesizes' },
   {
@@ -214,7 +220,11 @@ async function deleting(cluster: Cluster): Promise<Trial | undefined> {
   return pod && { forbidden: (options) => cluster.delete(PODS, pod, {}, options) };
 }
 
-function creating(kind: Resource<unknown>, metadata: Ref, spec?: object): NonNullable<Confinement['trial']> {
+function creating(
+  kind: Resource<unknown>,
+  metadata: Ref & { labels?: Record<string, string> },
+  spec?: object,
+): NonNullable<Confinement['trial']> {
   return async (cluster) => ({ forbidden: (options) => cluster.create(kind, { metadata, spec }, options) });
 }
 

@@ -39,6 +39,7 @@ const CRD_FILES = [
   'manifests/crd.yaml',
   'manifests/rollout/crd.yaml',
   'manifests/rollout/operation-crd.yaml',
+  'manifests/rollout/policy-crd.yaml',
   'manifests/rollout/profile-crd.yaml',
 ];
 

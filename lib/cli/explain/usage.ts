@@ -5,7 +5,7 @@ import { pathOf, type Cluster } from '../../kube/cluster.ts';
 import { isForbidden, missingRight } from '../../kube/errors.ts';
 import { CLAIMS, keyOf, NODES, type Claim, type NamespacedRef } from '../../kube/objects.ts';
 import { messageOf, printable } from '../../util/text.ts';
-import { autoStatusOf } from '../../volume/rollout/wanted.ts';
+import { autoStatusOf } from '../../volume/auto.ts';
 import { SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import { collect } from '../../util/shared.ts';

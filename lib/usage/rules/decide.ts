@@ -2,7 +2,8 @@
 import { nearestSize, type SizeLimits } from '../../volume/size-limits.ts';
 import { findCondition } from '../../kube/conditions.ts';
 import type { NamespacedRef } from '../../kube/objects.ts';
-import { autoSize, autoStatusOf, askedSize } from '../../volume/rollout/wanted.ts';
+import { addedLately, askedSize, autoSize, autoStatusOf, limitOf, type Group } from '../../volume/auto.ts';
+import { policyNameOf } from '../../volume/volume-policy.ts';
 import type { AutoSpec, GrowthCause } from '../../api/volume-size.ts';
 import { MINUTE, roughDuration, timestamp } from '../../util/duration.ts';
 import { formatBytes, GIBIBYTE, MAX_BYTES, parseBytes } from '../../util/quantity.ts';
@@ -17,11 +18,18 @@ export interface Decision extends UsageReason, Measurements {
   /** For `status.auto.size`, with the cause that goes with it. */
   size?: bigint;
   cause?: GrowthCause;
+  /** That of the most pressing claim. */
+  limit?: bigint;
   /** The size is a new one. */
   asks: boolean;
 }
 
 type Due = Measurement & { size: bigint };
+
+interface Goal {
+  size: bigint;
+  group: Group;
+}
 
 interface Terms extends Timing {
   auto: AutoSpec;
@@ -31,6 +39,7 @@ interface Terms extends Timing {
   /** Only a later sample counts. */
   after: number;
   ref: NamespacedRef;
+  policy?: string;
 }
 
 /** A forecast is padded by this much. */
@@ -42,57 +51,108 @@ const LONGEST_STREAK = 4;
 /** The usage of a full disk cannot rise, so it gets more attempts. */
 const LONGEST_STREAK_WHEN_FULL = 8;
 const FASTEST_GROWTH = MINUTE;
+/** No mistake in a policy makes a disk this full, so its cap does not hold one back. */
+const NEARLY_FULL = 0.95;
+const MEBIBYTE = 2n ** 20n;
+/** The CRD allows no more. */
+const MOST_GROWTHS_COUNTED = 24;
 
 export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
   const { volumeSize, claims, limits = {}, now } = facts;
   const measurements = measure(facts);
   const { measured, unmeasured, grownAt } = measurements;
-  const { cause } = autoStatusOf(volumeSize) ?? {};
-  const unchanged = { ...measurements, size: autoSize(volumeSize), cause, asks: false };
+  const asked = askedOf(facts);
+  const { cause } = asked;
+  const pressing = mostPressing(measured)?.claim ?? claims[0];
+  const figures = { ...measurements, limit: pressing && limitOf(auto, pressing.group) };
+  const unchanged = { ...figures, size: asked.size, cause, asks: false };
   if (claims.length === 0) return { ...unchanged, ...explainUsage('NoClaims', { cause: facts.problem ?? '' }) };
 
   // Under recommendOnly the rollout does not finish a claim's own request, so waiting for that would never end.
-  const underWay = auto.recommendOnly && askedSize(volumeSize) === undefined ? undefined : sizeUnderWay(facts);
+  const underWay = auto.recommendOnly && !volumeSize.spec.size ? undefined : sizeUnderWay(facts);
   if (underWay) {
-    const size = refitToLimits(facts, auto);
-    return { ...unchanged, size: size ?? unchanged.size, ...whileGrowing(facts, measurements, size ?? underWay) };
+    const size = refitToLimits(facts, auto, asked);
+    return {
+      ...unchanged,
+      size: size ?? unchanged.size,
+      ...whileGrowing(facts, measurements, { ...underWay, size: size ?? underWay.size }),
+    };
   }
 
   const after = Math.max(grownAt, cause && !auto.recommendOnly ? Date.parse(cause.time) : -Infinity);
-  const terms = { auto, limits, cause, after, ref: volumeSize.metadata, ...timingOf(facts) };
+  const terms = {
+    auto,
+    limits,
+    cause,
+    after,
+    ref: volumeSize.metadata,
+    policy: policyNameOf(volumeSize),
+    ...timingOf(facts),
+  };
   const verdicts = measured.flatMap((measurement) => judge(measurement, terms) ?? []);
   const due = verdicts.filter((verdict) => 'size' in verdict);
-  const neediest = largest(due, ({ size }) => size);
+  // One group grows at a time, the most pressing first.
+  const first = mostPressing(due);
+  const together = due.filter(({ claim }) => claim.group === first?.claim.group);
+  const neediest = largest(together, ({ size }) => size);
   if (neediest) {
     const { size } = neediest;
+    if (facts.cap && !auto.recommendOnly && together.every(({ share }) => share < NEARLY_FULL))
+      return {
+        ...unchanged,
+        ...explainUsage('PolicyCap', { usage: describe(neediest), policy: terms.policy ?? '', cap: facts.cap }),
+      };
     if (!auto.recommendOnly && nextChangeAt(facts) > now) {
       const details = { changes: recentChanges(facts).length, next: timestamp(nextChangeAt(facts)) };
       return { ...unchanged, ...explainUsage('DailyLimit', { usage: describe(neediest), ...details }) };
     }
-    const asked = { ...measurements, size, cause: causeOf(facts, auto, neediest, due), asks: true };
-    if (!auto.recommendOnly) return { ...asked, ...whileGrowing(facts, measurements, size) };
+    const next = { ...figures, size, cause: causeOf(facts, auto, neediest, together), asks: true };
+    if (!auto.recommendOnly)
+      return { ...next, ...whileGrowing(facts, measurements, { size, group: neediest.claim.group }) };
     // A recommendation that followed every change of the rate would cause a write and an event in each round.
     const standing = unchanged.size ?? 0n;
-    const stands = standing > neediest.claim.capacity && Math.abs(Number(standing) / Number(size) - 1) <= 0.1;
+    const stands =
+      asked.group === neediest.claim.group &&
+      standing > neediest.claim.capacity &&
+      Math.abs(Number(standing) / Number(size) - 1) <= 0.1;
     const details = { usage: describe(neediest), size: formatBytes(stands ? standing : size) };
-    return { ...(stands ? unchanged : asked), ...explainUsage('Recommended', details) };
+    return { ...(stands ? unchanged : next), ...explainUsage('Recommended', details) };
   }
 
   const guess = guessAtGrowth(facts, measurements, terms);
-  if (guess) return { ...measurements, ...guess, asks: true, ...whileGrowing(facts, measurements, guess.size) };
+  if (guess)
+    return {
+      ...figures,
+      size: guess.size,
+      cause: guess.cause,
+      asks: true,
+      ...whileGrowing(facts, measurements, guess),
+    };
 
   const reasons = verdicts.filter((verdict) => 'reason' in verdict);
   const shown = mostImportant([...reasons, ...unmeasured]) ?? belowThreshold(measured, auto);
   const isRelieved = measured.length > 0 && ['BelowThreshold', 'NotMounted'].includes(shown.reason);
   if (!isRelieved) return { ...unchanged, ...shown };
-  if (auto.recommendOnly) return { ...measurements, ...shown, asks: false };
+  if (auto.recommendOnly) return { ...figures, ...shown, asks: false };
   return { ...unchanged, ...shown, cause: cause && { ...cause, streak: 0 } };
+}
+
+/** The size that stands from an earlier round, if the claims that it was for are still there. */
+function askedOf({ volumeSize, claims }: UsageFacts): { size?: bigint; group?: Group; cause?: GrowthCause } {
+  const { size: stored = '', cause } = autoStatusOf(volumeSize) ?? {};
+  if (claims.length === 0) return { size: parseBytes(stored), cause };
+  const group = claims.find((claim) => autoSize(volumeSize, claim.group) !== undefined)?.group;
+  const size = group && autoSize(volumeSize, group);
+  // A size from format 2 gets its group once that has grown, so that no later claims inherit it.
+  const isMet = cause && group && size && group.capacity >= size;
+  return { size, group, cause: isMet ? { ...cause, group: group.key } : cause };
 }
 
 /** The size that one claim's bytes or inodes call for, or why they get none. Undefined if they have room. */
 function judge(measurement: Measurement, terms: Terms): Due | UsageReason | undefined {
-  const { auto, limits, cause, after, ref, lead, horizon } = terms;
+  const { auto, limits, after, ref, policy, lead, horizon } = terms;
   const { claim, sample, resource, share, trends } = measurement;
+  const cause = lastGrowthOf(claim.group, terms.cause);
   const usage = describe(measurement);
   if (sample.time <= after) return explainUsage('AwaitingSample', { claim: claim.name });
   if (!hasFollowed(claim, cause, cause?.fileSystemBytes, sample.bytes.total))
@@ -103,8 +163,12 @@ function judge(measurement: Measurement, terms: Terms): Due | UsageReason | unde
   const maxSize = nearestSize(MAX_BYTES, limits);
   if (maxSize <= claim.capacity) return explainUsage('AtMaxSize', { usage, size: formatBytes(maxSize) });
   if (size <= claim.capacity) {
-    const higher = formatBytes((claim.capacity / GIBIBYTE || 1n) * 2n * GIBIBYTE);
-    return explainUsage('AtLimit', { usage, limit: auto.limit, higher, ref });
+    const isRelative = auto.limit.endsWith('%');
+    const limit = isRelative ? `${auto.limit}, which is ${formatBytes(limitOf(auto, claim.group))}` : auto.limit;
+    const higher = isRelative
+      ? `${parseInt(auto.limit) * 2}%`
+      : formatBytes((claim.capacity / GIBIBYTE || 1n) * 2n * GIBIBYTE);
+    return explainUsage('AtLimit', { usage, limit, higher, ref, policy });
   }
   if (resource === 'inodes' && !hasFollowed(claim, cause, cause?.inodes, sample.inodes?.total))
     return explainUsage('InodesNotGrown', { usage });
@@ -114,12 +178,16 @@ function judge(measurement: Measurement, terms: Terms): Due | UsageReason | unde
   return { ...measurement, size };
 }
 
+function lastGrowthOf({ key }: Group, cause: GrowthCause | undefined): GrowthCause | undefined {
+  return (cause?.group ?? key) === key ? cause : undefined;
+}
+
 /** A termination message may mean another disk. So it is believed only for want of figures, and not twice in a row. */
 function guessAtGrowth(
   facts: UsageFacts,
   { suspects, histories }: Measurements,
   { auto, limits, cause, after }: Terms,
-): { size: bigint; cause: GrowthCause } | undefined {
+): (Goal & { cause: GrowthCause }) | undefined {
   if (cause?.unmeasured || auto.recommendOnly || nextChangeAt(facts) > facts.now) return undefined;
   for (const claim of suspects) {
     const { name, capacity, crash, wasMissed } = claim;
@@ -128,39 +196,45 @@ function guessAtGrowth(
     if (size <= capacity || histories.get(name)?.crashedPod === crash.podUid) continue;
     const message = `Pod ${crash.pod} is crash-looping, and its termination message blames a full disk. Claim ${name} could not be measured, so it grows once, from ${formatBytes(capacity)} to ${formatBytes(size)}.`;
     const before = { capacity: formatBytes(capacity), fileSystemBytes: 0 };
-    return { size, cause: { ...askedNow(facts, auto), message, ...before, unmeasured: true } };
+    const goal = { size, group: claim.group };
+    return { ...goal, cause: { ...askedNow(facts, auto, goal), message, ...before, unmeasured: true } };
   }
   return undefined;
 }
 
 /** The size that a claim is still growing to. Without a pod, only its volume counts, and only up to its request. */
-function sizeUnderWay({ volumeSize: object, claims }: UsageFacts): bigint | undefined {
-  // The rollout's own figure may lag behind the spec, and may have other sources than the spec.
-  const reported = object.status?.observedGeneration === object.metadata.generation ? object.status?.size : undefined;
+function sizeUnderWay({ volumeSize: object, claims }: UsageFacts): Goal | undefined {
+  // The rollout's own figure may lag behind the spec, may have other sources, and under a selector is not for every claim.
+  const isCurrent = object.status?.observedGeneration === object.metadata.generation && !object.spec.target.selector;
+  const reported = parseBytes((isCurrent && object.status?.size) || '');
   // A typo that waits for a person must not keep a disk that fills from growing.
   const isWithheld = findCondition(object.status?.conditions, 'Ready')?.reason === 'Unconfirmed';
-  const sizes = isWithheld ? [autoSize(object)] : [askedSize(object), parseBytes(reported ?? '')];
-  const wanted = largest(sizes, (size) => size ?? 0n) ?? 0n;
-  const goals = claims.flatMap(({ capacity, request, volumeSize = capacity, hasPod }) => {
-    const goal = hasPod && wanted > request ? wanted : request;
-    return goal > (hasPod ? capacity : volumeSize) ? goal : [];
+  const goals = claims.flatMap(({ group, capacity, request, volumeSize = capacity, hasPod }) => {
+    const sizes = isWithheld ? [autoSize(object, group)] : [askedSize(object, group), reported];
+    const wanted = largest(sizes, (size) => size ?? 0n) ?? 0n;
+    const size = hasPod && wanted > request ? wanted : request;
+    return size > (hasPod ? capacity : volumeSize) ? { size, group } : [];
   });
-  return largest(goals, (goal) => goal);
+  return largest(goals, ({ size }) => size);
 }
 
 /** Replaces a size from before the plugin's limits, which the rollout would refuse for ever. */
-function refitToLimits({ volumeSize, claims, limits = {} }: UsageFacts, auto: AutoSpec): bigint | undefined {
-  const size = autoSize(volumeSize) ?? 0n;
-  const isRefused = nearestSize(size, limits) !== size && claims.some(({ capacity }) => capacity < size);
-  return (isRefused && fit(size, auto, limits)) || undefined;
+function refitToLimits(
+  { claims, limits = {} }: UsageFacts,
+  auto: AutoSpec,
+  { size = 0n, group }: Partial<Goal>,
+): bigint | undefined {
+  const isRefused =
+    nearestSize(size, limits) !== size && claims.some((each) => each.group === group && each.capacity < size);
+  return (group && isRefused && fit(size, limitOf(auto, group), limits)) || undefined;
 }
 
 function whileGrowing(
   { volumeSize, ...facts }: UsageFacts,
   { measured, grownAt }: Measurements,
-  goal: bigint,
+  { size: goal, group }: Goal,
 ): UsageReason {
-  const behind = facts.claims.filter(({ capacity }) => capacity < goal);
+  const behind = facts.claims.filter((claim) => claim.group === group && claim.capacity < goal);
   const pressing = mostPressing(measured.filter(({ claim, sample }) => claim.capacity < goal || sample.time > grownAt));
   const details = { usage: pressing ? describe(pressing) : '', size: formatBytes(goal) };
   const fullIn = pressing?.fullIn ?? Infinity;
@@ -183,7 +257,7 @@ function whileGrowing(
 
 /** At a limit, the result can be the present capacity or less. */
 function nextSize(
-  { claim: { capacity }, trends }: Pick<Measurement, 'claim' | 'trends'>,
+  { claim: { capacity, group }, trends }: Pick<Measurement, 'claim' | 'trends'>,
   auto: AutoSpec,
   horizon: number,
   limits: SizeLimits = {},
@@ -191,14 +265,18 @@ function nextSize(
   const step = parseBytes(auto.step) ?? (capacity * BigInt(parseInt(auto.step)) + 99n) / 100n;
   // As a share of the capacity, since a file system's bytes are not its volume's.
   const needed = BigInt(Math.ceil(Number(capacity) * gainWithin(trends, horizon) * MARGIN));
-  return fit(capacity + (needed > step ? needed : step), auto, limits);
+  return fit(capacity + (needed > step ? needed : step), limitOf(auto, group), limits);
 }
 
-/** Rounds up to whole Gi, or to a driver's step that does not divide 1Gi. The limit and the driver's maximum cap it. */
-function fit(size: bigint, auto: AutoSpec, { sizeStep = 1n, maxSize = MAX_BYTES }: SizeLimits): bigint {
-  const limit = ((parseBytes(auto.limit) ?? 0n) / GIBIBYTE) * GIBIBYTE;
+/**
+ * Rounds up to whole Gi, or to whole Mi under a limit below that, or to a driver's step that does not divide those. The
+ * limit and the driver's maximum cap it.
+ */
+function fit(size: bigint, exactLimit: bigint, { sizeStep = 1n, maxSize = MAX_BYTES }: SizeLimits): bigint {
+  const unit = exactLimit < GIBIBYTE ? MEBIBYTE : GIBIBYTE;
+  const limit = (exactLimit / unit) * unit;
   const most = nearestSize(MAX_BYTES, { sizeStep, maxSize: limit < maxSize ? limit : maxSize });
-  const rounded = nearestSize(size, { sizeStep: GIBIBYTE % sizeStep === 0n ? GIBIBYTE : sizeStep });
+  const rounded = nearestSize(size, { sizeStep: unit % sizeStep === 0n ? unit : sizeStep });
   return rounded < most ? rounded : most;
 }
 
@@ -222,7 +300,7 @@ function causeOf(facts: UsageFacts, auto: AutoSpec, neediest: Due, due: Measurem
   // The largest file system is recorded, so that no other claim's old one is later mistaken for a grown one.
   const { claim: before, sample } = largest(due, (each) => each.sample.bytes.total) ?? neediest;
   return {
-    ...askedNow(facts, auto),
+    ...askedNow(facts, auto, { size, group: claim.group }),
     message: `${describe(neediest)} ${why} From ${formatBytes(claim.capacity)}, ${formatBytes(size)} ${forecast}.`,
     capacity: formatBytes(before.capacity),
     fileSystemBytes: sample.bytes.total,
@@ -230,11 +308,23 @@ function causeOf(facts: UsageFacts, auto: AutoSpec, neediest: Due, due: Measurem
   };
 }
 
-function askedNow(facts: UsageFacts, auto: AutoSpec): Pick<GrowthCause, 'time' | 'streak' | 'recent'> {
-  const { volumeSize, now, limits } = facts;
+function askedNow(
+  facts: UsageFacts,
+  auto: AutoSpec,
+  { size, group }: Goal,
+): Omit<GrowthCause, 'message' | 'capacity' | 'fileSystemBytes'> {
+  const { volumeSize, claims, now, limits } = facts;
+  const growing = claims.filter((claim) => claim.group === group && claim.capacity < size);
+  const growth = {
+    time: timestamp(now),
+    size: formatBytes(growing.reduce((sum, { capacity }) => sum + size - capacity, 0n)),
+  };
+  const isCounted = policyNameOf(volumeSize) !== undefined && !auto.recommendOnly;
   return {
     time: timestamp(now),
-    streak: auto.recommendOnly ? 0 : (autoStatusOf(volumeSize)?.cause?.streak ?? 0) + 1,
+    group: group.key,
+    streak: auto.recommendOnly ? 0 : (lastGrowthOf(group, autoStatusOf(volumeSize)?.cause)?.streak ?? 0) + 1,
+    ...(isCounted && { added: [...addedLately(volumeSize, now), growth].slice(-MOST_GROWTHS_COUNTED) }),
     ...(limits?.maxChangesPerDay && !auto.recommendOnly && { recent: [...recentChanges(facts), now].map(timestamp) }),
   };
 }

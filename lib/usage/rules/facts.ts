@@ -1,4 +1,5 @@
 // All that the decision rests on.
+import type { Group } from '../../volume/auto.ts';
 import type { SizeLimits } from '../../volume/size-limits.ts';
 import type { VolumeSize } from '../../api/volume-size.ts';
 import type { Crash } from '../crash.ts';
@@ -20,6 +21,7 @@ export interface ClaimState {
 }
 
 export interface ClaimUsage extends ClaimState {
+  group: Group;
   /** The kubelet's latest, or why there is none. */
   sample: Sample | UsageReason;
   crash?: Crash;
@@ -35,6 +37,8 @@ export interface UsageFacts {
   problem?: string;
   /** Each pod must restart for its volume to grow. */
   offline: boolean;
+  /** The `maxGrowthPerDay` of its VolumePolicy, once that is used up. */
+  cap?: string;
   /** From the plugin. */
   limits?: SizeLimits & { maxChangesPerDay?: number };
 }

@@ -1,5 +1,5 @@
 // What each claim's sample says, beside the samples that came before it.
-import { autoStatusOf } from '../../volume/rollout/wanted.ts';
+import { autoStatusOf } from '../../volume/auto.ts';
 import type { ClaimHistory } from '../../api/volume-size.ts';
 import { DAY, MINUTE, roughDuration } from '../../util/duration.ts';
 import { parseBytes } from '../../util/quantity.ts';

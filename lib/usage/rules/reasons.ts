@@ -2,6 +2,7 @@
 import { reasonsOf, rowOf, rowsWith, type Columns, type Reason } from '../../api/reason.ts';
 import type { NamespacedRef } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
+import { describeStaleUsage } from '../../volume/auto.ts';
 
 const routine = rowsWith<Columns>({ kind: 'Progressing', retry: 'Poll' });
 const note = rowsWith<Columns>({ kind: 'Waiting', event: 'Normal', retry: 'Poll' });
@@ -48,11 +49,28 @@ export const USAGE_REASONS = {
     ({ usage, size, cause, advice }: Usage & Record<'size' | 'cause' | 'advice', string>) =>
       `${usage} Growth to ${size} may not come in time, because ${cause}. ${advice}`,
   ),
-  AtLimit: stalled(({ usage, limit, higher, ref }: Usage & { limit: string; higher: string; ref: NamespacedRef }) => {
-    const patch = JSON.stringify({ spec: { auto: { limit: higher } } });
-    const raise = command`kubectl patch volumesize ${ref.name} -n ${ref.namespace} --type=merge -p ${patch}`;
-    return `${usage} It cannot grow within its limit of ${limit}. Free some space, or raise the limit: ${raise}`;
-  }),
+  AtLimit: stalled(
+    ({
+      usage,
+      limit,
+      higher,
+      ref,
+      policy,
+    }: Usage & { limit: string; higher: string; ref: NamespacedRef; policy?: string }) => {
+      const patch = JSON.stringify({ spec: { auto: { limit: higher } } });
+      const raise = policy
+        ? command`kubectl patch volumepolicy ${policy} --type=merge -p ${patch}`
+        : command`kubectl patch volumesize ${ref.name} -n ${ref.namespace} --type=merge -p ${patch}`;
+      const ways = policy
+        ? "Free some space, declare a larger size, or raise the whole policy's limit"
+        : 'Free some space, or raise the limit';
+      return `${usage} It cannot grow within its limit of ${limit}. ${ways}: ${raise}`;
+    },
+  ),
+  PolicyCap: stalled(
+    ({ usage, policy, cap }: Usage & { policy: string; cap: string }) =>
+      `${usage} It waits until it is nearly full, because VolumePolicy ${policy} has added its ${cap} for 24 hours. If that was meant, have an administrator raise spec.maxGrowthPerDay.`,
+  ),
   AtMaxSize: stalled(
     ({ usage, size }: Usage & { size: string }) =>
       `${usage} It cannot grow, because its driver takes no size above ${size}. Free some space, or move data to another volume.`,
@@ -74,6 +92,8 @@ export const USAGE_REASONS = {
       `${usage} It has grown ${streak} times in a row and is still above the threshold, so it grows again only when usage rises. Raise spec.auto.threshold above what the file system or the application keeps for itself.`,
   ),
 
+  // Only others can say this, when `usage` has stopped.
+  Stale: stalled(describeStaleUsage),
   NoClaims: warn(({ cause }: { cause: string }) => `There is nothing to measure. ${cause}`),
   MissingRights: stalled<object>(
     () =>

@@ -1,5 +1,5 @@
 // What a decision leaves in `status.auto`, and whether that is worth a write.
-import { autoStatusOf } from '../../volume/rollout/wanted.ts';
+import { autoStatusOf, STALE_AFTER } from '../../volume/auto.ts';
 import { fullTitleOf } from '../../volume/rollout/target.ts';
 import type { AutoStatus, ClaimHistory } from '../../api/volume-size.ts';
 import { normal, type NewEvent } from '../../runtime/recorder.ts';
@@ -17,13 +17,15 @@ const MOST_CLAIMS = 10;
 
 /** The next status; undefined if the stored one is near enough. */
 export function statusAfter(decision: Decision, { volumeSize, now }: UsageFacts): AutoStatus | undefined {
-  const { size, cause, reason, message, measured, unmeasured } = decision;
+  const { size, limit, cause, reason, message, measured, unmeasured } = decision;
   // The other claims' figures would pass for those of a claim that may be full.
   const isBlind = unmeasured.some((each) => each.reason === 'Crashed');
   const stored = autoStatusOf(volumeSize);
   const fullIn = mostPressing(measured)?.fullIn ?? Infinity;
   const next: AutoStatus = {
     size: size === undefined ? undefined : formatBytes(size),
+    limit: limit === undefined ? undefined : formatBytes(limit),
+    time: timestamp(now),
     target: fullTitleOf(volumeSize.spec.target),
     used: measured[0] && !isBlind ? `${percentOf(measured[0].share)}%` : undefined,
     fullAt: fullIn < LONGEST_FORECAST ? timestamp(now + fullIn) : undefined,
@@ -33,7 +35,13 @@ export function statusAfter(decision: Decision, { volumeSize, now }: UsageFacts)
     claims: fullest([...decision.histories.values()], stored?.claims ?? []),
     observedGeneration: volumeSize.metadata.generation,
   };
-  return !stored || differs(stored, next, decision, now) ? next : undefined;
+  const isDue = !(Date.parse(stored?.time ?? '') + heartbeatOf(volumeSize.metadata.uid) > now);
+  return !stored || isDue || differs(stored, next, decision, now) ? next : undefined;
+}
+
+/** Between half and five sixths of the time that figures last, so that a policy's VolumeSizes do not all write at once. */
+function heartbeatOf(uid: string): number {
+  return STALE_AFTER * (1 / 2 + (parseInt(uid.slice(0, 2), 16) || 0) / 256 / 3);
 }
 
 /** Crashes come first. A claim that is listed keeps its place, and so its samples, against one that is a little fuller. */
@@ -50,8 +58,9 @@ function fullest(histories: ClaimHistory[], stored: ClaimHistory[]): ClaimHistor
 }
 
 function differs(stored: AutoStatus, next: AutoStatus, { measured, unmeasured }: Decision, now: number): boolean {
-  const fields = ['size', 'reason', 'observedGeneration'] as const;
+  const fields = ['size', 'limit', 'reason', 'observedGeneration'] as const;
   if (fields.some((field) => stored[field] !== next[field]) || stored.cause?.streak !== next.cause?.streak) return true;
+  if (stored.cause?.group !== next.cause?.group) return true;
   // These messages hold no figures, so a new one has another cause.
   if (stored.message !== next.message && unmeasured.some(({ message }) => message === next.message)) return true;
 

@@ -1,5 +1,5 @@
 // How soon growth can come, and how long it must then last.
-import { autoStatusOf } from '../../volume/rollout/wanted.ts';
+import { autoStatusOf } from '../../volume/auto.ts';
 import { readWindow } from '../../volume/rollout/window.ts';
 import { DAY, HOUR, MINUTE, parseDuration } from '../../util/duration.ts';
 import type { UsageFacts } from './facts.ts';

@@ -3,7 +3,7 @@ import type { Reason } from '../../api/reason.ts';
 import { readRecord } from '../../api/records.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import type { VolumeOperation } from '../../api/volume-operation.ts';
-import type { VolumeSize } from '../../api/volume-size.ts';
+import type { Restarts } from '../../api/volume-size.ts';
 import { findCondition } from '../../kube/conditions.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { parseDuration, SECOND, timestamp } from '../../util/duration.ts';
@@ -13,6 +13,7 @@ import { downFrom, isDown, isTerminating, podStateOf } from '../pod-state.ts';
 import { otherResizeOf, storedFailureOf } from '../driver/other-resize.ts';
 import { awaitsNode, resizePhaseOf } from '../progress.ts';
 import { controllerOf, ordinalOf, templateOf, templatesOf } from '../stateful-set.ts';
+import { policiesFor } from '../volume-policy.ts';
 import { isLeader, peersOf, replicatingWith } from './application.ts';
 import { whyEditWaits } from './edit-wait.ts';
 import { awaitedStep } from './growth.ts';
@@ -20,7 +21,17 @@ import { holderNameOf } from './lease.ts';
 import { decideMethod } from './method.ts';
 import { cameToNothing, howToDelete, isActive, isFor, reasonOf, workloadTitleOf } from './operations.ts';
 import { whyOperatorRestartsNext, whyRaiseIsUnconfirmed } from './operator-checks.ts';
-import { approvalOf, firstToGrow, infoOf, isFinished, isRaised, nameOf, needsDriver, replicaOf } from './rollout.ts';
+import {
+  approvalOf,
+  firstToGrow,
+  infoOf,
+  isFinished,
+  isRaised,
+  nameOf,
+  needsDriver,
+  replicaOf,
+  restartsOf,
+} from './rollout.ts';
 import type { Replica, Rollout } from './rollout.ts';
 import { readWindow } from './window.ts';
 import {
@@ -102,9 +113,9 @@ function isApproved({ replica, pod }: { replica: Replica; pod?: Pod }): boolean 
   return approval !== undefined && (!pod || approval.podUID === pod.metadata.uid);
 }
 
-/** The VolumeSizes whose window, `settle` and `suspend` count for this growth, whoever has asked for it. */
-function boundsOf(replica: Replica, { snapshot }: Rollout, pod?: Pod): VolumeSize[] {
-  return isApproved({ replica, pod }) ? [] : snapshot.covering(nameOf(replica));
+/** The windows and `settle` that count for this restart, whoever has asked for it. */
+function boundsOf({ replica, pod }: Candidate, { snapshot }: Rollout): Restarts[] {
+  return isApproved({ replica, pod }) ? [] : restartsOf(replica.claim, snapshot);
 }
 
 function notInThePlan({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
@@ -116,10 +127,13 @@ function notInThePlan({ replica, pod }: Candidate, rollout: Rollout): Reason | u
   return because('NotPlanned', { cause });
 }
 
-/** This also holds back growth that stops no pod. */
-export function whySuspended(replica: Replica, rollout: Rollout, pod?: Pod): Reason | undefined {
-  const suspended = boundsOf(replica, rollout, pod).find(({ spec }) => spec.suspend);
-  return suspended && because('Suspended', { volumeSize: suspended.metadata.name });
+/** A VolumeSize also holds back growth that stops no pod. A policy holds back only a restart. */
+export function whySuspended(replica: Replica, { snapshot }: Rollout, pod?: Pod): Reason | undefined {
+  if (isApproved({ replica, pod })) return undefined;
+  const volumeSize = snapshot.covering(nameOf(replica)).find(({ spec }) => spec.suspend);
+  if (volumeSize) return because('Suspended', { object: `volumesize/${volumeSize.metadata.name}` });
+  const policy = pod && policiesFor(replica.claim, snapshot.objects.policies).find(({ spec }) => spec.suspend);
+  return policy && because('Suspended', { object: `volumepolicy/${policy.metadata.name}` });
 }
 
 /** So that one fault cannot take down a second replica. */
@@ -252,7 +266,7 @@ function restartedPodNotBack({ pod }: Candidate, { operations, snapshot, now }: 
 }
 
 function peerSettling({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
-  const settles = boundsOf(replica, rollout, pod).map(({ spec }) => parseDuration(spec.restarts?.settle ?? '') ?? 0);
+  const settles = boundsOf({ replica, pod }, rollout).map(({ settle = '' }) => parseDuration(settle) ?? 0);
   const settle = Math.max(0, ...settles);
   const fresh = peersOf(replica, rollout).find((peer) => upFrom(peer, settle) > rollout.now);
   const until = fresh && upFrom(fresh, settle);
@@ -314,10 +328,10 @@ function revisionWouldChange({ replica, pod }: Candidate, { application, now }: 
   return because('RevisionWouldChange', { pod: pod.metadata.name, set: set.metadata.name, fix: howToResize(replica) });
 }
 
-function windowClosed({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
+function windowClosed(candidate: Candidate, rollout: Rollout): Reason | undefined {
   const { now } = rollout;
-  for (const { spec } of boundsOf(replica, rollout, pod)) {
-    const window = spec.restarts?.window && readWindow(spec.restarts.window, now);
+  for (const restarts of boundsOf(candidate, rollout)) {
+    const window = restarts.window && readWindow(restarts.window, now);
     if (window && 'reason' in window) return window;
     const opens = window?.opensAt(now) ?? now;
     if (opens > now) return because('WindowClosed', { opens: timestamp(opens) }, opens);

@@ -29,10 +29,14 @@ export function whyEditWaits(replica: Replica, rollout: Rollout): Reason | undef
   if (now < begins) return because('EditPending', { until: timestamp(begins) }, begins);
 
   // A scale-up makes no new revision, and may fail all the same. Once growth has begun, the new pods are ours.
-  const hasBegun = rollout.replicas.some((each) => sizesOf(each.claim).request >= replica.size && !isNewerThan(edit.time, each.claim));
+  const hasBegun = rollout.replicas.some(
+    (each) => sizesOf(each.claim).request >= replica.size && !isNewerThan(edit.time, each.claim),
+  );
   const workload =
     workloadsBeside(application, snapshot, deployments).find(hasYetToSucceed) ??
-    (hasBegun ? undefined : application.members.find(({ pods }) => pods.some((pod) => isNewerThan(edit.time, pod) && !isReady(pod))));
+    (hasBegun
+      ? undefined
+      : application.members.find(({ pods }) => pods.some((pod) => isNewerThan(edit.time, pod) && !isReady(pod))));
   const about = workload && { workload: workload.title, namespace: snapshot.namespace, until: timestamp(ends) };
   return about && because('UpdateInProgress', about, Math.min(soon, ends));
 }

@@ -5,7 +5,7 @@ import type { Pod } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { describeSuspicion, howToConfirm, isConfirmed, isSuspicious } from '../confirmation.ts';
 import { fillIn } from '../operator/commands.ts';
-import { onRaise } from '../operator/operators.ts';
+import { growsItself, onRaise } from '../operator/operators.ts';
 import { isReady } from '../pod-state.ts';
 import { sizesOf } from '../progress.ts';
 import { controllerOf, templateOf, templatesOf } from '../stateful-set.ts';
@@ -20,10 +20,8 @@ export function whyOperatorObjects(replica: Replica): Reason | undefined {
   if (!operator || isOperatorsOwn) return undefined;
   const about = { claim: nameOf(replica), operator: operator.title, size: formatBytes(size) };
   if (operator.largerClaim === 'Breaks') return because('OperatorWouldBreak', about);
-  const hasLimit = claim.spec?.resources?.limits?.storage !== undefined;
-  const growsItself = operator.growsItself === 'Always' || (operator.growsItself === 'WithLimit' && hasLimit);
   // A larger claim does no harm there, so a person may still decide on one.
-  return growsItself && source !== 'Resize' ? because('OperatorGrows', about) : undefined;
+  return growsItself(operator, claim) && source !== 'Resize' ? because('OperatorGrows', about) : undefined;
 }
 
 /** It has raised the claim, and is about to restart the pod to give the template that size. Its new pod is held. */

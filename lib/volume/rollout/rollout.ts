@@ -3,7 +3,7 @@ import type { V1LabelSelector } from '@kubernetes/client-node';
 import type { Reason } from '../../api/reason.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import type { VolumeOperation } from '../../api/volume-operation.ts';
-import type { Approval, VolumeSize } from '../../api/volume-size.ts';
+import type { Approval, Restarts, VolumeSize } from '../../api/volume-size.ts';
 import type { Client, Cluster } from '../../kube/cluster.ts';
 import type { Claim, Deployment, Pod, ResourceQuota } from '../../kube/objects.ts';
 import { largest } from '../../util/quantity.ts';
@@ -12,12 +12,13 @@ import { operatorOf, type Operator } from '../operator/operators.ts';
 import { awaitsNode, isBound, sizesOf } from '../progress.ts';
 import { isScaledTo, templateOf } from '../stateful-set.ts';
 import { claimsNamedBy } from '../use.ts';
+import { policiesFor } from '../volume-policy.ts';
 import { applicationOf, type Application } from './application.ts';
 import { leasesFor, type LeaseRef } from './lease.ts';
 import { startOf } from './operations.ts';
 import type { Snapshot, Workload } from './snapshot.ts';
 import { targetNotFound, titleOf } from './target.ts';
-import { askedSize, editedSizeOf, templateSizeOf, sizeWantedFor, type WantedSize } from './wanted.ts';
+import { askedOf, declaredIn, editedSizeOf, templateSizeOf, sizeWantedFor, type WantedSize } from './wanted.ts';
 
 export type RolloutClient = Client & Pick<Cluster, 'clock'>;
 
@@ -98,7 +99,7 @@ export function rolloutOf(volumeSize: VolumeSize, snapshot: Snapshot, now: numbe
     snapshot,
     now,
     size: sizeOf(volumeSize, claims, snapshot),
-    last: restarts?.last ?? (first && snapshot.covering(nameOf(first))[0]?.spec.restarts?.last),
+    last: restarts?.last ?? (first && restartsOf(first.claim, snapshot).find(({ last }) => last)?.last),
     replicas,
     siblings: approval ? [] : siblingsOf(replicas, snapshot),
     unbound: approval ? [] : unbound,
@@ -136,10 +137,11 @@ export function mostWanted(claim: Claim, volumeSizes: VolumeSize[], snapshot: Sn
 }
 
 function sizeOf(volumeSize: VolumeSize, claims: Claim[], snapshot: Snapshot): bigint | undefined {
-  if (volumeSize.spec.approval) return askedSize(volumeSize);
+  if (volumeSize.spec.approval) return declaredIn(volumeSize);
   // The edit of one claim among several says nothing about the others.
   const edited = claims.length === 1 && !volumeSize.spec.target.selector ? editedSizeOf : templateSizeOf;
-  return largest([askedSize(volumeSize) ?? 0n, ...claims.map((claim) => edited(claim, snapshot))]) || undefined;
+  const sizes = claims.flatMap((claim) => [askedOf(claim, volumeSize, snapshot), edited(claim, snapshot)]);
+  return largest([declaredIn(volumeSize), ...sizes]) || undefined;
 }
 
 function siblingsOf(replicas: Replica[], snapshot: Snapshot): Replica[] {
@@ -185,6 +187,14 @@ function whyEmpty({ volumeSize, replicas, unbound }: Rollout): Reason | undefine
   const { target } = volumeSize.spec;
   const cause = target.selector ? 'the selector matches no claim in use' : `${titleOf(target)} has no replicas`;
   return because('NoClaims', { cause });
+}
+
+/** What the claim's VolumeSizes say of restarts, and its policy where none of them says anything. */
+export function restartsOf(claim: Claim, snapshot: Snapshot): Restarts[] {
+  const own = snapshot.covering(claim.metadata.name).flatMap(({ spec }) => spec.restarts ?? []);
+  const [policy] = policiesFor(claim, snapshot.objects.policies);
+  const defaults = Object.entries(policy?.spec.restarts ?? {}).filter(([field]) => !own.some((each) => field in each));
+  return [...own, Object.fromEntries(defaults)];
 }
 
 export function nameOf({ claim }: Pick<Replica, 'claim'>): string {

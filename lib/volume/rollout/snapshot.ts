@@ -1,6 +1,7 @@
 // All that rollouts read of one namespace: a few lists, however many VolumeSizes, replicas and claims it has.
 import type { Reason } from '../../api/reason.ts';
 import { OPERATIONS, type VolumeOperation } from '../../api/volume-operation.ts';
+import type { VolumePolicy } from '../../api/volume-policy.ts';
 import { VOLUME_SIZES, type Target, type VolumeSize } from '../../api/volume-size.ts';
 import type { Reader } from '../../kube/cluster.ts';
 import { ignoring, isForbidden, isNotFound } from '../../kube/errors.ts';
@@ -9,10 +10,12 @@ import type { Claim, Deployment, Pod, Resource, StatefulSet } from '../../kube/o
 import type { Clock } from '../../util/clock.ts';
 import { SECOND } from '../../util/duration.ts';
 import { collect, shareFreshReads } from '../../util/shared.ts';
+import { groupsOf, type Group } from '../auto.ts';
 import { BUILT_IN_OPERATORS, labelKeysOfOperators, readOperators, type Operator } from '../operator/operators.ts';
 import { isTerminating } from '../pod-state.ts';
 import { ordinalOf, templatesOf } from '../stateful-set.ts';
 import { claimsNamedBy, ephemeralClaimsOf, ownerOf } from '../use.ts';
+import { listPolicies, policiesIn, policyNameOf } from '../volume-policy.ts';
 import { applicationLabels } from './application.ts';
 import { selectionOf, type ClaimSelection } from './target.ts';
 import { labelKeysOf, trimClaim, trimOperation, trimPod, trimVolumeSize, trimWorkload } from './trim.ts';
@@ -29,6 +32,8 @@ export interface Objects {
   deployments: Deployment[];
   /** By default the built-in ones. */
   operators?: Operator[];
+  /** Those that match the namespace, the winner first. Absent for a user who may not read them. */
+  policies?: VolumePolicy[];
 }
 
 export interface Workload {
@@ -54,6 +59,7 @@ export class Snapshot {
   readonly #makers = new Map<string, Workload>();
   #covering?: Map<string, VolumeSize[]>;
   #byStem?: Map<string, Claim[]>;
+  #groups?: Map<string, Group>;
 
   constructor(namespace: string, objects: Objects, versions = new Map<Resource<unknown>, string>()) {
     this.namespace = namespace;
@@ -102,6 +108,14 @@ export class Snapshot {
     return this.#makers.get(stemOf(claim))?.set;
   }
 
+  groupOf(claim: Claim): Group {
+    const group = (claims: Claim[]): Map<string, Group> =>
+      groupsOf(claims, (name) => this.makerOf(name), this.operators);
+    this.#groups ??= group(this.objects.claims);
+    const { name } = claim.metadata;
+    return this.#groups.get(name) ?? (group([claim]).get(name) as Group);
+  }
+
   /** The claims whose names differ from this one's only in the ordinal. */
   namedLike({ metadata }: Claim): Claim[] {
     return this.#withStem(stemOf(metadata.name));
@@ -118,18 +132,26 @@ export class Snapshot {
     return { ...selection, claims: candidates.filter((claim) => selection.includes(claim)) };
   }
 
-  /** The one rule for which VolumeSizes cover a claim. A person's come first. The temporary one of `resize` covers none. */
+  /** The one rule for which VolumeSizes cover a claim. A person's come first, and replace a policy's. The temporary one of `resize` covers none. */
   covering(claim: string): VolumeSize[] {
     if (!this.#covering) {
       this.#covering = new Map();
       const lasting = this.objects.volumeSizes.filter(isLasting);
-      for (const volumeSize of lasting.sort((a, b) => Number(isGenerated(a)) - Number(isGenerated(b)))) {
+      for (const volumeSize of lasting.sort((a, b) => rankOf(a) - rankOf(b))) {
         const selection = this.select(volumeSize.spec.target);
-        if ('claims' in selection)
-          for (const each of selection.claims) add(this.#covering, each.metadata.name, volumeSize);
+        for (const { metadata } of 'claims' in selection ? selection.claims : [])
+          if (!policyNameOf(volumeSize) || !this.#covering.has(metadata.name))
+            add(this.#covering, metadata.name, volumeSize);
       }
     }
     return this.#covering.get(claim) ?? [];
+  }
+
+  /** After a change to some of its claims, pods or VolumeSizes. */
+  with(changes: Partial<Objects>): Snapshot {
+    const changed = new Snapshot(this.namespace, { ...this.objects, ...changes }, this.versions);
+    changed.#groups = this.#groups;
+    return changed;
   }
 
   /** Only what concerns these claims and this VolumeSize, for whoever keeps it for long. */
@@ -144,8 +166,12 @@ export class Snapshot {
       sets: unique([...workloads.map(({ set }) => set), ...claims.map((claim) => this.makerOf(claim))]),
       deployments: unique(workloads.map(({ deployment }) => deployment)),
       operators: this.operators,
+      policies: this.objects.policies,
     };
-    return new Snapshot(this.namespace, objects, this.versions);
+    const narrowed = new Snapshot(this.namespace, objects, this.versions);
+    // A group is more than the claims that are kept.
+    narrowed.#groups = new Map(objects.claims.map((claim) => [claim.metadata.name, this.groupOf(claim)]));
+    return narrowed;
   }
 
   #withStem(stem: string): Claim[] {
@@ -173,40 +199,51 @@ export async function readSnapshot(cluster: Reader, namespace: string, target?: 
   const orNone = async <T>(ours: Promise<T[]>): Promise<T[]> =>
     (await (target ? ours.catch(ignoring(isNotFound, isForbidden)) : ours)) ?? [];
 
-  const [volumeSizes, operations, operators] = await Promise.all([
+  const matching = listPolicies(cluster).then((all) => policiesIn(cluster, namespace, all));
+  const [volumeSizes, operations, operators, policies] = await Promise.all([
     orNone(list(VOLUME_SIZES, trimVolumeSize)),
     orNone(list(OPERATIONS, trimOperation)),
     readOperators(cluster),
+    target ? matching.catch(ignoring(isForbidden)) : matching,
   ]);
-  const { ofClaims, ofPods, ofWorkloads } = labelsReadBy(volumeSizes, operators);
+  const { ofClaims, ofPods, ofWorkloads } = labelsReadBy({ volumeSizes, operators, policies });
   const pods = await list(PODS, (pod) => (claimsOf(pod).length > 0 ? trimPod(pod, ofPods) : undefined));
   const targets = [target ?? [], volumeSizes.map(({ spec }) => spec.target)].flat();
   // After the pods. Otherwise a released pod beside a stale claim would look as if it had started too early.
   const [claims, sets, deployments] = await Promise.all([
     list(CLAIMS, (claim) => trimClaim(claim, ofClaims)),
     list(STATEFUL_SETS, (set) => trimWorkload(set, ofWorkloads)),
-    targets.some(({ kind }) => kind !== 'StatefulSet')
+    policies?.length || targets.some(({ kind }) => kind !== 'StatefulSet')
       ? list(DEPLOYMENTS, (each) => trimWorkload(each, ofWorkloads))
       : [],
   ]);
-  return new Snapshot(namespace, { volumeSizes, operations, pods, claims, sets, deployments, operators }, versions);
+  return new Snapshot(
+    namespace,
+    { volumeSizes, operations, pods, claims, sets, deployments, operators, policies },
+    versions,
+  );
 }
 
-export function labelsReadBy(
-  volumeSizes: VolumeSize[],
-  operators: Operator[],
-): Record<'ofClaims' | 'ofPods' | 'ofWorkloads', Set<string>> {
+export function labelsReadBy({
+  volumeSizes,
+  operators = BUILT_IN_OPERATORS,
+  policies = [],
+}: Pick<Objects, 'volumeSizes' | 'operators' | 'policies'>): Record<
+  'ofClaims' | 'ofPods' | 'ofWorkloads',
+  Set<string>
+> {
   const ofWorkloads = applicationLabels(operators);
   return {
     ofWorkloads,
     ofClaims: new Set([
       ...labelKeysOfOperators(operators),
       ...volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.target.selector)),
+      ...policies.flatMap(({ spec }) => labelKeysOf(spec.selector)),
     ]),
     ofPods: new Set([
       ...POD_LABELS,
       ...ofWorkloads,
-      ...volumeSizes.flatMap(({ spec }) => labelKeysOf(spec.restarts?.last)),
+      ...[...volumeSizes, ...policies].flatMap(({ spec }) => labelKeysOf(spec.restarts?.last)),
     ]),
   };
 }
@@ -233,6 +270,10 @@ export function shareSnapshots(cluster: Reader & { clock: Clock }): Snapshots {
     const last = recent.get(namespace);
     return last && last.begunAt > notBefore ? last.snapshot : read(namespace);
   };
+}
+
+function rankOf(volumeSize: VolumeSize): number {
+  return isGenerated(volumeSize) ? 2 : policyNameOf(volumeSize) ? 1 : 0;
 }
 
 function claimsOf(pod: Pod): string[] {

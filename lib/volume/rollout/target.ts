@@ -1,4 +1,5 @@
 // Which claims a target means.
+import { createHash } from 'node:crypto';
 import type { Reason } from '../../api/reason.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import { templateOf } from '../stateful-set.ts';
@@ -28,6 +29,16 @@ export function titleOf({ kind, name, selector = {} }: Target): string {
 /** It also tells the templates of one workload apart. */
 export function fullTitleOf(target: Target): string {
   return target.template ? `${titleOf(target)}, ${printable(target.template)}` : titleOf(target);
+}
+
+/** For a VolumeSize that we make. Two instances choose the same name, and so make one. It is added to `taken`. */
+export function takeName(identity: string, ownerUid: string, taken: Set<string>): string {
+  const plain = identity.replaceAll('/', '-');
+  const hash = createHash('sha256').update(`${identity}/${ownerUid}`).digest('hex').slice(0, 10);
+  const isUsable = /^[-a-z0-9]{1,200}[a-z0-9]$/.test(plain) && !taken.has(plain);
+  const name = isUsable ? plain : `${plain.replace(/[^a-z0-9]/g, '-').slice(0, 180)}-${hash}`;
+  taken.add(name);
+  return name;
 }
 
 /** Where there is only one template, it need not be named. */

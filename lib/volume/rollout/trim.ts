@@ -1,9 +1,11 @@
 // A tenant chooses how big its objects are, so a snapshot keeps only what the rules read.
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import {
+  AUTO_ANNOTATION,
   CONFIRM_ANNOTATION,
   EDIT_ANNOTATION,
   FOR_WISH_LABEL,
+  POLICY_LABEL,
   SPARED_ANNOTATION,
   TURN_ANNOTATION,
   WANTED_SIZE_ANNOTATION,
@@ -25,6 +27,7 @@ const WORKLOAD_ANNOTATIONS = new Set([
   WANTED_SIZE_ANNOTATION,
   EDIT_ANNOTATION,
   CONFIRM_ANNOTATION,
+  AUTO_ANNOTATION,
   RELEASE_ANNOTATION,
   SAFE_TO_EVICT,
 ]);
@@ -34,7 +37,7 @@ export function labelKeysOf({ matchLabels = {}, matchExpressions = [] }: V1Label
 }
 
 export function trimVolumeSize({ metadata, spec, status }: VolumeSize): VolumeSize {
-  const labels = only(metadata.labels, new Set([FOR_WISH_LABEL]));
+  const labels = only(metadata.labels, new Set([FOR_WISH_LABEL, POLICY_LABEL]));
   const annotations = only(metadata.annotations, new Set([CONFIRM_ANNOTATION]));
   return { metadata: { ...trimMetadata(metadata), labels, annotations }, spec, status };
 }
@@ -56,7 +59,8 @@ export function trimClaim(claim: Claim, labelKeys: Set<string>): Claim {
   };
   const storage = claim.spec?.resources?.limits?.storage;
   const resources = { ...slim.spec?.resources, limits: storage === undefined ? undefined : { storage } };
-  return { ...slim, metadata, spec: { ...slim.spec, resources } };
+  const { accessModes, volumeMode } = claim.spec ?? {};
+  return { ...slim, metadata, spec: { ...slim.spec, resources, accessModes, volumeMode } };
 }
 
 export function trimPod({ metadata, spec, status }: Pod, labelKeys: Set<string>): Pod {

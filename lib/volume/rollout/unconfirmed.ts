@@ -8,6 +8,7 @@ import { isRequest, terraformsEntryOf } from '../../kube/field-manager.ts';
 import { isNewerThan, type Claim } from '../../kube/objects.ts';
 import { formatBytes, largest } from '../../util/quantity.ts';
 import { printable } from '../../util/text.ts';
+import { limitOf } from '../auto.ts';
 import {
   confirmationOf,
   describeSuspicion,
@@ -38,7 +39,8 @@ export function whyUnconfirmed(
   const confirming = [claim, set, ...snapshot.covering(claim.metadata.name)];
   if (isConfirmed(size, confirming)) return undefined;
   // Terraform would remove an annotation from its claim. One answer up to the limit serves all automatic growth.
-  const upTo = (source === 'Usage' && parseSize(volumeSize?.spec.auto?.limit)) || size;
+  const auto = source === 'Usage' ? volumeSize?.spec.auto : undefined;
+  const upTo = auto ? limitOf(auto, snapshot.groupOf(claim)) : size;
   const fix =
     volumeSize && (trap || source !== 'Edit')
       ? howToConfirm('volumesize', volumeSize.metadata, upTo)

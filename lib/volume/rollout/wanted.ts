@@ -2,15 +2,16 @@
 import { parseSize } from '../../api/annotations.ts';
 import { DECLARED_SIZE_ANNOTATION, FOR_WISH_LABEL } from '../../api/names.ts';
 import type { Reason } from '../../api/reason.ts';
-import type { AutoStatus, VolumeSize } from '../../api/volume-size.ts';
+import type { VolumeSize } from '../../api/volume-size.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { largest, parseBytes } from '../../util/quantity.ts';
+import { autoSize } from '../auto.ts';
 import { mayLowerTo } from '../correction.ts';
 import { sizesOf } from '../progress.ts';
 import { controllerOf, ordinalOf, storedSizeOf, templateOf } from '../stateful-set.ts';
+import { policiesFor, policyNameOf } from '../volume-policy.ts';
 import { editOf, editsOf, wantedSizesOf, wantedSizeOf, type Edit } from '../wanted-size.ts';
 import type { Snapshot } from './snapshot.ts';
-import { fullTitleOf } from './target.ts';
 import { whyUnconfirmed } from './unconfirmed.ts';
 
 /** A size that someone has asked for. */
@@ -31,7 +32,7 @@ export interface WantedSize extends Ask {
 export function sizeWantedFor(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Snapshot): WantedSize {
   const { request, capacity } = sizesOf(claim);
   if (volumeSize?.spec.approval) {
-    const size = askedSize(volumeSize) ?? 0n;
+    const size = declaredIn(volumeSize);
     return { size: request > size && capacity < size ? request : size, source: 'Resize' };
   }
   const asks = asksFor(claim, volumeSize, snapshot).sort((a, b) => Number(b.size - a.size));
@@ -42,14 +43,14 @@ export function sizeWantedFor(claim: Claim, volumeSize: VolumeSize | undefined, 
 
   // A corrected size wins, unless another VolumeSize would raise the request again.
   const isCorrection = wanted && !unconfirmed && mayLowerTo(claim, wanted.size);
-  const wantsMore = (other: VolumeSize): boolean => (askedSize(other) ?? 0n) > (wanted?.size ?? 0n);
+  const wantsMore = (other: VolumeSize): boolean => askedOf(claim, other, snapshot) > (wanted?.size ?? 0n);
   if (isCorrection && !snapshot.covering(claim.metadata.name).some(wantsMore)) return wanted;
   return { size: request, source: 'Request', ...unconfirmed };
 }
 
 /** Of equal sizes an edit's comes first, since a chart that has both is rolled back as one. */
 function asksFor(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Snapshot): Ask[] {
-  const declared = parseBytes(volumeSize?.spec.size ?? '') ?? 0n;
+  const declared = declaredIn(volumeSize);
   // Helm rolls the StatefulSet back before the VolumeSize.
   const record = templateEditOf(claim, snapshot);
   const { edit } = parseBytes(record?.size ?? '') === declared ? editedAsk(declared, record, claim) : {};
@@ -57,7 +58,7 @@ function asksFor(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Sna
     editedAsk(wantedSizeOf(claim), editOf(claim)),
     templateAskOf(claim, snapshot),
     { size: declared, source: 'VolumeSize', ...(edit && { edit: { ...edit, isWithdrawn: true } }) },
-    { size: (volumeSize && autoSizeFor(claim, volumeSize, snapshot)) ?? 0n, source: 'Usage' },
+    { size: autoSizeFor(claim, volumeSize, snapshot), source: 'Usage' },
   ];
   return asks.filter((ask) => ask.size > 0n);
 }
@@ -66,7 +67,11 @@ function asksFor(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Sna
 function editedAsk(size: bigint | undefined, record: Partial<Edit> | undefined, replica?: Claim): Ask {
   const time = Date.parse(record?.time ?? '');
   const wasCrashing = record?.crashing?.includes(replica ? ordinalOf(replica.metadata.name) : 0);
-  return { size: size ?? 0n, source: 'Edit', ...(time && { edit: { time, of: replica ? 'Template' : 'Claim', wasCrashing } }) };
+  return {
+    size: size ?? 0n,
+    source: 'Edit',
+    ...(time && { edit: { time, of: replica ? 'Template' : 'Claim', wasCrashing } }),
+  };
 }
 
 function templateEditOf({ metadata: { name } }: Claim, snapshot: Snapshot): Edit | undefined {
@@ -89,7 +94,10 @@ function templateAskOf(claim: Claim, snapshot: Snapshot): Ask {
   const older = snapshot.covering(name).filter(({ metadata }) => metadata.creationTimestamp < time);
   const wasRaisedForIt = ({ metadata }: Claim): boolean =>
     parseSize(metadata.annotations?.[DECLARED_SIZE_ANNOTATION]) === stored;
-  const isAsked = sizesOf(claim).request < stored && older.length > 0 && !controllerOf(set) &&
+  const isAsked =
+    sizesOf(claim).request < stored &&
+    older.length > 0 &&
+    !controllerOf(set) &&
     (older.some(isGenerated) || snapshot.namedLike(claim).some(wasRaisedForIt));
   return editedAsk(isAsked ? stored : 0n, { time }, claim);
 }
@@ -110,24 +118,24 @@ export function cancelledSizeOf(claim: Claim, snapshot: Snapshot): bigint | unde
   return size > largest([sizesOf(claim).capacity, editedSizeOf(claim, snapshot)]) ? size : undefined;
 }
 
-/** What the VolumeSize itself asks for, in its spec or by usage. */
-export function askedSize(volumeSize: VolumeSize): bigint | undefined {
-  const [declared, auto] = [parseBytes(volumeSize.spec.size ?? ''), autoSize(volumeSize)];
-  return volumeSize.spec.auto?.recommendOnly || (auto ?? 0n) <= (declared ?? 0n) ? declared : auto;
+/** What the VolumeSize itself asks of the claim, in its spec or by usage. */
+export function askedOf(claim: Claim, volumeSize: VolumeSize, snapshot: Snapshot): bigint {
+  return largest([declaredIn(volumeSize), autoSizeFor(claim, volumeSize, snapshot)]);
 }
 
-/** What usage asks for or recommends, within the present limit. */
-export function autoSize(volumeSize: VolumeSize): bigint | undefined {
-  const size = parseBytes(autoStatusOf(volumeSize)?.size ?? '');
-  const limit = parseBytes(volumeSize.spec.auto?.limit ?? '');
-  if (size === undefined || limit === undefined) return undefined;
-  return size < limit ? size : limit;
+export function declaredIn(volumeSize: VolumeSize | undefined): bigint {
+  return parseBytes(volumeSize?.spec.size ?? '') ?? 0n;
 }
 
-/** Undefined if it is left from an earlier spec, with no `auto` or another target. */
-export function autoStatusOf({ spec, status }: VolumeSize): AutoStatus | undefined {
-  const target = fullTitleOf(spec.target);
-  return spec.auto && (status?.auto?.target ?? target) === target ? status?.auto : undefined;
+/** The settings of a policy's VolumeSize are only a copy. The policy itself decides, if it can be read. */
+function autoSizeFor(claim: Claim, volumeSize: VolumeSize | undefined, snapshot: Snapshot): bigint {
+  if (!volumeSize?.status?.auto?.size) return 0n;
+  const [name, { policies }] = [policyNameOf(volumeSize), snapshot.objects];
+  if (name && !snapshot.covering(claim.metadata.name).includes(volumeSize)) return 0n;
+  const owner =
+    name && policies ? policiesFor(claim, policies).find(({ metadata }) => metadata.name === name) : volumeSize;
+  const auto = owner?.spec.auto;
+  return (auto && !auto.recommendOnly && autoSize(volumeSize, snapshot.groupOf(claim), auto)) || 0n;
 }
 
 /** Whether it was created after an edit, and nobody has changed its spec since. Any other is a person's. */

@@ -1,5 +1,6 @@
 // Every change that a rollout makes to a claim or a pod. Each is conditional on the version that the decision saw.
 import {
+  BASE_SIZE_ANNOTATION,
   DECLARED_SIZE_ANNOTATION,
   GROWN_BY_ANNOTATION,
   HOLD_AGAIN_ANNOTATION,
@@ -21,6 +22,7 @@ import { formatBytes } from '../../util/quantity.ts';
 import { storedJson } from '../../api/stored.ts';
 import type { VolumeOperation } from '../../api/volume-operation.ts';
 import { object, STRING } from '../../http/schema.ts';
+import { baseOf } from '../auto.ts';
 import { templateOf } from '../stateful-set.ts';
 import { declaredSizeOf } from '../wanted-size.ts';
 import type { Replica } from './rollout.ts';
@@ -84,6 +86,7 @@ export function raising({ claim, size, volumeSize, source }: Replica, snapshot: 
   return {
     [GROWN_BY_ANNOTATION]: asker ? `volumesize/${asker.metadata.name}` : source.toLowerCase(),
     [RAISED_TO_ANNOTATION]: source === 'Resize' ? null : formatBytes(size),
+    [BASE_SIZE_ANNOTATION]: source === 'Usage' ? formatBytes(baseOf(claim)) : null,
     ...(declared && { [DECLARED_SIZE_ANNOTATION]: formatBytes(declared) }),
   };
 }

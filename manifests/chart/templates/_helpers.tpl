@@ -56,7 +56,7 @@ securityContext:
 {{- if and (has .component (list "run" "health")) $values.adoption.enabled }}
 - --adopt-drivers
 {{- end }}
-{{- if and (has .component (list "run" "usage")) $values.usage.enabled $values.usage.kubeletInsecureTls }}
+{{- if and (has .component (list "run" "usage")) (include "csi-expander.measuresUsage" .root) $values.usage.kubeletInsecureTls }}
 - --kubelet-insecure-tls
 {{- end }}
 {{- range get ($values.extraArgs | default dict) .component | default list }}
@@ -65,6 +65,11 @@ securityContext:
 {{- end }}
 
 {{/* The rest add to the metadata of objects in generated/. */}}
+
+{{/* A policy that grows volumes needs the figures, so it turns them on. */}}
+{{- define "csi-expander.measuresUsage" -}}
+{{- if or .Values.usage.enabled (.Values.volumePolicy).auto }}true{{ end -}}
+{{- end }}
 
 {{/* The newest apiVersion of MutatingAdmissionPolicy that the cluster serves, if any. */}}
 {{- define "csi-expander.mutatingPolicyVersion" -}}

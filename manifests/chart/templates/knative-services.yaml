@@ -7,7 +7,7 @@
   (dict "name" "health" "min" 1 "max" 1 "tls" "client")
   (dict "name" "rollout" "min" 0 "max" 1 "long" true)
 }}
-{{- if .Values.usage.enabled }}
+{{- if include "csi-expander.measuresUsage" . }}
 {{- $functions = append $functions (dict "name" "usage" "min" 1 "max" 1) }}
 {{- end }}
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import fc from 'fast-check';
-import { askedSize } from '../../../lib/volume/rollout/wanted.ts';
+import { askedSize } from '../../../lib/volume/auto.ts';
 import { actionFor, describe, rollout } from '../../support/replicas.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../../lib/util/duration.ts';
 import { parseBytes } from '../../../lib/util/quantity.ts';
@@ -245,7 +245,7 @@ test('the rollout takes the size only within the limit, and only if it is meant'
   const sizeWith = (change) => {
     const { volumeSize } = db().see(90);
     change(volumeSize.spec);
-    return askedSize(volumeSize);
+    return askedSize(volumeSize, { key: 'data-db-*', base: 0n, createdAt: 0 });
   };
   t.is(
     sizeWith(() => {}),
@@ -431,5 +431,5 @@ test('a recommendation never reaches the rollout', (t) =>
   holds(t, SETUPS, (setup) => {
     const rounds = start(setup, { recommendOnly: true });
     for (const { percent, ...options } of setup.steps)
-      check(askedSize(rounds.see(all(rounds, percent), options).volumeSize) === undefined);
+      check(rounds.see(all(rounds, percent), options).asked === undefined);
   }));

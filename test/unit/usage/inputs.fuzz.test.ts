@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { autoSize } from '../../../lib/volume/rollout/wanted.ts';
+import { autoSize } from '../../../lib/volume/auto.ts';
 import { MINUTE } from '../../../lib/util/duration.ts';
 import { parseBytes } from '../../../lib/util/quantity.ts';
 import { sampleOf } from '../../../lib/usage/snapshot.ts';
@@ -75,7 +75,7 @@ function checkRounds(rounds: UsageRounds, answers) {
   for (const { stats, minutes, grows } of answers) {
     rounds.now += minutes * MINUTE;
     claims[0].sample = sampleFrom({ ours: read([stats], rounds.now) });
-    const before = autoSize(volumeSize);
+    const before = autoSize(volumeSize, rounds.group);
     const { asks, size, message, cause } = rounds.decide();
     if (asks)
       assert.ok(size > claims[0].capacity && size <= parseBytes(volumeSize.spec.auto.limit), `it asks for ${size}`);

@@ -38,3 +38,11 @@ test("a size below every claim's is met, and says that nothing shrinks", (t) => 
   const status = statusFor({ each: [GROWN], spec: { size: '1Gi' } });
   t.like(status.conditions[0], { status: 'True', reason: 'AlreadyLarger' });
 });
+
+test('figures that usage has not confirmed for an hour are marked stale', (t) => {
+  const auto = { used: '4%', reason: 'BelowThreshold', time: '2029-12-31T22:59:00Z' };
+  const status = statusFor({ each: [GROWN], spec: { auto: { limit: '9Gi' } }, status: { auto } });
+  t.like(status.auto, { reason: 'Stale', used: undefined });
+  t.false(isSettled(rollout({ each: [GROWN], status: { ...status, auto } })));
+  t.true(isSettled(rollout({ each: [GROWN], status })));
+});

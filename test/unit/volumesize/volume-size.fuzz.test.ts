@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { askedSize } from '../../../lib/volume/rollout/wanted.ts';
+import { askedSize } from '../../../lib/volume/auto.ts';
 import { readWindow } from '../../../lib/volume/rollout/window.ts';
 import { statusOf } from '../../../lib/volumesize/status.ts';
 import { fullTitleOf, selectionOf } from '../../../lib/volume/rollout/target.ts';
@@ -10,6 +10,7 @@ import { assertPrintable, holdsForSome, optional, SIZE_OR_NOT, SPEC } from '../.
 import { actionFor, DB, NOW, OFFLINE, ONLINE, rollout } from '../../support/replicas.ts';
 import { claimOf, statefulSet } from '../../support/sets.ts';
 
+const GROUP = { key: 'data-db-*', base: 2n ** 30n, createdAt: 0, capacity: 2n ** 30n };
 const VOLUME_SIZE = fc.record({
   metadata: fc.constant({ namespace: 'shop', name: 'db', generation: 1 }),
   spec: SPEC,
@@ -19,7 +20,7 @@ const VOLUME_SIZE = fc.record({
 test('whatever the status says, the size is at least spec.size, and exceeds it only within the limit', (t) =>
   holdsForSome(t, 4, VOLUME_SIZE, (volumeSize) => {
     const { size = '0', auto } = volumeSize.spec;
-    const [wanted, declared] = [askedSize(volumeSize) ?? 0n, parseBytes(size)];
+    const [wanted, declared] = [askedSize(volumeSize, GROUP) ?? 0n, parseBytes(size)];
     assert.ok(wanted === declared || (wanted > declared && !auto.recommendOnly && wanted <= parseBytes(auto.limit)));
   }));
 
@@ -48,7 +49,7 @@ test('any VolumeSize leads to an action that its spec allows, or to a status tha
       if (action.kind === 'Wait' || action.kind === 'Done') {
         const status = statusOf(read.volumeSize, action, read);
         assertPrintable(status.conditions[0].message);
-        assert.equal(parseBytes(status.size ?? '') ?? 0n, askedSize(read.volumeSize) ?? 0n);
+        assert.equal(parseBytes(status.size ?? '') ?? 0n, askedSize(read.volumeSize, GROUP) ?? 0n);
         const isValid = !read.problem && !(spec.restarts?.window && 'reason' in readWindow(spec.restarts.window, NOW));
         return assert.equal(action.kind === 'Done', isValid && (read.size ?? 0n) <= 2n ** 30n);
       }

@@ -47,7 +47,7 @@ rules:
   - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list] }
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch] }
   - { apiGroups: [csi-expander.dev], resources: [csiplugins], verbs: [get] }
-  - { apiGroups: [csi-expander.dev], resources: [operatorprofiles], verbs: [list] }
+  - { apiGroups: [csi-expander.dev], resources: [operatorprofiles, volumepolicies], verbs: [list] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

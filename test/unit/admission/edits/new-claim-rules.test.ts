@@ -35,8 +35,20 @@ for (const [title, world, expected] of [
     { set: { metadata: { creationTimestamp: AFTER } }, siblings: ['3Gi'], marks: grown('1Gi') },
     '3Gi',
   ],
-  ['a template that was lowered since, to more than at first', { set: { sizes: { data: '2Gi' }, metadata: { creationTimestamp: AFTER } }, size: '2Gi', siblings: ['9Gi'], marks: grown('1Gi') }],
-  ['a set that was made again with a typo', { set: { ...TYPO, sizes: { data: '2Ti' } }, size: '2Ti', siblings: ['2Gi'] }, '2Gi'],
+  [
+    'a template that was lowered since, to more than at first',
+    {
+      set: { sizes: { data: '2Gi' }, metadata: { creationTimestamp: AFTER } },
+      size: '2Gi',
+      siblings: ['9Gi'],
+      marks: grown('1Gi'),
+    },
+  ],
+  [
+    'a set that was made again with a typo',
+    { set: { ...TYPO, sizes: { data: '2Ti' } }, size: '2Ti', siblings: ['2Gi'] },
+    '2Gi',
+  ],
   ['above a quota', { set: WANTED, quotas: quota('1536Mi') }],
   ['a quota with room for the smaller of two', { set: WANTED, siblings: ['4Gi'], quotas: quota('3Gi') }, '2Gi'],
   [

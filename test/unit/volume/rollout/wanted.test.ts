@@ -140,8 +140,16 @@ for (const [title, world, expected] of [
   ],
   ["a set that was replaced under an edit's VolumeSize", { set: REPLACED, metadata: GENERATED }, '2Gi'],
   ["one that was replaced under a person's, as by sync-template", { set: REPLACED }, '1Gi'],
-  ['one whose later edit was rolled back', { set: { ...REPLACED, edits: { data: editTo('20Gi', { wasReplaced: true }) } } }, '2Gi'],
-  ['one whose replacement was cancelled', { set: { ...REPLACED, edits: { data: editTo('2Gi', { wasReplaced: true }) } } }, '1Gi'],
+  [
+    'one whose later edit was rolled back',
+    { set: { ...REPLACED, edits: { data: editTo('20Gi', { wasReplaced: true }) } } },
+    '2Gi',
+  ],
+  [
+    'one whose replacement was cancelled',
+    { set: { ...REPLACED, edits: { data: editTo('2Gi', { wasReplaced: true }) } } },
+    '1Gi',
+  ],
 ] as const) {
   test(`what is carried out: ${title}`, (t) => {
     const claim = claimOf('data-db-0', world.sizes ?? '1Gi', world.annotations);

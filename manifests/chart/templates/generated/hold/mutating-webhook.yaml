@@ -53,15 +53,17 @@ webhooks:
     matchConditions:
       - &has-a-wish
         name: has-a-wish
-        expression: "'csi-expander.dev/wanted-size' in oldObject.metadata.?annotations.orValue({})"
+        expression: >-
+          oldObject.metadata.?annotations.orValue({})
+          .exists(key, key in ['csi-expander.dev/wanted-size', 'csi-expander.dev/edit'])
       - name: sizes-are-the-same
         expression: >-
           object.spec.?volumeClaimTemplates.orValue([]).map(t, quantity(t.?spec.?resources.?requests.?storage.orValue('0'))) ==
           oldObject.spec.?volumeClaimTemplates.orValue([]).map(t, quantity(t.?spec.?resources.?requests.?storage.orValue('0')))
       - name: may-concern-the-wish
         expression: >-
-          !('csi-expander.dev/wanted-size' in object.metadata.?annotations.orValue({})) ||
-          object.metadata.annotations['csi-expander.dev/wanted-size'] != oldObject.metadata.annotations['csi-expander.dev/wanted-size'] ||
+          ['csi-expander.dev/wanted-size', 'csi-expander.dev/edit']
+          .exists(key, object.metadata.?annotations[?key] != oldObject.metadata.annotations[?key]) ||
           object.?status.?conditions.orValue([]).exists(condition, condition.type == 'csi-expander.dev/Sent') ||
           oldObject.metadata.annotations[?'csi-expander.dev/edit'].orValue('')
           .contains('{"declarative":true,"manager":"' + dyn(request).options.?fieldManager.orValue('') + '"')

@@ -19,6 +19,7 @@ rules:
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch] }
   - { apiGroups: [csi-expander.dev], resources: [csiplugins, volumesizes, volumeoperations], verbs: [get, list, watch] }
   - { apiGroups: [csi-expander.dev], resources: [operatorprofiles], verbs: [list] }
+  - { apiGroups: [csi-expander.dev], resources: [volumepolicies], verbs: [get, list, watch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -40,8 +40,9 @@ spec:
         !('csi-expander.dev/edit' in variables.after) && !('csi-expander.dev/wanted-size' in variables.after)
     - name: isAsker
       expression: >-
-        (variables.isWhole ? ['true', 'false'] : ['true']).exists(declarative, variables.edit.startsWith(
-          '{"declarative":' + declarative + ',"manager":"' + string(dyn(request).options.?fieldManager.orValue('')) + '"'))
+        variables.edit.contains('"manager":"' + string(dyn(request).options.?fieldManager.orValue('')) + '"')
+    - name: isRollback
+      expression: variables.isAsker && (variables.isWhole || variables.edit.contains('"declarative":true'))
     - name: isBehind
       expression: >-
         variables.change < 0 &&
@@ -53,13 +54,15 @@ spec:
         variables.change == 0 && !variables.isWhole && variables.after[?'csi-expander.dev/wanted-size'].orValue('') != variables.wanted ?
           string(variables.after[?'csi-expander.dev/wanted-size'].orValue('')) :
         !isQuantity(variables.wanted) || variables.isRepeat ? variables.wanted :
-        variables.change == 0 ? (variables.isAsker && quantity(variables.wanted) != quantity(variables.stored) ? '' : variables.wanted) :
-        variables.isAsker || variables.edit == '' ? variables.sent : variables.wanted
+        variables.change == 0 ? (variables.isRollback && quantity(variables.wanted) != quantity(variables.stored) ? '' : variables.wanted) :
+        variables.isAsker || variables.edit == '' || !variables.isBehind ? variables.sent : variables.wanted
     - name: annotations
       expression: >-
-        {'csi-expander.dev/edit': variables.edit, 'csi-expander.dev/wanted-size': variables.nowWanted,
-        'csi-expander.dev/grown-by': string(variables.after[?'csi-expander.dev/grown-by']
-          .orValue(variables.before[?'csi-expander.dev/grown-by'].orValue('')))}
+        {'csi-expander.dev/edit': variables.edit, 'csi-expander.dev/wanted-size': variables.nowWanted}
+    - name: dropped
+      expression: >-
+        'csi-expander.dev/grown-by' in variables.after ? [] :
+        ['grown-by', 'raised-to', 'declared-size', 'base-size'].map(name, 'csi-expander.dev/' + name).filter(key, key in variables.before)
   mutations:
     - patchType: JSONPatch
       jsonPatch:
@@ -69,6 +72,8 @@ spec:
             JSONPatch{op: 'add', path: '/status/conditions', value: [
               {'type': 'csi-expander.dev/Sent', 'status': 'True', 'message': variables.sent}]}]) +
           (size(variables.after) > 0 ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}]) +
+          variables.dropped.map(key,
+            JSONPatch{op: 'add', path: '/metadata/annotations/' + jsonpatch.escapeKey(key), value: string(variables.before[key])}) +
           variables.annotations.filter(key, variables.annotations[key] != '' || key in variables.after).map(key,
             variables.annotations[key] == '' ?
             JSONPatch{op: 'remove', path: '/metadata/annotations/' + jsonpatch.escapeKey(key)} :

@@ -19,7 +19,9 @@ spec:
         resources: [statefulsets]
   matchConditions:
     - name: has-a-wish
-      expression: "'csi-expander.dev/wanted-size' in dyn(oldObject).metadata.?annotations.orValue({})"
+      expression: >-
+        dyn(oldObject).metadata.?annotations.orValue({})
+        .exists(key, key in ['csi-expander.dev/wanted-size', 'csi-expander.dev/edit'])
     - name: has-the-same-templates
       expression: >-
         has(dyn(object).spec.volumeClaimTemplates) &&
@@ -34,43 +36,48 @@ spec:
       expression: >-
         variables.edits != '' &&
         !('csi-expander.dev/edit' in variables.after) && !('csi-expander.dev/wanted-size' in variables.after)
+    - { name: sizes, expression: "string(variables.before[?'csi-expander.dev/wanted-size'].orValue(''))" }
     - name: isByHand
+      expression: "!variables.isWhole && variables.after[?'csi-expander.dev/wanted-size'].orValue('') != variables.sizes"
+    # CEL reads no JSON, so these take each template's parts out of the two annotations as text.
+    - name: records
       expression: >-
-        !variables.isWhole &&
-        variables.after[?'csi-expander.dev/wanted-size'].orValue('') != variables.before['csi-expander.dev/wanted-size']
-    # CEL reads no JSON. Between the quotes, each size comes two places after its template's name.
-    - { name: words, expression: 'string(variables.before[''csi-expander.dev/wanted-size'']).split(''"'')' }
+        dyn(object).spec.volumeClaimTemplates.map(template,
+          (variables.edits.split('"' + template.metadata.name + '":{') + [''])[1].split('}')[0])
     - name: templates
       expression: >-
         dyn(object).spec.volumeClaimTemplates.transformList(index, template, {
-          'name': dyn(template.metadata.name),
-          'path': dyn('/spec/volumeClaimTemplates/' + string(index) + '/spec/resources/requests/storage'),
-          'sent': dyn(template.spec.resources.requests.storage),
-          'stored': dyn(dyn(oldObject).spec.volumeClaimTemplates[index].spec.resources.requests.storage),
-          'wanted': dyn(string(template.metadata.name) in variables.words ?
-            variables.words[variables.words.indexOf(string(template.metadata.name)) + 2] : ''),
-          'isAsker': dyn((variables.isWhole || variables.edits.contains('"' + template.metadata.name + '":{"declarative":true')) &&
-            ['true', 'false'].exists(declarative, variables.edits.contains(
-              '"' + template.metadata.name + '":{"declarative":' + declarative + ',"manager":"' + variables.manager + '"')))
+          'name': string(template.metadata.name),
+          'path': '/spec/volumeClaimTemplates/' + string(index) + '/spec/resources/requests/storage',
+          'sent': string(template.spec.resources.requests.storage),
+          'stored': string(dyn(oldObject).spec.volumeClaimTemplates[index].spec.resources.requests.storage),
+          'wanted': (variables.sizes.replace(' ', '').split('"' + template.metadata.name + '":"') + [''])[1].split('"')[0],
+          'accepted': (variables.records[index].split('"size":"') + ['0'])[1].split('"')[0],
+          'replaced': (variables.records[index].split('"replaced":"') + ['0'])[1].split('"')[0],
+          'asker': !variables.records[index].contains('"manager":"' + variables.manager + '"') ? 'Another' :
+            variables.isWhole || variables.records[index].contains('"declarative":true') ? 'Declares' : 'Patches'
         })
     - name: resized
       expression: variables.templates.filter(t, quantity(t.sent) != quantity(t.stored))
-    # Only the webhook can judge a larger size.
+    # Only the webhook can judge a larger size. One that was rolled back may return, as after a tool's patch of its own fields.
     - name: applies
       expression: >-
         (size(variables.resized) > 0 || !variables.isByHand) &&
-        variables.resized.all(t, t.wanted != '' && !quantity(t.sent).isGreaterThan(quantity(t.wanted)))
+        variables.resized.all(t, quantity(t.sent) == quantity(t.accepted) ||
+          (t.wanted != '' && !quantity(t.sent).isGreaterThan(quantity(t.wanted))))
     - name: kept
       expression: >-
-        variables.templates.filter(t, t.wanted != '' &&
-          !(t.isAsker && quantity(t.sent) == quantity(t.stored) && quantity(t.wanted) != quantity(t.stored)))
-        .transformMapEntry(_, t, {string(t.name):
-          (t.isAsker || variables.edits == '') && quantity(t.sent) != quantity(t.stored) && quantity(t.sent) != quantity(t.wanted) ?
-          string(t.sent) : string(t.wanted)})
+        variables.templates.transformMapEntry(_, t, {string(t.name): string(
+          quantity(t.sent) == quantity(t.stored) ?
+            (t.asker == 'Declares' && t.wanted != '' && quantity(t.wanted) != quantity(t.stored) ? '' : t.wanted) :
+          t.wanted != '' && (quantity(t.sent) == quantity(t.wanted) || (t.asker == 'Another' && quantity(t.sent) == quantity(t.replaced))) ?
+            t.wanted : t.sent)})
     # In the order that they had, so that a repeat changes nothing.
     - name: wanted
       expression: >-
-        variables.words.filter(word, word in variables.kept).map(name, '"' + name + '":"' + variables.kept[name] + '"')
+        (variables.sizes.split('"').filter(word, word in variables.kept) +
+        variables.templates.filter(t, t.wanted == '').map(t, string(t.name)))
+        .filter(name, variables.kept[name] != '').map(name, '"' + name + '":"' + variables.kept[name] + '"')
     - name: annotations
       expression: >-
         {'csi-expander.dev/edit': variables.edits,

@@ -267,6 +267,8 @@ spec:
         request.userInfo.username.startsWith('system:serviceaccount:') &&
         authorizer.group('csi-expander.dev').resource('policies').check('obey').allowed() &&
         !authorizer.group('csi-expander.dev').resource('policies').check('*').allowed()
+    - name: not-for-a-policy
+      expression: "!('csi-expander.dev/policy' in object.metadata.?labels.orValue({}))"
   validations:
     - message: csi-expander may create a VolumeSize only in a namespace with the label csi-expander.dev/edits=enabled
       reason: Forbidden
@@ -304,9 +306,9 @@ spec:
         authorizer.group('csi-expander.dev').resource('policies').check('obey').allowed() &&
         !authorizer.group('csi-expander.dev').resource('policies').check('*').allowed()
   validations:
-    - message: csi-expander may delete only the temporary VolumeSize of a resize
+    - message: csi-expander may delete only the temporary VolumeSize of a resize, or one of a VolumePolicy
       reason: Forbidden
-      expression: has(dyn(oldObject).spec.approval)
+      expression: has(dyn(oldObject).spec.approval) || 'csi-expander.dev/policy' in oldObject.metadata.?labels.orValue({})
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -314,6 +316,53 @@ metadata:
   name: csi-expander-only-deletes-approvals
 spec:
   policyName: csi-expander-only-deletes-approvals
+  validationActions: [Deny]
+---
+# A rollout takes the limit of such a VolumeSize from the VolumePolicy itself, so nothing grows that no policy allows.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: csi-expander-only-serves-policies
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [csi-expander.dev]
+        apiVersions: ['*']
+        resources: [volumesizes]
+  matchConditions:
+    - name: asked-by-csi-expander
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('csi-expander.dev').resource('policies').check('obey').allowed() &&
+        !authorizer.group('csi-expander.dev').resource('policies').check('*').allowed()
+    - name: not-for-a-wish
+      expression: "oldObject != null || 'csi-expander.dev/policy' in object.metadata.?labels.orValue({})"
+  variables:
+    - { name: before, expression: "oldObject == null ? {'target': dyn(object).spec.target} : dyn(oldObject).spec" }
+    - { name: after, expression: dyn(object).spec }
+  validations:
+    - message: csi-expander may change only a VolumeSize that has the label csi-expander.dev/policy, and keeps it
+      reason: Forbidden
+      expression: >-
+        oldObject == null || ('csi-expander.dev/policy' in oldObject.metadata.?labels.orValue({}) &&
+        object.metadata.?labels[?'csi-expander.dev/policy'] == oldObject.metadata.labels[?'csi-expander.dev/policy'])
+    - message: csi-expander may set only spec.auto of a VolumePolicy's VolumeSize, and confirm no size
+      reason: Forbidden
+      expression: >-
+        variables.before.all(field, field in variables.after) &&
+        variables.after.all(field, field == 'auto' ||
+        (field in variables.before && variables.after[field] == variables.before[field])) &&
+        object.metadata.?annotations[?'csi-expander.dev/confirm'].orValue('') ==
+        (oldObject == null ? '' : oldObject.metadata.?annotations[?'csi-expander.dev/confirm'].orValue(''))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: csi-expander-only-serves-policies
+spec:
+  policyName: csi-expander-only-serves-policies
   validationActions: [Deny]
 ---
 # This one limits users. An approval overrides windows and suspend, so it must give nobody more than they have.

@@ -16,6 +16,7 @@ rules:
   - { apiGroups: [csi-expander.dev], resources: [volumeoperations], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [csi-expander.dev], resources: [csiplugins], verbs: [get] }
   - { apiGroups: [csi-expander.dev], resources: [operatorprofiles], verbs: [list] }
+  - { apiGroups: [csi-expander.dev], resources: [volumepolicies], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get] }
   - { apiGroups: [''], resources: [nodes], verbs: [get, list] }
   - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
@@ -49,6 +50,32 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: csi-expander-confined }
 subjects:
   - { kind: ServiceAccount, namespace: {{ quote .Release.Namespace }}, name: csi-expander-rollout }
+---
+# To carry out VolumePolicies. On Knative that is the usage function's work, and ../usage/rbac.yaml binds this to it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: csi-expander-policy
+rules:
+  - { apiGroups: [''], resources: [namespaces], verbs: [get, list] }
+  - { apiGroups: [''], resources: [persistentvolumeclaims, pods], verbs: [list] }
+  - { apiGroups: [apps], resources: [statefulsets, deployments], verbs: [list] }
+  - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list] }
+  - apiGroups: [csi-expander.dev]
+    resources: [csiplugins, operatorprofiles, volumeoperations, volumepolicies]
+    verbs: [list]
+  - { apiGroups: [csi-expander.dev], resources: [volumepolicies/status], verbs: [patch] }
+  # policy.yaml narrows the writes to the VolumeSizes that a VolumePolicy owns.
+  - { apiGroups: [csi-expander.dev], resources: [volumesizes], verbs: [list, create, patch, delete] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: csi-expander-policy
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: csi-expander-policy }
+subjects:
+  - { kind: ServiceAccount, namespace: {{ quote .Release.Namespace }}, name: csi-expander }
+  - { kind: ServiceAccount, namespace: {{ quote .Release.Namespace }}, name: csi-expander-guard }
 ---
 # Anyone who can edit a namespace can already raise its claims and evict its pods, so they may also write VolumeSizes.
 apiVersion: rbac.authorization.k8s.io/v1

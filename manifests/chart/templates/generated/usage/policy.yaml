@@ -1,5 +1,5 @@
 {{/* Generated from manifests/usage/policy.yaml by "npm run chart". Do not edit. */}}
-{{- if .Values.usage.enabled }}
+{{- if include "csi-expander.measuresUsage" . }}
 ---
 # ../policy.yaml explains the first match condition.
 apiVersion: admissionregistration.k8s.io/v1

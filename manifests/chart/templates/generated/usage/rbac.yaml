@@ -1,5 +1,5 @@
 {{/* Generated from manifests/usage/rbac.yaml by "npm run chart". Do not edit. */}}
-{{- if .Values.usage.enabled }}
+{{- if include "csi-expander.measuresUsage" . }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -80,7 +80,6 @@ rules:
   - { apiGroups: [''], resources: [persistentvolumeclaims, pods], verbs: [list] }
   - { apiGroups: [''], resources: [persistentvolumes], verbs: [get] }
   - { apiGroups: [''], resources: [events], verbs: [create] }
-  - { apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get] }
   - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -96,6 +95,14 @@ kind: ClusterRoleBinding
 metadata:
   name: csi-expander-usage-confined
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: csi-expander-confined }
+subjects:
+  - { kind: ServiceAccount, namespace: {{ quote .Release.Namespace }}, name: csi-expander-usage }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: csi-expander-usage-policy
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: csi-expander-policy }
 subjects:
   - { kind: ServiceAccount, namespace: {{ quote .Release.Namespace }}, name: csi-expander-usage }
 {{- end }}

@@ -1,5 +1,5 @@
 {{/* Generated from knative/usage/usage.yaml by "npm run chart". Do not edit. */}}
-{{- if and .Values.knative.enabled .Values.usage.enabled }}
+{{- if and .Values.knative.enabled (include "csi-expander.measuresUsage" .) }}
 ---
 apiVersion: sources.knative.dev/v1
 kind: PingSource

@@ -1,0 +1,154 @@
+// Keeps the VolumeSizes that the VolumePolicies call for. It runs beside `usage`, so that `rollout` can stay at zero.
+import pLimit from 'p-limit';
+import { POLICY_LABEL } from '../api/names.ts';
+import { PLUGINS } from '../api/plugin.ts';
+import { VOLUME_POLICIES, type VolumePolicy } from '../api/volume-policy.ts';
+import { VOLUME_SIZES, type VolumeSize } from '../api/volume-size.ts';
+import { ApiError, ignoring, isConflict, isNotFound, isOutage } from '../kube/errors.ts';
+import { mergePatch } from '../kube/merge-patch.ts';
+import { CLAIMS, NAMESPACES, STORAGE_CLASSES, type Claim, type Metadata } from '../kube/objects.ts';
+import type { Change, Controller, Key, Result } from '../runtime/controller.ts';
+import { allSettled } from '../runtime/queue.ts';
+import { MINUTE } from '../util/duration.ts';
+import { collect } from '../util/shared.ts';
+import { isBound, isGrowing } from '../volume/progress.ts';
+import type { RolloutClient } from '../volume/rollout/rollout.ts';
+import { readSnapshot } from '../volume/rollout/snapshot.ts';
+import { listPolicies, matchesNamespace, policyNameOf } from '../volume/volume-policy.ts';
+import { allowsEdits } from '../volume/wanted-size.ts';
+import { leftOutBecause } from './reasons.ts';
+import { planPolicies, type Coverage, type PolicyFacts } from './rules.ts';
+import { Tally } from './status.ts';
+
+type Storage = Pick<PolicyFacts, 'classes' | 'drivers'>;
+
+/** No namespace can have this name. Only a look at all of them gives a policy's status. */
+const EVERYTHING: Key = { name: '*' };
+const NAMESPACES_AT_ONCE = 2;
+const WRITES_AT_ONCE = 8;
+
+/** Its other keys are the names of namespaces, where watches tell of a new claim or a person's VolumeSize. */
+export function policyController(cluster: RolloutClient): Controller {
+  const limit = pLimit(WRITES_AT_ONCE);
+  let hasAuto = false;
+
+  function keysFor({ kind, ref, deleted, object, watched }: Change): Key[] {
+    if (!watched) return [];
+    const { metadata, status } = (object ?? {}) as Partial<VolumePolicy | VolumeSize>;
+    const isUnseen = deleted || status?.observedGeneration !== metadata?.generation;
+    if (kind === VOLUME_POLICIES.kind) return isUnseen ? [EVERYTHING] : [];
+    if (!hasAuto || !ref.namespace) return [];
+    const isNews =
+      kind === CLAIMS.kind
+        ? !deleted && isNew(object as Claim)
+        : deleted || (isUnseen && !policyNameOf(object as VolumeSize));
+    return isNews ? [{ name: ref.namespace }] : [];
+  }
+
+  function isNew(claim: Claim): boolean {
+    return (
+      isBound(claim) && !isGrowing(claim) && Date.parse(claim.metadata.creationTimestamp) + MINUTE > cluster.clock.now()
+    );
+  }
+
+  async function reconcile({ name }: Key): Promise<Result> {
+    if (name === EVERYTHING.name) await coverAll();
+    else await cover(await cluster.get(NAMESPACES, { name }), await readStorage());
+    return 'Done';
+  }
+
+  async function coverAll(): Promise<void> {
+    const policies = await listPolicies(cluster);
+    hasAuto = policies.some(({ spec }) => spec.auto);
+    const owning = await namespacesOf(cluster.each(VOLUME_SIZES, { labelSelector: POLICY_LABEL }));
+    if (policies.length + owning.size === 0) return;
+
+    const [storage, claiming] = await Promise.all([readStorage(), namespacesOf(cluster.each(CLAIMS))]);
+    const namespaces = await collect(cluster.each(NAMESPACES), (namespace) => {
+      const { name, labels, deletionTimestamp } = namespace.metadata;
+      const isMatched = claiming.has(name) && policies.some((policy) => matchesNamespace(policy, namespace));
+      return isMatched || owning.has(name) ? { metadata: { name, labels, deletionTimestamp } } : undefined;
+    });
+    const tallies = new Map(policies.map(({ metadata }) => [metadata.uid, new Tally()]));
+    const inTurn = pLimit(NAMESPACES_AT_ONCE);
+    await allSettled(
+      namespaces.map((namespace) =>
+        inTurn(async () => {
+          for (const coverage of await cover(namespace, storage))
+            tallies.get(coverage.policy.metadata.uid)?.add(namespace.metadata.name, coverage, cluster.clock.now());
+        }),
+      ),
+    );
+    for (const policy of policies) {
+      const status = tallies.get(policy.metadata.uid)?.statusOf(policy, storage.classes, cluster.clock.now());
+      const patch = status && mergePatch({ status: policy.status }, { status });
+      const { resourceVersion } = policy.metadata;
+      if (patch)
+        await cluster
+          .patch(
+            VOLUME_POLICIES,
+            policy.metadata,
+            { ...patch, metadata: { resourceVersion } },
+            { subresource: 'status' },
+          )
+          .catch(ignoring(isConflict, isNotFound));
+    }
+  }
+
+  async function cover(namespace: { metadata: Partial<Metadata> } | undefined, storage: Storage): Promise<Coverage[]> {
+    const { name, deletionTimestamp } = namespace?.metadata ?? {};
+    if (!name || deletionTimestamp) return [];
+    const snapshot = await readSnapshot(cluster, name);
+    const { coverages, outdated, strays } = planPolicies({ ...storage, snapshot, allowsEdits: allowsEdits(namespace) });
+    const writes = [
+      ...strays.map(
+        ({ metadata }) =>
+          () =>
+            cluster.delete(VOLUME_SIZES, metadata, { preconditions: { uid: metadata.uid } }),
+      ),
+      ...outdated.map(
+        ({ volumeSize: { metadata, spec }, auto }) =>
+          () =>
+            cluster.patch(VOLUME_SIZES, metadata, {
+              metadata: { uid: metadata.uid },
+              spec: mergePatch({ auto: spec.auto }, { auto }),
+            }),
+      ),
+    ];
+    await allSettled(writes.map((write) => limit<[], unknown>(write).catch(ignoring(isConflict, isNotFound))));
+    return Promise.all(coverages.map((coverage) => limit(create, coverage)));
+  }
+
+  /** One namespace's quota or admission policy must not leave the others unprotected. */
+  async function create(coverage: Coverage): Promise<Coverage> {
+    const { volumeSize } = coverage;
+    try {
+      if (volumeSize && !volumeSize.metadata.uid)
+        await cluster.create(VOLUME_SIZES, volumeSize).catch(ignoring(isConflict));
+      return coverage;
+    } catch (error) {
+      if (!(error instanceof ApiError) || isOutage(error)) throw error;
+      return { ...coverage, why: leftOutBecause('Refused', { cause: error.message }) };
+    }
+  }
+
+  async function readStorage(): Promise<Storage> {
+    const [classes, plugins] = await Promise.all([cluster.list(STORAGE_CLASSES), cluster.list(PLUGINS)]);
+    return {
+      classes: new Map(classes.map((each) => [each.metadata.name, each])),
+      drivers: new Set(plugins.map(({ metadata }) => metadata.name)),
+    };
+  }
+
+  return {
+    name: 'policy',
+    watches: [VOLUME_POLICIES, VOLUME_SIZES, CLAIMS],
+    keysFor,
+    sweep: async () => [EVERYTHING],
+    reconcile,
+  };
+}
+
+async function namespacesOf(objects: AsyncIterable<{ metadata: { namespace: string } }>): Promise<Set<string>> {
+  return new Set(await collect(objects, ({ metadata }) => metadata.namespace));
+}

@@ -1,0 +1,36 @@
+{{- /*
+Helm cannot create an object together with its CRD. So until the kind is served, a hook creates the policy, with the marks
+by which the next upgrade adopts it. Helm keeps no record of a hook's object, so another hook removes one that it never adopted.
+*/}}
+{{- define "csi-expander.volumePolicy" }}
+---
+apiVersion: csi-expander.dev/v1alpha1
+kind: VolumePolicy
+metadata:
+  name: default
+  labels: { app.kubernetes.io/managed-by: Helm }
+  annotations:
+    meta.helm.sh/release-name: {{ quote .root.Release.Name }}
+    meta.helm.sh/release-namespace: {{ quote .root.Release.Namespace }}
+    {{- with .hook }}
+    helm.sh/hook: {{ . }}
+    {{- end }}
+    {{- if not .spec }}
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    {{- end }}
+spec: {{ toJson (.spec | default dict) }}
+{{- end }}
+
+{{- $spec := .Values.volumePolicy }}
+{{- $isServed := .Capabilities.APIVersions.Has "csi-expander.dev/v1alpha1/VolumePolicy" }}
+{{- if and $spec $isServed }}
+{{- include "csi-expander.volumePolicy" (dict "root" . "spec" $spec) }}
+{{- else if $spec }}
+{{- include "csi-expander.volumePolicy" (dict "root" . "spec" $spec "hook" "post-install,post-upgrade") }}
+{{- include "csi-expander.volumePolicy" (dict "root" . "hook" "pre-delete") }}
+{{- else if $isServed }}
+{{- $left := lookup "csi-expander.dev/v1alpha1" "VolumePolicy" "" "default" }}
+{{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $left) .Release.Name }}
+{{- include "csi-expander.volumePolicy" (dict "root" . "hook" "post-upgrade") }}
+{{- end }}
+{{- end }}
