@@ -1,18 +1,11 @@
 // An operator that raises its own claims cannot read our denial, and some have deleted their StatefulSet by then.
 import { ownsRequest } from '../kube/field-manager.ts';
-import { NAMESPACES, PODS, STATEFUL_SETS, type Claim, type StatefulSet } from '../kube/objects.ts';
+import { PODS, STATEFUL_SETS, type Claim, type StatefulSet } from '../kube/objects.ts';
 import { onRaise, operatorOf, readOperators, type Operator } from '../volume/operator/operators.ts';
+import { sizesOf } from '../volume/progress.ts';
 import { controllerOf, templateOf } from '../volume/stateful-set.ts';
-import { allowsEdits } from '../volume/wanted-size.ts';
+import { wantedSizeOf } from '../volume/wanted-size.ts';
 import type { Review, Verdict } from './review.ts';
-
-export interface DeniedRaise {
-  operator: Operator;
-  denial: string;
-  /** Otherwise the driver can never take the size. */
-  isInUse: boolean;
-  allowsEdits: boolean;
-}
 
 /** The claim's operator, if this raise may be its own. Nothing says which service account an operator runs as. */
 export async function readRaisingOperator(review: Review, claim: Claim): Promise<Operator | undefined> {
@@ -28,20 +21,10 @@ export async function readRaisingOperator(review: Review, claim: Claim): Promise
   return onRaise(operator, 'RaisesClaims') ? operator : undefined;
 }
 
-/** The verdict that takes the place of a denial, if there is one. */
-export async function overruleDenial(
-  review: Review,
-  claim: Claim,
-  denied: Pick<DeniedRaise, 'denial' | 'isInUse'>,
-): Promise<Verdict | undefined> {
-  const operator = await readRaisingOperator(review, claim);
-  if (!operator) return undefined;
-  const namespace = await review.cluster.get(NAMESPACES, { name: claim.metadata.namespace }, { signal: review.signal });
-  return decideDeniedRaise({ ...denied, operator, allowsEdits: allowsEdits(namespace) });
-}
-
-export function decideDeniedRaise({ operator, denial, isInUse, allowsEdits }: DeniedRaise): Verdict | undefined {
-  if (allowsEdits && isInUse)
+/** The verdict in the place of `denial`, if the raise is to be accepted after all. */
+export function decideDeniedRaise(operator: Operator, claim: Claim, denial: string): Verdict | undefined {
+  // Where edits are allowed, their webhook has recorded it. If that has failed, the denial has the operator try again.
+  if (wantedSizeOf(claim) === sizesOf(claim).request)
     return { kind: 'deferred', warnings: ['The volume grows when its pod restarts, or its VolumeSize says why not.'] };
   if (!onRaise(operator, 'BreaksIfDenied')) return undefined;
   const accepted = `The request is accepted, because a denial would stop ${operator.title}. It cannot be cancelled.`;

@@ -1,10 +1,10 @@
 import { sizesOf } from '../volume/progress.ts';
 import { ignoring, isForbidden, isOutage } from '../kube/errors.ts';
-import { CLAIMS, NAMESPACES } from '../kube/objects.ts';
+import { CLAIMS, NAMESPACES, type Claim } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { decideGrowth, type Growth } from './decide.ts';
 import { expansionInfoOf } from '../volume/expansion-info.ts';
-import { overruleDenial } from './operator-raise.ts';
+import { decideDeniedRaise, readRaisingOperator } from './operator-raise.ts';
 import { ADMITTED, checkClaim, probeAnswer, probeOf, type Review, type Verdict } from './review.ts';
 
 /** Judges a change to a claim. It only reads, so a dry run is the same. */
@@ -26,14 +26,17 @@ export async function validate(review: Review): Promise<Verdict> {
   const growth: Growth = { managed, requester: [username, ...groups], now };
   for (;;) {
     const verdict = decideGrowth(growth);
-    if (verdict.kind !== 'look') {
-      const { denial } = verdict;
-      return (denial && (await overruleDenial(review, claim, { denial, isInUse: Boolean(growth.use) }))) || verdict;
-    }
+    if (verdict.kind !== 'look') return unlessOperatorsRaise(review, claim, verdict);
     growth.use = await observer.use(managed, signal);
     if (growth.use.kind === 'Pods')
       growth.namespace = await cluster
         .get(NAMESPACES, { name: claim.metadata.namespace }, { signal })
         .catch(ignoring(isForbidden, isOutage));
   }
+}
+
+async function unlessOperatorsRaise(review: Review, claim: Claim, verdict: Verdict): Promise<Verdict> {
+  if (verdict.denial === undefined) return verdict;
+  const operator = await readRaisingOperator(review, claim);
+  return (operator && decideDeniedRaise(operator, claim, verdict.denial)) ?? verdict;
 }

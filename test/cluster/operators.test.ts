@@ -1,6 +1,8 @@
-// Each row of the table of operators, on a stand-in that does what the row's sources do.
+// The rows of the table of operators, each on a stand-in that does what the row's sources do.
+import { LabWorkload } from '../../lab/workload.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { actLikeCloud } from '../../lab/cloud.ts';
+import { runCli } from '../../lab/cli.ts';
 import { succeeded } from '../../lab/program.ts';
 import { OPERATOR_PROFILES } from '../../lib/api/operator-profile.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
@@ -9,12 +11,13 @@ import { KNOWN_OPERATORS } from '../../lib/volume/operator/known-operators.ts';
 import { commandIn, newTenant, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { useLab } from '../support/lab.ts';
-import { declare, label, operationsIn } from '../support/rollouts.ts';
+import { allowEdits } from '../support/releases.ts';
+import { declare, edit, label, operationsIn } from '../support/rollouts.ts';
 import { STAND_INS, startOperator } from '../support/stand-in-operators.ts';
 import { GENERATIONS, startStandIn } from '../support/stand-in-resizer.ts';
 
 const lab = useLab({ controllers: true });
-useInstall(lab);
+const install = useInstall(lab);
 
 const ROLE = 'csi-expander-operator-restarts';
 const ROLL = 'strimzi.io/manual-rolling-update';
@@ -22,6 +25,13 @@ const BUDGETS = resource('policy/v1', 'PodDisruptionBudget');
 const BY_LABEL = { kind: 'PersistentVolumeClaim', selector: { matchLabels: { app: 'db' } } };
 const GUARD_ONLY = { endpoints: undefined, expansion: { mode: 'Offline' } };
 const ONLINE = { advertises: ['ONLINE'] };
+
+/** With ALL_OPERATORS every story runs, one after another. Otherwise the `usual` ones run, all at once. */
+const ALL = Boolean(process.env.ALL_OPERATORS);
+function story(title, body, { usual = true } = {}) {
+  if (ALL) test.serial(title, body);
+  else if (usual) test(title, body);
+}
 
 // Each test that needs the opt-in right binds it in its own namespace.
 test.serial.before('add the role for restarts', async () => {
@@ -40,15 +50,13 @@ function allowAsking({ cluster, namespace }) {
 async function under(t, model, { replicas = 1, edits = true, asks = false, ...options } = {}) {
   const tenant = await newTenant(t, lab, options);
   const { world } = tenant;
-  const labels = { 'csi-expander.dev/edits': 'enabled' };
-  if (edits) await world.cluster.patch(NAMESPACES, { name: world.namespace }, { metadata: { labels } });
+  if (edits) await allowEdits(world);
   if (asks) await allowAsking(world);
   const operator = await startOperator(t, lab, world, STAND_INS[model] ?? model, replicas);
   const untilGrown = async (size) => {
-    await eventually(`the claims to have ${size}`, async () => {
+    await eventually(`the claims to have ${size}`, () => {
       const sizes = operator.claims().map(({ status }) => status.capacity?.storage);
-      if (sizes.length < operator.ordinals.length || sizes.some((each) => each !== size))
-        throw new Error(`${sizes.join()}: ${JSON.stringify(await world.cluster.list(VOLUME_SIZES, operator.db.ref))}`);
+      if (sizes.length < operator.ordinals.length || sizes.some((each) => each !== size)) throw new Error(sizes.join());
       return true;
     });
     await operator.db.untilReady(operator.ordinals.length);
@@ -64,21 +72,25 @@ test('every row has a stand-in, here or beside the hazards of resize', (t) => {
 const ORPHANING = /^(eck|zalando|percona|rabbitmq|victoria|mariadb|opensearch|cassandra)/;
 
 for (const name of Object.keys(STAND_INS).filter((each) => each !== 'clickhouse')) {
-  test(`${name}: a raise in its resource grows the volume, with one restart`, async (t) => {
-    const asks = KNOWN_OPERATORS[name].restart === 'Annotate';
-    const { world, operator, db, untilGrown } = await under(t, name, { asks });
+  story(
+    `${name}: a raise in its resource grows the volume, with one restart`,
+    async (t) => {
+      const asks = KNOWN_OPERATORS[name].restart === 'Annotate';
+      const { world, operator, db, untilGrown } = await under(t, name, { asks });
 
-    operator.size = '2Gi';
+      operator.size = '2Gi';
 
-    await untilGrown('2Gi');
-    await operator.nextRound();
-    t.deepEqual([db.stopped.length, operator.errors, world.driver.expansionsInUse], [1, [], []]);
-    t.deepEqual(operator.deletions, ORPHANING.test(name) ? ['Orphan'] : []);
-    t.deepEqual(operator.restarted, asks ? ['db-0'] : []);
-  });
+      await untilGrown('2Gi');
+      await operator.nextRound();
+      t.deepEqual([db.stopped.length, operator.errors, world.driver.expansionsInUse], [1, [], []]);
+      t.deepEqual(operator.deletions, ORPHANING.test(name) ? ['Orphan'] : []);
+      t.deepEqual(operator.restarted, asks ? ['db-0'] : []);
+    },
+    { usual: name === 'rabbitmq' },
+  );
 }
 
-test('clickhouse: its own restart is the only one, and its template never lags', async (t) => {
+story('clickhouse: its own restart is the only one, and its template never lags', async (t) => {
   const { world, operator, db, untilGrown } = await under(t, 'clickhouse');
 
   operator.size = '2Gi';
@@ -88,36 +100,48 @@ test('clickhouse: its own restart is the only one, and its template never lags',
   t.deepEqual(await operationsIn(world), []);
 });
 
-test('the replicas of a raise restart one at a time, from the highest down, and the leader last', async (t) => {
-  const { world, operator, db, untilGrown } = await under(t, 'mariadb', { replicas: 3 });
-  await label(world, 'db-2', { 'k8s.mariadb.com/role': 'primary' });
-
-  operator.size = '2Gi';
-
-  await untilGrown('2Gi');
-  t.deepEqual([db.stopped, db.fewestReady], [['db-1', 'db-0', 'db-2'], 2]);
-});
-
-for (const name of ['rabbitmq', 'opensearch', 'zalando']) {
-  test(`${name}: without edits its raise is still accepted, though a person's is not`, async (t) => {
-    const { world, operator, db } = await under(t, name, { edits: false });
-    await t.throwsAsync(world.raise(await db.claim(0), '3Gi'), { message: /denied the request/ });
+story(
+  'the replicas of a raise restart one at a time, from the highest down, and the leader last',
+  async (t) => {
+    const { world, operator, db, untilGrown } = await under(t, 'mariadb', { replicas: 3 });
+    await label(world, 'db-2', { 'k8s.mariadb.com/role': 'primary' });
 
     operator.size = '2Gi';
 
-    await eventually('the StatefulSet to be back', async () => (await operator.stored()) === operator.bytes);
-    t.deepEqual([await db.sizes(), db.stopped, operator.errors], [['2Gi/1Gi'], [], []]);
-  });
+    await untilGrown('2Gi');
+    t.deepEqual([db.stopped, db.fewestReady], [['db-1', 'db-0', 'db-2'], 2]);
+  },
+  { usual: false },
+);
+
+for (const name of ['rabbitmq', 'opensearch', 'zalando']) {
+  story(
+    `${name}: without edits its raise is still accepted, though a person's is not`,
+    async (t) => {
+      const { world, operator, db } = await under(t, name, { edits: false });
+      await t.throwsAsync(world.raise(await db.claim(0), '3Gi'), { message: /denied the request/ });
+
+      operator.size = '2Gi';
+
+      await eventually('the StatefulSet to be back', async () => (await operator.stored()) === operator.bytes);
+      t.deepEqual([await db.sizes(), db.stopped, operator.errors], [['2Gi/1Gi'], [], []]);
+    },
+    { usual: name === 'opensearch' },
+  );
 }
 
-test('without edits, the denial stays for an operator that it does not harm', async (t) => {
-  const { operator, db } = await under(t, 'eck', { edits: false });
-  operator.size = '2Gi';
-  await operator.nextRound();
-  t.deepEqual([await db.sizes(), operator.errors[0], operator.deletions], [['1Gi/1Gi'], 403, []]);
-});
+story(
+  'without edits, the denial stays for an operator that it does not harm',
+  async (t) => {
+    const { operator, db } = await under(t, 'eck', { edits: false });
+    operator.size = '2Gi';
+    await operator.nextRound();
+    t.deepEqual([await db.sizes(), operator.errors[0], operator.deletions], [['1Gi/1Gi'], 403, []]);
+  },
+  { usual: false },
+);
 
-test("strimzi: beside the driver's own resizer its request is kept until the volume is free", async (t) => {
+story("strimzi: beside the driver's own resizer its request is kept until the volume is free", async (t) => {
   const { world, operator, db, untilGrown } = await under(t, 'strimzi', { asks: true, plugin: GUARD_ONLY });
   actLikeCloud(world.driver, { lingers: 0, hiccups: 0 });
   startStandIn(t, world, GENERATIONS['up to 1.11']);
@@ -130,45 +154,55 @@ test("strimzi: beside the driver's own resizer its request is kept until the vol
 });
 
 for (const name of ['strimzi', 'crunchy', 'cloudnativepg']) {
-  test(`${name}: its smaller size is absorbed, and a new replica starts at its sibling's`, async (t) => {
-    const { world, operator, db, untilGrown } = await under(t, name, { asks: true, edits: false });
-    await declare(world, { target: BY_LABEL });
-    await untilGrown('2Gi');
+  story(
+    `${name}: its smaller size is absorbed, and a new replica starts at its sibling's`,
+    async (t) => {
+      const { world, operator, db, untilGrown } = await under(t, name, { asks: true, edits: false });
+      await declare(world, { target: BY_LABEL });
+      await untilGrown('2Gi');
 
-    operator.ordinals.push(1);
+      operator.ordinals.push(1);
 
-    await untilGrown('2Gi');
-    await operator.nextRound();
-    t.deepEqual([await db.sizes(), operator.errors], [['2Gi/2Gi', '2Gi/2Gi'], []]);
-    t.deepEqual([db.stopped.length, world.driver.expansions.length], [1, 1]);
-  });
+      await untilGrown('2Gi');
+      await operator.nextRound();
+      t.deepEqual([await db.sizes(), operator.errors], [['2Gi/2Gi', '2Gi/2Gi'], []]);
+      t.deepEqual([db.stopped.length, world.driver.expansions.length], [1, 1]);
+    },
+    { usual: name === 'strimzi' },
+  );
 }
 
 for (const [name, size] of [
   ['rabbitmq', '3Gi'],
   ['opensearch', '2Gi'],
 ]) {
-  test(`${name}: a later raise to ${size} is accepted after growth to 3Gi`, async (t) => {
-    const { world, operator, db, untilGrown } = await under(t, name, { driver: ONLINE });
-    await declare(world, { size: '3Gi' });
-    await untilGrown('3Gi');
+  story(
+    `${name}: a later raise to ${size} is accepted after growth to 3Gi`,
+    async (t) => {
+      const { world, operator, db, untilGrown } = await under(t, name, { driver: ONLINE });
+      await declare(world, { size: '3Gi' });
+      await untilGrown('3Gi');
 
-    operator.size = size;
+      operator.size = size;
 
-    await operator.nextRound();
-    await eventually('the StatefulSet to be there', () => operator.stored());
-    t.deepEqual([await db.sizes(), db.stopped, operator.errors], [['3Gi/3Gi'], [], []]);
-  });
+      await operator.nextRound();
+      await eventually('the StatefulSet to be there', () => operator.stored());
+      t.deepEqual([await db.sizes(), db.stopped, operator.errors], [['3Gi/3Gi'], [], []]);
+    },
+    { usual: false },
+  );
 }
 
-test('prometheus: its lagging template stops an uninstall, until sync-template has stored its own size', async (t) => {
+story('prometheus: its lagging template stops an uninstall, until sync-template has stored its own size', async (t) => {
   const { world, operator, db, cli, untilGrown } = await under(t, 'prometheus', { driver: ONLINE });
   operator.size = '2Gi';
   await world.until(STATEFUL_SETS, { metadata: db.ref }, ({ metadata }) => metadata.annotations);
   await declare(world, { size: '3Gi' });
   await untilGrown('3Gi');
 
-  const { code, stderr } = await cli('prepare-uninstall --ignore-lagging-templates');
+  const { code, stderr } = await runCli(['prepare-uninstall', '--ignore-lagging-templates'], {
+    kubeconfig: lab.kubeconfig,
+  });
   t.is(code, 1);
   t.true(stderr.includes(`Store that with: kubectl expand sync-template statefulset/db -n ${world.namespace}`), stderr);
 
@@ -178,26 +212,34 @@ test('prometheus: its lagging template stops an uninstall, until sync-template h
   t.deepEqual(db.stopped, []);
 });
 
-test('percona-xtradb: a VolumeSize waits, until a profile says that the operator has been mended', async (t) => {
-  const mended = { ...STAND_INS['percona-xtradb'], labels: { mended: 'soon' } };
-  const { world, operator, db, cli } = await under(t, mended, { driver: ONLINE });
-  const volumeSize = await declare(world);
+story(
+  'percona-xtradb: a VolumeSize waits, until a profile says that the operator has been mended',
+  async (t) => {
+    const mended = { ...STAND_INS['percona-xtradb'], labels: { mended: 'soon' } };
+    const { world, operator, db, cli } = await under(t, mended, { driver: ONLINE });
+    const volumeSize = await declare(world);
 
-  t.regex((await volumeSize.until('OperatorWouldBreak')).message, /Raise the size to 2Gi in that resource/);
-  t.regex((await cli('resize statefulset/db 2Gi --yes')).stderr, /fails on a claim that is larger/);
-  t.deepEqual([await db.sizes(), operator.errors], [['1Gi/1Gi'], []]);
+    t.regex((await volumeSize.until('OperatorWouldBreak')).message, /Raise the size to 2Gi in that resource/);
+    t.regex((await cli('resize statefulset/db 2Gi --yes')).stderr, /fails on a claim that is larger/);
+    t.deepEqual([await db.sizes(), operator.errors], [['1Gi/1Gi'], []]);
 
-  await lab.admin.create(OPERATOR_PROFILES, { metadata: { name: 'mended' }, spec: { labels: ['mended=soon'] } });
-  await volumeSize.until('Grown');
-});
+    await lab.admin.create(OPERATOR_PROFILES, { metadata: { name: 'mended' }, spec: { labels: ['mended=soon'] } });
+    await volumeSize.until('Grown');
+  },
+  { usual: false },
+);
 
-test('crunchy: a VolumeSize leaves a claim with a limit to the operator', async (t) => {
-  const { world, db } = await under(t, { ...STAND_INS.crunchy, limit: '9Gi' }, { driver: ONLINE });
-  await (await declare(world, { target: BY_LABEL })).until('OperatorGrows');
-  t.deepEqual(await db.sizes(), ['1Gi/1Gi']);
-});
+story(
+  'crunchy: a VolumeSize leaves a claim with a limit to the operator',
+  async (t) => {
+    const { world, db } = await under(t, { ...STAND_INS.crunchy, limit: '9Gi' }, { driver: ONLINE });
+    await (await declare(world, { target: BY_LABEL })).until('OperatorGrows');
+    t.deepEqual(await db.sizes(), ['1Gi/1Gi']);
+  },
+  { usual: false },
+);
 
-test("cloudnativepg: the primary waits for the operator's switchover, and then goes", async (t) => {
+story("cloudnativepg: the primary waits for the operator's switchover, and then goes", async (t) => {
   const { world, db, untilGrown } = await under(t, 'cloudnativepg', { replicas: 2 });
   const role = (value) => ({ 'cnpg.io/instanceRole': value });
   await label(world, 'db-1', role('primary'));
@@ -214,7 +256,7 @@ test("cloudnativepg: the primary waits for the operator's switchover, and then g
   t.deepEqual([db.stopped, db.fewestReady], [['db-0', 'db-1'], 1]);
 });
 
-test('strimzi: the right to ask is opt-in and confined, and a request can be withdrawn', async (t) => {
+story('strimzi: the right to ask is opt-in and confined, and a request can be withdrawn', async (t) => {
   const deaf = { ...STAND_INS.strimzi, reconcile: (it) => it.keepPods() };
   const { world, db } = await under(t, deaf, { edits: false });
   const ours = lab.connect(await lab.kubeconfigForAccount('csi-expander'));
@@ -245,7 +287,7 @@ test('strimzi: the right to ask is opt-in and confined, and a request can be wit
   t.regex(await eventually('the policy to see the namespace', refused), refusal.message);
 });
 
-test("an unknown operator is left alone, until an administrator's profile describes it", async (t) => {
+story("an unknown operator is left alone, until an administrator's profile describes it", async (t) => {
   const { world, operator, db, untilGrown } = await under(t, { ...STAND_INS.minio, group: 'store.example.com' });
   operator.size = '2Gi';
   await operator.nextRound();
@@ -264,4 +306,39 @@ test('a profile that could not be followed is refused', async (t) => {
     const created = lab.admin.create(OPERATOR_PROFILES, { metadata: { name: 'bad' }, spec }, { dryRun: true });
     await t.throwsAsync(created, { message: /is invalid/ });
   }
+});
+
+// A hook, because it takes the install away from every other test.
+test.after('while we are down, Prometheus meets no 422, and no write of ClickHouse depends on us', async (t) => {
+  const { world } = await newTenant(t, lab);
+  await allowEdits(world);
+  const codes = {};
+  const [prometheus, clickhouse] = await Promise.all(
+    ['monitoring.coreos.com', 'clickhouse.altinity.com'].map(async (group, at) => {
+      const db = await LabWorkload.statefulSet(world, { name: `db${at}`, replicas: 1 });
+      const owner = { apiVersion: `${group}/v1`, kind: 'Database', name: 'db', uid: group, controller: true };
+      await world.cluster.patch(STATEFUL_SETS, db.ref, { metadata: { ownerReferences: [owner] } });
+      return db;
+    }),
+  );
+  await install.run.kill();
+
+  for (const [name, write] of Object.entries({
+    'a template of Prometheus': () => edit(world, prometheus, '2Gi'),
+    'a template of ClickHouse': () => edit(world, clickhouse, '2Gi'),
+    'a claim of ClickHouse': async () => world.raise(await clickhouse.claim(0), '2Gi'),
+    'another update': () => world.cluster.patch(STATEFUL_SETS, clickhouse.ref, { spec: { minReadySeconds: 1 } }),
+  }))
+    codes[name] = await write().then(
+      () => 200,
+      ({ code }) => code,
+    );
+
+  t.deepEqual(codes, {
+    'a template of Prometheus': 500,
+    // As without csi-expander.
+    'a template of ClickHouse': 422,
+    'a claim of ClickHouse': 200,
+    'another update': 200,
+  });
 });

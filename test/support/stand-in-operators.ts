@@ -44,6 +44,7 @@ export class StandIn {
   readonly #client: Cluster;
   readonly #model: Model;
   readonly #made = new Set<string>();
+  readonly #written = new Map<string, Claim>();
   readonly #uid = randomUUID();
 
   constructor(world: World, client: Cluster, model: Model, replicas: number) {
@@ -62,9 +63,15 @@ export class StandIn {
     await eventually('the operator to reconcile', () => this.rounds > rounds + 1);
   }
 
-  /** As its cache has them. */
+  /** As its cache or its own last write has them. */
   claims(): Claim[] {
-    return this.ordinals.flatMap((ordinal) => this.#world.node.claims.get(this.#claimRef(ordinal)) ?? []);
+    return this.ordinals.flatMap((ordinal) => {
+      const ref = this.#claimRef(ordinal);
+      const [cached, written] = [this.#world.node.claims.get(ref), this.#written.get(ref.name)];
+      return (
+        (Number(written?.metadata.resourceVersion) > Number(cached?.metadata.resourceVersion) ? written : cached) ?? []
+      );
+    });
   }
 
   hasGrown() {
@@ -72,7 +79,8 @@ export class StandIn {
   }
 
   async raise(claims = this.claims().filter((claim) => sizesOf(claim).request < this.bytes)) {
-    for (const { metadata } of claims) await this.#client.patch(CLAIMS, metadata, { spec: this.#request() });
+    for (const { metadata } of claims)
+      this.#written.set(metadata.name, await this.#client.patch(CLAIMS, metadata, { spec: this.#request() }));
   }
 
   /** Sends its own size, whatever the claim has. */
@@ -80,15 +88,17 @@ export class StandIn {
     return this.raise(this.claims().filter((claim) => sizesOf(claim).request !== this.bytes));
   }
 
-  /** The size in its StatefulSet's template, after it has made one that is missing. Undefined until then. */
+  /** The size in its StatefulSet's template, if it has one. */
   async stored() {
     const set = await this.#client.get(STATEFUL_SETS, this.db.ref);
-    if (set) return set.metadata.deletionTimestamp ? undefined : templatesOf(set)[0]!.size;
+    return set && !set.metadata.deletionTimestamp ? templatesOf(set)[0]!.size : undefined;
+  }
+
+  async createSet() {
     const { labels } = this.#metadata('db');
     const template = { metadata: { labels }, spec: { containers: [APP] } };
     const spec = { replicas: this.ordinals.length, selector: { matchLabels: labels }, template, ...this.#templates() };
     await this.#client.create(STATEFUL_SETS, { metadata: this.#metadata('db'), spec });
-    return undefined;
   }
 
   updateTemplate() {
@@ -156,7 +166,8 @@ const withSet =
   (onChange: Reconcile): Reconcile =>
   async (it) => {
     const stored = await it.stored();
-    if (stored !== undefined && stored !== it.bytes) await onChange(it);
+    if (stored === undefined) await it.createSet();
+    else if (stored !== it.bytes) await onChange(it);
   };
 
 const raisesAndOrphans = withSet((it) => it.raise().then(() => it.deleteSet('Orphan')));
@@ -265,7 +276,7 @@ export async function startOperator(t: ExecutionContext, lab: LabCluster, world:
 
   const operator = new StandIn(world, client, model, replicas);
   const stopping = new AbortController();
-  const running = repeat(400, stopping.signal, async () => {
+  const running = repeat(500, stopping.signal, async () => {
     // Its cache may be behind, as a real one's is.
     await model.reconcile(operator).catch((error) => {
       if (!isConflict(error) && !isNotFound(error))

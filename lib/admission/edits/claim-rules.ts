@@ -10,7 +10,7 @@ import { wasGrown } from '../../volume/correction.ts';
 import { modeOf } from '../../volume/mode.ts';
 import type { ManagedClaim } from '../../volume/observer.ts';
 import { onRaise, type Operator } from '../../volume/operator/operators.ts';
-import { sizesOf } from '../../volume/progress.ts';
+import { isBound, sizesOf } from '../../volume/progress.ts';
 import { whyUnsuitable } from '../../volume/size-limits.ts';
 import type { Use } from '../../volume/use.ts';
 import { allowsEdits, editOf, wantedSizeOf } from '../../volume/wanted-size.ts';
@@ -90,10 +90,10 @@ export function decideRequest(edit: RequestEdit): Verdict {
   }
 
   // An earlier wanted size must not outlive the edit that replaces it. Another writer's old manifest is no such edit.
-  const isBehind = sent < request && sent <= capacity;
+  const isBehind = sent < request && (sent <= capacity || !isBound(old));
   const isOthers = isBehind && before.edit !== undefined && before.edit.manager !== write.manager;
   const replaced = record(edit, before.size === undefined || isOthers ? before : after);
-  // The API server also refuses to lower a request to the very capacity.
+  // The API server also refuses to lower a request to the very capacity, or to change one before the claim is bound.
   if (!isBehind || (before.size === undefined && !wasGrown(old))) {
     const warnings = sent < request ? standingWarnings([{ ...old, spec: claim.spec }], sent) : [];
     return { kind: 'admitted', patch: replaced, warnings };

@@ -6,9 +6,9 @@ const advertises = (expansionMode) => ({ plugin: { status: { expansionMode } } }
 const UNREADABLE = { unreadable: { reason: 'StorageClassMissing', message: 'Create the class again.' } };
 const DOOMED = { ...IN_USE, losses: [{ pod: 'db-0', claim: 'wal', cause: 'Deleted' }] };
 const OWNED = { ...IN_USE, pods: [{ ...IN_USE.pods[0], owner: { kind: 'Deployment', name: 'db', group: 'apps' } }] };
-const owned = (kind, fields = {}) => ({
+const owned = (kind, { group, ...fields } = {}) => ({
   ...IN_USE,
-  pods: [{ ...OWNED.pods[0], owner: { kind, name: 'db' }, ...fields }],
+  pods: [{ ...OWNED.pods[0], owner: { kind, name: 'db', group }, ...fields }],
 });
 const labelled = (...names) => ({
   metadata: { labels: Object.fromEntries(names.map((name) => [`csi-expander.dev/${name}`, 'enabled'])) },
@@ -55,7 +55,7 @@ for (const [title, { use, namespace, ...world }, kind, ...told] of [
   ],
   [
     "an operator's pod, deferred",
-    { use: owned('StrimziPodSet'), policy: { whenInUse: 'Defer' }, namespace: BOTH },
+    { use: owned('StrimziPodSet', { group: 'core.strimzi.io' }), policy: { whenInUse: 'Defer' }, namespace: BOTH },
     'deferred',
     DEFERRED,
     /^The next pod waits for the volume to grow\. Have Strimzi restart it/,

@@ -1,15 +1,15 @@
 import test from 'ava';
 import { decideDeniedRaise } from '../../../lib/admission/operator-raise.ts';
 import { BUILT_IN_OPERATORS } from '../../../lib/volume/operator/operators.ts';
+import { claimOf, WISH } from '../../support/sets.ts';
 
-for (const [title, name, facts, expected] of [
-  ['a volume in use, with edits', 'eck', { allowsEdits: true, isInUse: true }, 'deferred'],
-  ['a volume in use, without edits', 'eck', { allowsEdits: false, isInUse: true }],
-  ['a size that the driver never takes', 'eck', { allowsEdits: true, isInUse: false }],
-  ['a volume in use, without edits', 'rabbitmq', { allowsEdits: false, isInUse: true }, 'deferred'],
-  ['a size that the driver never takes', 'rabbitmq', { allowsEdits: true, isInUse: false }, 'deferred'],
+for (const [title, name, annotations, expected] of [
+  ['a raise that has been recorded', 'eck', { [WISH]: '2Gi' }, 'deferred'],
+  ['one that has not', 'eck', {}],
+  ['one after a raise that was', 'eck', { [WISH]: '1Gi' }],
+  ['a denial would do harm', 'rabbitmq', {}, 'deferred'],
 ] as const)
   test(`${name}: ${title}`, (t) => {
     const operator = BUILT_IN_OPERATORS.find((each) => each.name === name)!;
-    t.is(decideDeniedRaise({ ...facts, operator, denial: 'no' })?.kind, expected);
+    t.is(decideDeniedRaise(operator, claimOf('data', '2Gi/1Gi', annotations), 'no')?.kind, expected);
   });

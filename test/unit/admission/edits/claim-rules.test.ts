@@ -12,7 +12,8 @@ const write = { manager: 'kubectl', now: 0, isWhole: false, isByHand: false };
 const namespace = { metadata: { name: 'shop', labels: { 'csi-expander.dev/edits': 'enabled' } } };
 const ONLINE = { ...RESTART, plugin: { status: { expansionMode: 'Online' } } };
 
-const GUARD_ONLY = { plugin: { spec: { expansion: { mode: 'Offline' } } } };
+const withPlugin = (spec) => ({ plugin: { spec: { expansion: {}, ...spec }, status: { expansionMode: 'Offline' } } });
+const GUARD_ONLY = withPlugin({});
 const by = (trait) => ({ ...RESTART, policy: { whenInUse: 'Deny' }, operator: { onRaise: [trait] } });
 
 const effects = ({ patch = [] }) =>
@@ -42,6 +43,7 @@ for (const [title, stored, asked, annotations, { use, operator, ...world }, expe
     { ...by('KeepsAsking'), ...GUARD_ONLY },
     'request 1Gi, wish 3Gi',
   ],
+  ['with no such resizer', '1Gi', '3Gi', {}, { ...by('KeepsAsking'), ...withPlugin({ endpoints: ['a'] }) }, 'wish 3Gi'],
   ["an operator's raise, free", '1Gi', '3Gi', {}, { ...by('RaisesClaims'), use: FREE }, ''],
   ['behind a VolumeSize', '3Gi', '1Gi', GROWN, {}, 'request 3Gi'],
   ['back to the capacity, in the middle of growth', '3Gi/1Gi', '1Gi', GROWN, {}, 'request 3Gi'],

@@ -45,7 +45,8 @@ spec:
     - name: isBehind
       expression: >-
         variables.change < 0 &&
-        !quantity(variables.sent).isGreaterThan(quantity(dyn(oldObject).?status.?capacity.?storage.orValue('0')))
+        (dyn(oldObject).?status.?phase.orValue('') != 'Bound' ||
+        !quantity(variables.sent).isGreaterThan(quantity(dyn(oldObject).?status.?capacity.?storage.orValue('0'))))
     - name: isRepeat
       expression: variables.change > 0 && isQuantity(variables.wanted) && quantity(variables.sent) == quantity(variables.wanted)
     - name: nowWanted
