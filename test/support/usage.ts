@@ -20,6 +20,8 @@ export class UsageRounds {
   now = START;
   offline = true;
   writes = 0;
+  /** Writes that only confirm the figures, which do not count among the others. */
+  heartbeats = 0;
 
   constructor(auto: Partial<AutoSpec> = {}, spec: Partial<VolumeSizeSpec> = {}, gibibytes = [10]) {
     this.volumeSize = {
@@ -30,12 +32,8 @@ export class UsageRounds {
         ...spec,
       },
     };
-    this.group = {
-      key: 'data-db-*',
-      base: BigInt(gibibytes[0] * GI),
-      createdAt: 0,
-      capacity: BigInt(gibibytes[0] * GI),
-    };
+    const capacity = BigInt(Math.max(0, ...gibibytes) * GI);
+    this.group = { key: 'data-db-*', base: capacity, createdAt: 0, capacity };
     this.claims = gibibytes.map((size, at) => ({
       name: `data-db-${at}`,
       capacity: BigInt(size * GI),
@@ -60,7 +58,9 @@ export class UsageRounds {
     const decision = decideUsage(this, this.volumeSize.spec.auto!);
     const status = statusAfter(decision, this);
     this.events.push(...eventsAfter(decision, this.status).map(({ reason }) => reason));
-    if (status) this.writes++;
+    const auto = this.volumeSize.status && { ...this.status, time: new Date(this.now).toISOString() };
+    const volumeSize = { ...this.volumeSize, status: { auto } };
+    if (status) this[statusAfter(decision, { ...this, volumeSize }) ? 'writes' : 'heartbeats']++;
     if (status) this.volumeSize.status = { auto: status };
     return decision;
   }

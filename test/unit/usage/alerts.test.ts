@@ -40,7 +40,7 @@ const ROWS: [name: string, rounds: UsageRounds, percents: number[], after: numbe
 /** What two instances serve after the real decision, for an hour. */
 async function seriesOf(rounds: UsageRounds) {
   const registry = new Registry();
-  new UsageMetrics(registry).set(rounds.volumeSize.metadata, rounds.volumeSize.spec.auto!, rounds.decide());
+  new UsageMetrics(registry).set(rounds.volumeSize.metadata, rounds.decide());
   const lines = (await registry.metrics()).split('\n').filter((line) => line.startsWith('csi'));
   return ['a', 'b'].flatMap((pod) =>
     lines.map((line) => {

@@ -280,15 +280,9 @@ test('the rollout takes the size only within the limit, and only if it is meant'
   t.deepEqual([actionWith(undefined), actionWith('11Gi')], ['Wait RecommendOnly', 'Restart db-2']);
 });
 
-test('usage that wavers is written once, and a rise once for each hundredth', (t) => {
-  t.is(
-    rising(
-      db(),
-      Array.from({ length: 500 }, (_, at) => 49.8 + (at % 5) / 10),
-      MINUTE,
-    ).writes,
-    1,
-  );
+test('usage that wavers is only confirmed each half hour, and a rise is written once for each hundredth', (t) => {
+  const wavering = Array.from({ length: 500 }, (_, at) => 49.8 + (at % 5) / 10);
+  t.like(rising(db(), wavering, MINUTE), { writes: 1, heartbeats: 16 });
   const { writes, status } = rising(
     db(),
     Array.from({ length: 2000 }, (_, at) => 20 + at / 100),

@@ -15,7 +15,7 @@ const BASE = (size: string, raised: string) => ({
 });
 const ofCluster = (name: string) => {
   const claim = claimOf(name, '1Gi');
-  const ownerReferences = [{ apiVersion: 'postgresql.cnpg.io/v1', kind: 'Cluster', controller: true }];
+  const ownerReferences = [{ apiVersion: 'postgresql.cnpg.io/v1', kind: 'Cluster', name: 'pg', controller: true }];
   return { ...claim, metadata: { ...claim.metadata, ownerReferences, labels: { 'cnpg.io/cluster': 'pg' } } };
 };
 

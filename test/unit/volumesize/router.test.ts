@@ -3,17 +3,17 @@ import { OPERATIONS } from '../../../lib/api/volume-operation.ts';
 import { VOLUME_SIZES } from '../../../lib/api/volume-size.ts';
 import { RolloutRouter, rolloutIndexes } from '../../../lib/volumesize/router.ts';
 import { statusOf } from '../../../lib/volumesize/status.ts';
-import { claim, CLOSED, GROWN, NOW, operation, pod, rollout, volumeSize } from '../../support/replicas.ts';
+import { actionFor, claim, CLOSED, GROWN, NOW, operation, pod, rollout, volumeSize } from '../../support/replicas.ts';
 
 const KEY = { namespace: 'shop', name: 'db' };
 const SET = { kind: 'StatefulSet', name: 'db' };
 const SELECTOR = { kind: 'PersistentVolumeClaim', selector: { matchLabels: { app: 'db' } } };
 
 /** Its cluster lists only the operations, and any other request would fail. */
-function routerFor(target, reason = 'Grown', { spec, operations = [], snapshot, observedGeneration = 1 } = {}) {
+function routerFor(target, reason = 'Grown', { spec, status, operations = [], snapshot, observedGeneration = 1 } = {}) {
   const indexes = rolloutIndexes();
   const conditions = [{ type: 'Ready', status: reason === 'Grown' ? 'True' : 'False', reason, observedGeneration }];
-  indexes.volumeSizes.update(KEY, volumeSize('db', { target, ...spec }, {}, { conditions }));
+  indexes.volumeSizes.update(KEY, volumeSize('db', { target, ...spec }, {}, { conditions, ...status }));
   for (const each of operations) indexes.operations.update(each.metadata, each);
   const cluster = { clock: { now: () => NOW }, each: (resource) => (resource === OPERATIONS ? operations : []) };
   return new RolloutRouter(cluster, async () => snapshot, indexes);
@@ -134,6 +134,11 @@ function snapshotWith(each) {
   return rollout({ each, status: statusOf(read.volumeSize, { kind: 'Done' }, read) }).snapshot;
 }
 
+function closed() {
+  const read = rollout({ spec: CLOSED });
+  return statusOf(read.volumeSize, actionFor(read), read);
+}
+
 /** `forwardTo` repeats it until it is answered. */
 const DUE = { due: true, next: 'Done' };
 const SOON = { due: true, next: { requeueAt: NOW + 5000 } };
@@ -143,7 +148,7 @@ for (const [title, reason, world, expected] of [
   ['until the spec has been seen', 'Grown', { observedGeneration: 0 }, DUE],
   ['until a restart has begun', 'Marking', {}, DUE],
   ['for a resize', 'PeerDown', { spec: { approval: {} } }, DUE],
-  ['when its window opens', 'WindowClosed', { spec: CLOSED }, { due: true, next: { requeueAt: NOW + 3600_000 } }],
+  ['when its window opens', 'WindowClosed', { status: closed() }, { due: true, next: { requeueAt: NOW + 3600_000 } }],
   ['once while the kubelet is awaited', 'FileSystemPending', {}, DUE],
   ['once after a failure', 'GrowthFailed', {}, DUE],
   ['never while it is settled', 'Grown', { snapshot: snapshotWith([{ claim: GROWN }]) }, { due: false, next: 'Done' }],

@@ -49,7 +49,9 @@ test('any VolumeSize leads to an action that its spec allows, or to a status tha
       if (action.kind === 'Wait' || action.kind === 'Done') {
         const status = statusOf(read.volumeSize, action, read);
         assertPrintable(status.conditions[0].message);
-        assert.equal(parseBytes(status.size ?? '') ?? 0n, askedSize(read.volumeSize, GROUP) ?? 0n);
+        // Usage asks only of claims that are there.
+        const asked = read.replicas.length > 0 ? askedSize(read.volumeSize, GROUP) : parseBytes(spec.size ?? '');
+        assert.equal(parseBytes(status.size ?? '') ?? 0n, asked ?? 0n);
         const isValid = !read.problem && !(spec.restarts?.window && 'reason' in readWindow(spec.restarts.window, NOW));
         return assert.equal(action.kind === 'Done', isValid && (read.size ?? 0n) <= 2n ** 30n);
       }
