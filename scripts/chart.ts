@@ -16,7 +16,7 @@ const FOLDERS: [folder: string, condition?: string][] = [
   ['manifests/certificates', 'eq .Values.certificates.provider "managed"'],
   ['manifests/cert-manager', 'eq .Values.certificates.provider "cert-manager"'],
   ['manifests/adoption', '.Values.adoption.enabled'],
-  ['manifests/operator-restarts', '.Values.operatorRestarts.enabled'],
+  ['manifests/operator-restarts', '(.Values.operatorRestarts).enabled'],
   ['manifests/mutating-policy', 'include "csi-expander.mutatingPolicyVersion" .'],
   ['manifests/usage', 'include "csi-expander.measuresUsage" .'],
   ['manifests/prometheus', '.Values.prometheus.enabled'],

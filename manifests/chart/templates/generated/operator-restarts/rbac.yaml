@@ -1,5 +1,5 @@
 {{/* Generated from manifests/operator-restarts/rbac.yaml by "npm run chart". Do not edit. */}}
-{{- if .Values.operatorRestarts.enabled }}
+{{- if (.Values.operatorRestarts).enabled }}
 ---
 # The API server has no such resource. ../hold/policy.yaml asks about it, and lets a rollout set only these annotations.
 apiVersion: rbac.authorization.k8s.io/v1
