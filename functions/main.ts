@@ -47,6 +47,10 @@ const COMMANDS: Record<string, Entry> = {
     load: () => import('../lib/cli/status.ts'),
   },
   df: { summary: 'list claims by how full they are', load: () => import('../lib/cli/df.ts') },
+  report: {
+    summary: 'show what fills next, what nothing protects, what is mostly empty, and which manifests are behind',
+    load: () => import('../lib/cli/report/command.ts'),
+  },
   resize: {
     summary: 'grow a claim, or a workload one replica at a time',
     load: () => import('../lib/cli/resize/command.ts'),

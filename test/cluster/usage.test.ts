@@ -10,7 +10,7 @@ import { StatsKubelet } from '../../lab/stats-kubelet.ts';
 import { checkPolicies } from '../../lib/cli/check/policies.ts';
 import { checkUsage } from '../../lib/cli/check/claims.ts';
 import { NEXT_ANNOTATION } from '../../lib/api/names.ts';
-import { CLAIMS, NODES, PODS, resource } from '../../lib/kube/objects.ts';
+import { CLAIMS, NODES, PODS, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/api/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { MINUTE, SECOND, timestamp } from '../../lib/util/duration.ts';
@@ -446,6 +446,106 @@ test.serial("df and explain fall back on a VolumeSize's figures, and name the ri
   t.regex(succeeded(everywhere), new RegExp(`^NAMESPACE .*\\n${namespace} +data-2 `));
   t.is(refused.code, 1);
   t.regex(refused.stderr, /lack the right to list persistentvolumeclaims and list pods in namespace/);
+});
+
+test.serial('report tells a viewer and an administrator where things stand, and what they cannot see', async (t) => {
+  await grantRights();
+  const { world, namespace, newKubelet, mount, watch } = await newTenant(t);
+  const [kubelet, viewer] = await Promise.all([newKubelet(), tenantUser(lab, world, 'view')]);
+  await world.plugin({ expansion: { mode: 'Online' } });
+  await world.storageClass({ name: `${namespace}-fixed`, allowVolumeExpansion: false });
+  const labels = { app: 'db' };
+  const claimSpec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+  await lab.admin.create(STATEFUL_SETS, {
+    metadata: { namespace, name: 'db' },
+    spec: {
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec: { containers: [{ name: 'app', image: 'app' }] } },
+      volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claimSpec }],
+    },
+  });
+  const [db, logs] = await Promise.all([
+    mount('db', kubelet, undefined, { name: 'data-db-0', size: '2Gi' }),
+    mount('logs', kubelet, undefined, { name: 'logs' }),
+    mount('capped', kubelet, 96, { name: 'capped' }),
+    mount('fixed', kubelet, 30, { name: 'fixed', spec: { storageClassName: `${namespace}-fixed` } }),
+    mount('plain', kubelet, 99, { name: 'plain' }),
+  ]);
+  kubelet.report(db, { gibibytes: 2, percent: 10 });
+  const sizes = await Promise.all([
+    watch('logs', { recommendOnly: true }),
+    watch('db', {}, { target: { kind: 'StatefulSet', name: 'db' } }),
+    watch('capped', { limit: '1Gi' }),
+    watch('fixed'),
+  ]);
+  await startFunction(t, lab, ['run', '--usage-interval=200ms']);
+  for (const step of [0, 1, 2]) {
+    const percent = 50 + 5 * step;
+    kubelet.report(logs, { percent, time: Date.now() - (2 - step) * 10 * MINUTE });
+    await world.until(VOLUME_SIZES, sizes[0].object, ({ status }) => status?.auto?.used === `${percent}%`);
+  }
+  for (const { object } of sizes)
+    await world.until(VOLUME_SIZES, object, ({ status }) => status?.auto?.used && status.conditions);
+
+  const [text, json, everywhere, refused] = await Promise.all([
+    runCli(['report', '-n', namespace], { kubeconfig: viewer }),
+    runCli(['report', '-n', namespace, '-o', 'json'], { kubeconfig: viewer }),
+    runCli(['report', '-A', '-o', 'json'], { kubeconfig: lab.kubeconfig }),
+    runCli(['report', '-A'], { kubeconfig: viewer }),
+  ]);
+
+  const lines = succeeded(text).replace(/ +/g, ' ').trim().split('\n');
+  const expected = [
+    'Fills next',
+    'CLAIM CAPACITY USE% FULL IN GROWS',
+    'capped 1Gi 96% <unknown> no (AtLimit)',
+    'logs 1Gi 60% 80 minutes no (RecommendOnly)',
+    '',
+    'Not protected',
+    'CLAIM CAPACITY USE% VOLUMESIZE REASON MESSAGE',
+    'capped 1Gi 96% capped AtLimit Claim capped has used 96%',
+    'logs 1Gi 60% logs RecommendOnly Nothing grows until',
+    'plain 1Gi - <none> NoVolumeSize',
+    '',
+    'Mostly empty',
+    'CLAIM CAPACITY USE% AVAILABLE',
+    'data-db-0 2Gi 10% 1.8Gi',
+    'They leave 1.8Gi unused.',
+    '',
+    'Manifests that are behind',
+    'OBJECT TEMPLATE DECLARED PUT IN GIT',
+    'statefulset/db data 1Gi 2Gi',
+    'If a namespace does not allow edits',
+    '',
+    'Not seen',
+    'There are no figures for 1 of 5 claims (MissingRights): plain.',
+    'Only the figures that VolumeSizes have recorded are shown, because you lack these rights: get nodes/proxy.',
+    'A claim counts as protected even if its class, driver or namespace would refuse the growth, because you lack',
+  ];
+  t.deepEqual(
+    lines.map((line, at) => line.slice(0, expected[at]?.length || undefined)),
+    expected,
+  );
+  t.like(JSON.parse(succeeded(json)), {
+    claims: 5,
+    filling: [{ name: 'capped', usedPercent: 96, protected: false }, { name: 'logs' }],
+    mostlyEmpty: [{ name: 'data-db-0', volumeSize: 'db', protected: true, source: 'VolumeSize' }],
+    manifestsBehind: [{ kind: 'StatefulSet', name: 'db', template: 'data', declared: '1Gi', size: '2Gi' }],
+    missingRights: [
+      'get nodes/proxy',
+      'list csiplugins',
+      'list namespaces',
+      'list persistentvolumes',
+      'list storageclasses',
+    ],
+  });
+  const { unprotected, missingRights } = JSON.parse(succeeded(everywhere));
+  t.deepEqual(
+    [unprotected.flatMap((row) => (row.namespace === namespace ? `${row.name} ${row.reason}` : [])), missingRights],
+    [['capped AtLimit', 'logs RecommendOnly', 'fixed NotExpandable', 'plain NoVolumeSize'], []],
+  );
+  t.is(refused.code, 1);
+  t.regex(refused.stderr, /lack the right to list persistentvolumeclaims and list pods in all namespaces/);
 });
 
 /** Longer than a ping waits for a restart. */

@@ -1,0 +1,17 @@
+import type { Command } from 'commander';
+import { addAllNamespacesOption, addSessionOptions, inSession, type Session, type SessionOptions } from '../session.ts';
+import { printReport } from './print.ts';
+import { readFacts } from './read.ts';
+import { reportOf } from './sections.ts';
+
+export function define(command: Command): void {
+  addSessionOptions(addAllNamespacesOption(command)).action((options: SessionOptions) => inSession(options, report));
+}
+
+async function report({ cluster, terminal, scope }: Session): Promise<void> {
+  const result = reportOf(await readFacts(cluster, scope));
+  terminal.result(result, () => {
+    if (result.claims === 0) terminal.aside(`No bound claims${scope ? ` in namespace ${scope}` : ''}.`);
+    else printReport(terminal, result, cluster.clock.now(), scope);
+  });
+}

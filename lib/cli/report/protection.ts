@@ -1,0 +1,105 @@
+// Whether a claim would grow as it fills, and why not.
+import { HOLD_NAMESPACE_LABEL, PREFIX } from '../../api/names.ts';
+import type { Plugin } from '../../api/plugin.ts';
+import type { Reason } from '../../api/reason.ts';
+import { because, columnsOf } from '../../api/rollout-reasons.ts';
+import type { AutoStatus, VolumeSize } from '../../api/volume-size.ts';
+import type { Claim, PersistentVolume, StorageClass } from '../../kube/objects.ts';
+import { formatBytes, parseBytes } from '../../util/quantity.ts';
+import { command } from '../../util/text.ts';
+import { modeOf } from '../../volume/mode.ts';
+import { classNameOf, policyOf } from '../../volume/policy.ts';
+import { sizesOf } from '../../volume/progress.ts';
+import { autoStatusOf } from '../../volume/rollout/wanted.ts';
+import { nearestSize } from '../../volume/size-limits.ts';
+import { volumeOf } from '../../volume/volume.ts';
+import { summaryOf } from '../../volumesize/status.ts';
+
+/** What only an administrator may read, by name. */
+export interface Storage {
+  volumes: Map<string, PersistentVolume>;
+  classes: Map<string, StorageClass>;
+  plugins: Map<string, Plugin>;
+  holdNamespaces: Set<string>;
+}
+
+export interface Protection {
+  /** The one that grows the claim, or comes closest to that. */
+  volumeSize?: VolumeSize;
+  /** Absent if the claim is protected. */
+  gap?: Reason;
+}
+
+const POLICY_LABEL = `${PREFIX}policy`;
+/** Any other reason of `usage` is a gap, also one that a later release has stored. */
+const IN_ORDER = ['BelowThreshold', 'Growing', 'AwaitingSample', 'NotMounted'];
+
+export function protectionOf(claim: Claim, covering: VolumeSize[], storage?: Storage): Protection {
+  const automatic = covering.filter(({ spec }) => spec.auto);
+  if (automatic.length === 0) {
+    const [volumeSize] = covering;
+    const gap = volumeSize
+      ? { reason: 'NoAuto', message: 'Its VolumeSize has no spec.auto.' }
+      : { reason: 'NoVolumeSize', message: 'No VolumeSize covers it.' };
+    return { volumeSize, gap };
+  }
+
+  const growing = automatic.filter(({ spec }) => !spec.auto?.recommendOnly);
+  if (growing.length === 0) {
+    const [volumeSize] = automatic;
+    const policy = volumeSize?.metadata.labels?.[POLICY_LABEL];
+    const where = policy ? `VolumePolicy ${policy}` : 'its VolumeSize';
+    const message = `Nothing grows until spec.auto.recommendOnly is removed from ${where}.`;
+    return { volumeSize, gap: { reason: 'RecommendOnly', message } };
+  }
+
+  // One that is suspended binds all the others.
+  const suspended = covering.find(({ spec }) => spec.suspend)?.metadata.name;
+  const forAll = suspended
+    ? because('Suspended', { volumeSize: suspended })
+    : storage && whyStorageCannot(claim, storage);
+  const each = growing.map((volumeSize) => ({ volumeSize, gap: forAll ?? whyVolumeSizeCannot(claim, volumeSize) }));
+  return each.find(({ gap }) => !gap) ?? each[0] ?? {};
+}
+
+function whyVolumeSizeCannot(claim: Claim, volumeSize: VolumeSize): Reason | undefined {
+  const { auto: { reason = '', message = '' } = {}, ...rollout } = summaryOf(volumeSize);
+  if (!IN_ORDER.includes(reason)) return { reason, message };
+  if (!rollout.ready && columnsOf(rollout.state).kind === 'Stalled')
+    return { reason: rollout.state, message: rollout.message };
+
+  // `usage` says so only once the claim needs more.
+  const limit = limitOf(volumeSize);
+  if (limit === undefined || sizesOf(claim).capacity < limit) return undefined;
+  return { reason: 'AtLimit', message: `It has room, but cannot grow within its limit of ${formatBytes(limit)}.` };
+}
+
+/** The status has the size that a percentage stands for. */
+function limitOf(volumeSize: VolumeSize): bigint | undefined {
+  const status: (AutoStatus & { limit?: string }) | undefined = autoStatusOf(volumeSize);
+  return parseBytes(volumeSize.spec.auto?.limit ?? '') ?? parseBytes(status?.limit ?? '');
+}
+
+/** What a VolumeSize finds out only when it tries to grow the claim. */
+function whyStorageCannot(claim: Claim, { volumes, classes, plugins, holdNamespaces }: Storage): Reason | undefined {
+  const { name, namespace } = claim.metadata;
+  const storageClass = classes.get(classNameOf(claim) ?? '');
+  if (!storageClass?.allowVolumeExpansion)
+    return { reason: 'NotExpandable', message: 'It has no StorageClass that allows expansion.' };
+
+  const object = volumes.get(claim.spec?.volumeName ?? '');
+  const volume = object && volumeOf(claim, object);
+  const plugin = volume && plugins.get(volume.driver);
+  if (!volume || !plugin) return because('Unmanaged', { claim: name });
+
+  const policy = policyOf(plugin, storageClass, claim, volume.object);
+  const next = nearestSize(volume.capacity + 1n, policy);
+  if (next <= volume.capacity)
+    return { reason: 'AtMaxSize', message: `Its driver takes no size above ${formatBytes(next)}.` };
+
+  const mode = modeOf({ claim, volume, policy }, next, plugin.status?.expansionMode);
+  if (mode.kind === 'Unreadable') return mode.why;
+  if (mode.kind !== 'Offline' || holdNamespaces.has(namespace)) return undefined;
+  const fix = command`kubectl label namespace ${namespace} ${`${HOLD_NAMESPACE_LABEL}=enabled`} --overwrite`;
+  return { reason: 'NoHold', message: `Its growth needs a restart, which its namespace does not allow. Run: ${fix}` };
+}
