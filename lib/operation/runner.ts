@@ -42,6 +42,7 @@ import {
 } from '../volume/rollout/writes.ts';
 import { whyNoSuccessor } from '../volume/rollout/successor.ts';
 import { ephemeralClaimsOf } from '../volume/use.ts';
+import { measureOperations, type EndObserver } from './metrics.ts';
 import { migrateTurns } from './migration.ts';
 import { shareRestarts } from './slots.ts';
 import { decide, MARK_DURATION, PAUSE_AFTER_FAULT, type Seen, type Unfinished, type StepWrite } from './steps.ts';
@@ -51,6 +52,7 @@ interface Context extends RunObserver {
   cluster: OperationClient;
   snapshots: Snapshots;
   readRestarts: () => Promise<VolumeOperation[]>;
+  onEnd: EndObserver;
 }
 
 /** A wait is stored once it has lasted this long. Most are over sooner, and any instance can tell them again. */
@@ -67,7 +69,7 @@ export function operationRunner(cluster: OperationClient, snapshots: Snapshots, 
     help: 'Pods that were evicted so that a volume could grow.',
     registers: [registry],
   });
-  const readRestarts = shareRestarts(cluster);
+  const shared = { cluster, snapshots, readRestarts: shareRestarts(cluster), onEnd: measureOperations(registry) };
   return {
     migrate: (snapshot) => migrateTurns(cluster, snapshot),
     async run(operation, snapshot, observer) {
@@ -77,7 +79,7 @@ export function operationRunner(cluster: OperationClient, snapshots: Snapshots, 
       };
       const view = new View(cluster, operation, snapshot);
       try {
-        return await new Run({ ...observer, onEvent, cluster, snapshots, readRestarts }, view).toEnd(snapshot);
+        return await new Run({ ...observer, ...shared, onEvent }, view).toEnd(snapshot);
       } finally {
         view.close();
       }
@@ -174,6 +176,7 @@ class Run {
         return;
       case 'End': {
         await this.#store(seen.operation, outcome.status);
+        this.#context.onEnd(seen.operation.spec, outcome.status);
         const { phase, reason = '', message = '' } = outcome.status;
         if (phase === 'Succeeded' && message)
           this.#context.onEvent((NOT_BACK.includes(reason) ? warning : normal)(reason, message));

@@ -58,6 +58,7 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
     const targetsIn = oncePerKey((namespace) =>
       limit(() => readTargets(cluster, namespace, byNamespace.get(namespace) ?? [], clock.now())),
     );
+    metrics.beginRound(volumeSizes, clock.now());
     latestRound = { volumeSizes, targetsIn, ask: kubelets.newRound(), atRestart: new Map() };
     return Array.from(volumeSizes.values(), ({ metadata: { namespace, name } }) => ({ namespace, name }));
   }

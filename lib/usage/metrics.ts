@@ -1,6 +1,6 @@
 import { Gauge, type Registry } from 'prom-client';
 import { keyOf, type NamespacedRef } from '../kube/objects.ts';
-import type { AutoSpec } from '../api/volume-size.ts';
+import type { AutoSpec, VolumeSize } from '../api/volume-size.ts';
 import { SECOND } from '../util/duration.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { roomierSize } from './crash.ts';
@@ -21,6 +21,9 @@ const MOST_CRASHES = 10;
 /** What this instance last saw of each VolumeSize with `auto`. */
 export class UsageMetrics {
   readonly #figures = new Map<string, Figures>();
+  readonly #lastRound: Gauge;
+  /** The oldest unfinished round, with the VolumeSizes that it has yet to decide on. */
+  #round?: { begunAt: number; left: Set<string> };
 
   constructor(registry: Registry) {
     const all = this.#figures;
@@ -57,6 +60,24 @@ export class UsageMetrics {
             this.set({ volumesize_namespace: namespace, volumesize: name, claim }, size);
       },
     });
+    this.#lastRound = new Gauge({
+      name: 'csi_expander_usage_last_round_timestamp_seconds',
+      help: 'When the last round began that has dealt with every VolumeSize, or 0 if none has.',
+      registers: [registry],
+    });
+  }
+
+  /** Takes them by "namespace/name". Rounds may overlap, so a later one carries on where an unfinished one is. */
+  beginRound(volumeSizes: Map<string, VolumeSize>, now: number): void {
+    const round = (this.#round ??= { begunAt: now, left: new Set(volumeSizes.keys()) });
+    for (const key of round.left) if (!volumeSizes.get(key)?.spec.auto) round.left.delete(key);
+    this.#endRoundIfDone();
+  }
+
+  #endRoundIfDone(): void {
+    if (this.#round?.left.size !== 0) return;
+    this.#lastRound.set(this.#round.begunAt / SECOND);
+    this.#round = undefined;
   }
 
   set({ namespace, name }: NamespacedRef, auto: AutoSpec, { reason, measured, suspects }: Decision): void {
@@ -73,6 +94,8 @@ export class UsageMetrics {
         .map((claim) => ({ claim: claim.name, size: Number(roomierSize(claim.capacity)) })),
     };
     this.#figures.set(keyOf(figures), figures);
+    this.#round?.left.delete(keyOf(figures));
+    this.#endRoundIfDone();
   }
 
   /** Forgets each "namespace/name" that fails the test. */

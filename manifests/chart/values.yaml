@@ -37,7 +37,7 @@ usage:
   kubeletInsecureTls: false
 
 prometheus:
-  # Adds a PodMonitor and alerts, for the Prometheus Operator.
+  # Adds a PodMonitor and alerts for the Prometheus Operator, and a dashboard for Grafana.
   enabled: false
   # Labels for the PodMonitor and the PrometheusRule, such as {release: kube-prometheus-stack}.
   labels: {}

@@ -152,6 +152,22 @@ spec:
             summary: A claim of VolumeSize {{ $labels.volumesize_namespace }}/{{ $labels.volumesize }} could fill unseen ({{ $labels.reason }}).
             description: >-
               To see why, run: kubectl describe volumesize {{ $labels.volumesize }} -n {{ $labels.volumesize_namespace }}
+        - alert: CSIExpanderUsageStale
+          # With `for`, that is ten minutes. Only its past tells a function that is gone from one that is not installed.
+          expr: time() - max(max_over_time(csi_expander_usage_last_round_timestamp_seconds[1d])) > 300
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: The usage function finishes no round, so claims can fill unseen.
+            description: Run csi-expander check, and read the log of the usage function.
+        - alert: CSIExpanderPolicyCapReached
+          # One alert for all, because one cap can stop every VolumeSize of the cluster.
+          expr: count(max by (volumesize_namespace, volumesize) (csi_expander_usage_reason{reason="PolicyCap"}))
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: A VolumePolicy has reached its cap, and {{ $value }} of the VolumeSizes cannot get the room that they need.
+            description: 'Free some space, or raise the cap. To see the claims, run: kubectl expand report -A'
         - alert: CSIExpanderDown
           expr: absent(up{job=~".+/csi-expander"} == 1)
           for: 10m

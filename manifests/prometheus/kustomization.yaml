@@ -4,3 +4,4 @@ kind: Component
 resources:
   - pod-monitor.yaml
   - alerts.yaml
+  - dashboard.yaml

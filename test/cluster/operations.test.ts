@@ -8,9 +8,10 @@ import { CLAIMS, LEASES, NAMESPACES, PODS } from '../../lib/kube/objects.ts';
 import { probeHolds } from '../../lib/volume/dry-runs.ts';
 import { hasGate } from '../../lib/volume/use.ts';
 import { barrier, commandIn, newTenant, paste, tenantUser, useInstall } from '../support/commands.ts';
-import { test } from '../support/controllers.ts';
+import { hasControllers, test } from '../support/controllers.ts';
 import { duringEvictions } from '../support/intercept.ts';
-import { useLab } from '../support/lab.ts';
+import { testWith, useLab } from '../support/lab.ts';
+import { monitorGrowth } from '../support/monitoring.ts';
 import { allowEdits } from '../support/releases.ts';
 import {
   CLOSED,
@@ -25,7 +26,7 @@ import {
 } from '../support/rollouts.ts';
 
 const lab = useLab({ controllers: true });
-useInstall(lab);
+const install = useInstall(lab);
 
 const ONLINE = { driver: { advertises: ['ONLINE' as const] } };
 const GUARD_ONLY = { plugin: { endpoints: undefined, expansion: { mode: 'Offline' as const } } };
@@ -386,3 +387,8 @@ test('a file system that grows only at the next mount says so, and the restart t
   await size.until('Grown');
   t.deepEqual(await db.sizes(), ['2Gi/2Gi']);
 });
+
+(hasControllers ? testWith('PROMETHEUS_BIN') : test)(
+  'a real Prometheus that scrapes a growth answers every query of the dashboard, and evaluates every alert',
+  (t) => monitorGrowth(t, lab, install.run),
+);

@@ -91,3 +91,60 @@ testWith('PROMTOOL_BIN')('promtool: a crash that may be for want of space is rep
   }
   await testRules(t, tests);
 });
+
+/** The gauge of each pod minute by minute, when it is looked at, and whether the alert fires. */
+const LAST_ROUNDS: [name: string, pods: string[], minute: number, fires: boolean][] = [
+  ['a round every minute', ['0+60x60'], 50, false],
+  ['none for nine minutes', ['0+60x10 600x60'], 19, false],
+  ['none for eleven', ['0+60x10 600x60'], 21, true],
+  ['the function is gone', ['0+60x10 stale'], 50, true],
+  ['it has never finished one', ['_x20 0x40'], 26, true],
+  ['it has just started', ['_x20 0 0 1320+60x40'], 26, false],
+  ['another pod has taken over', ['0+60x10 stale', '_x12 0 780+60x50'], 50, false],
+  ['it is not installed', [], 50, false],
+];
+
+testWith('PROMTOOL_BIN')('promtool: figures are stale after ten minutes without a round', async (t) => {
+  const alert = {
+    exp_labels: { severity: 'warning' },
+    exp_annotations: {
+      summary: 'The usage function finishes no round, so claims can fill unseen.',
+      description: 'Run csi-expander check, and read the log of the usage function.',
+    },
+  };
+  const tests = LAST_ROUNDS.map(([name, pods, minute, fires]) => ({
+    name,
+    interval: '1m',
+    input_series: pods.map((values, pod) => ({
+      series: `csi_expander_usage_last_round_timestamp_seconds{pod="${pod}"}`,
+      values,
+    })),
+    alert_rule_test: [
+      { alertname: 'CSIExpanderUsageStale', eval_time: `${minute}m`, exp_alerts: fires ? [alert] : [] },
+    ],
+  }));
+  await testRules(t, tests);
+});
+
+testWith('PROMTOOL_BIN')("promtool: a policy's cap is one alert, however many VolumeSizes it stops", async (t) => {
+  const reasons = { db: 'PolicyCap', logs: 'PolicyCap', files: 'AtLimit' };
+  const input_series = Object.entries(reasons).flatMap(([name, reason]) =>
+    ['a', 'b'].map((pod) => ({
+      series: `csi_expander_usage_reason{volumesize_namespace="shop",volumesize="${name}",reason="${reason}",pod="${pod}"}`,
+      values: reason === 'PolicyCap' ? '1x10 stale' : '1x20',
+    })),
+  );
+  const alert = {
+    exp_labels: { severity: 'warning' },
+    exp_annotations: {
+      summary: 'A VolumePolicy has reached its cap, and 2 of the VolumeSizes cannot get the room that they need.',
+      description: 'Free some space, or raise the cap. To see the claims, run: kubectl expand report -A',
+    },
+  };
+  const alert_rule_test = Object.entries({ '2m': [], '6m': [alert], '15m': [] }).map(([eval_time, exp_alerts]) => ({
+    alertname: 'CSIExpanderPolicyCapReached',
+    eval_time,
+    exp_alerts,
+  }));
+  await testRules(t, [{ interval: '1m', input_series, alert_rule_test }]);
+});
