@@ -39,7 +39,7 @@ export function sendsOnlyDifferences(manager: string, { metadata }: Claim): bool
 }
 
 /** Undefined unless Terraform declares the claim. It has only what `isRequest` reads. */
-export function terraformsEntryOf({ metadata }: Claim): FieldsEntry | undefined {
+export function terraformsEntryOf({ metadata }: { metadata: Metadata }): FieldsEntry | undefined {
   const entry = metadata.managedFields?.find(
     ({ manager = '', fieldsV1 = {} }) => TERRAFORM.test(manager) && 'f:spec' in fieldsV1,
   );

@@ -78,6 +78,7 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
         readTargets(cluster, namespace, byNamespace.get(namespace) ?? [], { operators, policies, now: clock.now() }),
       ),
     );
+    metrics.beginRound(volumeSizes, clock.now());
     latestRound = { volumeSizes, targetsIn, caps, ask: kubelets.newRound(), atRestart: new Map() };
     return Array.from(volumeSizes.values(), ({ metadata: { namespace, name } }) => ({ namespace, name }));
   }

@@ -1,5 +1,6 @@
 // Each test has a policy for its own StorageClass, so they share one cluster.
 import { LOOPBACK_SERVER } from '../../lab/authority.ts';
+import { runCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { NODE_NAME } from '../../lab/node/context.ts';
 import { succeeded } from '../../lab/program.ts';
@@ -94,6 +95,15 @@ test('a later workload grows alone, to a limit that neither growth nor sync-temp
   t.like(reasons, [
     { reason: 'Declared', claims: 2 },
     { reason: 'OptedOut', claims: 2 },
+  ]);
+  const { unprotected } = JSON.parse(
+    succeeded(await runCli(['report', '-n', world.namespace, '-o', 'json'], { kubeconfig: lab.kubeconfig })),
+  );
+  t.deepEqual(unprotected.map(({ name, reason }) => `${name} ${reason}`).sort(), [
+    'data-db-0 Declared',
+    'data-db-1 Declared',
+    'data-other-0 OptedOut',
+    'data-other-1 OptedOut',
   ]);
   await world.cluster.delete(VOLUME_SIZES, { namespace: world.namespace, name: 'mine' });
   await untilNamed('auto-statefulset-db');
