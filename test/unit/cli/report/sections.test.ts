@@ -102,13 +102,13 @@ test('a forecast belongs to the replica that fills first, which need not be the 
   );
 });
 
-for (const [title, reason, figures, expected] of [
-  ['recorded ones that are current', 'BelowThreshold', RECORDED, { filling: ['db'], mostlyEmpty: [], unmeasured: [] }],
-  ['recorded ones that are stale', 'Stale', RECORDED, { filling: [], mostlyEmpty: [], unmeasured: ['db'] }],
-  ["a kubelet's, beside a stale forecast", 'Stale', {}, { filling: [], mostlyEmpty: ['db'], unmeasured: [] }],
+for (const [title, age, figures, expected] of [
+  ['recorded ones that are current', 0, RECORDED, { filling: ['db'], mostlyEmpty: [], unmeasured: [] }],
+  ['recorded ones that are stale', DAY, RECORDED, { filling: [], mostlyEmpty: [], unmeasured: ['db'] }],
+  ["a kubelet's, beside a stale forecast", DAY, {}, { filling: [], mostlyEmpty: ['db'], unmeasured: [] }],
 ] as const) {
   test(`which figures are believed: ${title}`, (t) => {
-    const result = report({ db: used(10, figures) }, [forecast('db', DAY, { reason })]);
+    const result = report({ db: used(10, figures) }, [forecast('db', DAY, { time: timestamp(Date.now() - age) })]);
     for (const [section, claims] of Object.entries(expected)) t.deepEqual(names(result[section]), claims, section);
   });
 }
