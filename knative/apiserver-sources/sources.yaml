@@ -28,6 +28,7 @@ spec:
   resources:
     - { apiVersion: storage.k8s.io/v1, kind: VolumeAttachment }
     - { apiVersion: csi-expander.dev/v1alpha1, kind: CSIPlugin }
+    - { apiVersion: csi-expander.dev/v1alpha1, kind: VolumePolicy }
   sink:
     ref: { apiVersion: eventing.knative.dev/v1, kind: Broker, name: csi-expander }
 ---
@@ -64,7 +65,9 @@ rules:
   - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, list, watch] }
   - { apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch] }
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch] }
-  - { apiGroups: [csi-expander.dev], resources: [csiplugins, volumesizes, volumeoperations], verbs: [get, list, watch] }
+  - apiGroups: [csi-expander.dev]
+    resources: [csiplugins, volumesizes, volumeoperations, volumepolicies]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

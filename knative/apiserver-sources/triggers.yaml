@@ -99,6 +99,7 @@ spec:
   filters:
     - any:
         - exact: { kind: VolumeSize }
+        - exact: { kind: VolumePolicy }
         # This is how a failure is retried.
         - exact: { kind: VolumeOperation, type: dev.knative.apiserver.resource.delete }
   subscriber:

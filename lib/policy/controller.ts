@@ -52,12 +52,15 @@ export function policyController(cluster: RolloutClient): Controller {
   }
 
   async function reconcile({ name }: Key): Promise<Result> {
-    if (name === EVERYTHING.name) await coverAll();
-    else await cover(await cluster.get(NAMESPACES, { name }), await readStorage());
+    // One namespace's admission policy must not hold up the others, or any status.
+    const failures: unknown[] = [];
+    if (name === EVERYTHING.name) await coverAll(failures);
+    else await cover(await cluster.get(NAMESPACES, { name }), await readStorage(), failures);
+    if (failures.length > 0) throw failures[0];
     return 'Done';
   }
 
-  async function coverAll(): Promise<void> {
+  async function coverAll(failures: unknown[]): Promise<void> {
     const policies = await listPolicies(cluster);
     hasAuto = policies.some(({ spec }) => spec.auto);
     const owning = await namespacesOf(cluster.each(VOLUME_SIZES, { labelSelector: POLICY_LABEL }));
@@ -74,7 +77,7 @@ export function policyController(cluster: RolloutClient): Controller {
     await allSettled(
       namespaces.map((namespace) =>
         inTurn(async () => {
-          for (const coverage of await cover(namespace, storage))
+          for (const coverage of await cover(namespace, storage, failures))
             tallies.get(coverage.policy.metadata.uid)?.add(namespace.metadata.name, coverage, cluster.clock.now());
         }),
       ),
@@ -95,7 +98,11 @@ export function policyController(cluster: RolloutClient): Controller {
     }
   }
 
-  async function cover(namespace: { metadata: Partial<Metadata> } | undefined, storage: Storage): Promise<Coverage[]> {
+  async function cover(
+    namespace: { metadata: Partial<Metadata> } | undefined,
+    storage: Storage,
+    failures: unknown[],
+  ): Promise<Coverage[]> {
     const { name, deletionTimestamp } = namespace?.metadata ?? {};
     if (!name || deletionTimestamp) return [];
     const snapshot = await readSnapshot(cluster, name);
@@ -115,11 +122,13 @@ export function policyController(cluster: RolloutClient): Controller {
             }),
       ),
     ];
-    await allSettled(writes.map((write) => limit<[], unknown>(write).catch(ignoring(isConflict, isNotFound))));
+    await allSettled(writes.map((write) => limit<[], unknown>(write).catch(ignoring(isConflict, isNotFound)))).catch(
+      (error: unknown) => failures.push(error),
+    );
     return Promise.all(coverages.map((coverage) => limit(create, coverage)));
   }
 
-  /** One namespace's quota or admission policy must not leave the others unprotected. */
+  /** A quota may refuse it. */
   async function create(coverage: Coverage): Promise<Coverage> {
     const { volumeSize } = coverage;
     try {

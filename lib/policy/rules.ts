@@ -45,6 +45,7 @@ export interface Plan {
 }
 
 interface Unit {
+  policy: VolumePolicy;
   target: Target;
   identity: string;
   replicas: Replica[];
@@ -108,15 +109,17 @@ export function planPolicies(facts: PolicyFacts): Plan {
 
   for (const unit of unitsOf(snapshot, orphans)) {
     const claims = unit.replicas.map(nameOf);
-    const [policy, ...losers] = policiesFor((unit.replicas[0] as Replica).claim, policies);
-    if (!policy) continue;
-    for (const loser of losers)
-      plan.coverages.push({ policy: loser, claims, why: leftOutBecause('Overridden', policy.metadata) });
+    const { policy } = unit;
+    for (const loser of policies?.filter((each) => each !== policy) ?? []) {
+      const lost = unit.replicas.filter(({ claim }) => policiesFor(claim, [loser]).length > 0).map(nameOf);
+      if (lost.length > 0)
+        plan.coverages.push({ policy: loser, claims: lost, why: leftOutBecause('Overridden', policy.metadata) });
+    }
 
     const { auto } = policy.spec;
     const existing = byTarget.get(keyOf(policy.metadata.uid, unit.target));
     const why = auto && whyLeftOut(unit, facts, existing);
-    const volumeSize = auto && !why ? (existing ?? volumeSizeFor(unit, policy, snapshot.namespace, taken)) : undefined;
+    const volumeSize = auto && !why ? (existing ?? volumeSizeFor(unit, snapshot.namespace, taken)) : undefined;
     plan.coverages.push({ policy, claims, why, volumeSize });
     if (!auto || !existing || why) continue;
     strays.delete(existing);
@@ -149,17 +152,20 @@ function whyLeftOut({ replicas }: Unit, facts: PolicyFacts, existing: VolumeSize
   return isUsed ? undefined : leftOutBecause('Unused', {});
 }
 
-/** What grows together. The claims that a scaled-down replica has left behind belong to none. */
+/** What grows together, under one policy. The claims that a scaled-down replica has left behind belong to none. */
 function unitsOf(snapshot: Snapshot, orphans: Set<string>): Unit[] {
   const units = new Map<string, Unit>();
   for (const claim of snapshot.objects.claims) {
     const { name, deletionTimestamp } = claim.metadata;
     const set = snapshot.makerOf(name);
     if (!isBound(claim) || deletionTimestamp || orphans.has(name) || (set && !isScaledTo(set, name))) continue;
+    const [policy] = policiesFor(claim, snapshot.objects.policies);
+    if (!policy) continue;
     const replica = replicaOf(claim, undefined, snapshot);
     const { target, identity } = targetOf(replica, snapshot);
-    const unit = units.get(fullTitleOf(target)) ?? { target, identity, replicas: [] };
-    units.set(fullTitleOf(target), unit);
+    const key = keyOf(policy.metadata.uid, target);
+    const unit = units.get(key) ?? { policy, target, identity, replicas: [] };
+    units.set(key, unit);
     unit.replicas.push(replica);
   }
   return [...units.values()];
@@ -184,8 +190,7 @@ function targetOf({ claim, operator }: Replica, snapshot: Snapshot): Pick<Unit, 
 }
 
 function volumeSizeFor(
-  { target, identity }: Unit,
-  { metadata, spec }: VolumePolicy,
+  { policy: { metadata, spec }, target, identity }: Unit,
   namespace: string,
   taken: Set<string>,
 ): NewVolumeSize {

@@ -10,11 +10,11 @@ import type { Group } from '../volume/auto.ts';
 import type { Operator } from '../volume/operator/operators.ts';
 import { labelsReadBy, Snapshot } from '../volume/rollout/snapshot.ts';
 import { trimClaim, trimWorkload } from '../volume/rollout/trim.ts';
-import { policiesFor, policiesIn } from '../volume/volume-policy.ts';
+import { policiesFor, policiesIn, policyNameOf } from '../volume/volume-policy.ts';
 import { titleOf } from '../volume/rollout/target.ts';
 import { NEXT_ANNOTATION } from '../api/names.ts';
 import type { VolumePolicy } from '../api/volume-policy.ts';
-import type { Restarts, VolumeSize, VolumeSizeSpec } from '../api/volume-size.ts';
+import type { Restarts, VolumeSize } from '../api/volume-size.ts';
 import { crashOf, type Crash } from './crash.ts';
 import type { Answer } from './kubelets.ts';
 import type { ClaimState } from './rules/facts.ts';
@@ -77,12 +77,16 @@ export async function readTargets(
     sets,
     deployments,
     operators,
+    policies,
   });
-  function targetOf({ target }: VolumeSizeSpec): TargetSnapshot {
+  function targetOf(volumeSize: VolumeSize): TargetSnapshot {
+    const { target } = volumeSize.spec;
     const selection = snapshot.select(target);
     if ('reason' in selection) return { claims: [], problem: selection.message };
     const expected = new Set(selection.expected);
-    const own = selection.claims.filter(({ metadata }) => target.selector ?? expected.has(metadata.name));
+    const own = selection.claims
+      .filter(({ metadata }) => target.selector ?? expected.has(metadata.name))
+      .filter(({ metadata }) => !policyNameOf(volumeSize) || snapshot.covering(metadata.name).includes(volumeSize));
     return {
       claims: own.map((claim) => ({
         ...(states.get(claim.metadata.name) as MountedClaim & ClaimState),
@@ -92,7 +96,7 @@ export async function readTargets(
       problem: `${titleOf(target)} has no bound claim.`,
     };
   }
-  return new Map(volumeSizes.map(({ metadata, spec }) => [metadata.name, targetOf(spec)]));
+  return new Map(volumeSizes.map((each) => [each.metadata.name, targetOf(each)]));
 }
 
 /** By "namespace/claim". */

@@ -11,6 +11,7 @@ import { namePatternOf } from './operator/siblings.ts';
 import { sizesOf } from './progress.ts';
 import { fullTitleOf } from './rollout/target.ts';
 import { controllerOf, isScaledTo } from './stateful-set.ts';
+import { policyNameOf } from './volume-policy.ts';
 
 /** The replicas of one template, which grow together. Any other claim is a group by itself. */
 export interface Group {
@@ -74,6 +75,8 @@ export function autoSize(volumeSize: VolumeSize, group: Group, auto = volumeSize
   const { size: text = '', cause } = autoStatusOf(volumeSize) ?? {};
   const size = parseBytes(text);
   if (size === undefined || !auto || (cause && !isFor(group, cause, size, volumeSize))) return undefined;
+  // A policy's recommendation has not passed its cap, so usage must decide again.
+  if (policyNameOf(volumeSize) && !auto.recommendOnly && !cause?.added) return undefined;
   return smallest([size, limitOf(auto, group)]);
 }
 

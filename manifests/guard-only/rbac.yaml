@@ -10,6 +10,7 @@ rules:
   # hold/policy.yaml limits the patch to releasing a held pod.
   - { apiGroups: [''], resources: [pods], verbs: [get, list, watch, patch] }
   - { apiGroups: [''], resources: [events], verbs: [create, list] }
+  - { apiGroups: [''], resources: [limitranges], verbs: [list] }
   - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list] }
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch] }
   - { apiGroups: [csi-expander.dev], resources: [csiplugins], verbs: [get, list, watch] }

@@ -10,6 +10,7 @@ import { accountUser } from '../../lab/cluster.ts';
 import { runProgram, succeeded } from '../../lab/program.ts';
 import { packageFile } from '../../lib/util/package.ts';
 import { PLUGINS } from '../../lib/api/plugin.ts';
+import { VOLUME_POLICIES } from '../../lib/api/volume-policy.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { waitsFor } from '../support/claims.ts';
 import { kustomize } from '../support/kustomize.ts';
@@ -223,6 +224,7 @@ for (const [kind, namespace, add, update, remove] of [
   [CLAIMS, 'tenant', 'expand rollout', 'expand', 'expand'],
   [CLAIMS, 'edits', 'expand rollout', 'expand rollout', 'expand'],
   [STATEFUL_SETS, 'tenant', '', '', ''],
+  [VOLUME_POLICIES, undefined, 'rollout', 'rollout', 'rollout'],
   [STATEFUL_SETS, 'edits', '', 'rollout', ''],
   [VOLUME_SIZES, 'tenant', 'rollout', 'rollout', 'rollout'],
   [ATTACHMENTS, undefined, '', 'expand', 'expand'],

@@ -147,6 +147,10 @@ test("its window and its suspend bind an edit, and a VolumeSize's own window com
     restarts: { window: { schedule: '* * * * *', duration: '2m' } },
   });
   await own.until('Suspended');
+  const plan = await runCli(['resize', 'statefulset/db', '3Gi', '-n', world.namespace, '--dry-run'], {
+    kubeconfig: lab.kubeconfig,
+  });
+  t.regex(plan.stdout + plan.stderr, /VolumePolicy \S+ is suspended, and resize does not wait/);
   t.deepEqual(db.stopped, []);
   await change({ suspend: null });
   await own.until('Grown');

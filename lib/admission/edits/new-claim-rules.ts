@@ -36,7 +36,7 @@ export function isBlank({ spec }: Claim): boolean {
   return !spec?.volumeName && !spec?.selector && !spec?.dataSource && !spec?.dataSourceRef;
 }
 
-/** The sizes other than its own request that the claim could start at. */
+/** The sizes that the claim could start at, if it is to be changed at all. */
 export function startingSizesOf(facts: NewClaimFacts): bigint[] {
   const { claim, set, claims } = facts;
   const template = templateOf(set, claim.metadata.name);
@@ -47,7 +47,10 @@ export function startingSizesOf(facts: NewClaimFacts): bigint[] {
   // The typo is in the stored template itself, since the set was made again with it.
   if (waits && wanted === request) return [largest(siblings.map((each) => sizesOf(each).capacity))];
   const running = siblings.filter(({ metadata }) => isScaledTo(set, metadata.name));
-  return [waits ? 0n : wanted, sharedSizeOf(running, template, facts)].filter((size) => size > request);
+  const larger = [waits ? 0n : wanted, sharedSizeOf(running, template, facts)].filter((size) => size > request);
+  // A template that has caught up with automatic growth still passes on the base of that.
+  const hasBase = running.some((each) => sizesOf(each).request === request && baseOf(each) < request);
+  return hasBase ? [...larger, request] : larger;
 }
 
 /** What all of them have. It is zero once the declared size has been lowered, so that a rebuild can shrink a replica. */
@@ -90,9 +93,12 @@ export function decideNewClaim(
   if (size === 0n) return ADMITTED;
   const template = (set && templateOf(set, claim.metadata.name)) ?? '';
   // Otherwise a relative limit would rise with each replica that is rebuilt.
-  const model = (set ? claimsFrom(set, template, claims) : claims).find((each) => sizesOf(each).request === size);
+  const models = (set ? claimsFrom(set, template, claims) : claims).filter((each) => sizesOf(each).request === size);
   const annotations = {
-    ...(model && { [RAISED_TO_ANNOTATION]: formatBytes(size), [BASE_SIZE_ANNOTATION]: formatBytes(baseOf(model)) }),
+    ...(models.length > 0 && {
+      [RAISED_TO_ANNOTATION]: formatBytes(size),
+      [BASE_SIZE_ANNOTATION]: formatBytes(smallest(models.map(baseOf))),
+    }),
     [GROWN_BY_ANNOTATION]: set ? `statefulset/${set.metadata.name}` : 'siblings',
     [DECLARED_SIZE_ANNOTATION]: set && formatBytes(declaredSizeOf(set, template)),
   };

@@ -30,6 +30,7 @@ import { evict } from '../../volume/rollout/writes.ts';
 import { restartAnnotationOf } from '../../volume/operator/operators.ts';
 import { controllerOf } from '../../volume/stateful-set.ts';
 import { cautionsOf } from './cautions.ts';
+import { policiesFor } from '../../volume/volume-policy.ts';
 
 export interface PlannedStep {
   replica: Replica;
@@ -139,16 +140,16 @@ function approve({ replica, mayEvict, pod }: Omit<PlannedStep, 'method' | 'cauti
   return { name: nameOf(replica), uid: claim.metadata.uid, mayEvict, podUID, failures: failuresOf(claim) || undefined };
 }
 
-/** The VolumeSizes of a person that would hold these steps back, if anything but `resize` had asked for them. */
+/** The VolumeSizes and policies that would hold these steps back, if anything but `resize` had asked for them. */
 export function overriddenBy({ steps }: Plan, { snapshot }: Rollout): string[] {
   const overridden = steps.flatMap(({ replica, method, mayEvict }) =>
-    snapshot
-      .covering(nameOf(replica))
-      .filter(({ spec }) => (spec.suspend && method.kind !== 'Done') || (spec.restarts?.window && mayEvict)),
+    [...snapshot.covering(nameOf(replica)), ...policiesFor(replica.claim, snapshot.objects.policies)].filter(
+      ({ spec }) => (spec.suspend && method.kind !== 'Done') || (spec.restarts?.window && mayEvict),
+    ),
   );
   return [...new Set(overridden)].map(
     ({ metadata, spec }) =>
-      `VolumeSize ${metadata.name} ${spec.suspend ? 'is suspended' : 'has a restart window'}, and resize does not wait for that.`,
+      `${'target' in spec ? 'VolumeSize' : 'VolumePolicy'} ${metadata.name} ${spec.suspend ? 'is suspended' : 'has a restart window'}, and resize does not wait for that.`,
   );
 }
 

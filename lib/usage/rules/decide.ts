@@ -212,6 +212,8 @@ function sizeUnderWay({ volumeSize: object, claims }: UsageFacts): Goal | undefi
   const goals = claims.flatMap(({ group, capacity, request, volumeSize = capacity, hasPod }) => {
     const sizes = isWithheld ? [autoSize(object, group)] : [askedSize(object, group), reported];
     const wanted = largest(sizes, (size) => size ?? 0n) ?? 0n;
+    // A policy leaves a request of someone else's alone, so that may wait for ever.
+    if (policyNameOf(object) && wanted <= capacity) return [];
     const size = hasPod && wanted > request ? wanted : request;
     return size > (hasPod ? capacity : volumeSize) ? { size, group } : [];
   });

@@ -15,7 +15,7 @@ import { BUILT_IN_OPERATORS, labelKeysOfOperators, readOperators, type Operator 
 import { isTerminating } from '../pod-state.ts';
 import { ordinalOf, templatesOf } from '../stateful-set.ts';
 import { claimsNamedBy, ephemeralClaimsOf, ownerOf } from '../use.ts';
-import { listPolicies, policiesIn, policyNameOf } from '../volume-policy.ts';
+import { listPolicies, policiesFor, policiesIn, policyNameOf } from '../volume-policy.ts';
 import { applicationLabels } from './application.ts';
 import { selectionOf, type ClaimSelection } from './target.ts';
 import { labelKeysOf, trimClaim, trimOperation, trimPod, trimVolumeSize, trimWorkload } from './trim.ts';
@@ -139,9 +139,12 @@ export class Snapshot {
       const lasting = this.objects.volumeSizes.filter(isLasting);
       for (const volumeSize of lasting.sort((a, b) => rankOf(a) - rankOf(b))) {
         const selection = this.select(volumeSize.spec.target);
-        for (const { metadata } of 'claims' in selection ? selection.claims : [])
-          if (!policyNameOf(volumeSize) || !this.#covering.has(metadata.name))
-            add(this.#covering, metadata.name, volumeSize);
+        const [policy, { policies }] = [policyNameOf(volumeSize), this.objects];
+        for (const claim of 'claims' in selection ? selection.claims : []) {
+          const isWon = !policies || policiesFor(claim, policies)[0]?.metadata.name === policy;
+          if (!policy || (isWon && !this.#covering.has(claim.metadata.name)))
+            add(this.#covering, claim.metadata.name, volumeSize);
+        }
       }
     }
     return this.#covering.get(claim) ?? [];

@@ -6,7 +6,7 @@ import type { VolumeSize } from '../../api/volume-size.ts';
 import type { Claim } from '../../kube/objects.ts';
 import { largest, parseBytes } from '../../util/quantity.ts';
 import { autoSize } from '../auto.ts';
-import { mayLowerTo } from '../correction.ts';
+import { hasOurRequest, mayLowerTo } from '../correction.ts';
 import { sizesOf } from '../progress.ts';
 import { controllerOf, ordinalOf, storedSizeOf, templateOf } from '../stateful-set.ts';
 import { policiesFor, policyNameOf } from '../volume-policy.ts';
@@ -45,7 +45,9 @@ export function sizeWantedFor(claim: Claim, volumeSize: VolumeSize | undefined, 
   const isCorrection = wanted && !unconfirmed && mayLowerTo(claim, wanted.size);
   const wantsMore = (other: VolumeSize): boolean => askedOf(claim, other, snapshot) > (wanted?.size ?? 0n);
   if (isCorrection && !snapshot.covering(claim.metadata.name).some(wantsMore)) return wanted;
-  return { size: request, source: 'Request', ...unconfirmed };
+  // Whoever has deferred a request chooses its moment, unless the disk fills first.
+  const isLeft = volumeSize && policyNameOf(volumeSize) && !hasOurRequest(claim) && (wanted?.size ?? 0n) <= capacity;
+  return { size: isLeft ? capacity : request, source: 'Request', ...unconfirmed };
 }
 
 /** Of equal sizes an edit's comes first, since a chart that has both is rolled back as one. */
@@ -132,9 +134,7 @@ function autoSizeFor(claim: Claim, volumeSize: VolumeSize | undefined, snapshot:
   if (!volumeSize?.status?.auto?.size) return 0n;
   const [name, { policies }] = [policyNameOf(volumeSize), snapshot.objects];
   if (name && !snapshot.covering(claim.metadata.name).includes(volumeSize)) return 0n;
-  const owner =
-    name && policies ? policiesFor(claim, policies).find(({ metadata }) => metadata.name === name) : volumeSize;
-  const auto = owner?.spec.auto;
+  const auto = (name && policies ? policiesFor(claim, policies)[0] : volumeSize)?.spec.auto;
   return (auto && !auto.recommendOnly && autoSize(volumeSize, snapshot.groupOf(claim), auto)) || 0n;
 }
 

@@ -26,7 +26,7 @@ spec: {{ toJson (.spec | default dict) }}
 {{- if and $spec $isServed }}
 {{- include "csi-expander.volumePolicy" (dict "root" . "spec" $spec) }}
 {{- else if $spec }}
-{{- include "csi-expander.volumePolicy" (dict "root" . "spec" $spec "hook" "post-install,post-upgrade") }}
+{{- include "csi-expander.volumePolicy" (dict "root" . "spec" $spec "hook" "post-install,post-upgrade,post-rollback") }}
 {{- include "csi-expander.volumePolicy" (dict "root" . "hook" "pre-delete") }}
 {{- else if $isServed }}
 {{- $left := lookup "csi-expander.dev/v1alpha1" "VolumePolicy" "" "default" }}

@@ -20,7 +20,10 @@ const owned = (name = 'all', spec = {}, status?) =>
 const ownedBy = (apiVersion: string) => ({
   ownerReferences: [{ apiVersion, kind: 'Cluster', name: 'c', controller: true }],
 });
+const ASKED = { auto: { size: '9Gi', cause: { added: [] } } };
 const OPT_OUT = { annotations: { 'csi-expander.dev/auto': 'Disabled' } };
+const FAST = policy('fast', { selector: { matchLabels: { tier: 'fast' } } });
+const MIXED = [claim({ name: 'data-db-0' }), claim({ name: 'data-db-1', metadata: { labels: { tier: 'fast' } } })];
 const PLAIN = {
   names: ['files'],
   pods: [pod({ spec: { volumes: [{ persistentVolumeClaim: { claimName: 'files' } }] } })],
@@ -98,6 +101,7 @@ for (const [title, world, expected] of [
     'a: Overridden, b: auto-statefulset-db',
   ],
   ['the first by name', { policies: [policy('b'), policy('a', { auto: undefined })] }, 'b: Overridden, a: defaults'],
+  ['a part of a set', { claims: MIXED, policies: [FAST] }, 'fast: auto-statefulset-db'],
   ['nothing new', { volumeSizes: [owned()] }, 'all: auto-db'],
   ['another limit', { volumeSizes: [owned('all', { auto: { limit: '9Gi' } })] }, 'all: auto-db, patch auto-db'],
   ['a policy that has gone', { policies: [], volumeSizes: [owned()] }, 'delete auto-db'],
@@ -134,7 +138,7 @@ for (const [title, world, expected] of [
   ['once a person has declared a VolumeSize', { others: [volumeSize('mine')] }, 1n],
 ] as const) {
   test(`a rollout goes by the policy, and not by its VolumeSize: ${title}`, (t) => {
-    const own = owned('all', { auto: { limit: '1Ti' } }, { auto: { size: '9Gi' } });
+    const own = owned('all', { auto: { limit: '1Ti' } }, ASKED);
     const { snapshot } = factsOf({ ...world, volumeSizes: [own, ...(world.others ?? [])] });
     t.is(sizeWantedFor(snapshot.claim('data-db-0'), own, snapshot).size, expected * GI);
   });
@@ -147,3 +151,34 @@ test('docs/policies.md has exactly the reasons that the code has', (t) => {
     Object.keys(POLICY_REASONS),
   );
 });
+
+test('each claim of a set belongs to the policy that wins it', (t) => {
+  const policies = [policy('all'), FAST];
+  const { coverages } = planPolicies(factsOf({ claims: MIXED, policies }));
+  t.deepEqual(
+    coverages.map((each) => `${each.policy.metadata.name} ${each.claims.join()} ${each.why?.reason ?? 'covered'}`),
+    ['all data-db-0 covered', 'all data-db-1 Overridden', 'fast data-db-1 covered'],
+  );
+  const volumeSizes = [
+    owned('all'),
+    { ...owned('fast', {}, ASKED), metadata: { ...owned('fast').metadata, name: 'b' } },
+  ];
+  const { snapshot } = factsOf({ claims: MIXED, policies, volumeSizes });
+  t.deepEqual(
+    MIXED.map((each) => sizeWantedFor(each, volumeSizes[1], snapshot).size),
+    [GI, 4n * GI],
+  );
+});
+
+for (const [title, status, annotations, expected] of [
+  ['waits for its person', undefined, {}, 1n],
+  ['is carried out once the disk fills', ASKED, {}, 20n],
+  ['is finished if it is our own', undefined, { 'csi-expander.dev/raised-to': '20Gi' }, 20n],
+] as const) {
+  test(`under a policy, a raised request ${title}`, (t) => {
+    const own = owned('all', {}, status);
+    const claims = [claim({ name: 'data-db-0', request: '20Gi', metadata: { annotations } }), MIXED[1]];
+    const { snapshot } = factsOf({ claims, volumeSizes: [own] });
+    t.is(sizeWantedFor(claims[0], own, snapshot).size, expected * GI);
+  });
+}

@@ -91,3 +91,23 @@ test('figures are confirmed within the hour, and are stale after it', (t) => {
   t.true(rounds.writes <= 8, `${rounds.writes} writes`);
   t.like(unlessStale(rounds.status, rounds.now + HOUR), { reason: 'Stale', used: undefined });
 });
+
+test("a policy's recommendation must pass its cap before anything grows", (t) => {
+  const rounds = new UsageRounds({ recommendOnly: true }, {}, [8]);
+  rounds.volumeSize.metadata.labels = { 'csi-expander.dev/policy': 'all' };
+  rounds.cap = '1Ti';
+  t.is(rounds.see(85).status.size, '10Gi');
+  rounds.volumeSize.spec.auto.recommendOnly = false;
+  t.is(rounds.asked, undefined);
+  t.is(rounds.see(85).status.reason, 'PolicyCap');
+  rounds.cap = undefined;
+  t.like(rounds.see(85).status, { size: '10Gi', cause: { added: [{ size: '2Gi' }] } });
+});
+
+test('under a policy, a deferred request does not hide a disk that fills', (t) => {
+  const rounds = new UsageRounds({}, {}, [8]);
+  rounds.volumeSize.metadata.labels = { 'csi-expander.dev/policy': 'all' };
+  rounds.claims[0].request = 20n * BigInt(GI);
+  t.is(rounds.see(50).status.reason, 'BelowThreshold');
+  t.like(rounds.see(85, { after: 1000 * HOUR }).status, { reason: 'Growing', size: '10Gi' });
+});

@@ -66,3 +66,11 @@ for (const [title, world, expected] of [
     t.is(decideNewClaim(facts, startingSizesOf(facts), { quotas, ranges }).patch?.[0].value, expected);
   });
 }
+
+test("a new claim inherits its siblings' base, even from a template that has caught up", (t) => {
+  const marks = { 'csi-expander.dev/raised-to': '4Gi', 'csi-expander.dev/base-size': '1Gi' };
+  const claim = { metadata: { name: 'data-db-1' }, spec: { resources: { requests: { storage: '4Gi' } } } };
+  const set = statefulSet({ sizes: { data: '4Gi' } });
+  const facts = { claim, set, claims: [claimOf('data-db-0', '4Gi', marks)], allowsEdits: false };
+  t.like(decideNewClaim(facts, startingSizesOf(facts), { quotas: [], ranges: [] }).patch?.[1].value, marks);
+});
