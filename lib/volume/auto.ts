@@ -75,9 +75,12 @@ export function autoSize(volumeSize: VolumeSize, group: Group, auto = volumeSize
   const { size: text = '', cause } = autoStatusOf(volumeSize) ?? {};
   const size = parseBytes(text);
   if (size === undefined || !auto || (cause && !isFor(group, cause, size, volumeSize))) return undefined;
-  // A policy's recommendation has not passed its cap, so usage must decide again.
-  if (policyNameOf(volumeSize) && !auto.recommendOnly && !cause?.added) return undefined;
-  return smallest([size, limitOf(auto, group)]);
+  return isUncounted(volumeSize, auto) ? undefined : smallest([size, limitOf(auto, group)]);
+}
+
+/** What a policy has only recommended so far has not passed its cap, so usage must decide again. */
+export function isUncounted(volumeSize: VolumeSize, auto: AutoSpec): boolean {
+  return policyNameOf(volumeSize) !== undefined && !auto.recommendOnly && !autoStatusOf(volumeSize)?.cause?.added;
 }
 
 function isFor(group: Group, cause: GrowthCause, size: bigint, { spec }: VolumeSize): boolean {

@@ -509,7 +509,7 @@ test.serial.before('install', async (t) => {
 async function checked() {
   const { stdout } = await runCli(['check', '-o', 'json'], { kubeconfig: lab.kubeconfig });
   return JSON.parse(stdout)
-    .findings.filter(({ about }) => about.includes('polic'))
+    .findings.filter(({ about }) => /^(admission )?polic/.test(about))
     .map(({ result, about, message }) => `${result} ${about}: ${message}`)
     .join('\n');
 }

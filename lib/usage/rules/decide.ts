@@ -2,7 +2,7 @@
 import { nearestSize, type SizeLimits } from '../../volume/size-limits.ts';
 import { findCondition } from '../../kube/conditions.ts';
 import type { NamespacedRef } from '../../kube/objects.ts';
-import { addedLately, askedSize, autoSize, autoStatusOf, limitOf, type Group } from '../../volume/auto.ts';
+import { addedLately, askedSize, autoSize, autoStatusOf, isUncounted, limitOf, type Group } from '../../volume/auto.ts';
 import { policyNameOf } from '../../volume/volume-policy.ts';
 import type { AutoSpec, GrowthCause } from '../../api/volume-size.ts';
 import { MINUTE, roughDuration, timestamp } from '../../util/duration.ts';
@@ -61,7 +61,7 @@ export function decideUsage(facts: UsageFacts, auto: AutoSpec): Decision {
   const { volumeSize, claims, limits = {}, now } = facts;
   const measurements = measure(facts);
   const { measured, unmeasured, grownAt } = measurements;
-  const asked = askedOf(facts);
+  const asked = isUncounted(volumeSize, auto) ? {} : askedOf(facts);
   const { cause } = asked;
   const pressing = mostPressing(measured)?.claim ?? claims[0];
   const figures = { ...measurements, limit: pressing && limitOf(auto, pressing.group) };

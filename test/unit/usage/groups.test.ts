@@ -99,7 +99,7 @@ test("a policy's recommendation must pass its cap before anything grows", (t) =>
   t.is(rounds.see(85).status.size, '10Gi');
   rounds.volumeSize.spec.auto.recommendOnly = false;
   t.is(rounds.asked, undefined);
-  t.is(rounds.see(85).status.reason, 'PolicyCap');
+  t.is(rounds.decide().reason, 'PolicyCap');
   rounds.cap = undefined;
   t.like(rounds.see(85).status, { size: '10Gi', cause: { added: [{ size: '2Gi' }] } });
 });
