@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
-import { keyOf, type NamespacedRef } from '../../kube/objects.ts';
+import { keyOf, STATEFUL_SETS, type NamespacedRef } from '../../kube/objects.ts';
 import { errorFields } from '../../util/errors.ts';
+import { controllerOf } from '../../volume/stateful-set.ts';
 import { onlyReference } from '../reference.ts';
 import { addAllNamespacesOption, addSessionOptions, inSession, type Session, type SessionOptions } from '../session.ts';
 import { findLags, lagsBehindEdit, syncCommandOf } from './lag.ts';
@@ -34,13 +35,12 @@ export function define(command: Command): void {
 async function syncOne(session: Session, words: string[], dryRun: boolean): Promise<void> {
   const { terminal, namespace } = session;
   const { name } = onlyReference(words, ['statefulset']);
+  const set = await session.cluster.get(STATEFUL_SETS, { namespace, name });
   const changes = await syncTemplate(session, { namespace, name }, { dryRun });
   for (const change of changes) terminal.say(`statefulset/${name}: ${describeChange(change, dryRun)}`);
-  terminal.say(
-    changes.length === 0
-      ? `statefulset/${name} unchanged: its volumeClaimTemplates are up to date`
-      : `Declare the new size in your manifest too. ${OR_ELSE}`,
-  );
+  if (changes.length === 0) terminal.say(`statefulset/${name} unchanged: its volumeClaimTemplates are up to date`);
+  // An operator's size has come from its own resource.
+  else if (!set || !controllerOf(set)) terminal.say(`Declare the new size in your manifest too. ${OR_ELSE}`);
   terminal.result({ namespace, name, changes, dryRun });
 }
 

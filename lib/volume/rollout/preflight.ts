@@ -55,7 +55,7 @@ export async function tryEviction(
 ): Promise<(Reason & { detail?: string }) | undefined> {
   const annotation = restartAnnotationOf(replica.operator);
   try {
-    if (annotation) return void (await askForRestart(cluster, pod, annotation, options));
+    if (annotation) return await askForRestart(cluster, pod, annotation, options).then(() => undefined);
     await evict(cluster, pod, options).catch((error: unknown) => {
       // It serves nobody, and its budget would wait for it for ever.
       if (!isBudgetRefusal(error) || podStateOf(pod, rollout.now) !== 'Crashed') throw error;
