@@ -7,7 +7,7 @@ import { CLAIMS, RESOURCE_QUOTAS, STATEFUL_SETS } from '../../lib/kube/objects.t
 import { commandIn, newTenant, paste } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { ageEdits, POLICY_MODES } from '../support/edits.ts';
-import { DEPLOYMENT, install, STATEFUL_SET, TOOLS, useEdits, WISH, withWebServer } from '../support/releases.ts';
+import { DEPLOYMENT, install, STATEFUL_SET, useEdits, WISH, withEachTool, withWebServer } from '../support/releases.ts';
 import { declare, GROWN } from '../support/rollouts.ts';
 
 const lab = useEdits();
@@ -21,46 +21,44 @@ async function newRelease(t, { tool = SERVER_SIDE, chart = STATEFUL_SET, hasPoli
   return { ...tenant, release: await install(t, lab, tenant.world, tool, chart, { hasPolicy }) };
 }
 
-for (const [mode, hasPolicy] of POLICY_MODES) {
-  for (const [tool, variable] of Object.entries(TOOLS)) {
-    const [define, note] = variable && !process.env[variable] ? [test.skip, ` (NOT RUN: set ${variable})`] : [test, ''];
-
-    // The online driver would grow every volume at once.
-    define(
-      `${tool}, ${mode}: an upgrade whose web server fails is rolled back, and nothing has grown${note}`,
-      async (t) => {
-        const { world, release } = await newRelease(t, { tool, hasPolicy, chart: withWebServer, ...ONLINE });
-        world.behavior.state = ({ spec }) => (spec.containers[0].image === 'app:2' ? 'Unready' : 'Ready');
-        const failing = { size: '2Gi', image: 'app:2' };
-        const helm = variable && release.upgrade(failing, tool === 'Helm 3' ? '--atomic' : '--rollback-on-failure');
-        if (!helm) succeeded(await release.attempt(failing));
-        await eventually('the edit', async () => (await release.read()).metadata.annotations?.[WISH]);
-        await ageEdits(world);
-        t.regex(
-          (await release.until('UpdateInProgress')).message,
-          /update of deployment\/web to finish or to be rolled back/,
-        );
-        // A signal fails the upgrade as its timeout would.
-        if (helm) t.regex((await helm.stop()).stderr, /has been rolled back/);
-        else t.regex(await release.rollBack(), /edit of template data .* to 2Gi is cancelled/);
-
-        t.like(await release.until('Cancelled'), { status: 'True' });
-        t.deepEqual([await release.db.sizes(), release.db.stopped, world.driver.expansions], [['1Gi/1Gi'], [], []]);
-      },
+// The online driver would grow every volume at once.
+withEachTool(
+  1,
+  'an upgrade whose web server fails is rolled back, and nothing has grown',
+  async (t, tool, hasPolicy) => {
+    const { world, release } = await newRelease(t, { tool, hasPolicy, chart: withWebServer, ...ONLINE });
+    world.behavior.state = ({ spec }) => (spec.containers[0].image === 'app:2' ? 'Unready' : 'Ready');
+    const failing = { size: '2Gi', image: 'app:2' };
+    const helm =
+      tool.startsWith('Helm') && release.upgrade(failing, tool === 'Helm 3' ? '--atomic' : '--rollback-on-failure');
+    if (!helm) succeeded(await release.attempt(failing));
+    await eventually('the edit', async () => (await release.read()).metadata.annotations?.[WISH]);
+    await ageEdits(world);
+    t.regex(
+      (await release.until('UpdateInProgress')).message,
+      /update of deployment\/web to finish or to be rolled back/,
     );
+    // A signal fails the upgrade as its timeout would.
+    if (helm) t.regex((await helm.stop()).stderr, /has been rolled back/);
+    else t.regex(await release.rollBack(), /edit of template data .* to 2Gi is cancelled/);
 
-    define(`${tool}, ${mode}: a claim's edit that waits is rolled back${note}`, async (t) => {
-      const { world, release } = await newRelease(t, { tool, hasPolicy, chart: DEPLOYMENT });
-      const own = await declare(world, { target: { kind: 'Deployment', name: 'db' }, size: undefined, suspend: true });
-      await release.apply({ size: '2Gi' });
-      await own.until('Suspended');
-      t.regex(await release.rollBack(), /edit of claim data to 2Gi is cancelled/);
-      await own.change({ suspend: false });
-      await own.until('Cancelled');
-      t.deepEqual([await release.db.sizes(), release.db.stopped], [['1Gi/1Gi'], []]);
-    });
-  }
+    t.like(await release.until('Cancelled'), { status: 'True' });
+    t.deepEqual([await release.db.sizes(), release.db.stopped, world.driver.expansions], [['1Gi/1Gi'], [], []]);
+  },
+);
 
+withEachTool(1, "a claim's edit that waits is rolled back", async (t, tool, hasPolicy) => {
+  const { world, release } = await newRelease(t, { tool, hasPolicy, chart: DEPLOYMENT });
+  const own = await declare(world, { target: { kind: 'Deployment', name: 'db' }, size: undefined, suspend: true });
+  await release.apply({ size: '2Gi' });
+  await own.until('Suspended');
+  t.regex(await release.rollBack(), /edit of claim data to 2Gi is cancelled/);
+  await own.change({ suspend: false });
+  await own.until('Cancelled');
+  t.deepEqual([await release.db.sizes(), release.db.stopped], [['1Gi/1Gi'], []]);
+});
+
+for (const [mode, hasPolicy] of POLICY_MODES) {
   test(`${mode}: a typo is accepted, and waits for the command that it prints`, async (t) => {
     const { world, release, cli } = await newRelease(t, { hasPolicy, ...ONLINE });
     const warnings = await release.apply({ size: '1Ti', replicas: 4 });

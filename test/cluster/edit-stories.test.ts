@@ -5,9 +5,8 @@ import { LabWorkload } from '../../lab/workload.ts';
 import { ATTACHMENTS, CLAIMS, PODS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { newTenant } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
-import { POLICY_MODES } from '../support/edits.ts';
 import { newWorld } from '../support/lab.ts';
-import { DEPLOYMENT, install, TOOLS, useEdits, WISH, type Tool } from '../support/releases.ts';
+import { DEPLOYMENT, install, useEdits, WISH, withEachTool, type Tool } from '../support/releases.ts';
 
 const lab = useEdits();
 
@@ -67,16 +66,8 @@ async function deploymentStory(t: ExecutionContext, tool: Tool, hasPolicy: boole
   t.deepEqual([world.driver.expansions.length, world.driver.expansionsInUse], [2, []]);
 }
 
-for (const [tool, variable] of Object.entries(TOOLS)) {
-  const isMissing = variable && !process.env[variable];
-  if (isMissing && process.env.CI) throw new Error(`CI must run every test, but ${variable} is not set`);
-  const [define, note] = isMissing ? [test.skip ?? test, ` (NOT RUN: set ${variable})`] : [test, ''];
-  for (const [mode, hasPolicy] of POLICY_MODES) {
-    const story = 'is raised, rolled back and raised again';
-    define(`${tool}, ${mode}: a StatefulSet ${story}${note}`, statefulSetStory, tool, hasPolicy);
-    define(`${tool}, ${mode}: a Deployment's claim ${story}${note}`, deploymentStory, tool, hasPolicy);
-  }
-}
+withEachTool(0, 'a StatefulSet is raised, rolled back and raised again', statefulSetStory);
+withEachTool(0, "a Deployment's claim is raised, rolled back and raised again", deploymentStory);
 
 // The lab's own node, which these stories rest on.
 

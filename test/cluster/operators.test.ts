@@ -1,4 +1,5 @@
 // The rows of the table of operators, each on a stand-in that does what the row's sources do.
+import pLimit from 'p-limit';
 import { LabWorkload } from '../../lab/workload.ts';
 import { eventually } from '../../lab/eventually.ts';
 import { actLikeCloud } from '../../lab/cloud.ts';
@@ -26,11 +27,11 @@ const BY_LABEL = { kind: 'PersistentVolumeClaim', selector: { matchLabels: { app
 const GUARD_ONLY = { endpoints: undefined, expansion: { mode: 'Offline' } };
 const ONLINE = { advertises: ['ONLINE'] };
 
-/** With ALL_OPERATORS every story runs, one after another. Otherwise the `usual` ones run, all at once. */
+/** With ALL_OPERATORS every story runs, a few at a time. Otherwise the `usual` ones run, all at once. */
 const ALL = Boolean(process.env.ALL_OPERATORS);
+const limit = pLimit(ALL ? 5 : Infinity);
 function story(title, body, { usual = true } = {}) {
-  if (ALL) test.serial(title, body);
-  else if (usual) test(title, body);
+  if (ALL || usual) test(title, (t) => limit(body, t));
 }
 
 // Each test that needs the opt-in right binds it in its own namespace.
@@ -141,17 +142,21 @@ story(
   { usual: false },
 );
 
-story("strimzi: beside the driver's own resizer its request is kept until the volume is free", async (t) => {
-  const { world, operator, db, untilGrown } = await under(t, 'strimzi', { asks: true, plugin: GUARD_ONLY });
-  actLikeCloud(world.driver, { lingers: 0, hiccups: 0 });
-  startStandIn(t, world, GENERATIONS['up to 1.11']);
+story(
+  "strimzi: beside the driver's own resizer its request is kept until the volume is free",
+  async (t) => {
+    const { world, operator, db, untilGrown } = await under(t, 'strimzi', { asks: true, plugin: GUARD_ONLY });
+    actLikeCloud(world.driver, { lingers: 0, hiccups: 0 });
+    startStandIn(t, world, GENERATIONS['up to 1.11']);
 
-  operator.size = '2Gi';
+    operator.size = '2Gi';
 
-  await untilGrown('2Gi');
-  t.deepEqual([db.stopped, operator.restarted, operator.errors], [['db-0'], ['db-0'], []]);
-  t.is(world.driver.expansions.length, 1);
-});
+    await untilGrown('2Gi');
+    t.deepEqual([db.stopped, operator.restarted, operator.errors], [['db-0'], ['db-0'], []]);
+    t.is(world.driver.expansions.length, 1);
+  },
+  { usual: false },
+);
 
 for (const name of ['strimzi', 'crunchy', 'cloudnativepg']) {
   story(

@@ -10,19 +10,30 @@ import { EDITS_NAMESPACE_LABEL } from '../../lib/api/names.ts';
 import { CLAIMS, DEPLOYMENTS, NAMESPACES, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { useInstall } from './commands.ts';
-import { ageEdits, bindPolicy, installMutatingPolicy } from './edits.ts';
+import { ageEdits, bindPolicy, installMutatingPolicy, POLICY_MODES } from './edits.ts';
 import { helmOf, HELMS } from './helm.ts';
 import { newFolder, useLab } from './lab.ts';
 
 export { WISH } from './sets.ts';
 
 /** By each tool, the variable that names its program. */
-export const TOOLS = {
+const TOOLS = {
   ...HELMS,
   'kubectl apply': undefined,
   'kubectl apply --server-side': undefined,
 };
 export type Tool = keyof typeof TOOLS;
+
+/** Defines a story for each tool. The stories of `turn` 0 and 1 share out the policy's modes, unless ALL_TOOLS is set. */
+export function withEachTool(turn: 0 | 1, title: string, story: (t, tool: Tool, hasPolicy: boolean) => Promise<void>) {
+  for (const [at, [tool, variable]] of Object.entries(TOOLS).entries()) {
+    const isMissing = variable && !process.env[variable];
+    if (isMissing && process.env.CI) throw new Error(`CI must run every test, but ${variable} is not set`);
+    const [define, note] = isMissing ? [test.skip ?? test, ` (NOT RUN: set ${variable})`] : [test, ''];
+    for (const [mode, hasPolicy] of process.env.ALL_TOOLS ? POLICY_MODES : [POLICY_MODES[(at + turn) % 2]])
+      define(`${tool}, ${mode}: ${title}${note}`, story, tool, hasPolicy);
+  }
+}
 
 export interface Values {
   size: string;
