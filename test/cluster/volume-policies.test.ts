@@ -50,7 +50,7 @@ async function newPolicy(t, spec: object, options = {}) {
         async () => (await volumeSizes()).map((each) => each.metadata.name).join() === names.join(),
       ),
     /** Its file system has the claim's present capacity. */
-    async fill(name: string, percent: number) {
+    fill: async (name: string, percent: number) => {
       const claim = await world.read(CLAIMS, { metadata: { namespace, name } });
       kubelet.report(claim, { percent, gibibytes: Number(parseBytes(claim.status.capacity.storage)) / 2 ** 30 });
     },

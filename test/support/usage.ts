@@ -60,7 +60,12 @@ export class UsageRounds {
     this.events.push(...eventsAfter(decision, this.status).map(({ reason }) => reason));
     const auto = this.volumeSize.status && { ...this.status, time: new Date(this.now).toISOString() };
     const volumeSize = { ...this.volumeSize, status: { auto } };
-    if (status) this[statusAfter(decision, { ...this, volumeSize }) ? 'writes' : 'heartbeats']++;
+    if (status)
+      this[
+        statusAfter(decision, { volumeSize, claims: this.claims, now: this.now, offline: this.offline })
+          ? 'writes'
+          : 'heartbeats'
+      ]++;
     if (status) this.volumeSize.status = { auto: status };
     return decision;
   }
