@@ -53,12 +53,12 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
       if (!byNamespace.has(metadata.namespace)) byNamespace.set(metadata.namespace, []);
       if (spec.auto) byNamespace.get(metadata.namespace)?.push(slim);
     }
+    metrics.beginRound(volumeSizes, clock.now());
     metrics.retain((key) => volumeSizes.get(key)?.spec.auto !== undefined);
 
     const targetsIn = oncePerKey((namespace) =>
       limit(() => readTargets(cluster, namespace, byNamespace.get(namespace) ?? [], clock.now())),
     );
-    metrics.beginRound(volumeSizes, clock.now());
     latestRound = { volumeSizes, targetsIn, ask: kubelets.newRound(), atRestart: new Map() };
     return Array.from(volumeSizes.values(), ({ metadata: { namespace, name } }) => ({ namespace, name }));
   }

@@ -1,6 +1,6 @@
 import { Gauge, type Registry } from 'prom-client';
 import { keyOf, type NamespacedRef } from '../kube/objects.ts';
-import type { AutoSpec, VolumeSize } from '../api/volume-size.ts';
+import type { AutoSpec } from '../api/volume-size.ts';
 import { SECOND } from '../util/duration.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { roomierSize } from './crash.ts';
@@ -68,7 +68,7 @@ export class UsageMetrics {
   }
 
   /** Takes them by "namespace/name". Rounds may overlap, so a later one carries on where an unfinished one is. */
-  beginRound(volumeSizes: Map<string, VolumeSize>, now: number): void {
+  beginRound(volumeSizes: Map<string, { spec: { auto?: object } }>, now: number): void {
     const round = (this.#round ??= { begunAt: now, left: new Set(volumeSizes.keys()) });
     for (const key of round.left) if (!volumeSizes.get(key)?.spec.auto) round.left.delete(key);
     this.#endRoundIfDone();

@@ -10,7 +10,6 @@ import { command } from '../../util/text.ts';
 import { modeOf } from '../../volume/mode.ts';
 import { classNameOf, policyOf } from '../../volume/policy.ts';
 import { sizesOf } from '../../volume/progress.ts';
-import { autoStatusOf } from '../../volume/rollout/wanted.ts';
 import { nearestSize } from '../../volume/size-limits.ts';
 import { volumeOf } from '../../volume/volume.ts';
 import { summaryOf } from '../../volumesize/status.ts';
@@ -56,7 +55,7 @@ export function protectionOf(claim: Claim, covering: VolumeSize[], storage?: Sto
   // One that is suspended binds all the others.
   const suspended = covering.find(({ spec }) => spec.suspend)?.metadata.name;
   const forAll = suspended
-    ? because('Suspended', { volumeSize: suspended })
+    ? { reason: 'Suspended', message: `Nothing grows until spec.suspend is removed from VolumeSize ${suspended}.` }
     : storage && whyStorageCannot(claim, storage);
   const each = growing.map((volumeSize) => ({ volumeSize, gap: forAll ?? whyVolumeSizeCannot(claim, volumeSize) }));
   return each.find(({ gap }) => !gap) ?? each[0] ?? {};
@@ -74,10 +73,10 @@ function whyVolumeSizeCannot(claim: Claim, volumeSize: VolumeSize): Reason | und
   return { reason: 'AtLimit', message: `It has room, but cannot grow within its limit of ${formatBytes(limit)}.` };
 }
 
-/** The status has the size that a percentage stands for. */
-function limitOf(volumeSize: VolumeSize): bigint | undefined {
-  const status: (AutoStatus & { limit?: string }) | undefined = autoStatusOf(volumeSize);
-  return parseBytes(volumeSize.spec.auto?.limit ?? '') ?? parseBytes(status?.limit ?? '');
+/** The status has the size that a percentage stands for. Under a selector, that may be another claim's. */
+function limitOf({ spec, status }: VolumeSize): bigint | undefined {
+  const auto: (AutoStatus & { limit?: string }) | undefined = spec.target.selector ? undefined : status?.auto;
+  return parseBytes(spec.auto?.limit ?? '') ?? parseBytes(auto?.limit ?? '');
 }
 
 /** What a VolumeSize finds out only when it tries to grow the claim. */

@@ -4,7 +4,6 @@ import { keyOf, type NamespacedRef } from '../../kube/objects.ts';
 import { RESOURCES, samplesOf, timeToGain, trendsOf } from '../../usage/rules/history.ts';
 import { shareOf } from '../../usage/summary.ts';
 import type { Snapshot } from '../../volume/rollout/snapshot.ts';
-import { autoStatusOf } from '../../volume/rollout/wanted.ts';
 import { summaryOf } from '../../volumesize/status.ts';
 import type { DiskUsage } from '../explain/usage.ts';
 import { manifestsBehindIn, type ManifestBehind } from './manifests.ts';
@@ -132,7 +131,7 @@ function forecastsIn({ objects }: Snapshot): Map<string, string> {
   for (const volumeSize of objects.volumeSizes) {
     const { fullAt, reason } = summaryOf(volumeSize).auto ?? {};
     if (!fullAt || reason === 'Stale') continue;
-    const [first] = (autoStatusOf(volumeSize)?.claims ?? []).toSorted((a, b) => fullTimeOf(a) - fullTimeOf(b));
+    const [first] = (volumeSize.status?.auto?.claims ?? []).toSorted((a, b) => fullTimeOf(a) - fullTimeOf(b));
     if (first) forecasts.set(first.name, fullAt);
   }
   return forecasts;

@@ -137,8 +137,8 @@ testWith('PROMTOOL_BIN')("promtool: a policy's cap is one alert, however many Vo
   const alert = {
     exp_labels: { severity: 'warning' },
     exp_annotations: {
-      summary: 'A VolumePolicy has reached its cap, and 2 of the VolumeSizes cannot get the room that they need.',
-      description: 'Free some space, or raise the cap. To see the claims, run: kubectl expand report -A',
+      summary: 'A VolumePolicy has reached its cap, and 2 of the VolumeSizes wait for room.',
+      description: 'If that much growth was meant, raise the cap. To see the claims, run: kubectl expand report -A',
     },
   };
   const alert_rule_test = Object.entries({ '2m': [], '6m': [alert], '15m': [] }).map(([eval_time, exp_alerts]) => ({

@@ -27,6 +27,10 @@ for (const [title, covering, reason, volumeSize = 'db'] of [
   ['it has room, and has reached its limit', [automatic({ auto: { limit: '4Gi' } })], 'AtLimit'],
   ['a relative limit is reached', [automatic({ auto: { limit: '400%' }, usage: { limit: '4Gi' } })], 'AtLimit'],
   ['a relative limit is not', [automatic({ auto: { limit: '400%' }, usage: { limit: '8Gi' } })]],
+  [
+    'a relative limit may be that of another claim',
+    [automatic({ auto: { limit: '400%' }, usage: { limit: '4Gi' }, spec: { target: { selector: {} } } })],
+  ],
   ['the limit has just been raised', [automatic({ usage: { limit: '4Gi' } })]],
   ['usage has never looked', [says(undefined)], 'Pending'],
   ['usage has stopped', [says('Stale')], 'Stale'],

@@ -170,8 +170,8 @@ spec:
           for: 5m
           labels: { severity: warning }
           annotations:
-            summary: A VolumePolicy has reached its cap, and {{`{{ $value }}`}} of the VolumeSizes cannot get the room that they need.
-            description: 'Free some space, or raise the cap. To see the claims, run: kubectl expand report -A'
+            summary: A VolumePolicy has reached its cap, and {{`{{ $value }}`}} of the VolumeSizes wait for room.
+            description: 'If that much growth was meant, raise the cap. To see the claims, run: kubectl expand report -A'
         - alert: CSIExpanderDown
           expr: absent(up{job=~".+/csi-expander"} == 1)
           for: 10m
