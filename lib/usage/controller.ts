@@ -59,6 +59,7 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
       if (!byNamespace.has(metadata.namespace)) byNamespace.set(metadata.namespace, []);
       if (spec.auto) byNamespace.get(metadata.namespace)?.push(slim);
     }
+    metrics.beginRound(volumeSizes, clock.now());
     metrics.retain((key) => volumeSizes.get(key)?.spec.auto !== undefined);
 
     const [operators, policies] =
@@ -78,7 +79,6 @@ export function usageController({ cluster, clock, recorder, registry }: Host, ku
         readTargets(cluster, namespace, byNamespace.get(namespace) ?? [], { operators, policies, now: clock.now() }),
       ),
     );
-    metrics.beginRound(volumeSizes, clock.now());
     latestRound = { volumeSizes, targetsIn, caps, ask: kubelets.newRound(), atRestart: new Map() };
     return Array.from(volumeSizes.values(), ({ metadata: { namespace, name } }) => ({ namespace, name }));
   }

@@ -8,7 +8,6 @@ import type { Claim, Metadata, PersistentVolume, StorageClass } from '../../kube
 import { planPolicies, type Coverage } from '../../policy/rules.ts';
 import { formatBytes, parseBytes } from '../../util/quantity.ts';
 import { command } from '../../util/text.ts';
-import { autoStatusOf } from '../../volume/auto.ts';
 import { modeOf } from '../../volume/mode.ts';
 import { classNameOf, policyOf } from '../../volume/policy.ts';
 import { sizesOf } from '../../volume/progress.ts';
@@ -95,9 +94,9 @@ function whyVolumeSizeCannot(claim: Claim, volumeSize: VolumeSize): Reason | und
   return { reason: 'AtLimit', message: `It has room, but cannot grow within its limit of ${formatBytes(limit)}.` };
 }
 
-/** The status has the size that a percentage stands for. */
-function limitOf(volumeSize: VolumeSize): bigint | undefined {
-  return parseBytes(volumeSize.spec.auto?.limit ?? '') ?? parseBytes(autoStatusOf(volumeSize)?.limit ?? '');
+/** The status has the size that a percentage stands for. Under a selector, that may be another claim's. */
+function limitOf({ spec, status }: VolumeSize): bigint | undefined {
+  return parseBytes(spec.auto?.limit ?? '') ?? parseBytes((!spec.target.selector && status?.auto?.limit) || '');
 }
 
 /** What a VolumeSize finds out only when it tries to grow the claim. */
