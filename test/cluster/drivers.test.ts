@@ -81,8 +81,8 @@ test.serial(
     await lab.admin.delete(CSI_DRIVERS, { name: 'csi.hetzner.cloud' });
     await lab.admin.delete(PLUGINS, { name: 'csi.hetzner.cloud' });
     await deliver(health, pingEvent());
-    await addDriver('local.csi.openebs.io');
-    await untilAdopted('local.csi.openebs.io');
+    await addDriver('rook-ceph.rbd.csi.ceph.com');
+    await untilAdopted('rook-ceph.rbd.csi.ceph.com');
 
     const asked = () =>
       lab

@@ -5,6 +5,8 @@ import { PLUGINS, type Expansion, type PluginSpec } from '../../api/plugin.ts';
 
 export interface KnownDriver {
   title: string;
+  /** Other names under which it is installed. One that begins with "*." stands for any prefix. */
+  aliases?: string[];
   /** "owner/repository:file" on GitHub. The first has the driver's ControllerExpandVolume. */
   sources: [string, ...string[]];
   /** `timeout` is given only where the driver or its manifest allows a call more than our default. */
@@ -69,9 +71,10 @@ export const KNOWN_DRIVERS: Readonly<Record<string, KnownDriver>> = {
       timeout: '4m',
     },
   },
-  // The limit is EC2's own, and counts changes of type and speed too.
+  // The limit is EC2's own, and counts changes of type and speed too. The alias is EKS Auto Mode's, whose source is closed.
   'ebs.csi.aws.com': {
     title: 'AWS EBS',
+    aliases: ['ebs.csi.eks.amazonaws.com'],
     sources: [
       'kubernetes-sigs/aws-ebs-csi-driver:pkg/driver/controller.go',
       'kubernetes-sigs/aws-ebs-csi-driver:docs/modify-volume.md',
@@ -161,8 +164,10 @@ export const KNOWN_DRIVERS: Readonly<Record<string, KnownDriver>> = {
     sources: ['sergelogvinov/proxmox-csi-plugin:pkg/csi/controller.go'],
     expansion: { mode: 'AttachedOnly' },
   },
+  // Rook puts its namespace in front of the name.
   'rbd.csi.ceph.com': {
     title: 'Ceph RBD',
+    aliases: ['*.rbd.csi.ceph.com'],
     sources: ['ceph/ceph-csi:internal/rbd/controllerserver.go'],
     expansion: { mode: 'Online', timeout: '2m30s' },
   },
@@ -175,7 +180,9 @@ export const KNOWN_DRIVERS: Readonly<Record<string, KnownDriver>> = {
 
 /** The guard-only plugin of a known driver; undefined for any other. The caller may change it. */
 export function pluginFor(driver: string): NewPlugin | undefined {
-  const known = Object.hasOwn(KNOWN_DRIVERS, driver) ? KNOWN_DRIVERS[driver] : undefined;
+  const fits = (name: string): boolean => (name.startsWith('*.') ? driver.endsWith(name.slice(1)) : driver === name);
+  const [, known] =
+    Object.entries(KNOWN_DRIVERS).find(([name, { aliases = [] }]) => [name, ...aliases].some(fits)) ?? [];
   return known && guardOnlyPlugin(driver, structuredClone(known.expansion));
 }
 

@@ -16,12 +16,12 @@ test('docs/drivers.md has exactly the rows of the table', (t) => {
       .slice(1, -1)
       .map((cell) => cell.trim()),
   );
-  const expected = Object.entries(KNOWN_DRIVERS).map(([name, { title, sources, expansion }]) => {
+  const expected = Object.entries(KNOWN_DRIVERS).map(([name, { title, aliases = [], sources, expansion }]) => {
     const { mode, exceptions, ...others } = expansion;
     const fields = Object.entries(others).map(([field, value]) => `\`${field}: ${value}\``);
     return [
       `[${title}](https://github.com/${sources[0].replace(':', '/blob/HEAD/')})`,
-      `\`${name}\``,
+      [name, ...aliases].map((each) => `\`${each}\``).join(', '),
       `${mode}${exceptions ? ', with exceptions' : ''}`,
       fields.join(', '),
     ];
@@ -45,6 +45,21 @@ test('an unknown name has no plugin, and changing a plugin leaves the table alon
   t.deepEqual(['csi.example.com', 'constructor'].map(pluginFor), [undefined, undefined]);
   pluginFor('csi.civo.com').spec.expansion.mode = 'Online';
   t.is(pluginFor('csi.civo.com').spec.expansion.mode, 'Offline');
+});
+
+for (const [name, original] of Object.entries({
+  'ebs.csi.eks.amazonaws.com': 'ebs.csi.aws.com',
+  'rook-ceph.rbd.csi.ceph.com': 'rbd.csi.ceph.com',
+  'openshift-storage.rbd.csi.ceph.com': 'rbd.csi.ceph.com',
+})) {
+  test(`${name} gets the settings of ${original}, under its own name`, (t) => {
+    t.deepEqual(pluginFor(name), { ...pluginFor(original), metadata: { name } });
+  });
+}
+
+test('a name that only resembles a known one has no plugin', (t) => {
+  for (const name of ['notrbd.csi.ceph.com', 'rook-ceph.cephfs.csi.ceph.com', 'my.ebs.csi.eks.amazonaws.com'])
+    t.is(pluginFor(name), undefined, name);
 });
 
 function modeFor(plugin, { parameters, attributes, annotations, ...world }, gibibytes: bigint) {
