@@ -14,7 +14,7 @@ COPY --from=build /src/package.json /src/LICENSE /app/
 COPY --from=build /src/proto /app/proto
 # `check` compares the cluster's CRDs with these.
 COPY --from=build /src/manifests/crd.yaml /app/manifests/
-COPY --from=build /src/manifests/rollout/crd.yaml /app/manifests/rollout/
+COPY --from=build /src/manifests/rollout/*crd.yaml /app/manifests/rollout/
 COPY --from=build /src/dist /app/dist
 ENV NODE_ENV=production
 # By number, or the kubelet cannot tell that it is not root.

@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# The steps of a release that publish nothing. Both read IMAGE_REPOSITORY, and the first also CHART_REPOSITORY.
+# The steps of a release that publish nothing. `check` and `package` read IMAGE_REPOSITORY, and `check` CHART_REPOSITORY.
 #
 #   release.sh check TAG               the tag, the package and the chart agree, and the variables are usable
+#   release.sh trust                   npm would let this workflow publish this version
 #   release.sh package DIGEST FOLDER   writes the chart, the one-file manifest and the npm package, for that image
+#   release.sh krew HOMEPAGE FOLDER    prints krew's manifest for the folder's kubectl-expand-OS-ARCH.tar.gz
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 
@@ -35,6 +37,53 @@ check() {
   echo "$tag can be released as $IMAGE_REPOSITORY:${tag#v}"
 }
 
+# A dry run asks for the same short-lived token as a real one, but reports the outcome only in its verbose log.
+trust() {
+  local log
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cp "$root/package.json" "$scratch"
+  log=$(cd "$scratch" && npm pkg delete scripts && npm publish --dry-run --tag next --loglevel verbose 2>&1) ||
+    fail "npm would refuse this version: $(grep 'npm error' <<<"$log")"
+  grep -q 'oidc Successfully retrieved' <<<"$log" ||
+    fail "npm does not trust this workflow: make release.yml the package's trusted publisher, and use npm 11.5.1 or later. $(grep ' oidc ' <<<"$log")"
+  echo 'npm trusts this workflow'
+}
+
+krew() {
+  local homepage=$1 version archive os arch
+  local archives=("$2"/kubectl-expand-*-*.tar.gz)
+  [ -f "${archives[0]}" ] || fail "$2 has no kubectl-expand-OS-ARCH.tar.gz"
+  version=v$(version_in package.json)
+  cat <<YAML
+apiVersion: krew.googlecontainertools.github.com/v1alpha2
+kind: Plugin
+metadata:
+  name: expand
+spec:
+  version: $version
+  homepage: $homepage
+  shortDescription: Grow volumes safely, one replica at a time
+  description: |
+    Shows how full claims are, explains why one cannot grow, and grows the
+    volumes of a StatefulSet or Deployment one replica at a time.
+  caveats: |
+    Restarting a pod to grow its volume needs csi-expander in the cluster.
+    For completion, link kubectl_complete-expand on your PATH to kubectl-expand.
+  platforms:
+YAML
+  for archive in "${archives[@]}"; do
+    IFS=- read -r _ _ os arch <<<"$(basename "$archive" .tar.gz)"
+    cat <<YAML
+    - selector:
+        matchLabels: { os: $os, arch: $arch }
+      uri: $homepage/releases/download/$version/$(basename "$archive")
+      sha256: '$(sha256sum <"$archive" | cut -d ' ' -f 1)'
+      bin: kubectl-expand$([ "$os" != windows ] || echo .exe)
+YAML
+  done
+}
+
 package() {
   local digest=$1 folder
   need_repository IMAGE_REPOSITORY OWNER/csi-expander
@@ -50,18 +99,20 @@ package() {
     "$root/manifests/chart/values.yaml" >"$scratch/chart/values.yaml"
   helm package "$scratch/chart" --destination "$folder/chart"
   local render=(helm template csi-expander "$folder/chart/csi-expander-$(chart_field version).tgz"
-    --namespace csi-expander --kube-version 1.34.0 --no-hooks)
+    --namespace csi-expander --kube-version 1.34.0)
   "${render[@]}" >"$scratch/default.yaml"
   grep -qF "$IMAGE_REPOSITORY:$(chart_field appVersion)" "$scratch/default.yaml" ||
     fail "the packaged chart does not default to $IMAGE_REPOSITORY: see image.repository in its values.yaml"
 
-  # Helm leaves the namespace to its user. Its hooks are left out, since kubectl would run them at once.
+  # Helm leaves the namespace to its user.
   { cat "$root/manifests/namespace.yaml" && "${render[@]}" --set "image.digest=$digest"; } >"$folder/csi-expander.yaml"
   (cd "$root" && npm pack --silent --pack-destination "$folder/npm")
 }
 
 case "${1:-} $#" in
   'check 2') check "$2" ;;
+  'trust 1') trust ;;
   'package 3') package "$2" "$3" ;;
-  *) fail 'usage: release.sh check TAG | release.sh package DIGEST FOLDER' ;;
+  'krew 3') krew "$2" "$3" ;;
+  *) fail 'usage: release.sh check TAG | trust | package DIGEST FOLDER | krew HOMEPAGE FOLDER' ;;
 esac

@@ -25,19 +25,26 @@ jobs:
     timeout-minutes: 5
     permissions:
       contents: read
+      # To ask npm whether it trusts this workflow.
+      id-token: write
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
       - name: Check the version and the variables
         run: scripts/release.sh check "$GITHUB_REF_NAME"
       - name: Check the secrets
         if: env.COMPLETE != 'true'
         env:
-          COMPLETE: ${{ secrets.REGISTRY_USERNAME != '' && secrets.REGISTRY_PASSWORD != '' && secrets.NPM_TOKEN != '' }}
+          COMPLETE: ${{ secrets.REGISTRY_USERNAME != '' && secrets.REGISTRY_PASSWORD != '' }}
         run: |
-          echo '::error::Set the repository secrets REGISTRY_USERNAME, REGISTRY_PASSWORD and NPM_TOKEN.'
+          echo '::error::Set the repository secrets REGISTRY_USERNAME and REGISTRY_PASSWORD.'
           exit 1
+      - name: Check that npm would accept the package
+        run: scripts/release.sh trust
 
   test:
     needs: check
@@ -45,8 +52,50 @@ jobs:
       contents: read
     uses: ./.github/workflows/ci.yml
 
+  # Each on its own platform, because the executable is a copy of the Node that builds it, with that Node's bytecode.
+  executable:
+    needs: check
+    strategy:
+      matrix:
+        include:
+          - { platform: linux-amd64, runner: ubuntu-24.04 }
+          - { platform: linux-arm64, runner: ubuntu-24.04-arm }
+          - { platform: darwin-amd64, runner: macos-15-intel }
+          - { platform: darwin-arm64, runner: macos-15 }
+          - { platform: windows-amd64, runner: windows-2025 }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 15
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      - run: npm ci --no-audit --no-fund
+      - run: npm run executable
+      - name: Start it
+        run: |
+          version=$(bin/kubectl-expand --version)
+          [ "v$version" = "$GITHUB_REF_NAME" ] || { echo "::error::The executable says $version."; exit 1; }
+          bin/kubectl-expand resize --help
+      - name: Pack it, with its licence and Node's
+        env:
+          PLATFORM: ${{ matrix.platform }}
+        run: |
+          cp LICENSE bin/
+          cp "$(node --print 'path.join(process.execPath, os.platform() === "win32" ? ".." : "../..", "LICENSE")')" bin/LICENSE.node
+          (cd bin && tar -czf "../kubectl-expand-$PLATFORM.tar.gz" -- *)
+      - uses: actions/upload-artifact@v4
+        with:
+          name: executable-${{ matrix.platform }}
+          path: kubectl-expand-*.tar.gz
+          if-no-files-found: error
+
   image:
-    needs: test
+    needs: [test, executable]
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     permissions:
@@ -93,7 +142,7 @@ jobs:
           DIGEST: ${{ steps.build.outputs.digest }}
         run: cosign sign --yes --recursive "$IMAGE_REPOSITORY@$DIGEST"
 
-  # The one job that runs npm's packages outside a container, so it has no secret and can write nothing.
+  # Like `executable`, it runs npm's packages outside a container, so it has no secret and can write nothing.
   package:
     needs: image
     runs-on: ubuntu-24.04
@@ -115,6 +164,13 @@ jobs:
         env:
           DIGEST: ${{ needs.image.outputs.digest }}
         run: scripts/release.sh package "$DIGEST" "$RUNNER_TEMP/release"
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: executable-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/release/executables
+      - name: Make krew's manifest
+        run: scripts/release.sh krew "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$RUNNER_TEMP/release/executables" >"$RUNNER_TEMP/release/expand.yaml"
       - uses: actions/upload-artifact@v4
         with:
           name: release
@@ -144,7 +200,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
-      # For the provenance.
+      # npm exchanges this identity for a short-lived token, and records it as the provenance.
       id-token: write
     steps:
       - uses: actions/download-artifact@v5
@@ -155,12 +211,8 @@ jobs:
           node-version: 24
       - name: Publish
         env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
           CHANNEL: ${{ contains(github.ref_name, '-') && 'next' || 'latest' }}
-        run: |
-          registry=$(npm config get registry)
-          echo "${registry#https:}:_authToken=\${NPM_TOKEN}" >.npmrc
-          npm publish ./npm/*.tgz --provenance --access public --tag "$CHANNEL"
+        run: npm publish ./npm/*.tgz --provenance --access public --tag "$CHANNEL"
 
   announce:
     needs: [chart, npm]
@@ -172,9 +224,9 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           name: release
-      - name: Publish the release, with the manifest
+      - name: Publish the release, with the manifests and the executables
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
           PRERELEASE: ${{ contains(github.ref_name, '-') }}
-        run: gh release create "$GITHUB_REF_NAME" csi-expander.yaml chart/*.tgz --verify-tag --generate-notes --prerelease="$PRERELEASE"
+        run: gh release create "$GITHUB_REF_NAME" csi-expander.yaml expand.yaml chart/*.tgz executables/* --verify-tag --generate-notes --prerelease="$PRERELEASE"

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { isSea } from 'node:sea';
 import type { Command } from 'commander';
 import { packageFile } from '../util/package.ts';
 
@@ -15,10 +16,11 @@ export function define(command: Command): void {
 }
 
 function loadDemo(): Demo {
-  const bundle = packageFile('dist/demo.cjs');
-  if (existsSync(bundle)) return createRequire(bundle)(bundle);
+  const bundle = isSea() ? undefined : packageFile('dist/demo.cjs');
+  if (bundle && existsSync(bundle)) return createRequire(bundle)(bundle);
   throw new Error(
-    'the demo is not in the image. Install the npm package and run `csi-expander demo` from there, ' +
+    `the demo is not in the ${isSea() ? 'executable' : 'image'}. ` +
+      'Install the npm package and run `csi-expander demo` from there, ' +
       'or run `npm ci && npm run demo` in a clone of the repository.',
   );
 }

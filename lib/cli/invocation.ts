@@ -5,7 +5,13 @@ const KUBECTL_FLAG_IN_ONE_WORD = /^(-A|--all-namespaces|-[no].+|--(namespace|out
 
 /** The name that the user typed, given the path of the program. */
 export function calledAs(path = ''): string {
-  return basename(path) === 'kubectl-expand' ? 'kubectl expand' : 'csi-expander';
+  return basename(path, '.exe') === 'kubectl-expand' ? 'kubectl expand' : 'csi-expander';
+}
+
+/** The words on the command line, if a shell asks for their completion: under kubectl's name for that, or in Cobra's way. */
+export function wordsToComplete([path = '', ...args]: string[]): string[] | undefined {
+  if (basename(path, '.exe') === 'kubectl_complete-expand') return args;
+  return args[0] === '__complete' ? args.slice(1) : undefined;
 }
 
 /** kubectl takes its flags before the command as well as after it, so `-n db status` becomes `status -n db`. */

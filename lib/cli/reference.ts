@@ -7,7 +7,12 @@ const SPELLINGS = {
   volumesize: /^(vsize|volumesizes?)(\.csi-expander\.dev)?$/i,
   pod: /^(po|pods?)$/i,
 };
-type Kind = keyof typeof SPELLINGS;
+export type Kind = keyof typeof SPELLINGS;
+
+/** Which of `kinds` the text spells, in any way that kubectl takes. */
+export function kindIn<K extends Kind>(kinds: K[], text: string): K | undefined {
+  return kinds.find((kind) => SPELLINGS[kind].test(text));
+}
 
 export const TARGET_KINDS = {
   pvc: 'PersistentVolumeClaim',
@@ -17,11 +22,10 @@ export const TARGET_KINDS = {
 
 /** Reads KIND/NAME or KIND NAME from the front of `words`, as kubectl does. With only one kind, NAME is enough. */
 export function takeReference<K extends Kind>(words: string[], kinds: K[]): { kind: K; name: string; rest: string[] } {
-  const kindOf = (text: string): K | undefined => kinds.find((kind) => SPELLINGS[kind].test(text));
   const [first = '', ...rest] = words;
   const [, prefix = '', name] = /^([^/]*)\/(.*)$/s.exec(first) ?? [];
 
-  const kind = kindOf(name === undefined ? first : prefix);
+  const kind = kindIn(kinds, name === undefined ? first : prefix);
   if (kind && name) return { kind, name, rest };
   if (kind && name === undefined && rest[0]) return { kind, name: rest[0], rest: rest.slice(1) };
   if (kinds[0] && kinds.length === 1 && name === undefined) return { kind: kinds[0], name: first, rest };

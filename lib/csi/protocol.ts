@@ -1,6 +1,7 @@
 import type { MethodDefinition, ServiceDefinition } from '@grpc/grpc-js';
-import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
-import { packageFile } from '../util/package.ts';
+import { fromJSON, type PackageDefinition } from '@grpc/proto-loader';
+import protobuf from 'protobufjs';
+import { readPackageFile } from '../util/package.ts';
 
 type Nothing = Record<string, never>;
 type Capability = { type: string | number };
@@ -40,9 +41,16 @@ export const SERVICES = ['Identity', 'Controller', 'Node'] as const;
 
 let loaded: PackageDefinition | undefined;
 
-export function serviceDefinition(service: (typeof SERVICES)[number]): ServiceDefinition {
+/** From its text, because the loader opens only real files. */
+function loadProtocol(): PackageDefinition {
+  const { root, imports = [] } = protobuf.parse(readPackageFile('proto/csi.proto').toString());
+  for (const file of imports) root.addJSON(protobuf.common.get(file)?.nested ?? {});
   // Without `defaults`, "ready: false" would look like an absent answer, which means ready.
-  loaded ??= loadSync(packageFile('proto/csi.proto'), { longs: String, enums: String, defaults: true });
+  return fromJSON(root.toJSON(), { longs: String, enums: String, defaults: true });
+}
+
+export function serviceDefinition(service: (typeof SERVICES)[number]): ServiceDefinition {
+  loaded ??= loadProtocol();
   return loaded[`csi.v1.${service}`] as ServiceDefinition;
 }
 

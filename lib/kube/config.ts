@@ -68,6 +68,10 @@ export function loadKubeConfig(choice: ClusterChoice, env: NodeJS.ProcessEnv): C
   };
 }
 
+export function contextNames(choice: ClusterChoice, env: NodeJS.ProcessEnv): string[] {
+  return mergeKubeconfigs(kubeconfigFiles(choice, env)).contexts.map(({ name }) => name);
+}
+
 function kubeconfigFiles({ kubeconfig }: ClusterChoice, env: NodeJS.ProcessEnv): string[] {
   if (kubeconfig) return [kubeconfig];
   const files = env.KUBECONFIG ? env.KUBECONFIG.split(delimiter) : [join(env.HOME ?? homedir(), '.kube', 'config')];

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { getRawAsset, isSea } from 'node:sea';
 import { fileURLToPath } from 'node:url';
 
 /** The path of a file that ships in the package, whether this code runs from source or from the bundle. */
@@ -13,7 +14,12 @@ export function packageFile(relativePath: string): string {
   return join(folder, relativePath);
 }
 
+/** The single executable has no folder. It carries the files that scripts/executable.ts lists. */
+export function readPackageFile(relativePath: string): Buffer {
+  return isSea() ? Buffer.from(getRawAsset(relativePath) as ArrayBuffer) : readFileSync(packageFile(relativePath));
+}
+
 export function packageVersion(): string {
-  const manifest: { version: string } = JSON.parse(readFileSync(packageFile('package.json'), 'utf8'));
+  const manifest: { version: string } = JSON.parse(readPackageFile('package.json').toString());
   return manifest.version;
 }

@@ -1,8 +1,11 @@
 // `resize`, beside the real controller manager and scheduler.
+import { readFileSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { LabWorkload } from '../../lab/workload.ts';
-import { succeeded } from '../../lab/program.ts';
+import { runProgram, succeeded } from '../../lab/program.ts';
 import { CLAIMS, LEASES, PODS, SECRETS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
+import { packageFile } from '../../lib/util/package.ts';
 import {
   barrier,
   commandIn,
@@ -12,8 +15,8 @@ import {
   tenantUser,
   useInstall,
 } from '../support/commands.ts';
-import { test } from '../support/controllers.ts';
-import { useLab } from '../support/lab.ts';
+import { hasControllers, test } from '../support/controllers.ts';
+import { newFolder, testWith, useLab } from '../support/lab.ts';
 import { OWNERS, playOperator } from '../support/operator.ts';
 import { WISH } from '../support/releases.ts';
 import { downUntilGrown, GROWN, operationsIn, ourAnnotations, UNTOUCHED } from '../support/rollouts.ts';
@@ -416,4 +419,35 @@ test('sync-template --all stores each edit, or the resize beyond it, and goes on
   t.deepEqual([missing.code, (await stored()).length], [1, 3]);
   succeeded(await paste(t, lab, commandIn(missing.stderr)));
   t.deepEqual([await stored(), await cluster.list(SECRETS, { namespace })], [['1Gi', '6Gi,1Gi', '4Gi', '1Gi'], []]);
+});
+
+const EXECUTABLE = process.env.KUBECTL_EXPAND_BIN;
+const withExecutable = hasControllers ? testWith('KUBECTL_EXPAND_BIN') : test;
+
+withExecutable('with no Node, the executable completes names and runs the steps of docs/disk-full.md', async (t) => {
+  const { world } = await newTenant(t, lab, { holds: false });
+  const db = await LabWorkload.statefulSet(world, { replicas: 2 });
+  await downUntilGrown(world, db, ['db-1'], 'CrashLooping');
+  const folder = newFolder(t);
+  symlinkSync(lab.binaries.kubectl, join(folder, 'kubectl'));
+  for (const name of ['kubectl-expand', 'kubectl_complete-expand']) symlinkSync(EXECUTABLE, join(folder, name));
+  const env = { PATH: folder, NODE_OPTIONS: undefined, KUBECONFIG: lab.kubeconfig, KUBECACHEDIR: folder };
+  const shell = (line: string) =>
+    runProgram('/bin/sh', ['-c', line.replaceAll(/\bshop\b/g, world.namespace)], { env, cwd: folder, input: 'y\n' });
+  const page = readFileSync(packageFile('docs/disk-full.md'), 'utf8').split('\n');
+  const step = async (pattern: RegExp) => succeeded(await shell(page.find((line) => pattern.test(line))!));
+  t.not((await shell('command -v node')).code, 0);
+
+  const completed = succeeded(await shell('kubectl __complete expand resize -n shop statefulset/'));
+  t.is(completed, 'statefulset/db\n:4\n');
+  t.regex(await step(/^kubectl expand df/), /\ndata-db-1 .*Crashed/);
+  await step(/^kubectl label namespace/);
+  await step(/^kubectl expand resize statefulset/);
+  t.deepEqual(await db.sizes(), ['50Gi/50Gi', '50Gi/50Gi']);
+  t.deepEqual(db.stopped, ['db-1', 'db-0']);
+  await step(/^kubectl expand sync-template/);
+  const { spec } = (await world.cluster.get(STATEFUL_SETS, db.ref))!;
+  t.is(spec!.volumeClaimTemplates![0]!.spec!.resources!.requests!.storage, '50Gi');
+  // This reads the version and the CRDs, which the executable carries.
+  t.regex((await shell('kubectl expand check')).stdout, /^ok +versions: /m);
 });

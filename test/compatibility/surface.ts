@@ -37,7 +37,8 @@ export async function describeCommand(root: string, command: string) {
       env: /env: (\w+)/.exec(entry)?.[1],
     };
   }
-  const listed = /^Commands:\n((?: .*\n)+)/m.exec(help)?.[1].match(/(?<=^ {2})[\w-]+/gm) ?? [];
+  const groups = help.match(/^(Commands|Servers).*:\n( .*\n)+/gm) ?? [];
+  const listed = groups.join('').match(/(?<=^ {2})[\w-]+/gm) ?? [];
   return {
     arguments: (usage.match(/[<[](?!options|flags|command)\S+/g) ?? []).join(' ').replace(/\w+/g, 'x'),
     commands: listed.filter((name) => name !== 'help').sort(),

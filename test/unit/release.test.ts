@@ -1,6 +1,11 @@
+import { createHash } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import test from 'ava';
-import { runProgram } from '../../lab/program.ts';
+import { load } from 'js-yaml';
+import { runProgram, succeeded } from '../../lab/program.ts';
 import { packageFile, packageVersion } from '../../lib/util/package.ts';
+import { newFolder } from '../support/lab.ts';
 
 const TAG = `v${packageVersion()}`;
 const VARIABLES = {
@@ -26,3 +31,26 @@ for (const [title, [tag, env, message]] of Object.entries(REFUSALS)) {
     t.regex(stderr, message);
   });
 }
+
+test("krew's manifest has each archive, with its platform, address, checksum and program", async (t) => {
+  const [folder, homepage] = [newFolder(t), 'https://example.com/team/csi-expander'];
+  const krew = () => runProgram(packageFile('scripts/release.sh'), ['krew', homepage, folder]);
+  t.regex((await krew()).stderr, /has no kubectl-expand-OS-ARCH/);
+
+  const platforms = [
+    ['linux', 'arm64', 'kubectl-expand'],
+    ['windows', 'amd64', 'kubectl-expand.exe'],
+  ].map(([os, arch, bin]) => {
+    const name = `kubectl-expand-${os}-${arch}.tar.gz`;
+    writeFileSync(join(folder, name), os);
+    const sha256 = createHash('sha256').update(os).digest('hex');
+    return {
+      selector: { matchLabels: { os, arch } },
+      uri: `${homepage}/releases/download/${TAG}/${name}`,
+      sha256,
+      bin,
+    };
+  });
+  const { metadata, spec } = load(succeeded(await krew()));
+  t.deepEqual([metadata.name, spec.version, spec.platforms], ['expand', TAG, platforms]);
+});

@@ -1,10 +1,9 @@
 // Version skew between this command, the functions, the CRDs and the bridges. It is a warning: growth still works.
-import { readFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { isBridge } from '../bridge/workload.ts';
 import type { Reader } from '../../kube/cluster.ts';
 import { resource } from '../../kube/objects.ts';
-import { packageFile, packageVersion } from '../../util/package.ts';
+import { packageVersion, readPackageFile } from '../../util/package.ts';
 import { command, firstFew } from '../../util/text.ts';
 import type { Plugin } from '../../api/plugin.ts';
 import { listDriverPods } from '../../volume/driver/instances.ts';
@@ -35,7 +34,7 @@ export interface Versions {
 
 const CRDS = resource<Crd>('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions');
 const VERSIONS = about('versions');
-const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml', 'manifests/rollout/operation-crd.yaml'];
+export const CRD_FILES = ['manifests/crd.yaml', 'manifests/rollout/crd.yaml', 'manifests/rollout/operation-crd.yaml'];
 
 export async function checkVersions(cluster: Reader, install: Install, plugins: Plugin[]): Promise<Finding[]> {
   const crds = await readCrds(cluster);
@@ -46,7 +45,7 @@ export async function checkVersions(cluster: Reader, install: Install, plugins: 
 }
 
 function readCrds(cluster: Reader): Promise<CrdPair[]> {
-  const all = CRD_FILES.map((file) => load(readFileSync(packageFile(file), 'utf8')) as Crd);
+  const all = CRD_FILES.map((file) => load(readPackageFile(file).toString()) as Crd);
   return Promise.all(all.map(async (shipped) => ({ shipped, installed: await cluster.get(CRDS, shipped.metadata) })));
 }
 
