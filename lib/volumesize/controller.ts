@@ -3,7 +3,6 @@ import type { Reason } from '../api/reason.ts';
 import { because, columnsOf, ROLLOUT_REASONS } from '../api/rollout-reasons.ts';
 import type { VolumeOperation } from '../api/volume-operation.ts';
 import { VOLUME_SIZES, type VolumeSize } from '../api/volume-size.ts';
-import { setCondition } from '../kube/conditions.ts';
 import { ApiError, ignoring, isConflict, isNotFound, isOutage } from '../kube/errors.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import { CLAIMS, type NamespacedRef } from '../kube/objects.ts';
@@ -17,10 +16,11 @@ import { hasEnded, isActive, ownerNameOf, raisedEvent, reasonOf, type Runner } f
 import { nameOf, rolloutOf, type Rollout, type RolloutClient } from '../volume/rollout/rollout.ts';
 import type { Snapshot, Snapshots } from '../volume/rollout/snapshot.ts';
 import { createRestart, nextAction, prune, raise, recordGrowth, tryRestarts, type Restart } from './actions.ts';
+import { withReady } from './conditions.ts';
 import { wait, type Standstill, type Wait } from './planner.ts';
 import { ProgressGauge } from './progress-gauge.ts';
 import type { RolloutRouter } from './router.ts';
-import { currentConditionOf, readyConditionOf, statusOf, type ReadyCondition } from './status.ts';
+import { currentConditionOf, readyConditionOf, statusOf } from './status.ts';
 
 export interface RolloutContext {
   cluster: RolloutClient;
@@ -217,11 +217,7 @@ export class RolloutController implements Controller {
       message,
       observedGeneration: volumeSize.metadata.generation,
     };
-    const conditions = setCondition<ReadyCondition>(
-      volumeSize.status?.conditions,
-      ready,
-      this.#context.cluster.clock.now(),
-    );
+    const conditions = withReady(volumeSize.status?.conditions, ready, this.#context.cluster.clock.now());
     await this.#patchStatus(volumeSize, { status: { conditions } });
     this.#record(volumeSize, warning(reason, message));
   }

@@ -1,6 +1,6 @@
 // What a VolumeSize's status says of its rollout.
 import type { AutoStatus, VolumeSize, VolumeSizeStatus } from '../api/volume-size.ts';
-import { findCondition, setCondition } from '../kube/conditions.ts';
+import { findCondition } from '../kube/conditions.ts';
 import { mergePatch } from '../kube/merge-patch.ts';
 import type { NamespacedRef } from '../kube/objects.ts';
 import { formatBytes, largest } from '../util/quantity.ts';
@@ -12,6 +12,7 @@ import { hasAllItWants, hasSize, nameOf, type Replica, type Rollout } from '../v
 import { titleOf } from '../volume/rollout/target.ts';
 import { acceptedSizeOf } from '../volume/rollout/unconfirmed.ts';
 import { askedSize, autoStatusOf, cancelledSizeOf, editedSizeOf } from '../volume/rollout/wanted.ts';
+import { withReady } from './conditions.ts';
 import { isGrowingInPlace, planUninspected, untidyClaims, whyUnfinished, type Standstill } from './planner.ts';
 
 export type ReadyCondition = NonNullable<VolumeSizeStatus['conditions']>[number];
@@ -101,7 +102,7 @@ export function statusOf(volumeSize: VolumeSize, standstill: Standstill, rollout
     progress,
     states,
     claims: claims.length > MOST_CLAIMS_LISTED ? byAttention.slice(0, MOST_CLAIMS_LISTED) : claims,
-    conditions: setCondition<ReadyCondition>(isAnew ? [] : status?.conditions, ready, now),
+    conditions: withReady(isAnew ? [] : status?.conditions, ready, now),
   };
 }
 

@@ -358,7 +358,9 @@ spec:
                       capacity: { description: Its present capacity., type: string }
                       state: { description: 'Grown, Queued, or the reason for which it waits.', type: string }
                 conditions:
-                  description: Ready is True when every claim has its size. While False, it gives a reason and the next step.
+                  description: >-
+                    Ready is True when every claim has its size. While False, it gives a reason and the next step.
+                    Stalled is present, and True, while that step is a person's.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
