@@ -1,8 +1,9 @@
-import type { Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { Host } from '../lib/runtime/host.ts';
 import { connect } from '../lib/runtime/options.ts';
 import { loadKubeConfig, type ClusterChoice } from '../lib/kube/config.ts';
 import { clusterAuthority } from '../lib/kube/credentials.ts';
+import type { NamespacedRef } from '../lib/kube/objects.ts';
 import { cloudEventHandler } from '../lib/runtime/cloud-events.ts';
 import { Queue } from '../lib/runtime/queue.ts';
 import { usageController } from '../lib/usage/controller.ts';
@@ -10,6 +11,7 @@ import { Kubelets } from '../lib/usage/kubelets.ts';
 import { addServingOptions, DEFAULT_REQUEST_TIMEOUT, serve, type ServingOptions } from './serving.ts';
 
 export interface UsageOptions extends ClusterChoice {
+  kubeletAuthority?: NamespacedRef;
   kubeletInsecureTls?: boolean;
 }
 
@@ -26,10 +28,22 @@ export function define(command: Command): void {
 }
 
 export function addUsageOptions(command: Command): Command {
-  return command.option(
-    '--kubelet-insecure-tls',
-    "do not verify kubelets' certificates: anyone who can intercept that traffic can then grow volumes to their limits",
-  );
+  return command
+    .addOption(
+      new Option('--kubelet-authority <namespace/name>', "a ConfigMap with the authority of the kubelets' certificates")
+        .argParser(configMapRef)
+        .conflicts('kubeletInsecureTls'),
+    )
+    .option(
+      '--kubelet-insecure-tls',
+      "do not verify kubelets' certificates: anyone who can intercept that traffic can then grow volumes to their limits",
+    );
+}
+
+function configMapRef(text: string): NamespacedRef {
+  const [, namespace, name] = /^([a-z\d-]+)\/([a-z\d.-]+)$/.exec(text) ?? [];
+  if (namespace && name) return { namespace, name };
+  throw new InvalidArgumentError('Name a ConfigMap as NAMESPACE/NAME, such as kube-system/kubelet-authority.');
 }
 
 export function usageQueue(host: Host, options: UsageOptions): Queue {
@@ -40,6 +54,7 @@ export function usageQueue(host: Host, options: UsageOptions): Queue {
     cluster,
     signal: host.signal,
     authority: () => clusterAuthority(config),
+    authorityMap: options.kubeletAuthority,
     verify: !options.kubeletInsecureTls,
   });
   return new Queue(usageController({ ...host, cluster }, kubelets), { ...host, workers: WORKERS });

@@ -3,6 +3,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: csi-expander
+  annotations:
+    # Otherwise AKS rewrites each namespaceSelector, and the next server-side apply conflicts with it.
+    admissions.enforcer/disabled: 'true'
 webhooks:
   - name: validate.csi-expander.dev
     clientConfig:

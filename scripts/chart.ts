@@ -32,8 +32,6 @@ const METADATA: Record<string, string> = {
   CustomResourceDefinition: 'csi-expander.keep',
   MutatingAdmissionPolicy: 'csi-expander.keep',
   MutatingAdmissionPolicyBinding: 'csi-expander.keep',
-  ValidatingWebhookConfiguration: 'csi-expander.injectAuthority',
-  MutatingWebhookConfiguration: 'csi-expander.injectAuthority',
   PodMonitor: 'csi-expander.monitorLabels',
   PrometheusRule: 'csi-expander.monitorLabels',
 };
@@ -45,6 +43,13 @@ const REPLACEMENTS: [RegExp, string][] = [
   [/(?<=namespace == '|serviceaccount:)csi-expander(?=['/:])/g, '{{ .Release.Namespace }}'],
   [/(?<=\.)csi-expander(?=\.svc)/g, '{{ .Release.Namespace }}'],
   [/(?<=^apiVersion: )admissionregistration\S+v1beta1$/gm, '{{ include "csi-expander.mutatingPolicyVersion" . }}'],
+  [/(?<=[pP]ort: )8443\b/g, '{{ include "csi-expander.webhookPort" . }}'],
+  [/(?<=port(Number)?: )8080\b/g, '{{ include "csi-expander.metricsPort" . }}'],
+  // Only the webhook configurations have this annotation.
+  [
+    /^ {4}admissions\.enforcer\/disabled: .*\n/gm,
+    '$&    {{- include "csi-expander.injectAuthority" . | nindent 4 }}\n',
+  ],
   [/(?<=namespace: )cert-manager$/gm, '{{ quote .Values.certificates.certManagerNamespace }}'],
 ];
 

@@ -6,13 +6,14 @@ import pLimit from 'p-limit';
 import type { Cluster } from '../kube/cluster.ts';
 import { findCondition } from '../kube/conditions.ts';
 import { isForbidden, isNotFound } from '../kube/errors.ts';
-import { NODES, resource } from '../kube/objects.ts';
+import { NODES, resource, type NamespacedRef } from '../kube/objects.ts';
 import { readBody } from '../kube/response.ts';
 import { TLS_FAILURE } from '../kube/transport.ts';
 import { SECOND } from '../util/duration.ts';
 import { parseJson } from '../util/errors.ts';
 import { oncePerKey } from '../util/shared.ts';
 import { userNameOf } from '../kube/access.ts';
+import { readAuthority } from './authority.ts';
 import { explainUsage, type UsageReason } from './rules/reasons.ts';
 import { MAX_SUMMARY_BYTES, readSummary, type Samples } from './summary.ts';
 
@@ -22,12 +23,16 @@ export interface KubeletOptions {
   cluster: Pick<Cluster, 'get' | 'create' | 'clock'>;
   signal: AbortSignal;
   authority: () => Buffer | undefined;
+  /** A ConfigMap with more authorities than the cluster's. Each round reads it anew. */
+  authorityMap?: NamespacedRef;
   verify: boolean;
 }
 
 interface Access {
   token: string;
   agent: Agent;
+  /** Why `authorityMap` gave no authority. */
+  problem?: string;
 }
 
 /** Or why a node cannot be asked. */
@@ -99,7 +104,7 @@ export class Kubelets {
   }
 
   async #access(): Promise<Access> {
-    const { cluster, authority, verify } = this.#options;
+    const { cluster, authority, authorityMap, verify } = this.#options;
     // The account is beside our own, wherever kustomize has put that.
     const username = await userNameOf(cluster);
     const namespace = /^system:serviceaccount:([^:]+):/.exec(username)?.[1] ?? 'csi-expander';
@@ -110,8 +115,12 @@ export class Kubelets {
       spec: { expirationSeconds: TOKEN_SECONDS },
     };
     const { status } = await cluster.create(ACCOUNTS, tokenRequest, { subresource: 'token' });
-    const secureContext = createSecureContext({ ca: authority(), allowPartialTrustChain: true });
+    const { certificates = [], problem } = authorityMap ? await readAuthority(cluster, authorityMap) : {};
+    const trusted = [authority() ?? [], certificates].flat();
+    const ca = trusted.length > 0 ? trusted : undefined;
+    const secureContext = createSecureContext({ ca, allowPartialTrustChain: true });
     return {
+      problem,
       token: status.token,
       agent: new Agent({ secureContext, rejectUnauthorized: verify, maxCachedSessions: 0 }),
     };
@@ -129,7 +138,7 @@ export class Kubelets {
     return { host, port };
   }
 
-  async #ask(node: string, address: Address, { token, agent }: Access): Promise<Answer> {
+  async #ask(node: string, address: Address, { token, agent, problem }: Access): Promise<Answer> {
     // A tenant reads the cause, and a node chooses its own address. So nothing that answers there is quoted.
     const unreachable = (cause: string): UsageReason => explainUsage('KubeletUnreachable', { node, cause });
     if ('cause' in address) return unreachable(address.cause);
@@ -149,7 +158,8 @@ export class Kubelets {
     } catch (error) {
       const { code = 'its answer broke off' } = error as NodeJS.ErrnoException;
       if (timeout.aborted) return unreachable(`no answer in ${TIMEOUT / SECOND}s`);
-      return TLS_FAILURE.test(code) ? explainUsage('KubeletUntrusted', { node, cause: code }) : unreachable(code);
+      if (!TLS_FAILURE.test(code)) return unreachable(code);
+      return explainUsage('KubeletUntrusted', { node, cause: problem ? `${code}, and ${problem}` : code });
     }
   }
 }

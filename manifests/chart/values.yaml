@@ -33,6 +33,9 @@ adoption:
 usage:
   # Reads disk usage from the kubelets, for VolumeSizes with spec.auto. See docs/grow-automatically.md.
   enabled: false
+  # NAMESPACE/NAME of a ConfigMap with the authority that signs the kubelets' certificates, if that is not the cluster's.
+  # On OpenShift: openshift-config-managed/kubelet-serving-ca.
+  kubeletAuthority: ''
   # Does not verify kubelets' certificates. Whoever can intercept that traffic can then grow volumes to their limits.
   kubeletInsecureTls: false
 
@@ -41,6 +44,14 @@ prometheus:
   enabled: false
   # Labels for the PodMonitor and the PrometheusRule, such as {release: kube-prometheus-stack}.
   labels: {}
+
+ports:
+  # The API server calls the pods here. The control plane of a private GKE cluster may reach only 10250.
+  webhook: 8443
+  # Probes and metrics. Change it if hostNetwork is on and a node uses it.
+  metrics: 8080
+# For an API server that cannot reach pods' addresses, as on EKS with an overlay network. See docs/install.md#platforms.
+hostNetwork: false
 
 networkPolicy:
   # Allows traffic to the webhook port from anywhere, and to metrics only from namespaces labelled csi-expander.dev/metrics=enabled.

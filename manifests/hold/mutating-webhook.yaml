@@ -3,6 +3,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: csi-expander
+  annotations:
+    # Otherwise AKS rewrites each namespaceSelector, and the next server-side apply conflicts with it.
+    admissions.enforcer/disabled: 'true'
 webhooks:
   - name: hold.csi-expander.dev
     clientConfig:

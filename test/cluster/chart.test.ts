@@ -1,20 +1,29 @@
 // Real Helm on a real API server. No pod runs here, so ours are always down, and the test plays the uninstall's Job.
-import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
+import { loadAll } from 'js-yaml';
+import { LabAuthority, LOOPBACK_SERVER } from '../../lab/authority.ts';
 import { untilPoliciesInEffect } from '../../lab/canary.ts';
 import { runCli } from '../../lab/cli.ts';
 import { eventually } from '../../lab/eventually.ts';
+import { reservePort } from '../../lab/ports.ts';
 import { succeeded } from '../../lab/program.ts';
+import { StatsKubelet } from '../../lab/stats-kubelet.ts';
 import { GATE, GROWN_BY_ANNOTATION, HELD_LABEL, WANTED_SIZE_ANNOTATION } from '../../lib/api/names.ts';
-import { CLAIMS, NAMESPACES, PODS, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
+import { checkUsage } from '../../lib/cli/check/claims.ts';
+import { checkPort, checkSelectors, portOf } from '../../lib/cli/check/platform.ts';
+import { checkGuard, clientConfigOf } from '../../lib/cli/check/webhooks.ts';
+import { CLAIMS, CONFIG_MAPS, DEPLOYMENTS, NAMESPACES, PODS, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { PLUGINS } from '../../lib/api/plugin.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { packageFile } from '../../lib/util/package.ts';
 import { CHART, helmOf, HELMS } from '../support/helm.ts';
 import { commandIn, paste } from '../support/commands.ts';
-import { newFolder, newWorld, useLab } from '../support/lab.ts';
+import { newFolder, newWorld, startFunction, useLab } from '../support/lab.ts';
+import { blockedPort, playEnforcer, routeWebhooks } from '../support/platforms.ts';
 import { STATEFUL_SET } from '../support/releases.ts';
+import { declare } from '../support/rollouts.ts';
 
 const lab = useLab({ manifests: [] });
 
@@ -79,11 +88,14 @@ for (const [version, variable] of Object.entries(HELMS)) {
     // The CRDs are there already, from kubectl or from another release.
     const installed = await helm('install', 'grow', CHART, image, '--take-ownership');
     t.like(installed, { code: 0, stderr: '' });
-    t.regex(installed.stdout, /csi-expander\.dev\/hold=enabled/);
+    t.regex(installed.stdout, /from Git[^]*csi-expander\.dev\/hold: enabled[^]*csi-expander\.dev\/hold=enabled/);
+    t.notRegex(installed.stdout, /kubectl expand|^ +csi-expander /m, 'the chart brings no command');
 
     const caBundle = btoa(lab.authority.keyPair.cert);
     const patch = JSON.stringify([{ op: 'add', path: '/webhooks/0/clientConfig/caBundle', value: caBundle }]);
     await kubectl('patch', WEBHOOKS, 'csi-expander', '--type=json', '--patch', patch);
+    await playEnforcer(lab);
+    t.deepEqual(await checkSelectors(lab.admin), []);
     succeeded(await helm('upgrade', 'grow', laterChart(t), image, '--set=image.tag=2', '--set=usage.enabled=true'));
     await untilPoliciesInEffect(lab.admin);
     const clientConfig = { caBundle, service: { namespace } };
@@ -143,6 +155,7 @@ for (const [version, variable] of Object.entries(HELMS)) {
       await lab.admin.delete(STATEFUL_SETS, metadata);
     }
     t.deepEqual(await list(POLICIES), []);
+    t.regex((await checkGuard(lab.admin))[0].message, /csi-expander-uninstall has run.*Argo CD.*without cascade/);
     t.like(await list('jobs', `--namespace=${namespace}`), [{ metadata: { name: 'csi-expander-uninstall' } }]);
     for (const pod of pods) t.deepEqual((await world.read(PODS, pod)).spec.schedulingGates, [otherGate]);
     const kinds = `${WEBHOOKS},validatingadmissionpolicies,clusterroles,clusterrolebindings,serviceaccounts,deployments`;
@@ -181,3 +194,140 @@ test.serial('without the policies, a late edit stops the uninstall too, and what
   ])
     t.true(stderr.includes(`Warning: ${warning}`), stderr);
 });
+
+/** Installs the chart with Helm 4, for the rest of the file. */
+async function installOnPlatform(t, values: object) {
+  const [folder, namespace] = [newFolder(t), 'csi-expander'];
+  const file = join(folder, 'values.json');
+  writeFileSync(file, JSON.stringify({ image: { repository: 'example.com/expander' }, ...values }));
+  const helm = (...args: string[]) => helmOf('HELM4_BIN', folder, lab.kubeconfig)(...args, `--namespace=${namespace}`);
+  const upgrade = (...flags: string[]) => helm('upgrade', 'grow', CHART, `--values=${file}`, ...flags);
+  succeeded(await upgrade('--install', '--create-namespace', '--take-ownership'));
+  return { namespace, helm, upgrade };
+}
+
+/** Runs the Deployment's container as it is declared, but for the paths of its files. */
+async function playPod(t, namespace: string) {
+  const { spec } = (await lab.admin.get(DEPLOYMENTS, { namespace, name: 'csi-expander' })).spec.template;
+  const { certFile, keyFile } = await lab.certificate();
+  const args = spec.containers[0].args
+    .filter((flag) => !flag.startsWith('--client-tls-dir'))
+    .map((flag) => flag.replace('/tls/webhook/tls.crt', certFile).replace('/tls/webhook/tls.key', keyFile));
+  return startFunction(t, lab, args, {
+    kubeconfig: await lab.kubeconfigForAccount(spec.serviceAccountName, namespace),
+  });
+}
+
+async function checkUninstallHook(t, helm) {
+  const hooks = loadAll(succeeded(await helm('get', 'hooks', 'grow'))).filter(Boolean);
+  t.deepEqual(
+    hooks.map(({ kind }) => kind),
+    ['ServiceAccount', 'ClusterRoleBinding', 'Job'],
+  );
+  t.like(hooks.find(({ kind }) => kind === 'Job').spec.template, {
+    metadata: { labels: POD_VALUES.podLabels, annotations: POD_VALUES.podAnnotations },
+    spec: {
+      nodeSelector: POD_VALUES.nodeSelector,
+      containers: [{ resources: POD_VALUES.resources, args: ['prepare-uninstall', '--ignore-lagging-templates'] }],
+    },
+  });
+}
+
+/** Without the annotation, as in an older release, the enforcer does take the selectors. */
+async function recoverFromEnforcer(t, upgrade) {
+  await kubectl('annotate', WEBHOOKS, 'csi-expander', 'admissions.enforcer/disabled-');
+  await playEnforcer(lab);
+  t.regex((await checkSelectors(lab.admin))[0].message, /AKS's admissions enforcer.*--force-conflicts/);
+  t.regex((await upgrade()).stderr, /conflicts? with "admissionsenforcer"[^]*namespaceSelector/);
+  succeeded(await upgrade('--force-conflicts'));
+  await playEnforcer(lab);
+  t.deepEqual(await checkSelectors(lab.admin), []);
+}
+
+async function growUnderAnotherAuthority(t, configMap) {
+  const world = await newWorld(t, lab, { advertises: ['ONLINE'] });
+  await world.plugin();
+  const authority = await LabAuthority.create();
+  const kubelet = await StatsKubelet.start(lab.admin, 'foreign', await authority.issue(LOOPBACK_SERVER));
+  t.teardown(() => kubelet.stop());
+  const claim = await world.claim();
+  await world.pod({ claims: [claim], node: kubelet.name });
+  kubelet.report(claim, { percent: 90 });
+  const target = { kind: 'PersistentVolumeClaim', name: claim.metadata.name };
+  const { object } = await declare(world, { target, size: undefined, auto: { limit: '2Gi' } });
+  const until = (pattern) => world.until(VOLUME_SIZES, object, ({ status }) => pattern.test(status?.auto?.message));
+
+  await until(/ConfigMap config\/kubelet-ca does not exist/);
+  const named = (await checkUsage(lab.admin)).find(({ about }) => about.includes(world.namespace));
+  t.regex(named.message, /cannot be verified.*usage\.kubeletAuthority/);
+  await lab.admin.create(CONFIG_MAPS, { metadata: configMap, data: { 'ca-bundle.crt': 'later' } });
+  await until(/has no PEM certificate/);
+  t.deepEqual(kubelet.tokens, []);
+  await lab.admin.patch(CONFIG_MAPS, configMap, { data: { 'ca-bundle.crt': authority.keyPair.cert } });
+  await world.until(CLAIMS, claim, ({ spec }) => spec?.resources?.requests?.storage === '2Gi');
+}
+
+/** Helm 4 judges a VolumeSize with kstatus, as Flux does. */
+async function waitForVolumeSize(t) {
+  const [world, chart] = [await newWorld(t, lab), newFolder(t)];
+  await world.plugin();
+  const claim = await world.claim();
+  mkdirSync(join(chart, 'templates'));
+  writeFileSync(join(chart, 'Chart.yaml'), JSON.stringify({ apiVersion: 'v2', name: 'db', version: '1.0.0' }));
+  const metadata = { namespace: world.namespace, name: 'db' };
+  const helm = helmOf('HELM4_BIN', newFolder(t), lab.kubeconfig);
+  const deploy = (name: string, ...flags: string[]) => {
+    const spec = { target: { kind: 'PersistentVolumeClaim', name }, size: '2Gi', suspend: true };
+    const manifest = { apiVersion: VOLUME_SIZES.apiVersion, kind: VOLUME_SIZES.kind, metadata, spec };
+    writeFileSync(join(chart, 'templates/size.yaml'), JSON.stringify(manifest));
+    return helm('upgrade', 'db', chart, '--install', `--namespace=${world.namespace}`, ...flags);
+  };
+
+  succeeded(await deploy(claim.metadata.name));
+  await world.until(VOLUME_SIZES, { metadata }, ({ status }) => status?.conditions?.[0]?.reason === 'Suspended');
+  t.regex((await deploy(claim.metadata.name, '--wait', '--timeout=1s')).stderr, /VolumeSize.* not ready[^]*deadline/);
+  succeeded(await deploy(claim.metadata.name, '--wait=legacy', '--timeout=1m'));
+  const stalled = await deploy('missing', '--wait', '--timeout=1m');
+  t.regex(stalled.stderr, /VolumeSize.*status: Failed/);
+  t.notRegex(stalled.stderr, /deadline/);
+}
+
+/** Fails only once all have ended. What one of them started after the test's teardown would never be stopped. */
+async function together(...stories: Promise<unknown>[]) {
+  await Promise.allSettled(stories);
+  await Promise.all(stories);
+}
+
+const POD_VALUES = {
+  podLabels: { team: 'storage' },
+  podAnnotations: { note: 'true' },
+  nodeSelector: { pool: 'system' },
+  resources: { limits: { memory: '2Gi' } },
+};
+const PLATFORMS = 'it works under an enforcer, a firewall and a foreign authority, and check names each';
+if (!process.env.HELM4_BIN) test.skip(`${PLATFORMS} (NOT RUN: set HELM4_BIN)`, () => {});
+else
+  test.serial(PLATFORMS, async (t) => {
+    const [openPort, configMap] = [await reservePort(), { namespace: 'config', name: 'kubelet-ca' }];
+    await lab.admin.create(NAMESPACES, { metadata: { name: configMap.namespace } });
+    const { namespace, helm, upgrade } = await installOnPlatform(t, {
+      ...POD_VALUES,
+      certificates: { provider: 'command' },
+      ports: { webhook: openPort },
+      usage: { enabled: true, kubeletAuthority: `${configMap.namespace}/${configMap.name}` },
+      extraArgs: { run: ['--usage-interval=200ms'] },
+      uninstall: { ignoreLaggingTemplates: true },
+    });
+    await checkUninstallHook(t, helm);
+    await together(recoverFromEnforcer(t, upgrade), playPod(t, namespace));
+
+    const podPort = Number(await portOf(lab.admin, await clientConfigOf(lab.admin, 'Mutating')));
+    t.is(podPort, openPort);
+    await routeWebhooks(lab, await blockedPort(t), { timeoutSeconds: 1 });
+    t.regex((await checkPort(lab.admin))[0].message, /a firewall probably drops.*ports\.webhook.*10250.*hostNetwork/);
+    await routeWebhooks(lab, podPort, { timeoutSeconds: 10 });
+    t.deepEqual(await checkPort(lab.admin), []);
+
+    await together(growUnderAnotherAuthority(t, configMap), waitForVolumeSize(t));
+    t.like(await checkGuard(lab.admin), [{ result: 'ok' }]);
+  });

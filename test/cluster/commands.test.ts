@@ -95,6 +95,7 @@ test.serial('webhooks that fail open in silence fail the check, and resize evict
   t.is(down.code, 1);
   t.regex(down.about('validating webhook'), /^failed: It did not answer a dry run/);
   t.regex(down.about('hold webhook'), /^failed: It did not answer a dry run/);
+  t.regex(down.about('webhook port'), /^failed: .* failed at once: .*a firewall refuses it.*hostNetwork=true/);
   t.regex(asAdmin.stderr, /the webhook that holds pods did not answer/);
   t.regex(
     asEditor.stderr,

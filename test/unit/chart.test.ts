@@ -94,7 +94,7 @@ for (const [name, install] of Object.entries(INSTALLS)) {
     t.regex(text, /request\.namespace == '2024'/);
   });
 
-  withHelm(`${name}: the values for pods reach every one, and the uninstall's`, async (t) => {
+  withHelm(`${name}: the values for pods reach every one`, async (t) => {
     const fields = {
       nodeSelector: { pool: 'system' },
       tolerations: [{ key: 'system', operator: 'Exists' }],
@@ -115,7 +115,7 @@ for (const [name, install] of Object.entries(INSTALLS)) {
       extraArgs: { run: ['--workers=8'], expand: ['--workers=8'] },
     });
     const pods = podsOf(objects);
-    t.is(pods.length, name === 'Knative' ? 7 : 2);
+    t.is(pods.length, name === 'Knative' ? 6 : 1);
     for (const { metadata, spec } of pods) {
       t.like(metadata.labels, { team: 'storage', 'app.kubernetes.io/name': 'csi-expander' });
       t.like(metadata.annotations, { note: 'true' });
@@ -135,36 +135,93 @@ withHelm('it renders the same each time, and by default manages certificates and
   t.is(succeeded(first), succeeded(second));
 });
 
-withHelm("the uninstall's role goes with the release, and its binding is only a hook", async (t) => {
-  const objects = (await render(t, {})).filter(isForUninstall);
-  t.deepEqual(Object.fromEntries(objects.map(({ kind, metadata }) => [kind, metadata.annotations?.['helm.sh/hook']])), {
-    ClusterRole: undefined,
-    ClusterRoleBinding: 'pre-delete',
-    Job: 'pre-delete',
-    ServiceAccount: 'pre-delete',
-  });
+withHelm(
+  'rendered without a cluster, as by Argo CD, it has no hook to run when an Application is deleted',
+  async (t) => {
+    for (const helm of Object.values(HELMS)) {
+      const objects = await render(t, {}, { helm });
+      t.notRegex(JSON.stringify(objects), /helm\.sh\/hook/);
+      t.deepEqual(objects.filter(isForUninstall).map(nameOf), ['ClusterRole/csi-expander-uninstall']);
+    }
+  },
+);
+
+const kinds = (objects, pattern) => objects.filter(({ kind }) => pattern.test(kind));
+
+withHelm('the ports change everywhere, and on the host network an update needs no spare node', async (t) => {
+  const ports = { webhook: 9443, metrics: 9480 };
+  const objects = await render(t, { ports, hostNetwork: true, prometheus: { enabled: true } });
+  t.notRegex(JSON.stringify(objects), /8443|8080/);
+  const [{ spec }] = kinds(objects, /^Deployment$/);
+  t.deepEqual(spec.strategy.rollingUpdate, { maxSurge: 0, maxUnavailable: 1 });
+  t.like(spec.template.spec, { hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' });
+  const [container] = spec.template.spec.containers;
+  t.deepEqual(container.args.slice(-2), ['--tls-port=9443', '--port=9480']);
+  t.like(container.ports, [{ containerPort: 9480 }, { containerPort: 9443 }]);
+  t.like(kinds(objects, /^Service$/)[0].spec.ports, [{ port: 443, targetPort: 9443 }]);
+  t.like(kinds(objects, /NetworkPolicy/)[0].spec.ingress, [{ ports: [{ port: 9443 }] }, { ports: [{ port: 9480 }] }]);
+  t.like(kinds(objects, /PodMonitor/)[0].spec.podMetricsEndpoints, [{ portNumber: 9480 }]);
 });
 
-withHelm('monitors take labels, and the budget, the NetworkPolicy and the uninstall their values', async (t) => {
-  const kinds = (objects, pattern) => objects.filter(({ kind }) => pattern.test(kind));
+withHelm("on Knative, the webhook's port and the kubelets' authority reach only their functions", async (t) => {
+  const usage = { enabled: true, kubeletAuthority: 'config/kubelets' };
+  const objects = await render(t, { knative: { enabled: true }, ports: { webhook: 10250 }, usage });
+  const containers = podsOf(objects).map(({ spec }) => spec.containers[0]);
+  const having = (flag) => containers.filter(({ args }) => args.includes(flag)).map(({ name }) => name);
+  t.deepEqual([having('--tls-port=10250'), having('--kubelet-authority=config/kubelets')], [['admit'], ['usage']]);
+  const [role, binding] = objects.filter(({ metadata }) => metadata.namespace === 'config');
+  t.deepEqual(role.rules, [
+    { apiGroups: [''], resources: ['configmaps'], resourceNames: ['kubelets'], verbs: ['get'] },
+  ]);
+  t.like(binding.subjects, [{ name: 'csi-expander-usage' }]);
+});
+
+withHelm('the values of an older chart, which --reuse-values keeps, get the default ports', async (t) => {
+  const older = { ports: null, hostNetwork: null, usage: { kubeletAuthority: null } };
+  t.deepEqual(await render(t, older), await render(t, {}));
+});
+
+withHelm(
+  "Knative cannot relabel a source's pods, so its name changes with podLabels, and with nothing else",
+  async (t) => {
+    const nameWith = async (values) =>
+      kinds(await render(t, { knative: { enabled: true }, ...values }), /ContainerSource/)[0].metadata.name;
+    const [first, relabelled, upgraded] = await Promise.all([
+      nameWith({ podLabels: { team: 'a' } }),
+      nameWith({ podLabels: { team: 'b' } }),
+      nameWith({ podLabels: { team: 'a' }, podAnnotations: { note: 'x' }, image: { ...IMAGE, tag: 'v2' } }),
+    ]);
+    t.not(relabelled, first);
+    t.is(upgraded, first);
+  },
+);
+
+withHelm('monitors take labels, and the image, the budget and the NetworkPolicy their values', async (t) => {
   const labels = { release: 'kube-prometheus-stack' };
   const objects = await render(t, {
     image: { ...IMAGE, tag: 20260101 },
     prometheus: { enabled: true, labels },
     podDisruptionBudget: { minAvailable: '50%' },
-    uninstall: { ignoreLaggingTemplates: true },
   });
   t.like(kinds(objects, /PodMonitor|PrometheusRule/), [{ metadata: { labels } }, { metadata: { labels } }]);
   t.like(kinds(objects, /Budget/), [{ spec: { minAvailable: '50%' } }]);
-  t.like(podsOf(kinds(objects, /Job/))[0].spec.containers[0], {
-    image: `${IMAGE.repository}:20260101`,
-    args: ['prepare-uninstall', '--ignore-lagging-templates'],
-  });
+  t.is(podsOf(objects)[0].spec.containers[0].image, `${IMAGE.repository}:20260101`);
   t.deepEqual(kinds(await render(t, { replicas: 1, networkPolicy: { enabled: false } }), /Budget|NetworkPolicy/), []);
 });
 
 for (const [what, values, message] of [
   ['no image', { image: {} }, /no image is set: pass --set image\.repository=/],
+  ['a port that needs root', { ports: { webhook: 443 } }, /ports.webhook.*1,?024/],
+  ['one port for both', { ports: { webhook: 8080 } }, /are both 8080/],
+  ["the kubelet's port on the host", { hostNetwork: true, ports: { webhook: 10250 } }, /10250 is the kubelet's/],
+  ['the host network on Knative', { hostNetwork: true, knative: { enabled: true } }, /hostNetwork does not work/],
+  ['a port for metrics on Knative', { ports: { metrics: 9480 }, knative: { enabled: true } }, /leave it at 8080/],
+  ['an authority without its namespace', { usage: { kubeletAuthority: 'kubelets' } }, /kubeletAuthority/],
+  [
+    'an authority that is not used',
+    { usage: { kubeletAuthority: 'a/b', kubeletInsecureTls: true } },
+    /set it to false/,
+  ],
   ['a misspelt value', { toleration: [] }, /toleration/],
   ['an unknown provider', { certificates: { provider: 'vault' } }, /provider.*managed.*cert-manager.*command/],
   [

@@ -9,6 +9,7 @@ import { about, type Finding } from './finding.ts';
 import { addSessionOptions, inSession, type SessionOptions } from '../session.ts';
 import type { Terminal, Tone } from '../terminal.ts';
 import { checkFunctions } from './functions.ts';
+import { checkPort, checkSelectors } from './platform.ts';
 import { checkPolicies } from './policies.ts';
 import { checkStatefulSets } from './stateful-sets.ts';
 import { checkEdits, checkGuard, checkHolds } from './webhooks.ts';
@@ -17,6 +18,8 @@ const CHECKS: Record<string, (cluster: Cluster) => Promise<Finding[]>> = {
   'validating webhook': checkGuard,
   'hold webhook': checkHolds,
   'edit webhooks': checkEdits,
+  'webhook port': checkPort,
+  'webhook selectors': checkSelectors,
   functions: checkFunctions,
   'admission policies': checkPolicies,
   drivers: checkDrivers,

@@ -18,6 +18,7 @@ import {
 } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
 import { EDITS_ENABLED } from '../../volume/wanted-size.ts';
+import { blameHook } from './platform.ts';
 import { hasReadyEndpoint } from './workloads.ts';
 import { about, REAPPLY, type Finding, type Subject } from './finding.ts';
 
@@ -46,10 +47,14 @@ async function namespacesToProbe(cluster: Cluster, labelSelector: string): Promi
   return namespaces.slice(0, MOST_PROBES).map(({ metadata }) => metadata.name);
 }
 
+async function describeAbsence(cluster: Cluster, effect: string): Promise<string> {
+  return [`It is not installed, so ${effect}.`, await blameHook(cluster), `${REAPPLY}.`].filter(Boolean).join(' ');
+}
+
 export async function checkGuard(cluster: Cluster): Promise<Finding[]> {
   const subject = about('validating webhook');
   const config = await clientConfigOf(cluster, 'Validating');
-  if (!config) return [subject.failed(`It is not installed, so unsafe growth is admitted. ${REAPPLY}.`)];
+  if (!config) return [subject.failed(await describeAbsence(cluster, 'unsafe growth is admitted'))];
 
   const attempts = (await growableClaims(cluster)).map((claim) => ({
     what: `claim ${keyOf(claim.metadata)}`,
@@ -66,7 +71,7 @@ export async function checkHolds(cluster: Cluster): Promise<Finding[]> {
   const namespaces = await namespacesToProbe(cluster, HOLDS_ENABLED);
   if (!config) {
     const result = namespaces.length > 0 ? 'failed' : 'warning';
-    return [subject[result](`It is not installed, so no pod is ever held. ${REAPPLY}.`)];
+    return [subject[result](await describeAbsence(cluster, 'no pod is ever held'))];
   }
   const attempts = namespaces.map((name) => ({
     what: `a pod in namespace ${name}`,

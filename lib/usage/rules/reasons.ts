@@ -81,7 +81,7 @@ export const USAGE_REASONS = {
   ),
   KubeletUntrusted: stalled(
     ({ node, cause }: OfNode) =>
-      `The certificate of the kubelet of node ${node} cannot be verified (${cause}). Have the cluster's certificate authority sign it, with the kubelet's serverTLSBootstrap. Or start csi-expander with --kubelet-insecure-tls: whoever can intercept that traffic can then read every node's usage data, and forge it to grow volumes to their limits and restart their pods.`,
+      `The certificate of the kubelet of node ${node} cannot be verified (${cause}). If another authority signs it, as on OpenShift and Exoscale, name a ConfigMap with that authority in the chart's usage.kubeletAuthority, or in --kubelet-authority. If it is self-signed, set the kubelet's serverTLSBootstrap. Or start csi-expander with --kubelet-insecure-tls: whoever can intercept that traffic can then read every node's usage data, and forge it to grow volumes to their limits and restart their pods.`,
   ),
   KubeletUnreachable: warn(
     ({ node, cause }: OfNode) =>

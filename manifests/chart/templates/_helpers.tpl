@@ -50,6 +50,15 @@ securityContext:
   seccompProfile: { type: RuntimeDefault }
 {{- end }}
 
+{{/* These have defaults of their own, because --reuse-values brings none for a value that the last chart lacked. */}}
+{{- define "csi-expander.webhookPort" -}}
+{{ (.Values.ports).webhook | default 8443 | int }}
+{{- end }}
+
+{{- define "csi-expander.metricsPort" -}}
+{{ (.Values.ports).metrics | default 8080 | int }}
+{{- end }}
+
 {{/* The flags that values give to a component, as items of a list. */}}
 {{- define "csi-expander.flags" -}}
 {{- $values := .root.Values }}
@@ -58,6 +67,17 @@ securityContext:
 {{- end }}
 {{- if and (has .component (list "run" "usage")) $values.usage.enabled $values.usage.kubeletInsecureTls }}
 - --kubelet-insecure-tls
+{{- end }}
+{{- if and (has .component (list "run" "usage")) $values.usage.enabled $values.usage.kubeletAuthority }}
+- --kubelet-authority={{ $values.usage.kubeletAuthority }}
+{{- end }}
+{{- $webhookPort := include "csi-expander.webhookPort" .root }}
+{{- if and (has .component (list "run" "admit")) (ne $webhookPort "8443") }}
+- --tls-port={{ $webhookPort }}
+{{- end }}
+{{- $metricsPort := include "csi-expander.metricsPort" .root }}
+{{- if ne $metricsPort "8080" }}
+- --port={{ $metricsPort }}
 {{- end }}
 {{- range get ($values.extraArgs | default dict) .component | default list }}
 - {{ quote . }}
@@ -82,7 +102,7 @@ annotations: { helm.sh/resource-policy: keep }
 
 {{- define "csi-expander.injectAuthority" -}}
 {{- if eq .Values.certificates.provider "cert-manager" -}}
-annotations: { cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/csi-expander-webhook }
+cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/csi-expander-webhook
 {{- end }}
 {{- end }}
 

@@ -9,7 +9,12 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    {{- /* A node's ports take one pod, so a surge would wait for ever where every node has one. */}}
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
+    {{- else }}
     rollingUpdate: { maxUnavailable: 0 }
+    {{- end }}
   selector:
     matchLabels:
       app.kubernetes.io/name: csi-expander
@@ -22,6 +27,10 @@ spec:
       serviceAccountName: csi-expander
       enableServiceLinks: false
       terminationGracePeriodSeconds: 630
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- include "csi-expander.podFields" . | indent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -44,8 +53,8 @@ spec:
             - --client-tls-dir=/tls/client
             {{- include "csi-expander.flags" $run | indent 12 }}
           ports:
-            - { name: http, containerPort: 8080 }
-            - { name: https, containerPort: 8443 }
+            - { name: http, containerPort: {{ include "csi-expander.metricsPort" . }} }
+            - { name: https, containerPort: {{ include "csi-expander.webhookPort" . }} }
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 5

@@ -3,7 +3,8 @@
 apiVersion: sources.knative.dev/v1
 kind: ContainerSource
 metadata:
-  name: source
+  {{- /* Knative makes the labels a Deployment's selector, which cannot change. So other labels get another source. */}}
+  name: source{{ with .Values.podLabels }}-{{ toJson . | sha256sum | trunc 8 }}{{ end }}
   namespace: {{ quote .Release.Namespace }}
 spec:
   template:

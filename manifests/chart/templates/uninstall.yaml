@@ -4,13 +4,6 @@ helm.sh/hook: pre-delete
 helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 {{- $unmeshed := dict "sidecar.istio.io/inject" "false" }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: csi-expander-uninstall
-  namespace: {{ quote .Release.Namespace }}
-  annotations: {{- include "csi-expander.uninstallHook" . | nindent 4 }}
----
 # This is not a hook. Helm deletes it with the policy that limits it, so a binding left by an interrupted hook allows nothing.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -35,6 +28,18 @@ rules:
   # With `obey`, the policy csi-expander-only-lifts-holds narrows the patch.
   - { apiGroups: [''], resources: [pods], verbs: [get, list, patch] }
   - { apiGroups: [csi-expander.dev], resources: [policies], verbs: [obey] }
+{{- /*
+Only a Helm that talks to the cluster gets the hooks, and finds this namespace. Argo CD renders without one, and would run
+them whenever its Application is deleted, also if the install is meant to stay. kubectl would run them at once.
+*/}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: csi-expander-uninstall
+  namespace: {{ quote .Release.Namespace }}
+  annotations: {{- include "csi-expander.uninstallHook" . | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -80,3 +85,4 @@ spec:
             - --ignore-lagging-templates
             {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}

@@ -15,11 +15,11 @@ spec:
   ingress:
     # The webhooks. No selector can name the API server.
     - ports:
-        - port: 8443
+        - port: {{ include "csi-expander.webhookPort" . }}
     - from:
         - namespaceSelector:
             matchLabels:
               csi-expander.dev/metrics: enabled
       ports:
-        - port: 8080
+        - port: {{ include "csi-expander.metricsPort" . }}
 {{- end }}

@@ -4,8 +4,11 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  {{- include "csi-expander.injectAuthority" . | nindent 2 }}
   name: csi-expander
+  annotations:
+    # Otherwise AKS rewrites each namespaceSelector, and the next server-side apply conflicts with it.
+    admissions.enforcer/disabled: 'true'
+    {{- include "csi-expander.injectAuthority" . | nindent 4 }}
 webhooks:
   - name: validate.csi-expander.dev
     clientConfig:

@@ -10,4 +10,4 @@ spec:
   selector:
     csi-expander.dev/webhook: 'true'
   ports:
-    - { name: https, port: 443, targetPort: 8443 }
+    - { name: https, port: 443, targetPort: {{ include "csi-expander.webhookPort" . }} }

@@ -13,5 +13,5 @@ spec:
       app.kubernetes.io/name: csi-expander
   podMetricsEndpoints:
     # By number, because Knative renames the port. Often, because `expand` may live for only a minute.
-    - { portNumber: 8080, interval: 15s }
+    - { portNumber: {{ include "csi-expander.metricsPort" . }}, interval: 15s }
 {{- end }}
