@@ -51,7 +51,8 @@ export function positionOf(program: Command, before: string[], word: string): Po
 
 /** Reads --name, --name=VALUE, -n, -n=VALUE or -nVALUE. */
 function readFlag({ options }: Command, word: string): { option?: Option; value?: string } {
-  const [, flag, value] = /^(--[^=]*|-.?)(?:=?(.+)|=)?$/s.exec(word) ?? [];
+  const [, flag, rest] = /^(--[^=]*|-.?)(.+)?$/s.exec(word) ?? [];
+  const value = rest?.replace(/^=/, '');
   return { option: options.find(({ long, short }) => flag === long || flag === short), value };
 }
 

@@ -40,7 +40,7 @@ for (const [line, next] of Object.entries({
 test('the flags so far are read in each of their spellings', (t) => {
   for (const flag of ['-n shop', '-nshop', '-n=shop', '--namespace shop', '--namespace=shop'])
     t.deepEqual(at(`explain ${flag} `).flags, { namespace: 'shop' }, flag);
-  t.is(at('status --namespace=sh').typed, 'sh');
+  t.deepEqual([at('status --namespace=sh').typed, at('status --output=').typed], ['sh', '']);
 });
 
 test('it offers commands and flags with no cluster, and is silent about a missing one', async (t) => {
