@@ -178,7 +178,13 @@ withHelm("on Knative, the webhook's port and the kubelets' authority reach only 
 });
 
 withHelm('the values of an older chart, which --reuse-values keeps, get the default ports', async (t) => {
-  const older = { ports: null, hostNetwork: null, usage: { kubeletAuthority: null } };
+  const older = {
+    operatorRestarts: null,
+    volumePolicy: null,
+    ports: null,
+    hostNetwork: null,
+    usage: { kubeletAuthority: null },
+  };
   t.deepEqual(await render(t, older), await render(t, {}));
 });
 
