@@ -127,7 +127,7 @@ spec:
           annotations:
             summary: VolumeSize {{ $labels.volumesize_namespace }}/{{ $labels.volumesize }} needs more room, and is at its limit.
             description: >-
-              Free some space, or double the limit:
+              Free some space, or raise the limit of its VolumePolicy if it has one. Otherwise double its own:
               kubectl patch volumesize {{ $labels.volumesize }} -n {{ $labels.volumesize_namespace }}
               --type=merge -p '{"spec":{"auto":{"limit":"{{ printf "%.0f" $value }}Gi"}}}'
         - alert: CSIExpanderPodCrashing

@@ -21,6 +21,7 @@ import {
   label,
   operationsIn,
   ourAnnotations,
+  RESIZED,
   UNTOUCHED,
   untilDown,
 } from '../support/rollouts.ts';
@@ -140,7 +141,7 @@ test('a resize whose terminal is lost finishes, names its user in the history, a
   await eventually('its VolumeSize to go', async () => (await volumeSizesIn(world)).length === 0);
   t.deepEqual(
     [db.stopped, await db.sizes(), await ourAnnotations(world)],
-    [['db-1', 'db-0'], GROWN.slice(1), [{}, {}]],
+    [['db-1', 'db-0'], GROWN.slice(1), [RESIZED, RESIZED]],
   );
   t.like(json(await cli('history -o json')).items, Array(2).fill({ requestedBy: { source: 'Resize', user: 'admin' } }));
 });

@@ -19,7 +19,7 @@ import { hasControllers, test } from '../support/controllers.ts';
 import { newFolder, testWith, useLab } from '../support/lab.ts';
 import { OWNERS, playOperator } from '../support/operator.ts';
 import { WISH } from '../support/releases.ts';
-import { downUntilGrown, GROWN, operationsIn, ourAnnotations, UNTOUCHED } from '../support/rollouts.ts';
+import { downUntilGrown, GROWN, operationsIn, ourAnnotations, RESIZED, UNTOUCHED } from '../support/rollouts.ts';
 
 const lab = useLab({ controllers: true });
 useInstall(lab);
@@ -28,7 +28,7 @@ const RESIZE = 'resize statefulset/db 2Gi --yes';
 const POLICY = 'csi-expander.dev/when-in-use';
 const GUARD_ONLY = { plugin: { endpoints: undefined, expansion: { mode: 'Offline' as const } } };
 
-test("a namespace's editor grows three replicas one at a time, and leaves nothing behind", async (t) => {
+test("a namespace's editor grows three replicas one at a time, and leaves only its record", async (t) => {
   const { world, cli } = await newTenant(t, lab);
   const db = await LabWorkload.statefulSet(world);
   await world.cluster.patch(CLAIMS, (await db.claim(1)).metadata, { metadata: { annotations: { [POLICY]: 'Deny' } } });
@@ -46,7 +46,7 @@ test("a namespace's editor grows three replicas one at a time, and leaves nothin
     ['1Gi/1Gi', '2Gi/1Gi', '2Gi/2Gi'],
     ['2Gi/1Gi', '2Gi/2Gi', '2Gi/2Gi'],
   ]);
-  t.deepEqual(await ourAnnotations(world), [{}, { [POLICY]: 'Deny' }, {}]);
+  t.deepEqual(await ourAnnotations(world), [RESIZED, { ...RESIZED, [POLICY]: 'Deny' }, RESIZED]);
   const leases = await world.cluster.list(LEASES, { namespace: world.namespace });
   t.deepEqual(
     leases.map(({ metadata, spec }) => [metadata.name, spec?.holderIdentity]),
@@ -265,7 +265,7 @@ test('a free claim grows with no pod, and a policy that a killed run left behind
   t.is(code, 0);
   t.regex(stdout, /its file system grows when a pod mounts it/);
   t.is(world.bytesOf(claim), 2n ** 31n);
-  t.deepEqual(await ourAnnotations(world), [{ [POLICY]: 'Deny' }]);
+  t.deepEqual(await ourAnnotations(world), [{ [POLICY]: 'Deny', 'csi-expander.dev/grown-by': 'resize' }]);
 });
 
 test("a Deployment's pod is replaced", async (t) => {

@@ -14,7 +14,7 @@ import { newTenant } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { duringEvictions } from '../support/intercept.ts';
 import { startFunction, useLab } from '../support/lab.ts';
-import { declare, GROWN, operationsIn, ourAnnotations } from '../support/rollouts.ts';
+import { declare, GROWN, operationsIn, ourAnnotations, RAISED } from '../support/rollouts.ts';
 import { grantResizerRights, startCsiResizer } from '../support/sidecar.ts';
 
 const lab = useLab({ controllers: true, audit: true });
@@ -166,7 +166,7 @@ test('killed before the raise, and again in the call, the next instance goes on 
 
   t.is((await deliver(third, event)).status, 204);
   t.deepEqual([db.stopped, await db.sizes()], [['db-0'], ['2Gi/2Gi']]);
-  t.deepEqual(await ourAnnotations(world), [{ 'csi-expander.dev/grown-by': 'volumesize/db' }]);
+  t.deepEqual(await ourAnnotations(world), [RAISED]);
   t.truthy((await world.read(PODS, { metadata: { ...db.ref, name: 'db-0' } })).spec?.nodeName);
 });
 

@@ -16,6 +16,7 @@ import {
   GROWN,
   label,
   ourAnnotations,
+  RAISED,
   UNTOUCHED,
   untilDown,
 } from '../support/rollouts.ts';
@@ -38,7 +39,7 @@ test("an editor's VolumeSize grows three replicas, the leader last, and later on
 
   t.deepEqual([await db.sizes(), db.stopped, db.fewestReady], [GROWN, ['db-1', 'db-0', 'db-2'], 2]);
   t.deepEqual([world.driver.expansions.length, world.driver.expansionsInUse], [3, []]);
-  t.deepEqual(await ourAnnotations(world), Array(3).fill({ 'csi-expander.dev/grown-by': 'volumesize/db' }));
+  t.deepEqual(await ourAnnotations(world), Array(3).fill(RAISED));
   t.regex(
     await kubectl(world, 'get volumesizes'),
     /TARGET +SIZE +PROGRESS .*\ndb +statefulset\/db +2Gi +3\/3 +True +Grown/,

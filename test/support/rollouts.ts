@@ -43,6 +43,10 @@ export async function ourAnnotations({ cluster, namespace }: World) {
   );
 }
 
+/** All that stays on a replica's claim that has grown from 1Gi to 2Gi. */
+export const RESIZED = { 'csi-expander.dev/grown-by': 'resize', 'csi-expander.dev/declared-size': '1Gi' };
+export const RAISED = { ...RESIZED, 'csi-expander.dev/grown-by': 'volumesize/db', 'csi-expander.dev/raised-to': '2Gi' };
+
 /** Oldest first. */
 export async function operationsIn({ cluster, namespace }: World) {
   return (await cluster.list(OPERATIONS, { namespace })).sort((a, b) => startOf(a) - startOf(b));

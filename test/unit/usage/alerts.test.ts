@@ -15,7 +15,7 @@ const ALERTS = {
   CSIExpanderVolumeAtLimit: {
     labels: { severity: 'warning' },
     summary: 'VolumeSize shop/db needs more room, and is at its limit.',
-    description: `Free some space, or double the limit: kubectl patch volumesize db -n shop --type=merge -p '{"spec":{"auto":{"limit":"20Gi"}}}'`,
+    description: `Free some space, or raise the limit of its VolumePolicy if it has one. Otherwise double its own: kubectl patch volumesize db -n shop --type=merge -p '{"spec":{"auto":{"limit":"20Gi"}}}'`,
   },
   CSIExpanderUsageUnknown: {
     labels: { severity: 'warning', reason: 'NoFigures' },
