@@ -68,7 +68,7 @@ securityContext:
 {{- if and (has .component (list "run" "usage")) $values.usage.enabled $values.usage.kubeletInsecureTls }}
 - --kubelet-insecure-tls
 {{- end }}
-{{- if and (has .component (list "run" "usage")) $values.usage.enabled $values.usage.kubeletAuthority }}
+{{- if and (has .component (list "run" "usage")) $values.usage.kubeletAuthority }}
 - --kubelet-authority={{ $values.usage.kubeletAuthority }}
 {{- end }}
 {{- $webhookPort := include "csi-expander.webhookPort" .root }}

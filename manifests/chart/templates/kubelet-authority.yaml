@@ -1,4 +1,4 @@
-{{- if and .Values.usage.enabled .Values.usage.kubeletAuthority }}
+{{- if .Values.usage.kubeletAuthority }}
 {{- $configMap := splitList "/" .Values.usage.kubeletAuthority }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
