@@ -62,5 +62,7 @@ test('a size is resolved against every replica', (t) => {
   t.is(resolve('20Gi', ['10Pi', '10Gi']), 20n * GI, 'a typo is lowered');
   t.throws(() => resolve('+1Gi', ['1Gi'], ['2Gi']), { message: /replicas differ in size: give 2Gi to finish/ });
   t.throws(() => resolve('20G', ['20Gi']), { message: /cannot shrink. 20G is decimal/ });
-  t.throws(() => resolve('5Gi', ['500Gi']), { message: /write \+5Gi\. To replace a volume .*docs\/cli.md#a-smaller-volume/ });
+  t.throws(() => resolve('5Gi', ['500Gi']), {
+    message: /write \+5Gi\. To replace a volume .*docs\/cli.md#a-smaller-volume/,
+  });
 });

@@ -12,7 +12,8 @@ const RESIZED = lagsOf(statefulSet(), replicasOf('2Gi', '2Gi'));
 
 const OK = /^ok mutating policies/;
 const DEPENDS = /^warning StatefulSet shop\/db: Its deploys fail while csi-expander is down.*sync-template --all -A$/;
-const INSTALL = /^warning mutating policies: .*bound: csi-expander-keeps-templates\. .*docs\/install.md#the-mutating-policies/;
+const INSTALL =
+  /^warning mutating policies: .*bound: csi-expander-keeps-templates\. .*docs\/install.md#the-mutating-policies/;
 
 for (const [title, lags, policies, allowsEdits, ...told] of [
   ['nobody uses edits', [], served(), false],
