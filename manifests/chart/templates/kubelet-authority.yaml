@@ -1,4 +1,4 @@
-{{- if and (include "csi-expander.measuresUsage" .) .Values.usage.kubeletAuthority }}
+{{- if .Values.usage.kubeletAuthority }}
 {{- $configMap := splitList "/" .Values.usage.kubeletAuthority }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -27,7 +27,10 @@ spec: {{ toJson (.spec | default dict) }}
 {{- include "csi-expander.volumePolicy" (dict "root" . "spec" $spec) }}
 {{- else if $spec }}
 {{- include "csi-expander.volumePolicy" (dict "root" . "spec" $spec "hook" "post-install,post-upgrade,post-rollback") }}
+{{- /* uninstall.yaml says why Argo CD gets no such hook. */}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
 {{- include "csi-expander.volumePolicy" (dict "root" . "hook" "pre-delete") }}
+{{- end }}
 {{- else if $isServed }}
 {{- $left := lookup "csi-expander.dev/v1alpha1" "VolumePolicy" "" "default" }}
 {{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $left) .Release.Name }}
