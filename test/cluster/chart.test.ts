@@ -215,7 +215,7 @@ test.serial('without the policies, a late edit stops the uninstall too, and what
 async function installOnPlatform(t, values: object) {
   const [folder, namespace] = [newFolder(t), 'csi-expander'];
   const file = join(folder, 'values.json');
-  writeFileSync(file, JSON.stringify({ image: { repository: 'example.com/expander' }, ...values }));
+  writeFileSync(file, JSON.stringify({ image: { repository: 'example.com/expander', tag: 1 }, ...values }));
   const helm = (...args: string[]) => helmOf('HELM4_BIN', folder, lab.kubeconfig)(...args, `--namespace=${namespace}`);
   const upgrade = (...flags: string[]) => helm('upgrade', 'grow', CHART, `--values=${file}`, ...flags);
   succeeded(await upgrade('--install', '--create-namespace', '--take-ownership'));
@@ -243,8 +243,14 @@ async function checkUninstallHook(t, helm) {
   t.like(hooks.find(({ kind }) => kind === 'Job').spec.template, {
     metadata: { labels: POD_VALUES.podLabels, annotations: POD_VALUES.podAnnotations },
     spec: {
-      nodeSelector: POD_VALUES.nodeSelector,
-      containers: [{ resources: POD_VALUES.resources, args: ['prepare-uninstall', '--ignore-lagging-templates'] }],
+      ...POD_FIELDS,
+      containers: [
+        {
+          image: 'example.com/expander:1',
+          resources: POD_VALUES.resources,
+          args: ['prepare-uninstall', '--ignore-lagging-templates'],
+        },
+      ],
     },
   });
 }
@@ -314,10 +320,17 @@ async function together(...stories: Promise<unknown>[]) {
   await Promise.all(stories);
 }
 
+const POD_FIELDS = {
+  nodeSelector: { pool: 'system' },
+  tolerations: [{ key: 'system', operator: 'Exists' }],
+  affinity: { nodeAffinity: {} },
+  priorityClassName: 'high',
+  imagePullSecrets: [{ name: 'mine' }],
+};
 const POD_VALUES = {
+  ...POD_FIELDS,
   podLabels: { team: 'storage' },
   podAnnotations: { note: 'true' },
-  nodeSelector: { pool: 'system' },
   resources: { limits: { memory: '2Gi' } },
 };
 const PLATFORMS = 'it works under an enforcer, a firewall and a foreign authority, and check names each';
