@@ -54,6 +54,8 @@ async function startControlPlane(): Promise<void> {
     'token-auth-file': first.write('tokens.csv', `${token},admin,admin,system:masters\n`),
     'authorization-mode': 'RBAC',
     'allow-privileged': true,
+    'feature-gates': 'MutatingAdmissionPolicy=true',
+    'runtime-config': 'admissionregistration.k8s.io/v1beta1=true',
     'kubelet-preferred-address-types': 'InternalIP',
     'kubelet-client-certificate': kubeletClient.certFile,
     'kubelet-client-key': kubeletClient.keyFile,
