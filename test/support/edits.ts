@@ -3,7 +3,8 @@ import { eventually } from '../../lab/eventually.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import type { World } from '../../lab/world.ts';
 import { EDIT_ANNOTATION, GROWN_BY_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../lib/api/names.ts';
-import { CLAIMS, NAMESPACES, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
+import { CLAIMS, NAMESPACES, PODS, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
+import { isReady } from '../../lib/volume/pod-state.ts';
 
 const BINDINGS = resource('admissionregistration.k8s.io/v1beta1', 'MutatingAdmissionPolicyBinding');
 const NAMES = ['csi-expander-keeps-templates', 'csi-expander-keeps-requests'];
@@ -40,13 +41,17 @@ export function bindPolicy({ cluster, namespace }: World) {
   return cluster.patch(NAMESPACES, { name: namespace }, { metadata: { labels: WITH_POLICY } });
 }
 
-/** Makes the namespace's edits older, by default by their first wait. */
-export async function ageEdits({ cluster, namespace }: World, milliseconds = 15_000) {
+/** Makes the namespace's edits older by their first wait, but not older than a pod that was down before them. */
+export async function ageEdits({ cluster, namespace }: World) {
+  const down = (await cluster.list(PODS, { namespace })).filter((pod) => !isReady(pod));
+  const births = down.map(({ metadata }) => Date.parse(metadata.creationTimestamp) + 1000);
+  const age = (time: number) =>
+    Math.min(time, Math.max(Date.now() - 15_000, ...births.filter((birth) => birth <= time)));
   for (const kind of [STATEFUL_SETS, CLAIMS])
     for (const { metadata } of await cluster.list(kind, { namespace })) {
       const { [EDIT_ANNOTATION]: record, [WANTED_SIZE_ANNOTATION]: wanted } = metadata.annotations ?? {};
       const aged = record?.replaceAll(/(?<="time":")[^"]+/g, (time) =>
-        Date.parse(time) > Date.now() - milliseconds ? new Date(Date.now() - milliseconds).toISOString() : time,
+        age(Date.parse(time)) < Date.parse(time) ? new Date(age(Date.parse(time))).toISOString() : time,
       );
       if (wanted && aged !== record)
         await cluster.patch(kind, metadata, { metadata: { annotations: { [EDIT_ANNOTATION]: aged } } });
