@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
 import { WANTED_SIZE_ANNOTATION } from '../api/names.ts';
+import { controllerOf } from '../volume/stateful-set.ts';
 import { readTemplateSizes } from '../volume/wanted-size.ts';
 import { listVolumeSizes } from './explain/inspect.ts';
 import { CLAIMS, STATEFUL_SETS, type Metadata, type Resource } from '../kube/objects.ts';
-import { command as shell } from '../util/text.ts';
+import { command as shell, printable } from '../util/text.ts';
 import { onlyReference } from './reference.ts';
 import { addNamespaceOption, addSessionOptions, getNamed, inSession } from './session.ts';
 import type { Session, SessionOptions } from './session.ts';
@@ -24,6 +25,12 @@ async function cancel(session: Session, words: string[], dryRun = false): Promis
   const resource: Resource<{ metadata: Metadata }> = kind === 'pvc' ? CLAIMS : STATEFUL_SETS;
   const { metadata } = await getNamed(session, resource, name);
   const wanted = metadata.annotations?.[WANTED_SIZE_ANNOTATION];
+  // The operator would go on sending its size, and without the record that ends in the refusal that it must never meet.
+  const owner = kind === 'statefulset' && wanted !== undefined && controllerOf({ metadata });
+  if (owner)
+    throw new Error(
+      `${kind}/${name} has its size from ${printable(`${owner.kind} ${owner.name}`, 200)}. To cancel the edit, put the old size back there`,
+    );
 
   if (wanted === undefined) terminal.say(`${kind}/${name} has no size edit to cancel`);
   else {

@@ -17,6 +17,9 @@ export function isOurRequest({ manager, subresource, fieldsV1 = {} }: FieldsEntr
   return manager === FIELD_MANAGER && !subresource && 'f:spec' in fieldsV1;
 }
 
+/** Few operators send a name, so the writer of an operator's StatefulSet goes by this and its user name. */
+export const OPERATOR_PREFIX = 'operator:';
+
 /** Each write of these sends all that its user has declared, so a size that it no longer sends is no longer wanted. */
 const DECLARATIVE = [
   /^kubectl(-client-side-apply)?$/,
@@ -29,7 +32,7 @@ const HELM = /^(helm|helm-controller|fleetagent|pulumi-resource-kubernetes|terra
 const TERRAFORM = /^(HashiCorp|Terraform|terraform-provider-kubernetes.*)$/;
 
 export function isDeclarative(manager: string): boolean {
-  return [...DECLARATIVE, HELM].some((names) => names.test(manager));
+  return manager.startsWith(OPERATOR_PREFIX) || [...DECLARATIVE, HELM].some((names) => names.test(manager));
 }
 
 /** Without server-side apply, Helm sends nothing if the object already reads as its manifest does. */

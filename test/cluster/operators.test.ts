@@ -12,7 +12,7 @@ import { KNOWN_OPERATORS } from '../../lib/volume/operator/known-operators.ts';
 import { commandIn, newTenant, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import { useLab } from '../support/lab.ts';
-import { allowEdits } from '../support/releases.ts';
+import { allowEdits, WISH } from '../support/releases.ts';
 import { declare, edit, label, operationsIn } from '../support/rollouts.ts';
 import { STAND_INS, startOperator } from '../support/stand-in-operators.ts';
 import { GENERATIONS, startStandIn } from '../support/stand-in-resizer.ts';
@@ -216,6 +216,28 @@ story('prometheus: its lagging template stops an uninstall, until sync-template 
   t.deepEqual([await operator.stored(), operator.deletions, operator.errors], [operator.bytes, [], []]);
   t.deepEqual(db.stopped, []);
 });
+
+story(
+  'prometheus: only its own return to the old size takes a raise back',
+  async (t) => {
+    const { world, operator, db, cli } = await under(t, 'prometheus');
+    const untilWanted = (wanted) =>
+      world.until(STATEFUL_SETS, { metadata: db.ref }, ({ metadata }) => metadata.annotations?.[WISH] === wanted);
+    operator.size = '2Gi';
+    await untilWanted('{"data":"2Gi"}');
+
+    t.regex((await cli('cancel statefulset/db')).stderr, /put the old size back there/);
+    const touched = await world.cluster.patch(STATEFUL_SETS, db.ref, { spec: { minReadySeconds: 1 } });
+    t.is(touched.metadata.annotations[WISH], '{"data":"2Gi"}');
+
+    operator.size = '1Gi';
+    await operator.nextRound();
+    await operator.updateTemplate();
+    await untilWanted(undefined);
+    t.deepEqual([await db.sizes(), operator.errors, operator.deletions], [['1Gi/1Gi'], [], []]);
+  },
+  { usual: false },
+);
 
 story(
   'percona-xtradb: a VolumeSize waits, until a profile says that the operator has been mended',

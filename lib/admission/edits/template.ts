@@ -1,7 +1,7 @@
 import { PLUGINS } from '../../api/plugin.ts';
 import { STATEFUL_SET_SCHEMA } from '../../api/schema.ts';
 import { checker } from '../../http/schema.ts';
-import { FIELD_MANAGER } from '../../kube/field-manager.ts';
+import { FIELD_MANAGER, OPERATOR_PREFIX } from '../../kube/field-manager.ts';
 import { NAMESPACES, STATEFUL_SETS, STORAGE_CLASSES } from '../../kube/objects.ts';
 import type { Claim, StatefulSet, StorageClass } from '../../kube/objects.ts';
 import { readOperators } from '../../volume/operator/operators.ts';
@@ -32,7 +32,10 @@ const DEFAULT_CLASS_ANNOTATION = 'storageclass.kubernetes.io/is-default-class';
 export async function editTemplates(review: Review): Promise<Verdict> {
   const { request, observer, now, signal } = review;
   if (request.kind.kind !== STATEFUL_SETS.kind || request.subResource) return ADMITTED;
-  const [set, manager] = [setAsSent(checkSet(request.object)), request.options?.fieldManager ?? ''];
+  const set = setAsSent(checkSet(request.object));
+  const manager = controllerOf(set)
+    ? `${OPERATOR_PREFIX}${request.userInfo?.username}`
+    : (request.options?.fieldManager ?? '');
   // A size that was accepted once is accepted again, whatever has become of the operator's profile.
   const isKnown = !controllerOf(set) || wantedSizesOf(set).size > 0;
   if (!isKnown && !takesEdits(set, await readOperators(review.cluster, signal))) return ADMITTED;

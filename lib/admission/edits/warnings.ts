@@ -1,4 +1,5 @@
 // What the writer of an edit is told, whether it was of a template or of a claim.
+import { OPERATOR_PREFIX } from '../../kube/field-manager.ts';
 import { HOLD_NAMESPACE_LABEL } from '../../api/names.ts';
 import type { Claim, Metadata, NamespacedRef } from '../../kube/objects.ts';
 import { command } from '../../util/text.ts';
@@ -7,6 +8,7 @@ import { allowsEdits, EDITS_ENABLED, type Edit } from '../../volume/wanted-size.
 
 export function howToFollow(kind: string, { name, namespace }: NamespacedRef, edit: Edit | undefined): string {
   const follow = command`kubectl expand wait ${`${kind}/${name}`} -n ${namespace}`;
+  if (kind === 'statefulset' && edit?.manager.startsWith(OPERATOR_PREFIX)) return `Follow it with: ${follow}`;
   const cancel = command`kubectl expand cancel ${`${kind}/${name}`} -n ${namespace}`;
   return `Follow it with: ${follow}. To take it back, ${edit?.declarative ? 'roll back, or run' : 'run'}: ${cancel}`;
 }

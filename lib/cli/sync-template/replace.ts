@@ -69,6 +69,7 @@ const DEPENDENT_KINDS: Resource<Owned>[] = [
 const HOLDER = 'sync-template';
 const SAVED_KEY = 'saved.json';
 const ORPHAN_TIMEOUT = 2 * MINUTE;
+const OPERATOR_TIMEOUT = 10 * SECOND;
 const MOST_ATTEMPTS = 5;
 
 /** Resolves with what it changed, or with `dryRun` would change. `onlyEdited` leaves the templates that no edit is about. */
@@ -218,14 +219,10 @@ async function orphan(
 async function finish({ cluster, terminal }: Session, ref: NamespacedRef, saved: Saved): Promise<void> {
   try {
     const { spec, metadata } = saved.replacement;
-    const create = (): Promise<StatefulSet> =>
-      cluster.create(STATEFUL_SETS, { spec, metadata: { ...metadata, ...ref } });
-    // An operator is as quick as we are to make it again.
     const set =
       (await untilReplaceable(cluster, ref, saved)) ??
-      (await create().catch(ignoring(isConflict))) ??
-      (await cluster.get(STATEFUL_SETS, ref)) ??
-      (await create());
+      (controllerOf(saved.original) && (await untilOperatorHasMade(cluster, ref))) ??
+      (await cluster.create(STATEFUL_SETS, { spec, metadata: { ...metadata, ...ref } }));
     terminal.say(`StatefulSet ${ref.name} is back, and takes over its pods.`);
     await update(cluster, STATEFUL_SETS, ref, ({ managedFields = [] }) => {
       const restored = restoredManagers(saved.original.metadata.managedFields ?? [], managedFields);
@@ -257,6 +254,16 @@ async function untilReplaceable(cluster: Cluster, ref: NamespacedRef, saved: Sav
     if (cluster.clock.now() > deadline)
       throw new Error(`the garbage collector has not removed the old StatefulSet in ${formatDuration(ORPHAN_TIMEOUT)}`);
     await takeWorkload(cluster, ref);
+    await cluster.clock.sleep(SECOND / 5);
+  }
+}
+
+/** Only the operator is sure to give the template the size that it sends next. */
+async function untilOperatorHasMade(cluster: Cluster, ref: NamespacedRef): Promise<StatefulSet | undefined> {
+  const deadline = cluster.clock.now() + OPERATOR_TIMEOUT;
+  for (;;) {
+    const set = await cluster.get(STATEFUL_SETS, ref);
+    if (set || cluster.clock.now() > deadline) return set;
     await cluster.clock.sleep(SECOND / 5);
   }
 }

@@ -64,7 +64,9 @@ webhooks:
           object.metadata.annotations['csi-expander.dev/wanted-size'] != oldObject.metadata.annotations['csi-expander.dev/wanted-size'] ||
           object.?status.?conditions.orValue([]).exists(condition, condition.type == 'csi-expander.dev/Sent') ||
           oldObject.metadata.annotations[?'csi-expander.dev/edit'].orValue('')
-          .contains('{"declarative":true,"manager":"' + dyn(request).options.?fieldManager.orValue('') + '"')
+          .contains('{"declarative":true,"manager":"' + dyn(request).options.?fieldManager.orValue('') + '"') ||
+          oldObject.metadata.annotations[?'csi-expander.dev/edit'].orValue('')
+          .contains('"manager":"operator:' + request.userInfo.username + '"')
 
   - name: templates.edits.csi-expander.dev
     clientConfig:
