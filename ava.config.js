@@ -1,5 +1,12 @@
+// These slow files run only with TEST_ALL, or when they are named, so that CI stays within 20 minutes.
+const LONG = ['demo', 'edit-installs', 'fault', 'hold-fault', 'load', 'resizers', 'rollout-fault'];
+const leftOut = LONG.map((name) => `test/cluster/${name}.test.ts`).filter(
+  (file) => !process.env.TEST_ALL && !process.argv.some((word) => word.endsWith(file)),
+);
+if (leftOut.length > 0 && process.argv.length === 2) console.error(`NOT RUN without TEST_ALL=1: ${leftOut.join(' ')}`);
+
 export default {
-  files: ['test/**/*.test.ts', '!test/node/**'],
+  files: ['test/**/*.test.ts', '!test/node/**', ...leftOut.map((file) => `!${file}`)],
   extensions: { ts: 'module' },
   // Newer Nodes strip types themselves, and much faster.
   nodeArguments: process.features.typescript ? [] : ['--import=tsx'],

@@ -32,3 +32,5 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+        env:
+          TEST_ALL: 1

@@ -151,7 +151,7 @@ export class RolloutRouter implements SourceRouter {
     const { metadata, status } = (object ?? {}) as Partial<VolumeSize>;
     const [before, asked] = [
       this.#asked.get(keyOf(ref)),
-      `${metadata?.uid}/${metadata?.generation}/${status?.auto?.size}/${parseSize(metadata?.annotations?.[CONFIRM_ANNOTATION]?.trim())}`,
+      `${metadata?.uid}/${metadata?.generation}/${status?.auto?.size}/${status?.auto?.cause?.time}/${status?.auto?.cause?.added?.length}/${parseSize(metadata?.annotations?.[CONFIRM_ANNOTATION]?.trim())}`,
     ];
     if (deleted) this.#asked.delete(keyOf(ref));
     else this.#asked.set(keyOf(ref), asked);

@@ -6,7 +6,7 @@ import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { CLAIMS, RESOURCE_QUOTAS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { commandIn, newTenant, paste } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
-import { ageEdits, POLICY_MODES } from '../support/edits.ts';
+import { ageEdits, policyModes } from '../support/edits.ts';
 import { DEPLOYMENT, install, STATEFUL_SET, useEdits, WISH, withEachTool, withWebServer } from '../support/releases.ts';
 import { declare, GROWN } from '../support/rollouts.ts';
 
@@ -58,7 +58,7 @@ withEachTool(1, "a claim's edit that waits is rolled back", async (t, tool, hasP
   t.deepEqual([await release.db.sizes(), release.db.stopped], [['1Gi/1Gi'], []]);
 });
 
-for (const [mode, hasPolicy] of POLICY_MODES) {
+for (const [mode, hasPolicy] of policyModes(1)) {
   test(`${mode}: a typo is accepted, and waits for the command that it prints`, async (t) => {
     const { world, release, cli } = await newRelease(t, { hasPolicy, ...ONLINE });
     const warnings = await release.apply({ size: '1Ti', replicas: 4 });
@@ -74,8 +74,10 @@ for (const [mode, hasPolicy] of POLICY_MODES) {
     succeeded(await cli('wait statefulset/db'));
     t.deepEqual(await release.db.sizes(), all(4, '1Ti'));
   });
+}
 
-  for (const [kind, options] of Object.entries({ online: ONLINE, offline: {} })) {
+for (const [at, [kind, options]] of Object.entries({ online: ONLINE, offline: {} }).entries()) {
+  for (const [mode, hasPolicy] of policyModes(at)) {
     test(`${mode}: an ${kind} driver refuses 90Gi for now, and the claims end at the corrected 50Gi`, async (t) => {
       const { world, release } = await newRelease(t, { hasPolicy, ...options });
       world.driver.always('ControllerExpandVolume', { code: 'OUT_OF_RANGE' });

@@ -6,7 +6,7 @@ import { CLAIMS, CONFIG_MAPS, LEASES, PODS, SECRETS, STATEFUL_SETS, STORAGE_CLAS
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { newTenant, tenantUser } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
-import { ageEdits, bindPolicy, POLICY_MODES } from '../support/edits.ts';
+import { ageEdits, bindPolicy, policyModes } from '../support/edits.ts';
 import { allowEdits, DEPLOYMENT, install, STATEFUL_SET, useEdits, WISH } from '../support/releases.ts';
 import { declare, GROWN, UNTOUCHED } from '../support/rollouts.ts';
 
@@ -41,8 +41,9 @@ async function newRelease(t, { tool = SERVER_SIDE, chart = STATEFUL_SET, hasPoli
   return { ...tenant, release: await install(t, lab, tenant.world, tool, chart, { hasPolicy }) };
 }
 
+let turn = 0;
 function testBothWays(title: string, body) {
-  for (const [mode, hasPolicy] of POLICY_MODES) test(`${mode}: ${title}`, (t) => body(t, hasPolicy));
+  for (const [mode, hasPolicy] of policyModes(turn++)) test(`${mode}: ${title}`, (t) => body(t, hasPolicy));
 }
 
 for (const tool of ['kubectl apply', SERVER_SIDE]) {

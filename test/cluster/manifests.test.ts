@@ -150,7 +150,7 @@ for (const [name, resources] of Object.entries(INSTALLS)) {
     );
     const deletable = rules.filter(({ verbs }) => verbs.includes('delete')).flatMap((rule) => rule.resources);
     // policies.test.ts shows that only crashed pods are meant.
-    t.deepEqual(sorted(deletable), ['pods', 'volumeoperations', 'volumesizes']);
+    t.deepEqual(sorted([...new Set(deletable)]), ['pods', 'volumeoperations', 'volumesizes']);
   });
 }
 

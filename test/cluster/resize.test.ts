@@ -373,7 +373,7 @@ for (const [cause, row] of Object.entries(HOPELESS)) {
   });
 }
 
-test('sync-template --all stores each edit, or the resize beyond it, and goes on after a failure', async (t) => {
+test('sync-template --all stores each edit, even of claims that are beyond it, and goes on after a failure', async (t) => {
   const { world, cli } = await newTenant(t, lab, { driver: { advertises: ['ONLINE'] } });
   const { namespace, cluster } = world;
   const db = await LabWorkload.statefulSet(world, { replicas: 1, templates: ['data', 'wal'] });
@@ -390,18 +390,17 @@ test('sync-template --all stores each edit, or the resize beyond it, and goes on
 
   const [status, dry] = await Promise.all([cli('status'), cli('sync-template --all --dry-run', { kubeconfig })]);
   t.regex(status.stdout, /^db +data +1Gi +6Gi .*Declare 6Gi in its manifest/m);
-  t.regex(dry.stdout, /^statefulset\/db in \w+: template data changed from 1Gi to 6Gi \(dry run\)$/m);
+  t.regex(dry.stdout, /^statefulset\/db in \w+: template data changed from 1Gi to 4Gi \(dry run\)$/m);
   t.deepEqual([dry.code, await stored()], [1, ['1Gi', '1Gi,1Gi', '1Gi', '1Gi']]);
 
   const { code, stdout, stderr } = await cli('sync-template --all -o json', { kubeconfig });
   t.like(JSON.parse(stdout).items, [
     { name: 'blocked', changes: [] },
-    { name: 'db', changes: [{ template: 'data', from: '1Gi', to: '6Gi' }], error: undefined },
+    { name: 'db', changes: [{ template: 'data', from: '1Gi', to: '4Gi' }], error: undefined },
     { name: 'idle', changes: [{ to: '4Gi' }], error: undefined },
   ]);
-  t.regex(stderr, /Warning: The last edit of StatefulSet \w+\/db asked for 4Gi\. Declare 6Gi/);
   t.regex(stderr, /1 of 3 StatefulSets failed:\n.*blocked is left as it is: its finalizers/);
-  t.deepEqual([code, await stored(), db.stopped], [1, ['1Gi', '6Gi,1Gi', '4Gi', '1Gi'], []]);
+  t.deepEqual([code, await stored(), db.stopped], [1, ['1Gi', '4Gi,1Gi', '4Gi', '1Gi'], []]);
 
   await change('blocked', { finalizers: null, annotations: null });
   t.regex(succeeded(await cli('sync-template --all')), /^No template lags behind an edit in namespace/);

@@ -83,7 +83,10 @@ test.serial('run goes on without the rights and says so, and with them grows a c
   const run = await startFunction(t, lab, ['run', '--usage-interval=200ms']);
   await world.until(PLUGINS, plugin, ({ status }) => status?.phase === 'Healthy');
   const kubelet = await newKubelet();
-  const [full, other] = [await mount('db', kubelet, 85), await mount('db', kubelet, 10)];
+  const replica = {
+    ownerReferences: [{ apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'db', uid: 'db', controller: true }],
+  };
+  const [full, other] = [await mount('db', kubelet, 85, replica), await mount('db', kubelet, 10, replica)];
   const db = await watch('db', { limit: '3Gi', recommendOnly: true });
 
   t.regex((await db.untilAuto('MissingRights')).status!.auto!.message!, /apply manifests\/usage/);
@@ -147,8 +150,11 @@ test.serial('only nodes with a targeted claim are asked, with a token that is go
   await watch('plain', {}, { auto: undefined });
   await ping(t);
   t.deepEqual(
-    lab.requestsBy(USAGE).map(({ resource }) => resource),
-    ['volumesizes'],
+    lab
+      .requestsBy(USAGE)
+      .map(({ resource }) => resource)
+      .sort(),
+    ['volumepolicies', 'volumesizes', 'volumesizes'],
   );
 
   const db = await watch('db');
@@ -390,7 +396,7 @@ test.serial('the API server refuses settings that make no sense, and fills in th
   const { watch } = await newTenant(t);
   for (const [auto, message] of [
     [{ limit: undefined }, /limit: Required/],
-    [{ limit: '500' }, /at least 1Gi/],
+    [{ limit: '500' }, /at least 1Mi/],
     [{ threshold: '0.8' }, /from 1% to 99%/],
     [{ threshold: '100%' }, /from 1% to 99%/],
     [{ step: '0%' }, /from 1% to 999%/],

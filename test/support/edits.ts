@@ -11,10 +11,15 @@ const NAMES = ['csi-expander-keeps-templates', 'csi-expander-keeps-requests'];
 const WITH_POLICY = { 'test.csi-expander.dev/policy': 'bound' };
 
 /** The words for a title, and whether the policy is bound. */
-export const POLICY_MODES = [
+const POLICY_MODES = [
   ['without the policy', false],
   ['with the policy', true],
 ] as const;
+
+/** Both with TEST_ALL. Otherwise tests take turns. */
+export function policyModes(turn: number) {
+  return process.env.TEST_ALL ? POLICY_MODES : [POLICY_MODES[turn % 2]];
+}
 
 /** Installs the shipped policies for the namespaces that `bindPolicy` names, so that one cluster tests both ways. */
 export async function installMutatingPolicy(lab: LabCluster) {

@@ -10,7 +10,7 @@ import { EDITS_NAMESPACE_LABEL } from '../../lib/api/names.ts';
 import { CLAIMS, DEPLOYMENTS, NAMESPACES, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { useInstall } from './commands.ts';
-import { ageEdits, bindPolicy, installMutatingPolicy, POLICY_MODES } from './edits.ts';
+import { ageEdits, bindPolicy, installMutatingPolicy, policyModes } from './edits.ts';
 import { helmOf, HELMS } from './helm.ts';
 import { newFolder, useLab } from './lab.ts';
 
@@ -24,13 +24,13 @@ const TOOLS = {
 };
 export type Tool = keyof typeof TOOLS;
 
-/** Defines a story for each tool. The stories of `turn` 0 and 1 share out the policy's modes, unless ALL_TOOLS is set. */
+/** Defines a story for each tool. The stories of `turn` 0 and 1 share out the policy's modes. */
 export function withEachTool(turn: 0 | 1, title: string, story: (t, tool: Tool, hasPolicy: boolean) => Promise<void>) {
   for (const [at, [tool, variable]] of Object.entries(TOOLS).entries()) {
     const isMissing = variable && !process.env[variable];
     if (isMissing && process.env.CI) throw new Error(`CI must run every test, but ${variable} is not set`);
     const [define, note] = isMissing ? [test.skip ?? test, ` (NOT RUN: set ${variable})`] : [test, ''];
-    for (const [mode, hasPolicy] of process.env.ALL_TOOLS ? POLICY_MODES : [POLICY_MODES[(at + turn) % 2]])
+    for (const [mode, hasPolicy] of policyModes(at + turn))
       define(`${tool}, ${mode}: ${title}${note}`, story, tool, hasPolicy);
   }
 }
@@ -118,7 +118,7 @@ export async function install(
 ) {
   const { namespace } = world;
   const isSet = chart !== DEPLOYMENT;
-  const first: Values = { size: '1Gi', image: 'app:1', replicas: chart === STATEFUL_SET ? 3 : 1 };
+  const first: Values = { size: '1Gi', image: 'app:1', replicas: isSet && chart !== withWebServer ? 3 : 1 };
   let values = first;
   const variable = TOOLS[tool];
   const folder = newFolder(t);

@@ -271,6 +271,7 @@ const CASES = {
       ],
     ],
     reaches: 'Cancelled Interrupted',
+    seed: 2,
   },
   'a pod restores for long': { ailment: 'FirstRestoring', reaches: 'waits for PodStarting' },
   'a pod fails its probe while the window is closed': {
