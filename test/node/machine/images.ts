@@ -1,10 +1,10 @@
 // Builds every image from this machine's own files, so that no registry is needed.
 import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { cp, mkdir, realpath, rm, symlink, writeFile } from 'node:fs/promises';
+import { cp, mkdir, readdir, realpath, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { build } from 'esbuild';
-import { locate, postgresFolder } from './prerequisites.ts';
+import { hasPatroni, locate, postgresFolder } from './prerequisites.ts';
 
 // Knative looks up no digest for an image under dev.local.
 export const images = {
@@ -17,6 +17,12 @@ export const images = {
 /** Made only if `RELEASED_DIR` names a built checkout of the last release. */
 export const releasedImage = 'dev.local/csi-expander:released';
 const RELEASED_SETTINGS = 'USER 65532:65532\nENTRYPOINT ["node", "/app/dist/cli.js"]';
+
+/** Made only if Debian's Patroni is installed. */
+export const patroniImage = 'dev.local/patroni:test';
+const PYTHON_PACKAGES = '/usr/lib/python3/dist-packages';
+/** What Patroni and patronictl import, with Kubernetes as the store. */
+const PATRONI_NEEDS = /^(patroni|cdiff|click|dateutil|prettytable|psutil|psycopg2|six|urllib3|wcwidth|yaml)\b/;
 
 const repository = resolve(import.meta.dirname, '../../..');
 const output = (program: string, ...args: string[]): string => execFileSync(program, args, { encoding: 'utf8' }).trim();
@@ -53,7 +59,11 @@ export async function buildImages(folder: string): Promise<void> {
   const released = process.env.RELEASED_DIR;
   if (released) await assemble(releasedImage, base, RELEASED_SETTINGS, (root) => addRelease(root, released));
 
-  for (const [name, tag] of Object.entries({ ...images, ...(released && { released: releasedImage }) })) {
+  if (hasPatroni)
+    await assemble(patroniImage, images.sandbox, 'USER 999:999\nENV PATH=/usr/local/bin:/bin', addPatroni);
+
+  const optional = { ...(released && { released: releasedImage }), ...(hasPatroni && { patroni: patroniImage }) };
+  for (const [name, tag] of Object.entries({ ...images, ...optional })) {
     buildah('push', '--disable-compression', tag, `oci-archive:${join(folder, name)}.tar:${tag}`);
   }
   await rm(scratch, { recursive: true });
@@ -109,6 +119,23 @@ async function addPostgres(root: string): Promise<void> {
   await cp(share, join(root, share), { recursive: true, dereference: true });
   await mkdir(join(root, 'etc'), { recursive: true });
   await writeFile(join(root, 'etc/passwd'), 'postgres:x:999:999::/data:/bin/sh\n');
+}
+
+async function addPatroni(root: string): Promise<void> {
+  await addPostgres(root);
+  for (const program of ['pg_controldata', 'pg_ctl', 'pg_waldump'])
+    await addProgram(root, join(postgresFolder('bindir'), program), program);
+  for (const program of ['patroni', 'patronictl', 'python3']) await addProgram(root, `/usr/bin/${program}`, program);
+  await link(root, '/usr/local/bin/python3', '/usr/bin/python3');
+
+  const standardLibrary = output('/usr/bin/python3', '-c', 'import sysconfig; print(sysconfig.get_path("stdlib"))');
+  const packages = (await readdir(PYTHON_PACKAGES)).filter((name) => PATRONI_NEEDS.test(name));
+  const paths = [standardLibrary, ...packages.map((name) => join(PYTHON_PACKAGES, name))];
+  // Half of the standard library's size is only for building extensions.
+  const filter = (path: string) => !path.startsWith(join(standardLibrary, 'config-'));
+  for (const path of paths) await cp(path, join(root, path), { recursive: true, dereference: true, filter });
+  const extensions = output('find', ...paths, '-name', '*.so').split('\n');
+  for (const extension of extensions.filter(filter)) await addWithLibraries(root, extension);
 }
 
 async function addProgram(root: string, program: string | undefined, name: string): Promise<void> {

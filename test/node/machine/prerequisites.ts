@@ -4,6 +4,7 @@ import { delimiter, join } from 'node:path';
 
 export const kubeBinaries = process.env.KUBEBUILDER_ASSETS ?? '';
 export const cniPlugins = ['/usr/lib/cni', '/opt/cni/bin'].find((folder) => existsSync(join(folder, 'bridge')));
+export const hasPatroni = existsSync('/usr/bin/patroni');
 
 const kubernetes = [
   'etcd',

@@ -6,7 +6,7 @@ import type { LoopDriver } from './driver.ts';
 import { claimOf } from './stories.ts';
 import { BIG, SMALL, Tenant } from './tenant.ts';
 
-const CHART = packageFile('test/node/postgres');
+export const CHART = packageFile('test/node/postgres');
 
 interface Layout {
   primary: string;
@@ -31,7 +31,7 @@ async function acknowledgedWrites(tenant: Tenant): Promise<Write[]> {
   return [...log.matchAll(/^(\S+) ([0-9a-f-]{36})$/gm)].map(([, time, id]) => ({ id, at: Date.parse(time) }));
 }
 
-async function query(tenant: Tenant, pod: string, sql: string): Promise<string[]> {
+export async function query(tenant: Tenant, pod: string, sql: string): Promise<string[]> {
   return (await tenant.kubectl('exec', pod, '--', 'psql', '-Atc', sql)).trim().split('\n');
 }
 
@@ -40,14 +40,14 @@ function untilSynchronous(tenant: Tenant, { primary, standbys }: Layout): Promis
   return until('synchronous standbys', async () => (await query(tenant, primary, sql)).join() === standbys.join());
 }
 
-function untilWriteAfter(tenant: Tenant, time: number): Promise<Write[]> {
+export function untilWriteAfter(tenant: Tenant, time: number): Promise<Write[]> {
   return until('an acknowledged write', async () => {
     const writes = await acknowledgedWrites(tenant);
     return writes.some(({ at }) => at > time) && writes;
   });
 }
 
-async function assertNoneLost(
+export async function assertNoneLost(
   t: ExecutionContext,
   tenant: Tenant,
   { primary, standbys }: Layout,

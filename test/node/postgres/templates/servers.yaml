@@ -1,4 +1,5 @@
 # One StatefulSet of three replicas, or with `components`, one of one replica for each, as in Bitnami's charts.
+{{- if not .Values.patroni }}
 {{- range $component := .Values.components | default (list "") }}
 {{- $name := trimSuffix "-" (print "db-" $component) }}
 {{- $labels := dict "app" "db" }}
@@ -104,3 +105,4 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: db }
 subjects:
   - { kind: ServiceAccount, name: db }
+{{- end }}
