@@ -2,7 +2,6 @@
 import test, { type ExecutionContext } from 'ava';
 import { succeeded } from '../../lab/program.ts';
 import { SECOND } from '../../lib/util/duration.ts';
-import { commandIn } from '../support/commands.ts';
 import { patroniImage } from './machine/images.ts';
 import { hasPatroni } from './machine/prerequisites.ts';
 import { Availability } from './support/availability.ts';
@@ -100,8 +99,8 @@ stories('Patroni', lackingHelm || (!image && "install Debian's patroni"), () => 
     t.log(message);
     t.deepEqual([[...seen.downtimes.keys()], seen.stops, await untilSettled(tenant)], [['db-2', 'db-1'], 2, 'db-0']);
 
-    const [, ...printed] = commandIn(message).split(' ');
-    t.regex(await kubectl(...printed), /Successfully switched over/);
+    const [, printed] = message.split(': kubectl ');
+    t.regex(await kubectl(...printed.split(' ')), /Successfully switched over/);
     await assertGrown(['db-2', 'db-1', 'db-0']);
   });
 });
