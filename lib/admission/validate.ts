@@ -1,5 +1,6 @@
 import { sizesOf } from '../volume/progress.ts';
-import { CLAIMS } from '../kube/objects.ts';
+import { ignoring, isForbidden, isOutage } from '../kube/errors.ts';
+import { CLAIMS, NAMESPACES } from '../kube/objects.ts';
 import { parseBytes } from '../util/quantity.ts';
 import { decideGrowth, type Growth } from './decide.ts';
 import { expansionInfoOf } from '../volume/expansion-info.ts';
@@ -8,7 +9,7 @@ import { ADMITTED, checkClaim, probeAnswer, probeOf, type Review, type Verdict }
 
 /** Judges a change to a claim. It only reads, so a dry run is the same. */
 export async function validate(review: Review): Promise<Verdict> {
-  const { request, observer, now, signal } = review;
+  const { request, cluster, observer, now, signal } = review;
   if (request.kind.kind !== CLAIMS.kind || request.operation !== 'UPDATE' || request.subResource) return ADMITTED;
   const [claim, old] = [checkClaim(request.object), checkClaim(request.oldObject)];
   if (sizesOf(claim).request <= sizesOf(old).request) return ADMITTED;
@@ -22,7 +23,7 @@ export async function validate(review: Review): Promise<Verdict> {
   }
   if (!managed) return ADMITTED;
   const { username = '', groups = [] } = request.userInfo ?? {};
-  const growth: Growth = { managed, requester: [username, ...groups], stored: old, now };
+  const growth: Growth = { managed, requester: [username, ...groups], now };
   for (;;) {
     const verdict = decideGrowth(growth);
     if (verdict.kind !== 'look') {
@@ -30,5 +31,9 @@ export async function validate(review: Review): Promise<Verdict> {
       return (denial && (await overruleDenial(review, claim, { denial, isInUse: Boolean(growth.use) }))) || verdict;
     }
     growth.use = await observer.use(managed, signal);
+    if (growth.use.kind === 'Pods')
+      growth.namespace = await cluster
+        .get(NAMESPACES, { name: claim.metadata.namespace }, { signal })
+        .catch(ignoring(isForbidden, isOutage));
   }
 }

@@ -83,12 +83,12 @@ export function whatIsLeft({ namespace, size, steps }: Plan): string[] {
       : operator && `the resource of ${operator.title}`;
   const forOperator = resource && [howToDeclare(operator, resource, quantity, namespace)];
   if (!set || !name || !template) {
-    return forOperator || [`${inGit}): an apply with the old size will be refused.`];
+    return forOperator || [`${inGit}). Until then, csi-expander keeps the new size when the old one is applied.`];
   }
   const declared = template.spec?.resources?.requests?.storage ?? '';
   const wish = wantedSizesOf(set).get(name);
   if ((parseBytes(declared) ?? 0n) >= size || (wish ?? 0n) >= size) return [];
-  // sync-template stores the size of the last edit, so that edit must be replaced first.
+  // The manifest comes first: after sync-template, its old size would pass for a lowered one.
   if (wish && !forOperator)
     return [
       `The last edit of StatefulSet ${set.metadata.name} asked for ${formatBytes(wish)}, so a new replica would start smaller.`,

@@ -12,7 +12,7 @@ import type { TemplateSizes } from './lag.ts';
 export function whyNeverSync(set: StatefulSet): string | undefined {
   const operator = controllerOf(set);
   if (!operator) return undefined;
-  return `it belongs to ${printable(`${operator.kind} ${operator.name}`, 200)}, whose operator would recreate it. Change the size there`;
+  return `it belongs to ${printable(`${operator.kind} ${operator.name}`, 200)}, whose operator would recreate it. Before you change it there, see docs/operators.md`;
 }
 
 export function whyNotSyncNow(set: StatefulSet): string | undefined {
@@ -50,8 +50,9 @@ function whyRevisionIsNeeded({ metadata, spec, status }: StatefulSet): string | 
 export function replacementOf({ metadata, spec }: StatefulSet, sizes: TemplateSizes[]): NewStatefulSet {
   const { name, namespace, labels, ownerReferences } = metadata;
   // A wanted size stays while any claim differs from it, so that growth goes on, and a second run finds nothing to do.
-  const open = sizes.flatMap(({ template, edited, claims, hasUnbound }) =>
-    edited &&
+  // One that the replicas have outgrown goes, or it would pass for a lowered size.
+  const open = sizes.flatMap(({ template, edited, wanted, claims, hasUnbound }) =>
+    edited === wanted &&
     (hasUnbound || claims.some((claim) => sizesOf(claim).request !== edited || sizesOf(claim).capacity < edited))
       ? [[template, edited] as const]
       : [],

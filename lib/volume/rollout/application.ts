@@ -1,5 +1,5 @@
 // Which workloads are one application, which of its pods replicate the same data, and which of them lead.
-import type { Pod, StatefulSet } from '../../kube/objects.ts';
+import type { Deployment, Pod, StatefulSet } from '../../kube/objects.ts';
 import { matchesSelector } from '../../kube/selector.ts';
 import { firstFew } from '../../util/text.ts';
 import { mayBeHeld } from '../holds.ts';
@@ -82,8 +82,7 @@ function groupMembers(snapshot: Snapshot): Map<string, Application> {
     large.push(...small);
   }
 
-  const clusterLabels = [...CLUSTER_LABELS, ...snapshot.operators.flatMap(({ clusterLabel }) => clusterLabel ?? [])];
-  for (const member of members) for (const key of tiesOf(member, clusterLabels)) tie(member.title, key);
+  for (const member of members) for (const key of tiesOf(member, snapshot.operators)) tie(member.title, key);
   for (const { metadata, spec } of snapshot.objects.volumeSizes) {
     const selection = spec.target.selector && snapshot.select(spec.target);
     for (const claim of selection && 'claims' in selection ? selection.claims : []) {
@@ -119,12 +118,26 @@ function membersOf({ objects: { sets, deployments, pods } }: Snapshot): Member[]
   return [...members.values()];
 }
 
+/** The members, and the workloads without claims that are deployed with them, such as a web server. */
+export function workloadsBeside(
+  { members }: Application,
+  { objects: { sets }, operators }: Snapshot,
+  deployments: Deployment[],
+): Member[] {
+  const ties = new Set(members.flatMap((member) => tiesOf(member, operators)));
+  return [
+    ...sets.map((set) => ({ title: `statefulset/${set.metadata.name}`, set, pods: [] })),
+    ...deployments.map((deployment) => ({ title: `deployment/${deployment.metadata.name}`, deployment, pods: [] })),
+  ].filter((workload) => tiesOf(workload, operators).some((tie) => ties.has(tie)));
+}
+
 /** It has no claim, but a vote. */
 function isArbiter(set: StatefulSet): boolean {
   return templatesOf(set).length === 0 && set.spec?.template.metadata?.labels?.[COMPONENT_LABEL] === 'arbiter';
 }
 
-function tiesOf(member: Member, clusterLabels: string[]): string[] {
+function tiesOf(member: Member, operators: Operator[]): string[] {
+  const clusterLabels = [...CLUSTER_LABELS, ...operators.flatMap(({ clusterLabel }) => clusterLabel ?? [])];
   const labels = labelsOf(member);
   const { annotations } = (member.set ?? member.deployment)?.metadata ?? {};
   const releases = [annotations?.[RELEASE_ANNOTATION], ...RELEASE_LABELS.map((key) => labels[key])];

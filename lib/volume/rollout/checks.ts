@@ -8,17 +8,18 @@ import { findCondition } from '../../kube/conditions.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { parseDuration, SECOND, timestamp } from '../../util/duration.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { command } from '../../util/text.ts';
+import { asSentence, command } from '../../util/text.ts';
 import { downFrom, isDown, isTerminating, podStateOf } from '../pod-state.ts';
 import { otherResizeOf, storedFailureOf } from '../driver/other-resize.ts';
 import { awaitsNode, resizePhaseOf } from '../progress.ts';
 import { controllerOf, ordinalOf, templateOf, templatesOf } from '../stateful-set.ts';
 import { isLeader, peersOf, replicatingWith } from './application.ts';
+import { whyEditWaits } from './edit-wait.ts';
 import { awaitedStep } from './growth.ts';
 import { holderNameOf } from './lease.ts';
 import { decideMethod } from './method.ts';
 import { cameToNothing, howToDelete, isActive, isFor, reasonOf, workloadTitleOf } from './operations.ts';
-import { whyOperatorRestartsNext } from './operator-checks.ts';
+import { whyOperatorRestartsNext, whyRaiseIsUnconfirmed } from './operator-checks.ts';
 import { approvalOf, firstToGrow, infoOf, isFinished, isRaised, nameOf, needsDriver, replicaOf } from './rollout.ts';
 import type { Replica, Rollout } from './rollout.ts';
 import { readWindow } from './window.ts';
@@ -53,6 +54,8 @@ const CHECKS: Check[] = [
   notInThePlan,
   ({ replica, pod }, rollout) => whySuspended(replica, rollout, pod),
   (_, rollout) => whyFailedBefore(rollout),
+  ({ replica }, rollout) => whyEditWaits(replica, rollout),
+  ({ replica }, rollout) => whyRaiseIsUnconfirmed(replica, rollout),
   resizerWontCall,
   earlierGrowthUnfinished,
   (_, rollout) => whyAnotherRestarts(rollout),
@@ -125,7 +128,10 @@ export function whyFailedBefore(rollout: Rollout): Reason | undefined {
   if (!failed) return undefined;
   const { reason, message } = reasonOf(failed);
   if (rollout.volumeSize.spec.approval) return { reason, message };
-  return { reason, message: `${message} No more pods are evicted for this size. To retry: ${howToDelete(failed)}` };
+  return {
+    reason,
+    message: `${asSentence(message)} No more pods are evicted for this size. To retry: ${howToDelete(failed)}`,
+  };
 }
 
 /** A failure stands until its operation is deleted, its size is no longer wanted, or `resize` has tried again. */
