@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import type { ExecutionContext } from 'ava';
 import { accountUser, type LabCluster } from '../../lab/cluster.ts';
+import { eventually } from '../../lab/eventually.ts';
 import { LOOPBACK, reservePort } from '../../lab/ports.ts';
 import { Program, succeeded } from '../../lab/program.ts';
 import { LabWorkload } from '../../lab/workload.ts';
@@ -57,6 +58,10 @@ async function startOperator(t: ExecutionContext, lab: LabCluster, namespace: st
 /** Resolves when two replicas of 1Gi are ready. */
 export async function deployPrometheus(t: ExecutionContext, lab: LabCluster, world: World) {
   const { namespace, driverName } = world;
+  // Once the operator has ended. An uninstall looks at every namespace.
+  t.teardown(async () => {
+    succeeded(await lab.kubectl(['delete', 'statefulsets,volumesizes', '--all', '-n', namespace]));
+  });
   const [metric] = await Promise.all([startOperator(t, lab, namespace), world.defaultClass()]);
   const ref = { namespace, name: 'main' };
   const pods = new LabWorkload(world, 'prometheus-main', { 'operator.prometheus.io/name': ref.name });
@@ -103,6 +108,8 @@ export async function deployPrometheus(t: ExecutionContext, lab: LabCluster, wor
     send,
     untilSettled,
     apply,
+    untilFailed: () =>
+      eventually('a reconciliation to fail', async () => (await metric('reconcile_errors_total')) > failuresAtFirst),
     reconciliations: () => metric('reconcile_operations_total'),
     /** From its own metrics and from the audit log. It retries a conflict at once, so that is no refusal. */
     async troubles() {
