@@ -16,7 +16,7 @@ const withPlugin = (spec) => ({ plugin: { spec: { expansion: {}, ...spec }, stat
 const GUARD_ONLY = withPlugin({});
 const by = (trait) => ({ ...RESTART, policy: { whenInUse: 'Deny' }, operator: { onRaise: [trait] } });
 
-const effects = ({ patch = [] }) =>
+const effects = ({ patch = [] as { path: string; value: string | Record<string, string> }[] }) =>
   patch
     .filter(({ path }) => path !== '/status/conditions')
     .map(({ value }) => (typeof value === 'string' ? `request ${value}` : `wish ${value[WISH]}`))
