@@ -25,10 +25,7 @@ spec:
     - { name: before, expression: dyn(oldObject).metadata.annotations }
     - { name: after, expression: 'dyn(object).metadata.?annotations.orValue({})' }
     - { name: edits, expression: "string(variables.before[?'csi-expander.dev/edit'].orValue(''))" }
-    - name: manager
-      expression: >-
-        dyn(object).metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)) ?
-        'operator:' + string(dyn(request).userInfo.username) : string(dyn(request).options.?fieldManager.orValue(''))
+    - { name: manager, expression: "string(dyn(request).options.?fieldManager.orValue(''))" }
     - name: isWhole
       expression: >-
         variables.edits != '' &&
