@@ -3,7 +3,7 @@ import test from 'ava';
 import { pathOf } from '../../lib/kube/cluster.ts';
 import { CLAIMS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { formatBytes, parseBytes } from '../../lib/util/quantity.ts';
-import { bindPolicy, installMutatingPolicy } from '../support/edits.ts';
+import { installMutatingPolicy, WITH_POLICY } from '../support/edits.ts';
 import { newWorld, startFunction, useLab } from '../support/lab.ts';
 import { STATEFUL_SET, WISH } from '../support/releases.ts';
 
@@ -122,8 +122,9 @@ async function checkClaims(t, world) {
 
 /** No namespace here has our label, and none needs it. */
 async function check(t, { hasPolicy }) {
-  const world = await newWorld(t, lab);
-  await Promise.all([world.plugin(), world.defaultClass(), hasPolicy && bindPolicy(world)]);
+  // The API server would see a later label only through its cache, which lags.
+  const world = await newWorld(t, lab, { namespaceLabels: hasPolicy ? WITH_POLICY : {} });
+  await Promise.all([world.plugin(), world.defaultClass()]);
   await checkSets(t, world);
   await checkClaims(t, world);
 }

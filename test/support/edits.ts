@@ -8,7 +8,7 @@ import { isReady } from '../../lib/volume/pod-state.ts';
 
 const BINDINGS = resource('admissionregistration.k8s.io/v1beta1', 'MutatingAdmissionPolicyBinding');
 const NAMES = ['csi-expander-keeps-templates', 'csi-expander-keeps-requests'];
-const WITH_POLICY = { 'test.csi-expander.dev/policy': 'bound' };
+export const WITH_POLICY = { 'test.csi-expander.dev/policy': 'bound' };
 
 /** The words for a title, and whether the policy is bound. */
 const POLICY_MODES = [
