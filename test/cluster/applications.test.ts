@@ -89,7 +89,8 @@ test('one edit of a release restarts one pod at a time, the primary last, beside
 
   await edit(world, primary, '2Gi');
   const ref = { metadata: { namespace: world.namespace, name: 'statefulset-primary' } };
-  await eventually('the primary to wait', async () => (await world.read(VOLUME_SIZES, ref)).status?.states?.LeaderLast);
+  // Which of the two waits it shows depends on how long ago the web server was created.
+  await world.until(VOLUME_SIZES, ref, ({ status }) => status?.states?.EditPending ?? status?.states?.LeaderLast);
   await edit(world, read, '2Gi');
 
   const { status } = await world.until(VOLUME_SIZES, ref, (now) => now.status?.conditions?.[0]?.reason === 'Grown');

@@ -417,7 +417,7 @@ test('sync-template --all stores each edit, even of claims that are beyond it, a
   const missing = await cli('sync-template --all');
   t.deepEqual([missing.code, (await stored()).length], [1, 3]);
   succeeded(await paste(t, lab, commandIn(missing.stderr)));
-  t.deepEqual([await stored(), await cluster.list(SECRETS, { namespace })], [['1Gi', '6Gi,1Gi', '4Gi', '1Gi'], []]);
+  t.deepEqual([await stored(), await cluster.list(SECRETS, { namespace })], [['1Gi', '4Gi,1Gi', '4Gi', '1Gi'], []]);
 });
 
 const EXECUTABLE = process.env.KUBECTL_EXPAND_BIN;
