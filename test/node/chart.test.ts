@@ -73,7 +73,10 @@ stories('the chart', lackingHelm || (!process.env.CSI_RESIZER_BIN && 'set CSI_RE
     const survivors = () => tenant.kubectl('get', 'pod/db-0', 'pod/db-1', '--output=jsonpath={.items[*].metadata.uid}');
     const [uids, crashing] = [await survivors(), { command: ['false'] }];
     const failed = await tryHelm(...upgrade('2Gi', crashing), '--rollback-on-failure', '--timeout=60s');
-    t.regex(failed.stderr, /has been rolled back/);
+    // Helm calls its rollback failed too, if it still sees the crashed pod.
+    t.regex(failed.stderr, /to 2Gi is cancelled[^]*UPGRADE FAILED/);
+    await tenant.kubectl('rollout', 'status', 'statefulset/db', '--timeout=2m');
+    await tenant.ready(...REPLICAS);
     await tenant.kubectl(
       'wait',
       'volumesize/statefulset-db',
