@@ -1,7 +1,18 @@
-import test from 'ava';
+import test, { type ExecutionContext } from 'ava';
 import { MINUTE } from '../../lib/util/duration.ts';
 import { packageFile } from '../../lib/util/package.ts';
-import { helm, installChart, kubectl, lackingHelm, stories, tryHelm, tryKubectl, until } from './support/cluster.ts';
+import { sleep } from '../../lib/util/sleep.ts';
+import {
+  helm,
+  installChart,
+  kubectl,
+  lackingHelm,
+  startKubectl,
+  stories,
+  tryHelm,
+  tryKubectl,
+  until,
+} from './support/cluster.ts';
 import { LoopDriver } from './support/driver.ts';
 import { lackingKnative } from './support/knative.ts';
 import { claimOf } from './support/stories.ts';
@@ -24,6 +35,22 @@ const FILLER = `
       sleep 1
     fi
   done`;
+
+/** For two rounds of `usage`. */
+async function assertStaysAtZero(t: ExecutionContext): Promise<void> {
+  const pods = [
+    'get',
+    'pods',
+    '-n',
+    NAMESPACE,
+    '--selector=serving.knative.dev/service in (expand,rollout)',
+    '--output=name',
+  ];
+  await until('expand and rollout to scale to zero', async () => !(await kubectl(...pods)));
+  const changes = startKubectl(...pods, '--watch-only');
+  await sleep(2 * MINUTE);
+  t.is((await changes.stop()).stdout, '');
+}
 
 stories('a policy', lackingHelm || (!process.env.CSI_RESIZER_BIN && 'set CSI_RESIZER_BIN'), () => {
   // Under the name of a known offline driver, and with the real csi-resizer on its default flags.
@@ -71,6 +98,7 @@ stories('a policy', lackingHelm || (!process.env.CSI_RESIZER_BIN && 'set CSI_RES
       t.deepEqual(await tenant.callsFor(claimOf(name)), ['grew', 'grew']);
     }
     t.log(await kubectl('get', 'volumepolicies'), await tenant.kubectl('get', 'volumesizes,volumeoperations'));
+    if (onKnative) await assertStaysAtZero(t);
 
     await helm('uninstall', 'expander', '-n', NAMESPACE);
     await until('its VolumeSize to go', async () => (await tenant.get('volumesizes')).items.length === 0);
