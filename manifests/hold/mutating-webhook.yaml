@@ -99,8 +99,10 @@ webhooks:
       - &is-not-clickhouse
         name: is-not-clickhouse
         expression: >-
-          !('clickhouse.altinity.com/chi' in object.metadata.?labels.orValue({})) &&
-          !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion.startsWith('clickhouse.altinity.com/'))
+          !object.metadata.?labels.orValue({})
+          .exists(key, key in ['clickhouse.altinity.com/chi', 'clickhouse-keeper.altinity.com/chk']) &&
+          !object.metadata.?ownerReferences.orValue([])
+          .exists(owner, owner.apiVersion.matches('^clickhouse(-keeper)?[.]altinity[.]com/'))
 
   # A StatefulSet's manifest still asks for the larger size after the label is removed from its namespace. And the
   # Prometheus Operator would answer a 422 by deleting all of its pods, so it is denied here instead.
