@@ -140,8 +140,8 @@ export const ROLLOUT_REASONS = {
       `The restart of pod ${pod} is up to its operator, so it is never evicted.${mayBeAsked ? ` ${LET_US_ASK}` : ''} ${advice}`,
   ),
   OperatorWouldBreak: stalled(
-    ({ claim, operator, size, cancel }: OfClaim & OfOperator & { size: string; cancel?: string }) =>
-      `Claim ${claim} is left as it is, because ${operator} fails on a claim that is larger than its resource says. Raise the size to ${size} in that resource instead.${cancel ? ` First run: ${cancel}` : ''}`,
+    ({ claim, operator, size }: OfClaim & OfOperator & { size: string }) =>
+      `Claim ${claim} is left as it is, because ${operator} fails on a claim that is larger than its resource says. Raise the size to ${size} in that resource instead.`,
   ),
   OperatorGrows: stalled(
     ({ claim, operator, size }: OfClaim & OfOperator & { size: string }) =>

@@ -5,12 +5,21 @@ import { eventually } from '../../lab/eventually.ts';
 import { actLikeCloud } from '../../lab/cloud.ts';
 import { runCli } from '../../lab/cli.ts';
 import { succeeded } from '../../lab/program.ts';
+import { WHEN_IN_USE_ANNOTATION } from '../../lib/api/names.ts';
 import { OPERATOR_PROFILES } from '../../lib/api/operator-profile.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
-import { NAMESPACES, PODS, resource, ROLE_BINDINGS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
+import { CLAIMS, NAMESPACES, PODS, resource, ROLE_BINDINGS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { KNOWN_OPERATORS } from '../../lib/volume/operator/known-operators.ts';
 import { commandIn, newTenant, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
+import {
+  ageEdits,
+  bindPolicy,
+  installMutatingPolicy,
+  noteMissingPolicy,
+  policyModes,
+  servesPolicy,
+} from '../support/edits.ts';
 import { useLab } from '../support/lab.ts';
 import { allowEdits, WISH } from '../support/releases.ts';
 import { declare, edit, label, operationsIn } from '../support/rollouts.ts';
@@ -18,6 +27,8 @@ import { STAND_INS, startOperator } from '../support/stand-in-operators.ts';
 import { GENERATIONS, startStandIn } from '../support/stand-in-resizer.ts';
 
 const lab = useLab({ controllers: true });
+if (servesPolicy) test.serial.before('install the policy', () => installMutatingPolicy(lab));
+noteMissingPolicy();
 const install = useInstall(lab);
 
 const ROLE = 'csi-expander-operator-restarts';
@@ -281,6 +292,33 @@ story(
   { usual: false },
 );
 
+for (const [name, plugin] of Object.entries({ 'percona-xtradb': undefined, 'tidb-v2': GUARD_ONLY }))
+  for (const [how, hasPolicy] of policyModes(1))
+    story(
+      `${name}: a person's edit waits, until the operator asks for the same size, ${how}`,
+      async (t) => {
+        const { world, operator, db, untilGrown } = await under(t, name, plugin && { plugin });
+        if (plugin) startStandIn(t, world, GENERATIONS['up to 1.11']);
+        if (hasPolicy) await bindPolicy(world);
+        const { metadata } = await db.claim(0);
+        await world.cluster.patch(CLAIMS, metadata, {
+          metadata: { annotations: { [WHEN_IN_USE_ANNOTATION]: 'Restart' } },
+        });
+        await world.raise({ metadata }, '2Gi');
+        await ageEdits(world);
+        await eventually('the edit to wait for the operator', async () => {
+          const [volumeSize] = await world.cluster.list(VOLUME_SIZES, { namespace: world.namespace });
+          return volumeSize?.status?.conditions?.[0].reason === 'OperatorWouldBreak';
+        });
+
+        operator.size = '2Gi';
+
+        await untilGrown('2Gi');
+        t.deepEqual([db.stopped, operator.errors, world.driver.expansionsInUse], [['db-0'], [], []]);
+      },
+      { usual: !plugin },
+    );
+
 story("cloudnativepg: the primary waits for the operator's switchover, and then goes", async (t) => {
   const { world, db, untilGrown } = await under(t, 'cloudnativepg', { replicas: 2 });
   const role = (value) => ({ 'cnpg.io/instanceRole': value });
@@ -355,8 +393,8 @@ test.after('while we are down, Prometheus meets no 422, and no write of ClickHou
   const { world } = await newTenant(t, lab);
   await allowEdits(world);
   const codes = {};
-  const [prometheus, clickhouse] = await Promise.all(
-    ['monitoring.coreos.com', 'clickhouse.altinity.com'].map(async (group, at) => {
+  const [prometheus, clickhouse, keeper] = await Promise.all(
+    ['monitoring.coreos.com', 'clickhouse.altinity.com', 'clickhouse-keeper.altinity.com'].map(async (group, at) => {
       const db = await LabWorkload.statefulSet(world, { name: `db${at}`, replicas: 1 });
       const owner = { apiVersion: `${group}/v1`, kind: 'Database', name: 'db', uid: group, controller: true };
       await world.cluster.patch(STATEFUL_SETS, db.ref, { metadata: { ownerReferences: [owner] } });
@@ -368,6 +406,7 @@ test.after('while we are down, Prometheus meets no 422, and no write of ClickHou
   for (const [name, write] of Object.entries({
     'a template of Prometheus': () => edit(world, prometheus, '2Gi'),
     'a template of ClickHouse': () => edit(world, clickhouse, '2Gi'),
+    'a template of Keeper': () => edit(world, keeper, '2Gi'),
     'a claim of ClickHouse': async () => world.raise(await clickhouse.claim(0), '2Gi'),
     'another update': () => world.cluster.patch(STATEFUL_SETS, clickhouse.ref, { spec: { minReadySeconds: 1 } }),
   }))
@@ -380,6 +419,7 @@ test.after('while we are down, Prometheus meets no 422, and no write of ClickHou
     'a template of Prometheus': 500,
     // As without csi-expander.
     'a template of ClickHouse': 422,
+    'a template of Keeper': 422,
     'a claim of ClickHouse': 200,
     'another update': 200,
   });

@@ -1,7 +1,7 @@
 // A write to a claim that may become a wanted size, that has one, or that we have grown.
 import { EDIT_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../api/names.ts';
 import { isGuardOnly } from '../../api/plugin.ts';
-import { sendsOnlyDifferences } from '../../kube/field-manager.ts';
+import { isDeclarative, sendsOnlyDifferences } from '../../kube/field-manager.ts';
 import type { Claim, Metadata } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
 import { describeUse } from '../../volume/advice.ts';
@@ -24,7 +24,7 @@ export interface RequestEdit {
   claim: Claim;
   old: Claim;
   write: Write;
-  /** The rest is read only for a raise that `isNewRaise`, `mayHaveToWait` and `isRecordable`. */
+  /** The rest is read only for a raise that may become a wanted size, or that an operator repeats. */
   managed?: ManagedClaim;
   /** Only if it has sent that raise. */
   operator?: Operator;
@@ -37,6 +37,12 @@ export interface RequestEdit {
 export function isNewRaise(claim: Claim, old: Claim): boolean {
   const { request } = sizesOf(claim);
   return request > sizesOf(old).request && request !== wantedSizeOf(old);
+}
+
+/** A person may have asked for the size first. It becomes the operator's own once the operator asks too. */
+export function mayRepeatAsOperator({ claim, old, write }: RequestEdit): boolean {
+  const isRepeat = sizesOf(claim).request > sizesOf(old).request && !isNewRaise(claim, old);
+  return isRepeat && !editOf(old)?.isOperators && !isDeclarative(write.manager);
 }
 
 /** For a restart or a confirmation. What can never grow is left for others to refuse. */
@@ -74,7 +80,11 @@ export function decideRequest(edit: RequestEdit): Verdict {
 
   const after = afterOtherSize(before, sent, write);
   const why = sent > request ? whyKept(edit) : undefined;
-  if (why && needsItsRequest(edit)) return { kind: 'recorded', patch: record(edit, after) };
+  if (why && needsItsRequest(edit)) {
+    // The mutating policy puts the stored request back in a repeat.
+    const restore = isNewRaise(claim, old) ? [] : [setRequest(claim.spec?.resources?.requests?.storage)];
+    return { kind: 'recorded', patch: [...restore, ...record(edit, after)] };
+  }
   if (why) {
     // The same size in other digits, so that a rollback differs from it, and is sent.
     const spelling = sendsOnlyDifferences(write.manager, claim) ? `${request}e0` : stored;

@@ -10,7 +10,7 @@ import { allowsEdits } from '../../volume/wanted-size.ts';
 import { readRaisingOperator } from '../operator-raise.ts';
 import { ADMITTED, checkClaim, probeAnswer, probeOf, readNamespace, type Review, type Verdict } from '../review.ts';
 import { withVolumePolicy } from '../when-in-use.ts';
-import { decideRequest, isNewRaise, isRecordable, mayHaveToWait } from './claim-rules.ts';
+import { decideRequest, isNewRaise, isRecordable, mayHaveToWait, mayRepeatAsOperator } from './claim-rules.ts';
 import { readCrashingClaims } from './crashing.ts';
 import { decideNewClaim, grownSizeOf, isBlank, startingSizesOf, type NewClaimFacts } from './new-claim-rules.ts';
 import { claimAsSent } from './sent.ts';
@@ -73,6 +73,8 @@ async function changeRequest(review: Review): Promise<Verdict> {
   if (isOurs || probeOf(request, claim) !== undefined) return ADMITTED;
 
   const edit = { claim, old, write: writeOf(claim, old, request.options?.fieldManager ?? '', now) };
+  const repeater = mayRepeatAsOperator(edit) ? await readRaisingOperator(review, claim) : undefined;
+  if (repeater) return decideRequest({ ...edit, operator: repeater, managed: await observer.managed(claim, signal) });
   const found = isNewRaise(claim, old) ? await observer.managed({ ...claim, status: old.status }, signal) : undefined;
   if (!found || !mayHaveToWait(found)) return decideRequest(edit);
   const [managed, operator] = await Promise.all([withVolumePolicy(review, found), readRaisingOperator(review, claim)]);

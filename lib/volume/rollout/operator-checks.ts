@@ -3,7 +3,6 @@ import type { Reason } from '../../api/reason.ts';
 import { because } from '../../api/rollout-reasons.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { formatBytes } from '../../util/quantity.ts';
-import { command } from '../../util/text.ts';
 import { howToConfirm, whySuspicious } from '../confirmation.ts';
 import { fillIn } from '../operator/commands.ts';
 import { onRaise } from '../operator/operators.ts';
@@ -20,11 +19,7 @@ export function whyOperatorObjects(replica: Replica): Reason | undefined {
   const isOperatorsOwn = size <= sizesOf(claim).request || edit?.isOperators;
   if (!operator || isOperatorsOwn) return undefined;
   const about = { claim: nameOf(replica), operator: operator.title, size: formatBytes(size) };
-  // The operator's raise to the same size would pass for a repeat of that edit.
-  const cancel = wantedSizeOf(claim)
-    ? command`kubectl expand cancel ${`pvc/${about.claim}`} -n ${claim.metadata.namespace}`
-    : undefined;
-  if (operator.largerClaim === 'Breaks') return because('OperatorWouldBreak', { ...about, cancel });
+  if (operator.largerClaim === 'Breaks') return because('OperatorWouldBreak', about);
   // A larger claim does no harm there, so a person may still decide on one.
   return operator.growsItself && source !== 'Resize' ? because('OperatorGrows', about) : undefined;
 }

@@ -44,6 +44,7 @@ for (const [title, stored, asked, annotations, { use, operator, ...world }, expe
     'request 1Gi, wish 3Gi',
   ],
   ['with no such resizer', '1Gi', '3Gi', {}, { ...by('KeepsAsking'), ...withPlugin({ endpoints: ['a'] }) }, 'wish 3Gi'],
+  ["an operator's repeat of a person's edit", '1Gi', '9Gi', WISHED, by('RaisesClaims'), 'request 9Gi, wish 9Gi'],
   ["an operator's raise, free", '1Gi', '3Gi', {}, { ...by('RaisesClaims'), use: FREE }, ''],
   ['behind a VolumeSize', '3Gi', '1Gi', GROWN, {}, 'request 3Gi'],
   ['back to the capacity, in the middle of growth', '3Gi/1Gi', '1Gi', GROWN, {}, 'request 3Gi'],

@@ -54,7 +54,6 @@ test('the reason names the size to declare', (t) => {
   const read = under('percona-xtradb');
   t.is(read.size, 2n * GI);
   t.regex(actionFor(read).why.message, /Raise the size to 2Gi in that resource instead\.$/);
-  t.regex(actionFor(under('tidb-v2', OWN(kept()))).why.message, /First run: kubectl expand cancel pvc\/data-db-0/);
 });
 
 const PRIMARY = { pod: { labels: { 'cnpg.io/instanceRole': 'primary', 'cnpg.io/cluster': 'orders' } } };
