@@ -29,10 +29,10 @@ export function manifestSizeOf(claim: Claim): bigint | undefined {
   return parseBytes(applied?.spec?.resources?.requests?.storage ?? '') ?? edited;
 }
 
-/** A template's claims have no manifest. */
+/** For a claim that `wasGrown`. A template's claims have no manifest. */
 export function asGrownClaim(claim: Claim, sets: StatefulSet[]): GrownClaim | undefined {
   const { namespace, name } = claim.metadata;
-  if (!wasGrown(claim) || sets.some((set) => templateOf(set, name))) return undefined;
+  if (sets.some((set) => templateOf(set, name))) return undefined;
   const { request } = sizesOf(claim);
   const edit = editOf(claim);
   const isInGit = (manifestSizeOf(claim) ?? 0n) >= request && (!edit || mayReplace(edit.manager));

@@ -44,9 +44,9 @@ async function prepareUninstall(session: Session, { ignoreLaggingTemplates }: Op
   const stops = (lag: Lag): boolean =>
     lagsBehindEdit(lag) && !keepsTemplates && (!ignoreLaggingTemplates || Boolean(lag.hasOperator));
   const lagging = keepsTemplates ? [] : (await findLags(cluster)).filter(stops);
-  const endangers = ({ mayBeDeleted }: GrownClaim): boolean =>
-    Boolean(mayBeDeleted) && !policies.bound.includes(KEEPS_REQUESTS) && !ignoreLaggingTemplates;
-  const endangered = (await findGrownClaims(cluster)).filter(endangers);
+  const guardsClaims = !policies.bound.includes(KEEPS_REQUESTS) && !ignoreLaggingTemplates;
+  const endangers = ({ mayBeDeleted }: GrownClaim): boolean => guardsClaims && Boolean(mayBeDeleted);
+  const endangered = guardsClaims ? (await findGrownClaims(cluster)).filter(endangers) : [];
   if (lagging.length + endangered.length > 0) {
     terminal.result({ statefulSets: lagging, claims: endangered, pods: [], unfinished: [], policies: policies.bound });
     throw new Error(refusal('the uninstall has stopped, and nothing was changed', lagging, endangered));

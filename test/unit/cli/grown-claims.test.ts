@@ -23,7 +23,6 @@ const applied = (storage) => ({
 
 for (const [title, claim, expected] of [
   ['one that a VolumeSize grew', claimOf('files', '2Gi', GROWN), FILES],
-  ['not one that nothing grew', claimOf('files', '2Gi'), undefined],
   ["not a template's, even of a scaled-down replica", claimOf('data-db-7', '2Gi', GROWN), undefined],
   ['Helm deletes none', appliedBy('helm'), FILES],
   ['Flux may delete one', appliedBy('kustomize-controller'), AT_RISK],
