@@ -55,10 +55,13 @@ export async function apiServerFlags(
   ];
 }
 
+export function minorVersionOf(apiServer: string): number {
+  return Number(execFileSync(apiServer, ['--version'], { encoding: 'utf8' }).split('.')[1]);
+}
+
 /** They are off by default before Kubernetes 1.36. Before 1.34 there are no flags, as the API server would not start. */
 export function mutatingPolicyFlags(apiServer: string): string[] {
-  const [, minor] = execFileSync(apiServer, ['--version'], { encoding: 'utf8' }).split('.');
-  if (Number(minor) < 34) return [];
+  if (minorVersionOf(apiServer) < 34) return [];
   return ['--feature-gates=MutatingAdmissionPolicy=true', '--runtime-config=admissionregistration.k8s.io/v1beta1=true'];
 }
 

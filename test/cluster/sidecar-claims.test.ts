@@ -1,6 +1,7 @@
 // What `sidecar` makes of claims, with no more rights than external-resizer's unless a test says so.
 import { isDeepStrictEqual } from 'node:util';
 import test from 'ava';
+import { minorVersionOf } from '../../lab/control-plane.ts';
 import pLimit from 'p-limit';
 import { CLAIMS, PODS, ATTACHMENTS, SECRETS, VOLUMES } from '../../lib/kube/objects.ts';
 import { eventually } from '../../lab/eventually.ts';
@@ -10,7 +11,6 @@ import {
   caughtUp,
   eventKinds,
   logged,
-  minorVersion,
   PUBLISHED,
   setClass,
   startCsiResizer,
@@ -464,7 +464,7 @@ scenario('a class: after an infeasible one, the claim can go back to none', asyn
   answer(fails('INVALID_ARGUMENT'));
   await choose('lead');
   await expect(modifyFailing('Infeasible', 'lead', 'Infeasible'));
-  if ((await minorVersion(lab)) < 34) {
+  if (minorVersionOf(lab.binaries.apiServer) < 34) {
     t.log('NOT RUN: Kubernetes allows removing a class only from 1.34 on');
     return t.throwsAsync(choose(null), { message: /from non-nil value to nil is forbidden/ });
   }

@@ -4,6 +4,7 @@ import { open } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import test from 'ava';
+import { minorVersionOf } from '../../lab/control-plane.ts';
 import { sleep } from '../../lib/util/sleep.ts';
 import { conditionOf } from '../../lib/api/records.ts';
 import { resizerLeaseName } from '../../lib/kube/lease.ts';
@@ -22,7 +23,6 @@ import {
   LEASE_NAMESPACE,
   leaseOf,
   logged,
-  minorVersion,
   PUBLISHED,
   setClass,
   startCsiResizer,
@@ -308,7 +308,7 @@ withCsiResizer('on one Lease, each takes over a half-finished resize and class c
   const world = await newWorld(t, lab, ONLINE);
   const [theirs, ours] = [world.driver, await twinOf(t, world)];
   const [sized, classed] = [await world.claim(), await world.claim()];
-  const withClass = (await minorVersion(lab)) >= 34;
+  const withClass = minorVersionOf(lab.binaries.apiServer) >= 34;
   if (!withClass) t.log('NOT RUN: the class change, because csi-resizer needs the v1 API of Kubernetes 1.34 for it');
   const script = (driver, step) => {
     for (const method of ['ControllerExpandVolume', 'ControllerModifyVolume']) driver.always(method, step);

@@ -120,11 +120,6 @@ export async function startCsiResizer(
   }
 }
 
-export async function minorVersion(lab: LabCluster) {
-  const { minor } = await lab.admin.transport.json({ method: 'GET', path: '/version' });
-  return parseInt(minor);
-}
-
 /** The first line of the log with this message. */
 export function logged(program: Program, message: string) {
   return program.until(`"${message}" in the log`, () => program.logs.find(({ msg }) => msg === message));

@@ -61,14 +61,18 @@ export class Install {
 
   /** Gives a deployed driver its plugin. */
   async connect(driver: LoopDriver): Promise<void> {
-    await (this.guardOnly || driver.keepsResizer ? driver.guard() : driver.bridge());
+    await (this.#guards(driver) ? driver.guard() : driver.bridge());
     await driver.pluginReady();
   }
 
   async disconnect(driver: LoopDriver): Promise<void> {
     const plugin = `csiplugin/${driver.name}`;
-    if (this.guardOnly || driver.keepsResizer) await kubectl('delete', plugin, '--ignore-not-found');
+    if (this.#guards(driver)) await kubectl('delete', plugin, '--ignore-not-found');
     else if (await kubectl('get', plugin, '--ignore-not-found')) await driver.unbridge();
+  }
+
+  #guards(driver: LoopDriver): boolean {
+    return this.guardOnly || driver.keepsResizer;
   }
 
   async apply(): Promise<void> {
