@@ -3,6 +3,7 @@ import { checker } from '../../http/schema.ts';
 import { ownsRequest } from '../../kube/field-manager.ts';
 import { CLAIMS, LIMIT_RANGES, RESOURCE_QUOTAS, STATEFUL_SETS } from '../../kube/objects.ts';
 import type { Claim, StatefulSet } from '../../kube/objects.ts';
+import type { ManagedClaim } from '../../volume/observer.ts';
 import { readSiblings } from '../../volume/operator/siblings.ts';
 import { sizesOf } from '../../volume/progress.ts';
 import { templateOf } from '../../volume/stateful-set.ts';
@@ -73,9 +74,11 @@ async function changeRequest(review: Review): Promise<Verdict> {
   if (isOurs || probeOf(request, claim) !== undefined) return ADMITTED;
 
   const edit = { claim, old, write: writeOf(claim, old, request.options?.fieldManager ?? '', now) };
+  const readManaged = (): Promise<ManagedClaim | undefined> =>
+    observer.managed({ ...claim, status: old.status }, signal);
   const repeater = mayRepeatAsOperator(edit) ? await readRaisingOperator(review, claim) : undefined;
-  if (repeater) return decideRequest({ ...edit, operator: repeater, managed: await observer.managed(claim, signal) });
-  const found = isNewRaise(claim, old) ? await observer.managed({ ...claim, status: old.status }, signal) : undefined;
+  if (repeater) return decideRequest({ ...edit, operator: repeater, managed: await readManaged() });
+  const found = isNewRaise(claim, old) ? await readManaged() : undefined;
   if (!found || !mayHaveToWait(found)) return decideRequest(edit);
   const [managed, operator] = await Promise.all([withVolumePolicy(review, found), readRaisingOperator(review, claim)]);
   if (!isRecordable(managed, operator)) return decideRequest(edit);
