@@ -1,5 +1,19 @@
-// These slow files run only with TEST_ALL, or when they are named, so that CI stays within 20 minutes.
-const LONG = ['demo', 'edit-installs', 'fault', 'hold-fault', 'load', 'resizers', 'rollout-fault'];
+// These slow files run only with TEST_ALL, or when they are named, so that CI stays within 15 minutes.
+const LONG = [
+  'applications',
+  'demo',
+  'edit-installs',
+  'edit-stories',
+  'fault',
+  'hold-fault',
+  'load',
+  'managed-certificates',
+  'quorum',
+  'resize-hazards',
+  'resizers',
+  'rollout-fault',
+  'sidecar',
+];
 const leftOut = LONG.map((name) => `test/cluster/${name}.test.ts`).filter(
   (file) => !process.env.TEST_ALL && !process.argv.some((word) => word.endsWith(file)),
 );
