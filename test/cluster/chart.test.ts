@@ -20,7 +20,7 @@ import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { packageFile } from '../../lib/util/package.ts';
 import { CHART, helmOf, HELMS } from '../support/helm.ts';
 import { commandIn, paste } from '../support/commands.ts';
-import { noteMissingPolicy, servesPolicy } from '../support/edits.ts';
+import { keepsAnnotations, noteMissingPolicy, servesPolicy } from '../support/edits.ts';
 import { newFolder, newWorld, startFunction, useLab } from '../support/lab.ts';
 import { blockedPort, playEnforcer, routeWebhooks } from '../support/platforms.ts';
 import { STATEFUL_SET } from '../support/releases.ts';
@@ -39,6 +39,14 @@ const list = async (...args: string[]) => JSON.parse(await kubectl('get', ...arg
 async function grownClaim(world) {
   const { metadata } = await world.claim({ name: 'files', size: '2Gi' });
   return lab.admin.patch(CLAIMS, metadata, { metadata: { annotations: { [GROWN_BY_ANNOTATION]: 'files' } } });
+}
+
+async function removePolicies(t) {
+  const { metadata } = await grownClaim(await newWorld(t, lab));
+  await kubectl('delete', POLICIES, '--all');
+  await eventually('the policies to stop acting', async () => !(await keepsAnnotations(lab, metadata)));
+  // A grown claim would count in the next uninstall.
+  await lab.admin.patch(CLAIMS, metadata, { metadata: { annotations: null } });
 }
 
 /** Runs the hook's command under its account, and reports to Helm as the Job's controller would. */
@@ -141,7 +149,7 @@ for (const [version, variable] of Object.entries(HELMS)) {
 
     if (servesPolicy) {
       t.is((await list(POLICIES)).length, 4);
-      await kubectl('delete', POLICIES, '--all');
+      await removePolicies(t);
     }
     const [stopped, refusal] = await Promise.all([
       helm('uninstall', 'grow'),
@@ -189,7 +197,7 @@ for (const [version, variable] of Object.entries(HELMS)) {
     t.like(await world.read(PLUGINS, plugin), { metadata: { uid: plugin.metadata.uid } });
     succeeded(await helm('uninstall', 'grow', '--no-hooks'));
     t.deepEqual(await list(WEBHOOKS), []);
-    if (servesPolicy) await kubectl('delete', POLICIES, '--all');
+    if (servesPolicy) await removePolicies(t);
   });
 }
 

@@ -8,6 +8,7 @@ import { succeeded } from '../../lab/program.ts';
 import { WHEN_IN_USE_ANNOTATION } from '../../lib/api/names.ts';
 import { OPERATOR_PROFILES } from '../../lib/api/operator-profile.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
+import { KEEPS_TEMPLATES } from '../../lib/cli/mutating-policies.ts';
 import { CLAIMS, NAMESPACES, PODS, resource, ROLE_BINDINGS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
 import { KNOWN_OPERATORS } from '../../lib/volume/operator/known-operators.ts';
 import { commandIn, newTenant, useInstall } from '../support/commands.ts';
@@ -27,7 +28,12 @@ import { STAND_INS, startOperator } from '../support/stand-in-operators.ts';
 import { GENERATIONS, startStandIn } from '../support/stand-in-resizer.ts';
 
 const lab = useLab({ controllers: true });
-if (servesPolicy) test.serial.before('install the policy', () => installMutatingPolicy(lab));
+if (servesPolicy)
+  test.serial.before('install the policy for claims', async () => {
+    await installMutatingPolicy(lab);
+    // With the one for templates, the uninstall below would go ahead, and take the webhooks from every story.
+    succeeded(await lab.kubectl(['delete', 'mutatingadmissionpolicybinding', KEEPS_TEMPLATES]));
+  });
 noteMissingPolicy();
 const install = useInstall(lab);
 

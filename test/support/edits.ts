@@ -6,7 +6,7 @@ import { eventually } from '../../lab/eventually.ts';
 import type { LabCluster } from '../../lab/cluster.ts';
 import type { World } from '../../lab/world.ts';
 import { EDIT_ANNOTATION, GROWN_BY_ANNOTATION, WANTED_SIZE_ANNOTATION } from '../../lib/api/names.ts';
-import { CLAIMS, NAMESPACES, PODS, resource, STATEFUL_SETS } from '../../lib/kube/objects.ts';
+import { CLAIMS, NAMESPACES, PODS, resource, STATEFUL_SETS, type NamespacedRef } from '../../lib/kube/objects.ts';
 import { isReady } from '../../lib/volume/pod-state.ts';
 
 const BINDINGS = resource('admissionregistration.k8s.io/v1beta1', 'MutatingAdmissionPolicyBinding');
@@ -45,12 +45,14 @@ export async function installMutatingPolicy(lab: LabCluster) {
     const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
     await lab.admin.create(CLAIMS, { metadata: { namespace: name, name: 'canary', annotations }, spec });
   }
-  const isKept = async (namespace: string) => {
-    const patch = { metadata: { annotations: null } };
-    const { metadata } = await lab.admin.patch(CLAIMS, { namespace, name: 'canary' }, patch, { dryRun: true });
-    return metadata.annotations !== undefined;
-  };
-  await eventually('the policy to take effect', async () => (await isKept('bound')) && !(await isKept('unbound')));
+  const isKeptIn = (namespace: string) => keepsAnnotations(lab, { namespace, name: 'canary' });
+  await eventually('the policy to take effect', async () => (await isKeptIn('bound')) && !(await isKeptIn('unbound')));
+}
+
+/** Whether the policy acts on this grown claim. The API server takes up to a second to notice a change of policies. */
+export async function keepsAnnotations(lab: LabCluster, claim: NamespacedRef) {
+  const { metadata } = await lab.admin.patch(CLAIMS, claim, { metadata: { annotations: null } }, { dryRun: true });
+  return metadata.annotations !== undefined;
 }
 
 export function bindPolicy({ cluster, namespace }: World) {
