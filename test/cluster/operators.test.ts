@@ -10,7 +10,9 @@ import { OPERATOR_PROFILES } from '../../lib/api/operator-profile.ts';
 import { VOLUME_SIZES } from '../../lib/api/volume-size.ts';
 import { KEEPS_TEMPLATES } from '../../lib/cli/mutating-policies.ts';
 import { CLAIMS, NAMESPACES, PODS, resource, ROLE_BINDINGS, STATEFUL_SETS } from '../../lib/kube/objects.ts';
+import { sleep } from '../../lib/util/sleep.ts';
 import { KNOWN_OPERATORS } from '../../lib/volume/operator/known-operators.ts';
+import { sizesOf } from '../../lib/volume/progress.ts';
 import { commandIn, newTenant, useInstall } from '../support/commands.ts';
 import { test } from '../support/controllers.ts';
 import {
@@ -124,19 +126,32 @@ for (const name of ['clickhouse', 'clickhouse-keeper']) {
   );
 }
 
-story(
-  'the replicas of a raise restart one at a time, from the highest down, and the leader last',
-  async (t) => {
-    const { world, operator, db, untilGrown } = await under(t, 'mariadb', { replicas: 3 });
-    await label(world, 'db-2', { 'k8s.mariadb.com/role': 'primary' });
+for (const [name, leader, order] of [
+  ['mariadb', { 'k8s.mariadb.com/role': 'primary' }, ['db-2', 'db-1', 'db-0']],
+  // It has no StatefulSet, so each claim has a VolumeSize of its own.
+  ['cloudnativepg', { 'cnpg.io/instanceRole': 'primary' }, ['db-1', 'db-0']],
+])
+  story(
+    `${name}: the replicas restart from the highest down, and the leader last, though its claim is raised first`,
+    async (t) => {
+      const reconcile = async (it) => {
+        for (const claim of it.claims().filter((each) => sizesOf(each).request < it.bytes)) {
+          await it.raise([claim]);
+          await sleep(2000);
+        }
+        return STAND_INS[name].reconcile(it);
+      };
+      const model = { ...STAND_INS[name], reconcile };
+      const { world, operator, db, untilGrown } = await under(t, model, { replicas: order.length });
+      await label(world, 'db-0', leader);
 
-    operator.size = '2Gi';
+      operator.size = '2Gi';
 
-    await untilGrown('2Gi');
-    t.deepEqual([db.stopped, db.fewestReady], [['db-1', 'db-0', 'db-2'], 2]);
-  },
-  { usual: false },
-);
+      await untilGrown('2Gi');
+      t.deepEqual([db.stopped, db.fewestReady], [order, order.length - 1]);
+    },
+    { usual: name === 'cloudnativepg' },
+  );
 
 for (const name of ['rabbitmq', 'opensearch', 'zalando']) {
   story(

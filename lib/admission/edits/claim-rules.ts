@@ -83,7 +83,12 @@ export function decideRequest(edit: RequestEdit): Verdict {
   if (why && needsItsRequest(edit)) {
     // The mutating policy puts the stored request back in a repeat.
     const restore = isNewRaise(claim, old) ? [] : [setRequest(claim.spec?.resources?.requests?.storage)];
-    return { kind: 'recorded', patch: [...restore, ...record(edit, after)] };
+    // Its wait begins now, also if a person has asked for that size before.
+    const time = new Date(write.now).toISOString();
+    return {
+      kind: 'recorded',
+      patch: [...restore, ...record(edit, { ...after, edit: after.edit && { ...after.edit, time } })],
+    };
   }
   if (why) {
     // The same size in other digits, so that a rollback differs from it, and is sent.

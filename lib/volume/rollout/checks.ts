@@ -57,7 +57,7 @@ export interface Candidate {
 
 type Check = (candidate: Candidate, rollout: Rollout) => Reason | undefined;
 
-/** One apply edits its workloads one after another, and the leader's may come first. */
+/** An apply edits its workloads, and an operator its claims, one after another. The leader's may come first. */
 const REST_OF_APPLY = 10 * SECOND;
 
 /** The first reason wins. What only the API server knows is in preflight.ts and successor.ts. */
@@ -74,6 +74,7 @@ const CHECKS: Check[] = [
   ({ replica, pod }) => whyOperatorRestartsNext(replica, pod),
   scalingDown,
   stillStarting,
+  unlessDown(raiseJustMade),
   unlessDown(leaderBeforeEdit),
   unlessDown(podMissing),
   unlessDown(updateInProgress),
@@ -294,15 +295,23 @@ function leaderBeforeFollower({ replica, pod }: Candidate, rollout: Rollout): Re
   return follower && because('LeaderLast', { pod: pod.metadata.name, first: `claim ${nameOf(follower)} to grow` });
 }
 
+/** An operator's raise goes through at once, and so misses the first wait of an edit. */
+function raiseJustMade({ replica: { edit } }: Candidate, { now }: Rollout): Reason | undefined {
+  const until = edit?.of === 'Claim' ? edit.time + REST_OF_APPLY : now;
+  return until > now ? because('EditPending', { until: timestamp(until) }, until) : undefined;
+}
+
 /** It is the first wait of a rollout, and is timed by the VolumeSize: by its age, if another reason came first. */
 function leaderBeforeEdit({ replica, pod }: Candidate, rollout: Rollout): Reason | undefined {
-  const { volumeSize, now } = rollout;
-  if (!isLeader(pod, rollout) || isApproved({ replica, pod }) || volumeSize.spec.target.selector) return undefined;
+  const { volumeSize, replicas, now } = rollout;
+  if (!isLeader(pod, rollout) || isApproved({ replica, pod })) return undefined;
   const ready = findCondition(volumeSize.status?.conditions, 'Ready');
   const waitingSince =
     ready?.reason === 'LeaderLast' ? ready.lastTransitionTime : volumeSize.metadata.creationTimestamp;
   const until = (ready?.status === 'False' ? Date.parse(waitingSince ?? '') || 0 : now) + REST_OF_APPLY;
-  if (until <= now || replicatingWith(replica, rollout).length < 2) return undefined;
+  const mayYetBeAsked = ({ pod: follower }: Peer): boolean =>
+    follower !== undefined && !replicas.some(({ pods, size }) => pods.includes(follower) && size >= replica.size);
+  if (until <= now || !peersOf(replica, rollout).some(mayYetBeAsked)) return undefined;
   return because('LeaderLast', { pod: pod.metadata.name, first: 'any edit of its followers' }, until);
 }
 

@@ -70,3 +70,14 @@ for (const [title, stored, asked, annotations, { use, operator, ...world }, expe
     );
   });
 }
+
+test("an operator's repeat of a person's edit has the time of the repeat", (t) => {
+  const EDIT = 'csi-expander.dev/edit';
+  const record = JSON.stringify({ declarative: false, manager: 'kubectl-patch', size: '9Gi', time: new Date(0) });
+  const [old, claim] = ['1Gi', '9Gi'].map((size) => claimOf('data', size, { ...WISHED, [EDIT]: record }));
+  const { operator } = by('RaisesClaims');
+
+  const { patch } = decideRequest({ claim, old, operator, write: { ...write, manager: '', now: 60_000 } });
+
+  t.is(Date.parse(JSON.parse(patch.at(-1).value[EDIT]).time), 60_000);
+});

@@ -1,12 +1,22 @@
 import test from 'ava';
 import { withProfiles } from '../../../../lib/volume/operator/operators.ts';
 import { howToSwitchOver } from '../../../../lib/volume/rollout/operator-checks.ts';
-import { actionFor, approval, describe, DOWN, GI, ONLINE, rollout, secondsFromNow } from '../../../support/replicas.ts';
+import {
+  actionFor,
+  approval,
+  describe,
+  DOWN,
+  GI,
+  GROWN,
+  ONLINE,
+  rollout,
+  secondsFromNow,
+} from '../../../support/replicas.ts';
 
 const OPERATORS = withProfiles([{ metadata: { name: 'crunchy' }, spec: { growsItself: true } }]);
 const EDITED = { metadata: { annotations: { 'csi-expander.dev/wanted-size': '2Gi' } } };
 const RAISED = { ...EDITED, request: '2Gi' };
-const RECORD = JSON.stringify({ declarative: false, manager: '', size: '2Ti', time: secondsFromNow(0) });
+const RECORD = JSON.stringify({ declarative: false, manager: '', size: '2Ti', time: secondsFromNow(-60) });
 const typo = (more) => ({
   request: '2Ti',
   metadata: { annotations: { 'csi-expander.dev/wanted-size': '2Ti', 'csi-expander.dev/edit': RECORD, ...more } },
@@ -15,6 +25,7 @@ function kept(more?) {
   const record = JSON.stringify({ declarative: false, manager: '', size: '2Gi', time: secondsFromNow(-60), ...more });
   return { metadata: { annotations: { ...EDITED.metadata.annotations, 'csi-expander.dev/edit': record } } };
 }
+const raised = (secondsAgo) => ({ ...kept({ time: secondsFromNow(-secondsAgo) }), request: '2Gi' });
 const OWN = (claim) => ({ spec: { size: undefined }, each: [{ claim }] });
 const template = (storage) => ({
   volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: { resources: { requests: { storage } } } }],
@@ -36,6 +47,9 @@ for (const [title, name, world, expected] of [
   ["also for a person's edit", 'percona-xtradb', OWN(EDITED), 'Wait OperatorWouldBreak'],
   ['its own raise is carried out', 'percona-xtradb', OWN(RAISED), 'Restart db-0'],
   ['so is one whose request was kept', 'tidb-v2', OWN(kept({ isOperators: true })), 'Restart db-0'],
+  ['it may be raising other claims', 'eck', OWN(raised(9)), 'Wait EditPending'],
+  ['it has had ten seconds for that', 'eck', OWN(raised(10)), 'Restart db-0'],
+  ['a pod that is down does not wait', 'eck', { ...OWN(), each: [{ claim: raised(0), pod: DOWN }] }, 'Restart db-0'],
   ["but not a person's that was kept", 'tidb-v2', OWN(kept()), 'Wait OperatorWouldBreak'],
   ['a raise that looks like a typo', 'eck', OWN(typo()), 'Wait Unconfirmed'],
   ['once it is confirmed', 'eck', OWN(typo({ 'csi-expander.dev/confirm': '2Ti' })), 'Restart db-0'],
@@ -68,3 +82,19 @@ for (const [title, name, followers, expected] of [
     const read = under(name, { each: [PRIMARY, ...followers] });
     t.is(howToSwitchOver(read.replicas[0], read.replicas[0].pods[0], read), expected);
   });
+
+const ALONE = { kind: 'PersistentVolumeClaim', name: 'data-db-0' };
+const LEADER = { pod: { labels: { role: 'primary' } } };
+const waitingFor = (seconds) => ({
+  conditions: [{ type: 'Ready', status: 'False', reason: 'LeaderLast', lastTransitionTime: secondsFromNow(-seconds) }],
+});
+const DEFERRED = { spec: { size: undefined }, each: [{ ...LEADER, claim: { request: '2Gi' } }, {}] };
+
+for (const [title, world, expected] of [
+  ['a raise that left no record', DEFERRED, 'Wait LeaderLast'],
+  ['ten seconds after that', { ...DEFERRED, status: waitingFor(10) }, 'Restart db-0'],
+  ['a VolumeSize for each claim', { spec: { target: ALONE }, each: [LEADER, {}] }, 'Wait LeaderLast'],
+  ['no wait once its followers have grown', { each: [LEADER, { claim: GROWN }] }, 'Restart db-0'],
+] as const)
+  test(`the leader's claim is asked for first: ${title}`, (t) =>
+    void t.is(describe(actionFor(rollout(world))), expected));
