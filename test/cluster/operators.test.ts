@@ -130,7 +130,7 @@ for (const [name, leader, order] of [
   ['mariadb', { 'k8s.mariadb.com/role': 'primary' }, ['db-2', 'db-1', 'db-0']],
   // It has no StatefulSet, so each claim has a VolumeSize of its own.
   ['cloudnativepg', { 'cnpg.io/instanceRole': 'primary' }, ['db-1', 'db-0']],
-])
+] as const)
   story(
     `${name}: the replicas restart from the highest down, and the leader last, though its claim is raised first`,
     async (t) => {
