@@ -79,6 +79,7 @@ export function pod({ name = 'db-0', ready = true, readyFor = 3600, restartCount
   };
 }
 
+export const LEADER = { pod: { labels: { role: 'primary' } } };
 export const DOWN = { ready: false };
 export const UNREADY = { ready: false, readyFor: 5 };
 export const CRASHING = { name: 'db', restartCount: 3, state: { waiting: { reason: 'CrashLoopBackOff' } } };
@@ -93,6 +94,11 @@ export const HELD = {
 export function volumeSize(name, spec, metadata = {}, status?) {
   return { metadata: { name, namespace: 'shop', generation: 1, ...metadata }, spec: { target: DB, ...spec }, status };
 }
+
+/** A VolumeSize's status. */
+export const leaderHasWaited = (seconds) => ({
+  conditions: [{ type: 'Ready', status: 'False', reason: 'LeaderLast', lastTransitionTime: secondsFromNow(-seconds) }],
+});
 
 export const GENERATED = { labels: { 'csi-expander.dev/for-wish': 'true' } };
 

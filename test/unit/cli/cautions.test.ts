@@ -2,13 +2,12 @@ import test from 'ava';
 import { cautionsOf } from '../../../lib/cli/resize/cautions.ts';
 import { whyNotStopPod } from '../../../lib/volume/rollout/checks.ts';
 import { decideMethod } from '../../../lib/volume/rollout/method.ts';
-import { CRASHED, CRASHING, DOWN, GROWN, LEAVING, NOW, rollout, UNREADY } from '../../support/replicas.ts';
+import { CRASHED, CRASHING, DOWN, GROWN, LEAVING, NOW, rollout, UNREADY, LEADER } from '../../support/replicas.ts';
 
 const STARTING = {
   ...UNREADY,
   status: { containerStatuses: [{ ...CRASHING, restartCount: 0, state: { waiting: {} } }] },
 };
-const LEADER = { pod: { labels: { role: 'primary' } } };
 const PARALLEL = { podManagementPolicy: 'Parallel' };
 const ONLY_THIS_CLAIM = { target: { kind: 'PersistentVolumeClaim', name: 'data-db-1' } };
 const staying = (value) => ({ pod: { metadata: { annotations: { 'karpenter.sh/do-not-disrupt': value } } } });

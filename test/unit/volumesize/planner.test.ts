@@ -12,6 +12,7 @@ import {
   DOWN,
   GENERATED,
   GROWN,
+  LEADER,
 } from '../../support/replicas.ts';
 import { HELD, LEAVING, OFFLINE, ON_NODE, ONLINE, operation, OUR_RAISE, retry } from '../../support/replicas.ts';
 import { rollout, secondsFromNow, volumeSize, waiting, walSize } from '../../support/replicas.ts';
@@ -19,7 +20,6 @@ import { rollout, secondsFromNow, volumeSize, waiting, walSize } from '../../sup
 const DONE = { claim: GROWN };
 const RAISED = { request: '2Gi' };
 const FREE = { pod: null, expansion: { ...OFFLINE, inUse: false } };
-const LEADER = { pod: { labels: { role: 'primary' } } };
 const STRIMZI = { kind: 'StrimziPodSet', apiVersion: 'core.strimzi.io/v1' };
 const FAILED = { operations: [operation({ phase: 'Failed', reason: 'GrowthFailed' })] };
 const DELETED = { metadata: { deletionTimestamp: 'now' } };

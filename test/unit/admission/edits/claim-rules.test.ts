@@ -1,7 +1,7 @@
 import test from 'ava';
 import { decideRequest } from '../../../../lib/admission/edits/claim-rules.ts';
 import { facts, FREE, IN_USE } from '../../../support/facts.ts';
-import { claimOf, WISH } from '../../../support/sets.ts';
+import { claimOf, EDIT, WISH } from '../../../support/sets.ts';
 
 const GROWN = { 'csi-expander.dev/grown-by': 'volumesize/db' };
 const WISHED = { [WISH]: '9Gi' };
@@ -72,7 +72,6 @@ for (const [title, stored, asked, annotations, { use, operator, ...world }, expe
 }
 
 test("an operator's repeat of a person's edit has the time of the repeat", (t) => {
-  const EDIT = 'csi-expander.dev/edit';
   const record = JSON.stringify({ declarative: false, manager: 'kubectl-patch', size: '9Gi', time: new Date(0) });
   const [old, claim] = ['1Gi', '9Gi'].map((size) => claimOf('data', size, { ...WISHED, [EDIT]: record }));
   const { operator } = by('RaisesClaims');

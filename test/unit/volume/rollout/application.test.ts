@@ -19,6 +19,7 @@ import {
   operation,
   pod,
   secondsFromNow,
+  leaderHasWaited,
 } from '../../../support/replicas.ts';
 import { snapshotOf, volumeSize } from '../../../support/replicas.ts';
 import { WISH } from '../../../support/sets.ts';
@@ -26,12 +27,9 @@ import { WISH } from '../../../support/sets.ts';
 const INSTANCE = { 'app.kubernetes.io/instance': 'shop' };
 const OWNED = { ownerReferences: [{ kind: 'Cluster', name: 'pg', uid: 'pg', controller: true }] };
 const HELM = { annotations: { 'meta.helm.sh/release-name': 'shop' } };
-const LONG_AGO = {
-  conditions: [{ type: 'Ready', status: 'False', reason: 'LeaderLast', lastTransitionTime: secondsFromNow(-60) }],
-};
 
 /** The rollout of StatefulSet db, among these sets of one replica. */
-function among(workloads, { volumeSizes = [], operations = [], status = LONG_AGO } = {}) {
+function among(workloads, { volumeSizes = [], operations = [], status = leaderHasWaited(60) } = {}) {
   const objects = { sets: [], pods: [], claims: [], operations };
   for (const [name, { labels, metadata, image = 'db:1', ...own }] of Object.entries(workloads)) {
     const template = { metadata: { labels }, spec: { containers: [{ ...CONTAINER, image }] } };

@@ -1,10 +1,9 @@
 import test from 'ava';
 import { whyNotStopPod } from '../../../../lib/volume/rollout/checks.ts';
-import { approval, CLOSED, CONTAINER, CRASHED, DOWN, GROWN, LEAVING, NOW } from '../../../support/replicas.ts';
+import { approval, CLOSED, CONTAINER, CRASHED, DOWN, GROWN, LEAVING, NOW, LEADER } from '../../../support/replicas.ts';
 import { OFFLINE, ON_NODE, operation, UNREADY } from '../../../support/replicas.ts';
 import { record, rollout, secondsFromNow, SELECTOR, volumeSize, walSize } from '../../../support/replicas.ts';
 
-const LEADER = { pod: { labels: { role: 'primary' } } };
 const NEW_REVISION = { status: { updateRevision: 'two' } };
 const ON_DELETE = { ...NEW_REVISION, updateStrategy: { type: 'OnDelete' } };
 const NEW_IMAGE = { template: { spec: { containers: [{ ...CONTAINER, image: 'db:2' }] } } };

@@ -11,6 +11,8 @@ import {
   ONLINE,
   rollout,
   secondsFromNow,
+  LEADER,
+  leaderHasWaited,
 } from '../../../support/replicas.ts';
 
 const OPERATORS = withProfiles([{ metadata: { name: 'crunchy' }, spec: { growsItself: true } }]);
@@ -84,15 +86,11 @@ for (const [title, name, followers, expected] of [
   });
 
 const ALONE = { kind: 'PersistentVolumeClaim', name: 'data-db-0' };
-const LEADER = { pod: { labels: { role: 'primary' } } };
-const waitingFor = (seconds) => ({
-  conditions: [{ type: 'Ready', status: 'False', reason: 'LeaderLast', lastTransitionTime: secondsFromNow(-seconds) }],
-});
 const DEFERRED = { spec: { size: undefined }, each: [{ ...LEADER, claim: { request: '2Gi' } }, {}] };
 
 for (const [title, world, expected] of [
   ['a raise that left no record', DEFERRED, 'Wait LeaderLast'],
-  ['ten seconds after that', { ...DEFERRED, status: waitingFor(10) }, 'Restart db-0'],
+  ['ten seconds after that', { ...DEFERRED, status: leaderHasWaited(10) }, 'Restart db-0'],
   ['a VolumeSize for each claim', { spec: { target: ALONE }, each: [LEADER, {}] }, 'Wait LeaderLast'],
   ['no wait once its followers have grown', { each: [LEADER, { claim: GROWN }] }, 'Restart db-0'],
 ] as const)
