@@ -62,7 +62,7 @@ async function install(t: ExecutionContext, { withPolicy = false } = {}) {
     await assertUnharmed(size, stopped, troubles);
   }
   async function assertUnharmed(size: string, stopped: string[], troubles: object = HEALTHY) {
-    t.like(await prometheus.troubles(), troubles);
+    t.like(prometheus.troubles(), troubles);
     t.deepEqual(await pods.sizes(), Array(pods.readyCount).fill(`${size}/${size}`));
     t.deepEqual(pods.stopped, stopped);
     t.true(pods.fewestReady >= pods.readyCount - 1, `only ${pods.fewestReady} replicas were up`);
@@ -75,7 +75,7 @@ async function install(t: ExecutionContext, { withPolicy = false } = {}) {
 story('without csi-expander, a raise has the operator stop every replica at once, and grows nothing', async (t) => {
   const prometheus = await deployPrometheus(t, lab, await newWorld(t, lab));
   await prometheus.apply({ size: '2Gi' });
-  t.like(await prometheus.troubles(), { refusals: [422], deleted: [SET] });
+  t.like(prometheus.troubles(), { refusals: [422], deleted: [SET] });
   t.deepEqual([prometheus.pods.fewestReady, await prometheus.pods.sizes()], [0, ['1Gi/1Gi', '1Gi/1Gi']]);
 });
 

@@ -20,6 +20,9 @@ const NAME = 'prometheus-operator';
 /** The operator copies annotations to its StatefulSet, so this one shows which apply it has acted on. */
 const APPLY = 'example.com/apply';
 
+/** A failed reconciliation. Its metric also counts conflicts, which the StatefulSet controller causes in any update. */
+const FAILURE = /level=error .*sync \S+ failed: (?!.*the object has been modified)/g;
+
 /** As in its own role, there is no right to claims. */
 const RULES = [
   { apiGroups: [GROUP, 'events.k8s.io'], resources: ['*'], verbs: ['*'] },
@@ -52,7 +55,7 @@ async function startOperator(t: ExecutionContext, lab: LabCluster, namespace: st
     return Number(line.split(' ')[1]);
   }
   await program.until('it to be ready', () => metric('ready'));
-  return metric;
+  return { metric, failures: () => program.output.match(FAILURE)?.length ?? 0 };
 }
 
 /** Resolves when two replicas of 1Gi are ready. */
@@ -62,7 +65,7 @@ export async function deployPrometheus(t: ExecutionContext, lab: LabCluster, wor
   t.teardown(async () => {
     succeeded(await lab.kubectl(['delete', 'statefulsets,volumesizes', '--all', '-n', namespace]));
   });
-  const [metric] = await Promise.all([startOperator(t, lab, namespace), world.defaultClass()]);
+  const [{ metric, failures }] = await Promise.all([startOperator(t, lab, namespace), world.defaultClass()]);
   const ref = { namespace, name: 'main' };
   const pods = new LabWorkload(world, 'prometheus-main', { 'operator.prometheus.io/name': ref.name });
   const values = { size: '1Gi', replicas: 2, retention: '1d' };
@@ -101,23 +104,22 @@ export async function deployPrometheus(t: ExecutionContext, lab: LabCluster, wor
   await apply();
   pods.forget();
   // While it first creates its objects, its cache can lag and fail a reconciliation.
-  const failuresAtFirst = await metric('reconcile_errors_total');
+  const failuresAtFirst = failures();
 
   return {
     pods,
     send,
     untilSettled,
     apply,
-    untilFailed: () =>
-      eventually('a reconciliation to fail', async () => (await metric('reconcile_errors_total')) > failuresAtFirst),
+    untilFailed: () => eventually('a reconciliation to fail', () => failures() > failuresAtFirst),
     reconciliations: () => metric('reconcile_operations_total'),
-    /** From its own metrics and from the audit log. It retries a conflict at once, so that is no refusal. */
-    async troubles() {
+    /** From its own log and from the audit log. It retries a conflict at once, so that is no refusal. */
+    troubles() {
       const requests = lab.requestsBy(accountUser(NAME, namespace));
       const ofWorkload = requests.filter((request) => ['statefulsets', 'pods'].includes(request.resource));
       const refused = ofWorkload.filter(({ verb, code = 0 }) => verb === 'update' && code >= 400 && code !== 409);
       return {
-        failures: (await metric('reconcile_errors_total')) - failuresAtFirst,
+        failures: failures() - failuresAtFirst,
         refusals: [...new Set(refused.map(({ code }) => code))],
         deleted: [...new Set(ofWorkload.filter(({ verb }) => verb.startsWith('delete')).map(({ name }) => name))],
       };
